@@ -1,0 +1,1 @@
+"""From recipe to checked directory: plain functions over a frozen plan."""

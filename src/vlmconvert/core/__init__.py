@@ -1,0 +1,1 @@
+"""What conversion and validation both stand on: errors, files, the Hub, workers and toolchains."""

@@ -1,0 +1,42 @@
+"""The cache folder, and the logs kept in it."""
+
+import contextlib
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+
+import platformdirs
+
+from vlmconvert.core.errors import UsageError
+
+LOGS_KEPT = 50
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("VLMCONVERT_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("vlmconvert", False)
+
+
+def cache_folder(name: str) -> Path:
+    folder = cache_root() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"The cache folder {folder} cannot be created: {error.strerror}.",
+            "Set VLMCONVERT_CACHE to a folder that you can write to.",
+        ) from error
+    return folder
+
+
+def new_log(label: str) -> Path:
+    folder = cache_folder("logs")
+    for old in sorted(folder.glob("*.log"))[:-LOGS_KEPT]:
+        with contextlib.suppress(OSError):
+            old.unlink()
+    label = re.sub(r"[^\w.-]+", "-", label)[:60]
+    handle, name = tempfile.mkstemp(".log", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-", folder)
+    os.close(handle)
+    return Path(name)

@@ -1,0 +1,190 @@
+"""Read from the Hugging Face Hub at one commit, and say plainly why that fails."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import huggingface_hub
+import requests
+from huggingface_hub import constants, errors, utils
+
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.manifest import stays_inside
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.repository import Repository, open_folder, read_range
+from vlmconvert.core.wording import shortened, without_secrets
+
+# Short enough that an unreachable Hub is reported within ten seconds.
+FIRST_CONTACT_SECONDS = 6
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_HUB_URL = re.compile(
+    rf"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|hf://)(?P<id>{_HUB_ID.pattern})"
+    r"(?:/(?:tree|blob|resolve|commit)/(?P<revision>refs/pr/\d+|[^/?#]+))?(?:[/?#].*)?",
+    re.ASCII | re.IGNORECASE,
+)
+_UNREACHABLE = (requests.ConnectionError, requests.Timeout, errors.OfflineModeIsEnabled)
+_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
+
+
+def parse_hub_name(text: str) -> tuple[str, str | None] | None:
+    """The id, and the revision if one is named, of `owner/name` or of a pasted Hub address."""
+    if url := _HUB_URL.fullmatch(text):
+        return url["id"].removesuffix(".git"), unquote(url["revision"]) if url["revision"] else None
+    return (text, None) if _HUB_ID.fullmatch(text) else None
+
+
+def hub_cache() -> Path:
+    return Path(constants.HF_HUB_CACHE)
+
+
+@dataclass(frozen=True)
+class HubRepository:
+    name: str
+    revision: str
+    commit: str
+    sizes: dict[str, int]
+    lfs_sha256: dict[str, str]
+
+    @property
+    def _storage(self) -> Path:
+        return hub_cache() / f"models--{self.name.replace('/', '--')}"
+
+    def _cached(self, file: str) -> Path | None:
+        found = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.commit)
+        return Path(found) if isinstance(found, str) else None
+
+    def read(self, file: str, start: int, length: int) -> bytes:
+        if cached := self._cached(file):
+            return read_range(cached, start, length)
+        length = min(length, self.sizes[file] - start)
+        if length <= 0:
+            return b""
+        url = huggingface_hub.hf_hub_url(self.name, file, revision=self.commit)
+        headers = {**utils.build_hf_headers(), "Range": f"bytes={start}-{start + length - 1}"}  # type: ignore[attr-defined]
+        with _explained(self.name, self.revision), requests.get(url, headers=headers, stream=True, timeout=30) as reply:
+            huggingface_hub.utils.hf_raise_for_status(reply)  # type: ignore[attr-defined]
+            # A mirror that ignores Range answers from the first byte; stop reading all the same.
+            skip = 0 if reply.status_code == requests.codes.partial_content else start
+            data = bytearray()
+            for chunk in reply.iter_content(1 << 16):
+                data += chunk
+                if len(data) >= skip + length:
+                    break
+            return bytes(data[skip : skip + length])
+
+    def missing_bytes(self, files: Iterable[str]) -> int:
+        return sum(self.sizes[file] for file in files if not self._cached(file))
+
+    def fetch(self, files: Iterable[str], progress: Progress = silent) -> Path:
+        wanted = [file for file in files if not self._cached(file)]
+        total, done = self.missing_bytes(wanted), 0
+        with _explained(self.name, self.revision), _without_progress_bars():
+            for file in wanted:
+                download = self._start_download(file)
+                while not wait([download], timeout=0.2).done:
+                    progress(Step(f"Downloading {self.name}", min(total, done + self._partial_bytes()), total))
+                download.result()
+                done += self.sizes[file]
+        self._remember_revision()
+        return self._storage / "snapshots" / self.commit
+
+    def _start_download(self, file: str) -> Future[str]:
+        """In a daemon thread, so that Ctrl-C does not wait for the file."""
+        future: Future[str] = Future()
+
+        def download() -> None:
+            try:
+                future.set_result(huggingface_hub.hf_hub_download(self.name, file, revision=self.commit))
+            except Exception as error:
+                future.set_exception(error)
+
+        threading.Thread(target=download, daemon=True).start()
+        return future
+
+    def _partial_bytes(self) -> int:
+        try:
+            return sum(path.stat().st_size for path in self._storage.glob("blobs/*.incomplete"))
+        except OSError:
+            return 0
+
+    def _remember_revision(self) -> None:
+        """Files fetched by commit leave no record of the branch, which an offline build asks for."""
+        if self.revision != self.commit and stays_inside(self.revision):
+            with contextlib.suppress(OSError):
+                ref = self._storage / "refs" / self.revision
+                if not ref.is_file() or ref.read_text("ascii") != self.commit:
+                    ref.parent.mkdir(parents=True, exist_ok=True)
+                    ref.write_text(self.commit, "ascii")
+
+
+def open_hub(repo_id: str, revision: str | None = None) -> Repository:
+    """Pin a revision to its commit and list its files. Without a network, the cached copy stands in."""
+    revision = revision or "main"
+    api = huggingface_hub.HfApi()
+    with _explained(repo_id, revision):
+        try:
+            commit = str(api.model_info(repo_id, revision=revision, timeout=FIRST_CONTACT_SECONDS).sha)
+        except _UNREACHABLE:
+            with contextlib.suppress(errors.LocalEntryNotFoundError):
+                cached = Path(huggingface_hub.snapshot_download(repo_id, revision=revision, local_files_only=True))
+                return open_folder(cached, repo_id, cached.name)
+            raise
+        files = [
+            entry
+            for entry in api.list_repo_tree(repo_id, revision=commit)
+            if isinstance(entry, huggingface_hub.hf_api.RepoFile) and stays_inside(entry.path)
+        ]
+    sizes = {file.path: file.size for file in files}
+    return HubRepository(repo_id, revision, commit, sizes, {file.path: file.lfs.sha256 for file in files if file.lfs})
+
+
+@contextlib.contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    were_shown = not utils.are_progress_bars_disabled()  # type: ignore[attr-defined]
+    if were_shown:
+        utils.disable_progress_bars()  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        if were_shown:
+            utils.enable_progress_bars()  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _explained(repo_id: str, revision: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.HFValidationError as error:
+        raise UsageError(f"{repo_id} is not a valid Hub id.", "Write it as owner/name.") from error
+    except errors.HfHubHTTPError as error:
+        raise _refusal(error, repo_id, revision) from error
+    except (requests.RequestException, *_UNREACHABLE) as error:
+        raise VlmconvertError(
+            f"The Hub cannot be reached, and {repo_id} at {revision} is not in its local cache.",
+            "Check the network, the proxy and HF_HUB_OFFLINE. To work offline, run "
+            f"`hf download {repo_id}` on a connected machine and name the folder it prints.",
+        ) from error
+
+
+def _refusal(error: errors.HfHubHTTPError, repo_id: str, revision: str) -> VlmconvertError:
+    status = error.response.status_code if error.response is not None else None
+    if isinstance(error, errors.GatedRepoError):
+        return UsageError(
+            f"{repo_id} is gated, and this machine has no access to it.",
+            f"Accept its terms at https://huggingface.co/{repo_id}, then {_LOG_IN}.",
+        )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return UsageError(f"{repo_id} has no revision {revision!r}.", "Name one of its branches, tags or commits.")
+    if isinstance(error, errors.RepositoryNotFoundError) or status in (401, 403, 404):
+        at_revision = "" if revision == "main" else f" with a revision {revision!r}"
+        return UsageError(
+            f"{repo_id} is not a folder here, and the Hub shows us no such model{at_revision} (HTTP {status}).",
+            f"Check the spelling. If the model is private or gated, {_LOG_IN}.",
+        )
+    detail = shortened(without_secrets(str(error)).partition("\n")[0], 200)
+    return VlmconvertError(f"The Hub failed to serve {repo_id}: {detail}", "Try again in a moment.")

@@ -1,0 +1,78 @@
+"""`vlmconvert.json`: what a directory was built from, what it holds and which checks ran."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from vlmconvert.core.textfiles import read_json_object, write_json
+
+MANIFEST = "vlmconvert.json"
+FORMAT_VERSION = 1
+MAX_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Holds no token, no local path and no date, so the same build writes the same manifest."""
+
+    recipe: dict[str, Any]
+    source: dict[str, Any]
+    versions: dict[str, str]
+    files: dict[str, FileRecord]
+    checks: dict[str, Any] = field(default_factory=dict)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self)})
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Raises ValueError with a cause that can follow the file's name."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError("is larger than 8 MiB")
+    data = read_json_object(path)
+    version = data.get("format_version")
+    if type(version) is not int or version < 1:
+        raise ValueError("has no format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"has format version {version}, from a newer vlmconvert; this one reads {FORMAT_VERSION}")
+    for section in ("recipe", "source", "versions", "files", "checks"):
+        if not isinstance(data.get(section), dict):
+            raise ValueError(f"has no {section} section")
+    files = {name: _file_record(name, entry) for name, entry in data["files"].items()}
+    return Manifest(data["recipe"], data["source"], data["versions"], files, data["checks"])
+
+
+def _file_record(name: str, entry: Any) -> FileRecord:
+    if not stays_inside(name):
+        raise ValueError(f"lists {name!r}, which is not a path inside the directory")
+    if not (isinstance(entry, dict) and type(entry.get("size")) is int and isinstance(entry.get("sha256"), str)):
+        raise ValueError(f"has no size or sha256 for {name!r}")
+    return FileRecord(entry["size"], entry["sha256"])
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a listed file name is relative and free of `..`, on every platform."""
+    path = PurePosixPath(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and not set(name) & set("\\:\0")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def record_files(folder: Path) -> dict[str, FileRecord]:
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
+    with ThreadPoolExecutor() as pool:
+        return {
+            path.relative_to(folder).as_posix(): FileRecord(path.stat().st_size, digest)
+            for path, digest in zip(paths, pool.map(sha256_of, paths), strict=True)
+        }

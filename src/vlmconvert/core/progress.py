@@ -1,0 +1,20 @@
+"""How long work reports where it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Step:
+    """The stage that is under way. `done` and `total` count bytes where a stage can tell."""
+
+    stage: str
+    done: int | None = None
+    total: int | None = None
+
+
+Progress = Callable[[Step], None]
+
+
+def silent(step: Step) -> None:
+    """The progress callback of a caller who wants none."""

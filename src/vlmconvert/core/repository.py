@@ -1,0 +1,66 @@
+"""A set of model files, in a folder or on the Hub, that can be inspected before it is fetched."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.progress import Progress, silent
+
+
+class Repository(Protocol):
+    @property
+    def name(self) -> str:
+        """The Hub id or the folder, for messages."""
+
+    @property
+    def commit(self) -> str | None:
+        """None for a folder of the user's own."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Bytes by relative path."""
+
+    def read(self, file: str, start: int, length: int) -> bytes:
+        """Up to `length` bytes, without fetching the rest of the file."""
+
+    def missing_bytes(self, files: Iterable[str]) -> int:
+        """How much `fetch` would download."""
+
+    def fetch(self, files: Iterable[str], progress: Progress = silent) -> Path:
+        """A folder that holds at least these files."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    name: str
+    commit: str | None
+    sizes: dict[str, int]
+    path: Path
+
+    def read(self, file: str, start: int, length: int) -> bytes:
+        return read_range(self.path / file, start, length)
+
+    def missing_bytes(self, files: Iterable[str]) -> int:
+        return 0
+
+    def fetch(self, files: Iterable[str], progress: Progress = silent) -> Path:
+        return self.path
+
+
+def open_folder(path: Path, name: str | None = None, commit: str | None = None) -> Folder:
+    """List the regular files at the top of a folder. Links count, as the Hub's cache is made of them."""
+    try:
+        with os.scandir(path) as entries:
+            sizes = {entry.name: entry.stat().st_size for entry in entries if os.path.isfile(entry)}  # noqa: PTH113
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.", "Check the path and its permissions.") from error
+    return Folder(name or str(path), commit, dict(sorted(sizes.items())), path.absolute())
+
+
+def read_range(path: Path, start: int, length: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(length)

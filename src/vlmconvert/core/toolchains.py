@@ -1,0 +1,127 @@
+"""Give a worker the transformers that its family needs, without touching the user's environment.
+
+Only the packages that differ from the installed ones go into the cache. torch is always the installed one.
+"""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from packaging.version import Version
+
+from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.wording import shortened, without_secrets
+from vlmconvert.families import Family
+
+_HUB_1 = ("huggingface-hub==1.21.0", "httpx==0.29.0", "httpcore==1.0.9", "h11==0.16.0", "anyio==4.16.0")
+_TYPER = ("typer==0.25.1", "typer-slim==0.24.0", "shellingham==1.5.4", "annotated-doc==0.0.7")
+# What each range of transformers releases imports with, newest first.
+_COMPANIONS = (
+    (Version("5.0"), ("tokenizers==0.22.2", *_HUB_1, *_TYPER)),
+    (Version("4.56"), ("tokenizers==0.22.2", "huggingface-hub==0.36.2")),
+    (Version("0"), ("tokenizers==0.21.4", "huggingface-hub==0.36.2")),
+)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    transformers: str
+    pins: tuple[str, ...]
+    """What has to shadow or add to the installed packages; empty when they fit."""
+
+    @property
+    def folder_name(self) -> str:
+        identity = " ".join([sys.implementation.cache_tag, sysconfig.get_platform(), *self.pins])
+        return f"transformers-{self.transformers}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+
+
+def installed_version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def choose_toolchain(family: Family, transformers: str | None = None, packages: Iterable[str] = ()) -> Toolchain:
+    installed = installed_version("transformers")
+    if transformers is None:
+        transformers = installed if installed and family.transformers.allows(installed) else family.transformers.pin
+    exact: list[str] = []
+    if installed is None or Version(transformers) != Version(installed):
+        companions = next(pins for lowest, pins in _COMPANIONS if Version(transformers) >= lowest)
+        exact = [f"transformers=={transformers}", *companions]
+    # Remote code is content with whichever version of its helpers the user has.
+    absent = [pin for pin in family.packages if installed_version(pin.partition("==")[0]) is None]
+    wanted = dict(pin.split("==") for pin in (*absent, *exact, *packages))
+    pins = sorted(f"{name}=={version}" for name, version in wanted.items() if installed_version(name) != version)
+    return Toolchain(transformers, tuple(pins))
+
+
+def provide(toolchain: Toolchain, progress: Progress = silent) -> Path | None:
+    """The folder to put first on a worker's import path, installed now if need be."""
+    if not toolchain.pins:
+        return None
+    root = cache_folder("toolchains")
+    folder = root / toolchain.folder_name
+    if folder.is_dir():  # it appears by a rename, so it is whole
+        return folder
+    progress(Step(f"Installing {', '.join(toolchain.pins)} into the cache; your environment is not changed"))
+    with FileLock(root / f"{folder.name}.lock"):
+        if not folder.is_dir():
+            for interrupted in root.glob(f"{folder.name}.partial*"):
+                shutil.rmtree(interrupted, ignore_errors=True)
+            # A fresh name each time: the installer of a killed build may still be writing to the last one.
+            partial = Path(tempfile.mkdtemp(prefix=f"{folder.name}.partial", dir=root))
+            try:
+                _install(toolchain.pins, partial / "packages")
+                (partial / "packages").rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+    return folder
+
+
+def _installer() -> list[str]:
+    """pip if the environment has it, else uv, else the pip that Python carries for making environments."""
+    pip_options = ["install", "--no-input", "--no-user", "--disable-pip-version-check", "--retries", "1"]
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-P", "-m", "pip", *pip_options]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", sys.executable]
+    wheel_folders = [Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")]
+    wheel_folders += map(Path, filter(None, [sysconfig.get_config_var("WHEEL_PKG_DIR")]))
+    for folder in wheel_folders:
+        for wheel in folder.glob("pip-*.whl"):
+            return [sys.executable, "-P", str(wheel / "pip"), *pip_options]
+    raise VlmconvertError(
+        "This model needs other packages than the installed ones, and neither pip nor uv is there to fetch them.",
+        "Install pip in this environment, or put uv on the PATH.",
+    )
+
+
+def _install(pins: tuple[str, ...], target: Path) -> None:
+    command = [*_installer(), "--no-deps", "--only-binary", ":all:", "--target", str(target), *pins]
+    # A constraint on the user's environment has no bearing on a folder outside it.
+    environment = {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0"}
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace", env=environment
+    )
+    if done.returncode:
+        last_line = without_secrets(done.stderr.strip().rpartition("\n")[2])
+        raise VlmconvertError(
+            f"The packages that this model needs could not be installed: {shortened(last_line, 300)}",
+            "If this machine is offline, run this on a connected one with the same platform and Python: "
+            f"`pip download --no-deps --dest wheels {' '.join(pins)}`. Copy the folder here and build again with "
+            "PIP_NO_INDEX=1 and PIP_FIND_LINKS set to it (for uv: UV_OFFLINE=1 and UV_FIND_LINKS).",
+        )

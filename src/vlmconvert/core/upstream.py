@@ -1,0 +1,32 @@
+"""The one place that uses upstream's private names. `tests/test_upstream.py` fails when one of them moves.
+
+Every import is inside a function, since only workers may load these libraries.
+"""
+
+import ast
+import importlib.metadata
+from pathlib import Path
+from typing import Any
+
+
+def paged_attention_rewrite(model: Any) -> None:
+    from openvino._offline_transformations import paged_attention_transformation
+
+    paged_attention_transformation(model)
+
+
+def skip_trace_check() -> None:
+    """torch traces each submodel twice more to compare, which takes half of an export's time and most of its memory."""
+    from optimum.exporters.openvino import convert
+
+    assert callable(convert.allow_skip_tracing_check)
+    convert.allow_skip_tracing_check = lambda *_: True
+
+
+def exportable_model_types() -> list[str]:
+    """The VLM families of the installed optimum-intel, read from its source, as importing it loads torch."""
+    source = importlib.metadata.distribution("optimum-intel").locate_file("optimum/exporters/openvino/utils.py")
+    for statement in ast.parse(Path(str(source)).read_bytes()).body:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "MULTI_MODAL_TEXT_GENERATION_MODELS":
+            return list(ast.literal_eval(statement.value))
+    return []

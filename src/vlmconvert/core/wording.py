@@ -1,0 +1,39 @@
+"""Small helpers for messages."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_HUB_TOKEN = re.compile(r"hf_[A-Za-z0-9]{20,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)")
+
+
+def byte_size(size: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.{1 if size < 100 * scale else 0}f} {unit}"
+    return f"{size:.0f} B"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], last: str = "and", most: int = 8) -> str:
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def shortened(value: object, length: int = 80) -> str:
+    text = str(value)
+    return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def without_secrets(text: str) -> str:
+    return _HUB_TOKEN.sub("***", text)
+
+
+def printable(text: str) -> str:
+    """Text from a file or a model, made unable to steer a terminal or to leak a token."""
+    return without_secrets(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text))

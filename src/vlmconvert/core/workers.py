@@ -1,0 +1,171 @@
+"""Run a job in a process of its own, so that a crash, a hang or a kill becomes an exception.
+
+torch, transformers, optimum, NNCF and OpenVINO load only there. A job is named as
+`"module:function"` and is called with the request and a function that sends an event back.
+"""
+
+import collections
+import contextlib
+import json
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.wording import byte_size, shortened, without_secrets
+
+Event = dict[str, Any]
+Emit = Callable[[Event], None]
+
+_ENVIRONMENT = {
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "PYTHONHASHSEED": "0",  # set order reaches the names in a graph
+    "PYTHONUTF8": "1",
+}
+_WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
+
+
+class WorkerFailure(Exception):
+    """A job raised, crashed, hung or was killed. `what` completes "the worker ..."."""
+
+    def __init__(self, what: str, detail: str = "", *, out_of_memory: bool = False) -> None:
+        super().__init__(f"{what}: {detail}" if detail else what)
+        self.what = what
+        self.detail = detail
+        self.out_of_memory = out_of_memory
+
+
+def run_worker(
+    job: str,
+    request: object,
+    *,
+    on_event: Emit | None = None,
+    log: Path | None = None,
+    packages: Path | None = None,
+    silence_limit: float | None = None,
+    memory_limit: int | None = None,
+) -> Any:
+    """Return the job's JSON result.
+
+    `packages` shadows the installed ones. `silence_limit` is the time allowed between two events; a job
+    changes it by sending a `silence_limit`.
+    """
+    environment = {**os.environ, **_ENVIRONMENT}
+    if packages:
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(packages), environment.get("PYTHONPATH")]))
+    # -P keeps the working directory, which may be a stranger's model, off the import path.
+    command = [sys.executable, "-P", "-m", "vlmconvert.core.worker_main", job, str(os.getpid())]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process:
+        assert process.stdin and process.stdout and process.stderr
+        messages: queue.Queue[Event | None] = queue.Queue()
+        last_lines: collections.deque[str] = collections.deque(maxlen=5)
+        readers = [
+            threading.Thread(target=_read_messages, args=(process.stdout, messages), daemon=True),
+            threading.Thread(target=_keep_noise, args=(process.stderr, log, last_lines), daemon=True),
+        ]
+        for reader in readers:
+            reader.start()
+        watch = _Watch(process.pid, silence_limit, memory_limit)
+        try:
+            with contextlib.suppress(OSError), process.stdin:
+                pickle.dump(request, process.stdin)
+            outcome = _follow(messages, watch, on_event)
+            if outcome is None:
+                process.wait()
+        finally:
+            process.kill()
+            for reader in readers:
+                reader.join(5)
+    if outcome is None:
+        raise _death(process.returncode, watch.peak_memory, " ".join(last_lines))
+    return _result(outcome)
+
+
+class _Watch:
+    def __init__(self, pid: int, silence_limit: float | None, memory_limit: int | None) -> None:
+        self.pid = pid
+        self.silence_limit = silence_limit
+        self.memory_limit = memory_limit
+        self.peak_memory = 0
+        self.last_heard = time.monotonic()
+
+    def check(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            # On Windows the process that we started is a launcher, and its child does the work.
+            process = psutil.Process(self.pid)
+            family = [process, *process.children()] if sys.platform == "win32" else [process]
+            self.peak_memory = max(self.peak_memory, sum(member.memory_info().rss for member in family))
+        if self.memory_limit and self.peak_memory > self.memory_limit:
+            raise WorkerFailure(f"was stopped for using more than {byte_size(self.memory_limit)} of memory")
+        if self.silence_limit and time.monotonic() - self.last_heard > self.silence_limit:
+            raise WorkerFailure(f"was stopped after {self.silence_limit:.0f} s without progress")
+
+
+def _follow(messages: queue.Queue[Event | None], watch: _Watch, on_event: Emit | None) -> Event | None:
+    """Pass events on until the job's last message, or None if it died without one."""
+    while True:
+        try:
+            message = messages.get(timeout=0.1)
+        except queue.Empty:
+            watch.check()
+            continue
+        if message is None or "event" not in message:
+            return message
+        watch.silence_limit = message["event"].get("silence_limit", watch.silence_limit)
+        if on_event:
+            on_event(message["event"])
+        watch.last_heard = time.monotonic()
+
+
+def _result(outcome: Event) -> Any:
+    if refusal := outcome.get("refusal"):
+        raise (UsageError if refusal["usage"] else VlmconvertError)(refusal["message"], refusal["fix"])
+    if "error" in outcome:
+        raise WorkerFailure("failed", without_secrets(outcome["error"]), out_of_memory=outcome["out_of_memory"])
+    return outcome["result"]
+
+
+def _death(status: int, peak_memory: int, last_words: str) -> WorkerFailure:
+    if hasattr(signal, "SIGKILL") and status == -signal.SIGKILL:
+        memory = f"it held {byte_size(peak_memory)} of this machine's {byte_size(psutil.virtual_memory().total)}"
+        return WorkerFailure(f"was killed, most likely for lack of memory ({memory})", out_of_memory=True)
+    if status < 0:
+        what = f"crashed ({signal.strsignal(-status)})"
+    elif status in _WINDOWS_CRASHES:
+        what = f"crashed ({_WINDOWS_CRASHES[status]})"
+    else:
+        what = f"ended with status {status}"
+    return WorkerFailure(what, shortened(last_words, 400))
+
+
+def _read_messages(stream: IO[bytes], messages: queue.Queue[Event | None]) -> None:
+    for line in stream:
+        with contextlib.suppress(ValueError):  # start-up noise, or the half line of a killed worker
+            if isinstance(message := json.loads(line), dict):
+                messages.put(message)
+    messages.put(None)
+
+
+def _keep_noise(stream: IO[bytes], log: Path | None, last_lines: collections.deque[str]) -> None:
+    for raw in stream:
+        line = without_secrets(raw.decode("utf-8", "replace"))
+        if line.strip():
+            last_lines.append(line.strip())
+        if log:
+            # A full disk must not stop the pipe from draining.
+            with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as file:
+                file.write(line)

@@ -1,0 +1,41 @@
+"""One file of facts per family, named after its `model_type`. Any module here with a `FAMILY` is found."""
+
+import functools
+import importlib
+import pkgutil
+
+from vlmconvert.families._facts import Family, Port, Submodel, Window
+from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size
+from vlmconvert.families._settings import Settings, UnusableValue, Values
+from vlmconvert.families._submodels import general_family
+
+__all__ = [
+    "ROW",
+    "Claim",
+    "Family",
+    "GenAIDefault",
+    "ImageLayout",
+    "Imaging",
+    "Measure",
+    "Port",
+    "Settings",
+    "Size",
+    "Submodel",
+    "UnusableValue",
+    "Values",
+    "Window",
+    "all_families",
+    "family_of",
+]
+
+
+@functools.cache
+def all_families() -> dict[str, Family]:
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    found: list[Family] = [importlib.import_module(f"{__name__}.{name}").FAMILY for name in sorted(names)]
+    return {family.model_type: family for family in found}
+
+
+def family_of(model_type: str) -> Family:
+    """The family's facts, or for an unknown one the facts that hold for every VLM."""
+    return all_families().get(model_type) or general_family(model_type)

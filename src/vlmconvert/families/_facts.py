@@ -1,0 +1,103 @@
+"""The form that a family's facts take."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.version import Version
+
+from vlmconvert.families._imaging import Imaging
+from vlmconvert.families._settings import Values
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    """Empty where runtimes bind the port by position."""
+    types: tuple[str, ...]
+    rank: int | None
+    optional: bool = False
+    """Runtimes feed it if it is there, and do without it otherwise."""
+    leading: int | None = None
+    """The size of the first axis, where runtimes always feed the same."""
+
+
+@dataclass(frozen=True)
+class Submodel:
+    name: str
+    """Its key in a recipe."""
+    tensors: str
+    """A pattern that finds its tensors in a checkpoint."""
+    inputs: tuple[Port, ...] | None = None
+    """None where the ports are not known."""
+    output_rank: int | None = None
+    stem: str = ""
+    is_table: bool = False
+    """It looks rows up, so its weights are not those of a linear layer."""
+    required: bool = True
+
+    @property
+    def xml(self) -> str:
+        return f"openvino_{self.stem or self.name}_model.xml"
+
+    @property
+    def bin(self) -> str:
+        return self.xml.removesuffix("xml") + "bin"
+
+
+@dataclass(frozen=True)
+class Window:
+    """The transformers releases that optimum-intel exports a family with, ends included."""
+
+    lowest: str = "4.57"
+    highest: str | None = None
+    pin: str = "4.57.6"
+    """The release to fetch when the installed one is outside."""
+
+    def allows(self, version: str) -> bool:
+        release = Version(Version(version).base_version)
+        return Version(self.lowest) <= release and (self.highest is None or release <= Version(self.highest))
+
+    def __str__(self) -> str:
+        return f"{self.lowest} to {self.highest.replace('.99', '.x')}" if self.highest else f"{self.lowest} or later"
+
+
+@dataclass(frozen=True)
+class Family:
+    model_type: str
+    title: str
+    submodels: tuple[Submodel, ...]
+    transformers: Window = Window()  # noqa: RUF009
+    remote_code: bool = False
+    packages: tuple[str, ...] = ()
+    """Pins for what its model code imports beyond transformers."""
+    genai_since: str | None = None
+    """The first OpenVINO GenAI release that runs it."""
+    genai_on_npu: bool = True
+    imaging: Imaging | None = None
+    image_rows_from: str | None = "vision_embeddings"
+    """The submodel whose output rows go into the prompt."""
+    text_sections: tuple[str, ...] = ("text_config", "llm_config")
+    """Where config.json may describe the language model, if not at its top."""
+    every_layer_has_kv: bool = True
+    """False where layers share a cache or keep another kind of state."""
+    learned_values: tuple[tuple[str, int | None], ...] = ()
+    """Weights that the export copies into config.json, with their length; None is the language width."""
+    evidence: Literal["real weights", "random weights", "stand-in", "not built here"] = "not built here"
+    known: bool = True
+
+    def submodel(self, name: str) -> Submodel:
+        return next(submodel for submodel in self.submodels if submodel.name == name)
+
+    def owner_of(self, tensor: str) -> Submodel:
+        """The language model takes every tensor that no other submodel claims."""
+        others = (part for part in self.submodels if part.name != "language" and re.search(part.tensors, tensor))
+        return next(others, self.submodel("language"))
+
+    def text_key(self, config: Values, key: str) -> str:
+        return config.first_key(*(f"{section}.{key}" for section in self.text_sections), key)
+
+    @property
+    def runtimes(self) -> tuple[str, ...]:
+        """Best first."""
+        return ("genai", "ovms", "optimum") if self.genai_since else ("optimum",)

@@ -1,0 +1,105 @@
+"""How a family turns an image into prompt tokens, and which of its settings the graphs must agree with."""
+
+import enum
+import struct
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vlmconvert.families._settings import Settings, UnusableValue, Values
+
+ROW = "\0"
+"""Stands for one row of image embeddings in a prompt."""
+MOST_ROWS = 1 << 20
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    text: str
+    """What replaces the placeholder, with a ROW for each row."""
+    encoder_input: tuple[int | None, ...]
+    """The shape that the vision submodel is fed; None for an axis that we do not predict."""
+
+    @property
+    def rows(self) -> int:
+        return self.text.count(ROW)
+
+
+class Measure(enum.Enum):
+    """A size that can be read off the vision graphs."""
+
+    PATCH_EDGE = "pixels along a patch"
+    PATCH_FRAMES = "frames in a patch"
+    TILE_PATCHES = "patches in a tile"
+    TILE_ROWS = "embedding rows per tile"
+    ROW_WIDTH = "values in an embedding row"
+    MERGED_PATCHES = "patches merged into a row"
+    POSITIONS = "learned positions"
+    DEEPSTACK_LEVELS = "deepstack levels"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What one setting implies about the graphs."""
+
+    measure: Measure
+    value: int
+    source: Values
+    key: str
+
+
+@dataclass(frozen=True)
+class GenAIDefault:
+    """A preprocessor key that GenAI replaces silently when it is absent, and that no graph can confirm."""
+
+    key: str
+    default: object
+    certainly_wrong: bool = False
+
+
+NORMALIZATION = (GenAIDefault("image_mean", 0, True), GenAIDefault("image_std", 1, True))
+
+
+def _nothing(*_: object) -> tuple[()]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Imaging:
+    placeholder: str
+    """What stands for an image before it is expanded. `{number}` counts from 1."""
+    row_token: str | None
+    """The token that each row replaces, or None where rows are spliced in between tokens."""
+    markers: dict[str, tuple[str, ...]]
+    """Strings that must each be one token, with the config.json keys that may give their id."""
+    layout: Callable[[Settings, Size, int], ImageLayout] | None = None
+    """Takes the image's index in the prompt. Raises ValueError for an image that the family refuses."""
+    claims: Callable[[Settings], Iterable[Claim]] = _nothing
+    caps: Callable[[Settings, int], Iterable[dict[str, Any]]] = _nothing
+    """Preprocessor changes, mildest first, that may bring any image within a number of rows."""
+    genai_suffix: str = ""
+    """What GenAI adds after a placeholder that it puts in front of a message."""
+    genai_defaults: tuple[GenAIDefault, ...] = NORMALIZATION
+
+    def tag(self, index: int) -> str:
+        return self.placeholder.replace("{number}", str(index + 1))
+
+
+def rows(count: int, settings: Settings) -> str:
+    if count > MOST_ROWS:
+        raise UnusableValue(settings.preprocessor.file, "the tokens for one image", count, f"at most {MOST_ROWS:,}")
+    return ROW * count
+
+
+def single(value: float) -> float:
+    """Round to 32 bits, where GenAI computes in them and the result decides a count."""
+    rounded: float = struct.unpack("f", struct.pack("f", value))[0]
+    return rounded

@@ -1,0 +1,51 @@
+"""Gemma 3. Every image is resized to one square and pooled to a fixed number of tokens."""
+
+from collections.abc import Iterator
+
+from vlmconvert.families._facts import Family, Port
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+from vlmconvert.families._settings import Settings
+from vlmconvert.families._submodels import INTEGER, TEXT_EMBEDDINGS, language, vision
+
+TOKEN_TYPES = Port("token_type_ids", INTEGER, 2, optional=True)
+
+
+def _resized(settings: Settings) -> Size:
+    return Size(settings.preprocessor.count("size.width", 896), settings.preprocessor.count("size.height", 896))
+
+
+def _stated_rows(settings: Settings) -> int:
+    return settings.processor.count("image_seq_length", 256)
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    image_rows, resized = rows(settings.rows_per_tile(_stated_rows(settings)), settings), _resized(settings)
+    return ImageLayout(f"\n\n<start_of_image>{image_rows}<end_of_image>\n\n", (1, 3, resized.height, resized.width))
+
+
+def claims(settings: Settings) -> Iterator[Claim]:
+    resized, patch = _resized(settings), settings.config.count("vision_config.patch_size", 14)
+    yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
+    yield Claim(Measure.TILE_PATCHES, (resized.width // patch) * (resized.height // patch), settings.preprocessor, "size")
+    if not settings.genai:
+        yield Claim(Measure.TILE_ROWS, _stated_rows(settings), settings.processor, "image_seq_length")
+
+
+FAMILY = Family(
+    "gemma3",
+    "Gemma 3",
+    (language(TOKEN_TYPES), TEXT_EMBEDDINGS, vision()),
+    genai_since="2025.3",
+    imaging=Imaging(
+        placeholder="<start_of_image>",
+        row_token="<image_soft_token>",
+        markers={
+            "<start_of_image>": ("boi_token_index", "boi_token_id"),
+            "<image_soft_token>": ("image_token_index", "image_token_id"),
+            "<end_of_image>": ("eoi_token_index", "eoi_token_id"),
+        },
+        layout=layout,
+        claims=claims,
+    ),
+    evidence="random weights",
+)

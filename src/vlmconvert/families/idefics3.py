@@ -1,0 +1,83 @@
+"""Idefics3, which the first SmolVLM models are. The image is scaled to a set size and cut into tiles."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from vlmconvert.families._facts import Family, Port, Window
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+from vlmconvert.families._settings import Settings, UnusableValue
+from vlmconvert.families._submodels import INTEGER, MASK, PIXELS, TEXT_EMBEDDINGS, language, vision
+
+TILE_INPUTS = (PIXELS, Port("patch_attention_mask", MASK, 3), Port("patch_position_ids", INTEGER, 2))
+_AROUND = "<fake_token_around_image>"
+_LONGEST_EDGE = 4096  # the processor never goes past this
+
+
+def _tile_edge(settings: Settings) -> int:
+    return settings.preprocessor.count("max_image_size.longest_edge", 364)
+
+
+def _stated_rows(settings: Settings) -> int:
+    return settings.processor.count("image_seq_len", 169, most=1 << 12)
+
+
+def _grid(settings: Settings, size: Size) -> Size:
+    """Tiles across and down. Each step repeats the processor's own float arithmetic."""
+    values, tile = settings.preprocessor, _tile_edge(settings)
+
+    def short_side(long: int, of: Size) -> int:
+        aspect = of.width / of.height
+        return int(long / aspect) if of.width >= of.height else int(long * aspect)
+
+    def oriented(long: int, short: int, like: Size) -> Size:
+        return Size(long, short) if like.width >= like.height else Size(short, long)
+
+    if values.get("do_resize") is not False:
+        long = values.count("size.longest_edge", 4 * 364)
+        short = short_side(long, size)
+        size = oriented(long, max(1, short + short % 2), size)
+        if long > _LONGEST_EDGE:
+            size = oriented(_LONGEST_EDGE, max(1, short_side(_LONGEST_EDGE, size)), size)
+    long_tiles = math.ceil(max(size) / tile)
+    if long_tiles > 32:
+        raise UnusableValue(values.file, "max_image_size.longest_edge", tile, "at least a 32nd of the image's edge")
+    return oriented(long_tiles, max(1, math.ceil(short_side(long_tiles * tile, size) / tile)), size)
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    tile_rows, edge = rows(_stated_rows(settings), settings), _tile_edge(settings)
+    overview = f"{_AROUND}<global-img>{tile_rows}{_AROUND}"
+    grid = Size(1, 1) if settings.preprocessor.get("do_image_splitting") is False else _grid(settings, size)
+    if grid == (1, 1):
+        return ImageLayout(overview, (1, 3, edge, edge))
+    lines = [
+        "".join(f"{_AROUND}<row_{line}_col_{column}>{tile_rows}" for column in range(1, grid.width + 1))
+        for line in range(1, grid.height + 1)
+    ]
+    return ImageLayout("\n".join([*lines, "", overview]), (1 + grid.width * grid.height, 3, edge, edge))
+
+
+def claims(settings: Settings) -> Iterator[Claim]:
+    patch = settings.config.count("vision_config.patch_size", 32)
+    yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
+    pooled = (_tile_edge(settings) // patch // settings.config.count("scale_factor", 2)) ** 2
+    yield Claim(Measure.TILE_ROWS, pooled, settings.preprocessor, "max_image_size.longest_edge")
+    yield Claim(Measure.TILE_ROWS, _stated_rows(settings), settings.processor, "image_seq_len")
+
+
+def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
+    tile = _tile_edge(settings)
+    longest = min(settings.preprocessor.count("size.longest_edge", 4 * 364), _LONGEST_EDGE)
+    for tiles in range(math.ceil(longest / tile), 0, -1):
+        yield {"do_resize": True, "size": {"longest_edge": tiles * tile}}
+
+
+FAMILY = Family(
+    "idefics3",
+    "Idefics3, SmolVLM",
+    (language(), TEXT_EMBEDDINGS, vision(*TILE_INPUTS)),
+    transformers=Window(highest="4.57.6"),
+    imaging=Imaging("<image>", "<image>", {"<image>": ("image_token_id",), _AROUND: ()}, layout, claims, caps),
+    evidence="real weights",
+)

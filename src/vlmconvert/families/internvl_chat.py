@@ -1,0 +1,65 @@
+"""InternVL. The grid of up to twelve tiles nearest in aspect, plus an overview. Runtimes fix the twelve."""
+
+from collections.abc import Iterator
+
+from vlmconvert.families._facts import Family, Window
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows, single
+from vlmconvert.families._settings import Settings
+from vlmconvert.families._submodels import PLAIN
+
+_MOST_TILES = 12
+_COUNTS = range(1, _MOST_TILES + 1)
+_GRIDS = [Size(across, count // across) for count in _COUNTS for across in _COUNTS if not count % across]
+
+
+def _tile_edge(settings: Settings) -> int:
+    if settings.genai:
+        return settings.preprocessor.count("size.shortest_edge", 336)
+    return settings.config.count("vision_config.image_size", 448)
+
+
+def _patches(settings: Settings) -> int:
+    return (_tile_edge(settings) // settings.config.count("vision_config.patch_size", 14)) ** 2
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    real = single if settings.genai else float
+    edge, aspect = _tile_edge(settings), real(size.width / size.height)
+
+    def distance(grid: Size) -> float:
+        return abs(real(aspect - real(grid.width / grid.height)))
+
+    best = Size(1, 1)
+    for grid in _GRIDS:
+        half_filled = size.width * size.height > edge**2 * grid.width * grid.height / 2
+        if distance(grid) < distance(best) or (distance(grid) == distance(best) and half_filled):
+            best = grid
+    tiles = best.width * best.height + (best != (1, 1))
+    count = tiles * settings.rows_per_tile(_patches(settings) // 4)
+    return ImageLayout(f"<img>{rows(count, settings)}</img>", (tiles, 3, edge, edge))
+
+
+def claims(settings: Settings) -> Iterator[Claim]:
+    source, key = (settings.preprocessor, "size") if settings.genai else (settings.config, "vision_config.image_size")
+    yield Claim(Measure.TILE_PATCHES, _patches(settings), source, key)
+
+
+FAMILY = Family(
+    "internvl_chat",
+    "InternVL",
+    PLAIN,
+    transformers=Window(highest="4.57.6"),
+    remote_code=True,
+    packages=("einops==0.8.2", "timm==1.0.32"),
+    genai_since="2024.5",
+    genai_on_npu=False,
+    imaging=Imaging(
+        placeholder="<image>",
+        row_token="<IMG_CONTEXT>",
+        markers={"<img>": (), "<IMG_CONTEXT>": ("img_context_token_id",), "</img>": ()},
+        layout=layout,
+        claims=claims,
+        genai_suffix="\n",
+    ),
+    evidence="stand-in",
+)

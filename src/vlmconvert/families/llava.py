@@ -1,0 +1,60 @@
+"""LLaVA. Every image becomes one centre crop."""
+
+from collections.abc import Iterator
+
+from vlmconvert.families._facts import Family
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+from vlmconvert.families._settings import Settings
+from vlmconvert.families._submodels import PLAIN
+
+MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_index", "image_token_id")}
+
+
+def crop(settings: Settings) -> Size:
+    values = settings.preprocessor
+    # GenAI ignores a bare number here.
+    bare = 336 if settings.genai or isinstance(values.get("crop_size"), dict) else values.count("crop_size", 336)
+    return Size(values.count("crop_size.width", bare), values.count("crop_size.height", bare))
+
+
+def patch_edge(settings: Settings) -> int:
+    return settings.config.count("vision_config.patch_size", 14)
+
+
+def stated_rows(settings: Settings) -> int:
+    """The rows per tile that the processor writes placeholders for."""
+    values, tile = settings.processor, crop(settings)
+    patch = patch_edge(settings) if settings.genai else values.count("patch_size", patch_edge(settings))
+    count = (tile.width // patch) * (tile.height // patch)
+    if settings.genai:
+        return count
+    drops_first = values.get("vision_feature_select_strategy") == "default"
+    return count + values.count("num_additional_image_tokens", 0, least=0) - drops_first
+
+
+def expansion(count: int, settings: Settings) -> str:
+    return rows(count, settings) + ("\n" if settings.genai else "")
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    tile = crop(settings)
+    count = settings.rows_per_tile(stated_rows(settings))
+    return ImageLayout(expansion(count, settings), (1, 3, tile.height, tile.width))
+
+
+def claims(settings: Settings) -> Iterator[Claim]:
+    tile, patch = crop(settings), patch_edge(settings)
+    yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
+    yield Claim(Measure.TILE_PATCHES, (tile.width // patch) * (tile.height // patch), settings.preprocessor, "crop_size")
+    if not settings.genai:
+        yield Claim(Measure.TILE_ROWS, stated_rows(settings), settings.processor, "num_additional_image_tokens")
+
+
+FAMILY = Family(
+    "llava",
+    "LLaVA",
+    PLAIN,
+    genai_since="2024.5",
+    imaging=Imaging("<image>", "<image>", MARKERS, layout, claims),
+    evidence="random weights",
+)

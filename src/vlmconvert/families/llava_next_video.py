@@ -1,0 +1,23 @@
+"""LLaVA-NeXT-Video. The projector is a submodel of its own, shared by images and frames."""
+
+from vlmconvert.families import llava, llava_next
+from vlmconvert.families._facts import Family, Submodel, Window
+from vlmconvert.families._imaging import Imaging
+from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language, vision
+
+FAMILY = Family(
+    "llava_next_video",
+    "LLaVA-NeXT-Video",
+    (
+        language(),
+        TEXT_EMBEDDINGS,
+        vision(tensors=r"vision_tower\.|image_newline"),
+        Submodel("vision_resampler", r"vision_resampler\."),
+        Submodel("multi_modal_projector", r"multi_modal_projector\."),
+    ),
+    transformers=Window(highest="4.57.6"),
+    genai_since="2025.4",
+    imaging=Imaging("<image>", "<image>", llava.MARKERS, llava_next.layout, llava.claims, llava_next.caps),
+    image_rows_from="multi_modal_projector",
+    learned_values=llava_next.FAMILY.learned_values,
+)

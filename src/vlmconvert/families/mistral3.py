@@ -1,0 +1,19 @@
+"""Mistral 3."""
+
+from vlmconvert.families._facts import Family, Submodel, Window
+from vlmconvert.families._imaging import Imaging
+from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language, vision
+
+FAMILY = Family(
+    "mistral3",
+    "Mistral 3",
+    (
+        language(),
+        TEXT_EMBEDDINGS,
+        vision(tensors=r"vision_tower\.", output_rank=None),
+        Submodel("multi_modal_projector", r"multi_modal_projector\."),
+    ),
+    transformers=Window("4.50.0"),
+    imaging=Imaging("[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}),
+    image_rows_from="multi_modal_projector",
+)

@@ -1,0 +1,93 @@
+"""Qwen2-VL. The image is cut into patches at near its own size, so tokens grow with its area."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from vlmconvert.families._facts import Family, Port, Submodel, Window
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+from vlmconvert.families._settings import Settings
+from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language, vision
+
+WIDEST_ASPECT = 200
+POSITIONS = Port("position_ids", INTEGER, 3, leading=3)
+PATCHES = vision(Port("hidden_states", FLOAT, 2), tensors=r"visual\.patch_embed\.", output_rank=2)
+
+
+def merger(*extra_inputs: Port) -> Submodel:
+    inputs = (Port("hidden_states", FLOAT, 2), Port("attention_mask", FLOAT, 3), Port("rotary_pos_emb", FLOAT, 2))
+    tensors = r"visual\.(?!patch_embed\.|pos_embed\.)"
+    return Submodel("merger", tensors, (*inputs, *extra_inputs), 2, stem="vision_embeddings_merger")
+
+
+def _grid_step(settings: Settings) -> tuple[int, int]:
+    return settings.preprocessor.count("patch_size", 14), settings.preprocessor.count("merge_size", 2)
+
+
+def _pixel_range(settings: Settings) -> tuple[int, int]:
+    values = settings.preprocessor
+    least, most = values.first_key("min_pixels", "size.shortest_edge"), values.first_key("max_pixels", "size.longest_edge")
+    if settings.genai and (values.get("min_pixels") is not None or values.get("max_pixels") is not None):
+        least, most = "min_pixels", "max_pixels"  # either key makes GenAI ignore `size`
+    return values.count(least, 3136), values.count(most, 12845056 if settings.genai else 1003520)
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    aspect = max(size) // min(size) if settings.genai else max(size) / min(size)
+    if aspect > WIDEST_ASPECT:
+        raise ValueError(f"its long side is more than {WIDEST_ASPECT} times its short side")
+    patch, merge = _grid_step(settings)
+    step, area = patch * merge, size.width * size.height
+    least, most = _pixel_range(settings)
+    # GenAI rounds halves up, Python rounds them to even.
+    cells = [math.floor(side / step + 0.5) if settings.genai else round(side / step) for side in size]
+    if math.prod(cells) * step**2 > most:
+        cells = [max(1, math.floor(side / math.sqrt(area / most) / step)) for side in size]
+    elif math.prod(cells) * step**2 < least:
+        cells = [math.ceil(side * math.sqrt(least / area) / step) for side in size]
+    count = math.prod(cells)
+    values_per_patch = 3 * settings.preprocessor.count("temporal_patch_size", 2) * patch**2
+    return ImageLayout(f"<|vision_start|>{rows(count, settings)}<|vision_end|>", (count * merge**2, values_per_patch))
+
+
+def claims(settings: Settings) -> Iterator[Claim]:
+    values = settings.preprocessor
+    patch, merge = _grid_step(settings)
+    yield Claim(Measure.PATCH_EDGE, patch, values, "patch_size")
+    yield Claim(Measure.PATCH_FRAMES, values.count("temporal_patch_size", 2), values, "temporal_patch_size")
+    yield Claim(Measure.MERGED_PATCHES, merge**2, values, "merge_size")
+    key = "vision_config.spatial_merge_size"
+    if not settings.genai:
+        yield Claim(Measure.MERGED_PATCHES, settings.config.count(key, 2) ** 2, settings.config, key)
+
+
+def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
+    most = rows_allowed * math.prod(_grid_step(settings)) ** 2
+    least = min(_pixel_range(settings)[0], most // 4)  # small images are rounded up, which must not pass the cap
+    yield {"min_pixels": least, "max_pixels": most, "size": {"shortest_edge": least, "longest_edge": most}}
+
+
+IMAGING = Imaging(
+    placeholder="<|vision_start|><|image_pad|><|vision_end|>",
+    row_token="<|image_pad|>",
+    markers={
+        "<|vision_start|>": ("vision_start_token_id",),
+        "<|image_pad|>": ("image_token_id",),
+        "<|vision_end|>": ("vision_end_token_id",),
+        "<|video_pad|>": ("video_token_id",),
+    },
+    layout=layout,
+    claims=claims,
+    caps=caps,
+)
+
+FAMILY = Family(
+    "qwen2_vl",
+    "Qwen2-VL",
+    (language(positions=POSITIONS), TEXT_EMBEDDINGS, PATCHES, merger()),
+    transformers=Window(highest="5.0"),
+    genai_since="2025.0",
+    imaging=IMAGING,
+    image_rows_from="merger",
+    evidence="random weights",
+)

@@ -1,0 +1,22 @@
+"""Qwen3.5: Qwen3-VL's vision before a language model that mixes linear and full attention."""
+
+from dataclasses import replace
+
+from vlmconvert.families import qwen3_vl
+from vlmconvert.families._facts import Port, Submodel, Window
+from vlmconvert.families._submodels import INTEGER, TEXT_EMBEDDINGS, language
+
+FAMILY = replace(
+    qwen3_vl.FAMILY,
+    model_type="qwen3_5",
+    title="Qwen3.5",
+    submodels=(
+        language(positions=Port("position_ids", INTEGER, 3, leading=4)),
+        TEXT_EMBEDDINGS,
+        *qwen3_vl.VISION,
+        Submodel("mtp", r"^mtp\.", required=False),
+    ),
+    transformers=Window("5.2.0", "5.2.99", pin="5.2.0"),
+    genai_since="2026.2",
+    every_layer_has_kv=False,
+)

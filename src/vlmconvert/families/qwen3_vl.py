@@ -1,0 +1,32 @@
+"""Qwen3-VL: Qwen2-VL with learned positions, and vision features fed into several language layers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from vlmconvert.families import qwen2_vl
+from vlmconvert.families._facts import Port, Submodel
+from vlmconvert.families._imaging import Claim, Measure
+from vlmconvert.families._settings import Settings
+from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language
+
+DEEPSTACK = (Port("visual_pos_masks", ("boolean",), 2), Port("deepstack_visual_embeds", FLOAT, 3))
+POSITION_TABLE = Submodel("vision_embeddings_pos", r"visual\.pos_embed\.", (Port("input", INTEGER, 2),), 3, is_table=True)
+VISION = (qwen2_vl.PATCHES, qwen2_vl.merger(), POSITION_TABLE)
+
+
+def claims(settings: Settings) -> Iterator[Claim]:
+    yield from qwen2_vl.claims(settings)
+    config = settings.config
+    positions, levels = "vision_config.num_position_embeddings", "vision_config.deepstack_visual_indexes"
+    yield Claim(Measure.POSITIONS, config.count(positions, 2304), config, positions)
+    yield Claim(Measure.DEEPSTACK_LEVELS, len(config.items(levels)), config, levels)
+
+
+FAMILY = replace(
+    qwen2_vl.FAMILY,
+    model_type="qwen3_vl",
+    title="Qwen3-VL",
+    submodels=(language(*DEEPSTACK, positions=qwen2_vl.POSITIONS), TEXT_EMBEDDINGS, *VISION),
+    genai_since="2026.1",
+    imaging=replace(qwen2_vl.IMAGING, claims=claims),
+)

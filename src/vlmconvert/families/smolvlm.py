@@ -1,0 +1,7 @@
+"""SmolVLM2, which treats still images as Idefics3 does."""
+
+from dataclasses import replace
+
+from vlmconvert.families import idefics3
+
+FAMILY = replace(idefics3.FAMILY, model_type="smolvlm", title="SmolVLM2", evidence="random weights")

@@ -1,0 +1,1 @@
+"""Small seeded checkpoints, one module per family, each with a `create(folder)`."""

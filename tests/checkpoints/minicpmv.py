@@ -1,0 +1,14 @@
+from tests.checkpoints.common import DECODER, ENCODER, chatml, make_tokenizer, save_standin
+from tests.checkpoints.standins.minicpmv import MiniCPMVStandin, MiniCPMVStandinConfig
+
+
+def create(folder):
+    special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<unk>"]
+    special += [f"<{slash}{name}>" for name in ("image", "slice", "image_id") for slash in ("", "/")]
+    named = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": "<unk>"}
+    tokenizer = make_tokenizer(special, chatml("(<image>./</image>)\n"), **named)
+    config = MiniCPMVStandinConfig(
+        **DECODER, query_num=16, use_image_id=True, patch_size=14, vision_config={**ENCODER, "image_size": 980}
+    )
+    slicing = {"max_slice_nums": 4, "scale_resolution": 224, "patch_size": 14}
+    save_standin(folder, MiniCPMVStandin(config), tokenizer, {**slicing, "norm_mean": [0.5] * 3, "norm_std": [0.5] * 3})
