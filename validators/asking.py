@@ -1,0 +1,80 @@
+"""Put one question to a model directory and stream the answer."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from vlmconvert.core.cache import new_log
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.images import open_image
+from vlmconvert.core.progress import Step
+from vlmconvert.core.workers import Event, WorkerFailure, run_worker
+from vlmconvert.families import ImageLayout, Size
+from vlmconvert.validators.engine import chosen_codes, examine
+from vlmconvert.validators.known_errors import cure_for, gist
+from vlmconvert.validators.loading import is_present, plan_load, runtime_packages
+from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.rules.prompt_budget import prompt_limit
+from vlmconvert.validators.runtime.generation_jobs import Question
+from vlmconvert.validators.runtime.sessions import Answer
+from vlmconvert.validators.subject import Subject
+
+# The rules that cost no worker and no hashing.
+_QUICK_RULES = ("FILE00", "RT001", "PARAM", "SHAPE")
+
+
+def ask(subject: Subject, text: str, images: Sequence[Path], max_new_tokens: int, on_text: Callable[[str], None]) -> Answer:
+    sizes = [Size(*open_image(path).size) for path in images]
+    _refuse_faulty(subject)
+    _refuse_placeholders(subject, text)
+    load, device = plan_load(subject)
+    question = Question(load, text, tuple(images), _layouts(subject, images, sizes), prompt_limit(subject)[0], max_new_tokens)
+
+    def relay(event: Event) -> None:
+        if "text" in event:
+            on_text(event["text"])
+        else:
+            subject.options.progress(Step("Reading the prompt"))
+
+    packages, log = runtime_packages(subject), new_log("run")
+    subject.options.progress(Step(f"Loading the model in {'GenAI' if load.prompter.genai else 'optimum-intel'} on {device}"))
+    try:
+        job = "vlmconvert.validators.runtime.generation_jobs:answer"
+        return Answer(**run_worker(job, question, on_event=relay, log=log, packages=packages))
+    except WorkerFailure as failure:
+        detail = f": {gist(failure.detail)}" if failure.detail else ""
+        fix = f"{cure_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
+        raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
+
+
+def _refuse_faulty(subject: Subject) -> None:
+    for finding in examine(subject, chosen_codes(_QUICK_RULES)).errors[:1]:
+        raise VlmconvertError(f"{finding.file or subject.directory.name}: {finding.message} ({finding.rule})", finding.fix)
+    if subject.family.remote_code and not subject.target.genai and not subject.options.trust_remote_code:
+        raise UsageError(
+            f"optimum-intel runs {subject.family.title} with Python code from its directory.",
+            "Read that code and pass --trust-remote-code, or use --runtime genai, which runs none.",
+        )
+    if subject.target.device == "gpu" and not is_present("gpu"):
+        raise UsageError("OpenVINO finds no GPU on this machine.", "Install Intel's GPU driver, or pass --device cpu.")
+
+
+def _refuse_placeholders(subject: Subject, text: str) -> None:
+    imaging = subject.family.imaging
+    reserved = [marker for marker in ("<ov_genai_image_", *(imaging.markers if imaging else ())) if marker in text]
+    if reserved or Prompter(subject.family, subject.target.genai).placeholders(text):
+        raise UsageError(
+            f"The prompt holds {reserved[0] if reserved else 'a tag'}, which the model reads as the place of an image.",
+            "Leave it out. Each --image gets its place by itself.",
+        )
+
+
+def _layouts(subject: Subject, images: Sequence[Path], sizes: list[Size]) -> tuple[ImageLayout, ...] | None:
+    imaging, layouts = subject.family.imaging, []
+    if imaging is None or imaging.layout is None:
+        return None
+    for index, (path, size) in enumerate(zip(images, sizes, strict=True)):
+        try:
+            layouts.append(imaging.layout(subject.settings, size, index))
+        except ValueError as reason:
+            raise UsageError(f"{subject.family.title} refuses {path}: {reason}.", "Pad or crop the image.") from reason
+    return tuple(layouts)

@@ -1,0 +1,179 @@
+"""A model directory, read lazily and once. Nothing here writes to it or runs its code."""
+
+import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from vlmconvert.core import textfiles
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.manifest import MANIFEST, Manifest, read_manifest
+from vlmconvert.core.progress import Progress, silent
+from vlmconvert.core.repository import open_folder, read_range
+from vlmconvert.core.wording import byte_size
+from vlmconvert.families import Values
+from vlmconvert.validators.ir import Graph, parse_graph
+
+CONFIG = "config.json"
+GENERATION = "generation_config.json"
+PREPROCESSOR = "preprocessor_config.json"
+PROCESSOR = "processor_config.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+ORIGINAL_TOKENIZER = "tokenizer.json"
+TEMPLATE_JINJA = "chat_template.jinja"
+TEMPLATE_JSON = "chat_template.json"
+TOKENIZER = "openvino_tokenizer.xml"
+DETOKENIZER = "openvino_detokenizer.xml"
+STATIC_FOLDER = "static"
+SETTINGS_FILES = (
+    *(CONFIG, GENERATION, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG, TEMPLATE_JSON),
+    *("video_preprocessor_config.json", "special_tokens_map.json"),
+)
+
+SIZE_LIMITS = {".xml": 64 << 20, ".json": 16 << 20, ".jinja": 1 << 20, ".pbtxt": 1 << 20, ORIGINAL_TOKENIZER: 128 << 20}
+_TOKENIZER_WEIGHTS = re.compile(r"openvino_(de)?tokenizer\.bin")
+
+T = TypeVar("T")
+
+
+class Blocked(Exception):
+    """A check cannot go on, for a reason that another rule reports or that is nobody's fault."""
+
+
+class Unreadable(Blocked):
+    def __init__(self, file: str, problem: str) -> None:
+        super().__init__(f"{file} cannot be read")
+        self.problem = problem
+
+
+def weights_file(xml: str) -> str:
+    return xml.removesuffix("xml") + "bin"
+
+
+class ModelDirectory:
+    def __init__(self, name: str, path: Path, sizes: dict[str, int], remote: dict[str, str | None] | None = None):
+        self.name = name
+        self.path = path
+        self.sizes = sizes
+        self.remote = remote or {}
+        """Files that stayed on the Hub, with their SHA-256 where it tells."""
+        self._condemned: dict[str, str] = {}
+        self._parsed: dict[str, Any] = {}
+
+    def condemn(self, file: str, rule: str) -> None:
+        """Later rules skip this file, so that its one fault gives one finding."""
+        self._condemned.setdefault(file, f"{file} failed {rule}")
+
+    def is_condemned(self, file: str) -> bool:
+        return file in self._condemned
+
+    def local(self, file: str) -> Path:
+        """The path of a file that is here and has not been found faulty."""
+        if file in self._condemned:
+            raise Blocked(self._condemned[file])
+        if file not in self.sizes:
+            raise Blocked(f"{file} is missing")
+        if file in self.remote:
+            raise Blocked("the models' weights were not downloaded")
+        return self.path / file
+
+    def within_limit(self, file: str) -> Path:
+        limit = size_limit(file)
+        if limit and self.sizes.get(file, 0) > limit and not self.is_condemned(file):
+            raise Unreadable(file, f"is {byte_size(self.sizes[file])}, past the limit of {limit >> 20} MiB for its kind")
+        return self.local(file)
+
+    def start(self, file: str, length: int) -> bytes:
+        try:
+            return read_range(self.local(file), 0, length)
+        except OSError as error:
+            raise Unreadable(file, f"cannot be opened: {error.strerror}") from error
+
+    def text(self, file: str) -> str:
+        return self._parse(file, str)
+
+    def graph(self, file: str) -> Graph:
+        return self._parse(file, parse_graph)
+
+    def values(self, file: str, *, optional: bool = False) -> Values:
+        if optional and file not in self.sizes and not self.is_condemned(file):
+            return Values(file, {})
+        return Values(file, self._parse(file, textfiles.parse_json_object))
+
+    def _parse(self, file: str, parse: Callable[[str], T]) -> T:
+        self.within_limit(file)
+        if file not in self._parsed:
+            try:
+                data = self.start(file, self.sizes[file])
+                self._parsed[file] = parse(textfiles.decode(data)) if data else Unreadable(file, "is empty")
+            except UnicodeDecodeError:
+                self._parsed[file] = Unreadable(file, "is not UTF-8 text")
+            except ValueError as error:
+                self._parsed[file] = Unreadable(file, str(error))
+        if isinstance(self._parsed[file], Unreadable):
+            raise self._parsed[file]
+        parsed: T = self._parsed[file]
+        return parsed
+
+    @property
+    def graph_files(self) -> list[str]:
+        return [file for file in self.sizes if re.fullmatch(r"openvino_\w+\.xml", file)]
+
+    @functools.cached_property
+    def manifest(self) -> Manifest | Unreadable | None:
+        if MANIFEST not in self.sizes:
+            return None
+        try:
+            return read_manifest(self.within_limit(MANIFEST))
+        except Unreadable as error:
+            return error
+        except (OSError, ValueError) as error:
+            return Unreadable(MANIFEST, str(error))
+
+    @property
+    def recipe(self) -> Values:
+        """The recipe in the manifest, or nothing."""
+        return Values(MANIFEST, self.manifest.recipe if isinstance(self.manifest, Manifest) else {})
+
+
+def preprocessor_values(directory: ModelDirectory, genai: bool) -> Values:
+    """The image settings that win. GenAI takes the nested ones only when video settings stand beside them."""
+    processor = directory.values(PROCESSOR, optional=True)
+    nested = processor.get("image_processor")
+    if isinstance(nested, dict) and (not genai or "video_processor" in processor.data):
+        return Values(PROCESSOR, nested)
+    return directory.values(PREPROCESSOR)
+
+
+def size_limit(file: str) -> int | None:
+    return SIZE_LIMITS.get(file) or SIZE_LIMITS.get(Path(file).suffix)
+
+
+def open_directory(location: str | Path, *, with_weights: bool = False, progress: Progress = silent) -> ModelDirectory:
+    """A folder, or a Hub repository of which only the small files are fetched unless `with_weights`."""
+    path = Path(location).expanduser()
+    if path.is_dir():
+        sizes = open_folder(path).sizes
+        if (path / STATIC_FOLDER).is_dir() and not (path / STATIC_FOLDER).is_symlink():
+            sizes |= {f"{STATIC_FOLDER}/{file}": size for file, size in open_folder(path / STATIC_FOLDER).sizes.items()}
+        return ModelDirectory(str(location), path.absolute(), sizes)
+    if path.exists():
+        raise UsageError(f"{location} is a file, not a model directory.", f"Name its folder: {path.parent}")
+
+    from vlmconvert.core import hub  # only a Hub id pays for this import
+
+    named = hub.parse_hub_name(location) if isinstance(location, str) else None
+    if named is None or (path.parent != Path() and path.parent.is_dir()):
+        raise UsageError(f"There is no directory {location}.", "Check the path, or give a Hub id as owner/name.")
+    repository = hub.open_hub(*named)
+    wanted = {
+        file
+        for file, size in repository.sizes.items()
+        if size <= (size_limit(file) or -1)
+        or (_TOKENIZER_WEIGHTS.fullmatch(file) and size <= SIZE_LIMITS[ORIGINAL_TOKENIZER])
+        or (with_weights and re.fullmatch(r"(static/)?openvino_\w+\.bin|.*\.(py|txt|model|tiktoken)", file))
+    }
+    hashes = repository.lfs_sha256 if isinstance(repository, hub.HubRepository) else {}
+    remote = {file: hashes.get(file) for file in repository.sizes if file not in wanted}
+    return ModelDirectory(repository.name, repository.fetch(sorted(wanted), progress), repository.sizes, remote)

@@ -1,0 +1,139 @@
+"""Run the rules over a directory, so that one cause gives one finding and nothing unchecked counts as passed."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import UsageError, VlmconvertError, nearest
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.wording import shortened
+from vlmconvert.families import Family, UnusableValue
+from vlmconvert.validators.directory import Blocked, ModelDirectory, open_directory
+from vlmconvert.validators.report import Finding, Report, Skipped
+from vlmconvert.validators.rule import Fault, Rule
+from vlmconvert.validators.rules import RULES
+from vlmconvert.validators.rules.files import unusable_setting
+from vlmconvert.validators.subject import NotApplicable, Options, Subject, family_in
+from vlmconvert.validators.target import resolve_target
+
+
+def validate(
+    directory: str | Path,
+    *,
+    device: str | None = None,
+    runtime: str | None = None,
+    runtime_version: str | None = None,
+    image_size: str | tuple[int, int] | None = None,
+    images: int | None = None,
+    max_prompt_len: int | None = None,
+    run: bool = False,
+    all_weights: bool = False,
+    select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    trust_remote_code: bool = False,
+    timeout: float | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Check a model directory or a Hub repository. Faults are findings in the report, not exceptions.
+
+    Unstated arguments come from the directory's manifest; without one, the target is the CPU and a runtime that
+    supports the family. `select` and `ignore` take rule codes, their prefixes or rule names.
+    """
+    codes = chosen_codes(select, ignore)
+    subject = subject_for(
+        open_directory(directory, with_weights=run or all_weights, progress=progress),
+        Options("full" if run else "no", all_weights, trust_remote_code, progress, timeout),
+        device=device,
+        runtime=runtime,
+        runtime_version=runtime_version,
+        image_size=image_size,
+        images=images,
+        max_prompt_len=max_prompt_len,
+    )
+    return examine(subject, codes)
+
+
+def subject_for(directory: ModelDirectory, options: Options, **target: Any) -> Subject:
+    return Subject(directory, resolve_target(directory.recipe, _family_if_any(directory), **target), options)
+
+
+def _family_if_any(directory: ModelDirectory) -> Family | None:
+    with contextlib.suppress(Blocked, UnusableValue):
+        return family_in(directory)
+    return None
+
+
+def chosen_codes(select: Iterable[str] = (), ignore: Iterable[str] = ()) -> set[str]:
+    return (_matching(select) or {rule.code for rule in RULES}) - _matching(ignore)
+
+
+def _matching(selectors: Iterable[str]) -> set[str]:
+    codes = set()
+    for selector in ",".join([selectors] if isinstance(selectors, str) else selectors).replace(",", " ").split():
+        found = {rule.code for rule in RULES if rule.code.startswith(selector.upper()) or rule.name == selector.lower()}
+        if not found:
+            guess = nearest(selector, [word for rule in RULES for word in (rule.code, rule.name)])
+            hint = f"Did you mean {guess}? " if guess else ""
+            raise UsageError(f"No rule is called {selector!r}.", f"{hint}`vlmconvert explain --list` shows them all.")
+        codes |= found
+    return codes
+
+
+def examine(subject: Subject, codes: set[str]) -> Report:
+    subject.options.progress(Step("Checking the files, graphs and tokenizer"))
+    skipped: list[Skipped] = []
+    for rule in RULES:
+        # An unselected rule that condemns files still runs, or its fault would resurface in other rules.
+        gaps = _apply(rule, subject) if rule.code in codes or rule.condemns else []
+        skipped += gaps if rule.code in codes else [Skipped(rule.code, "not selected")]
+    findings = tuple(finding for finding in subject.findings if finding.rule in codes)
+    not_passed = {entry.rule for entry in skipped} | {finding.rule for finding in findings}
+    family = _family_if_any(subject.directory)
+    return Report(
+        directory=subject.directory.name,
+        model_type=family.model_type if family else None,
+        device=subject.target.device,
+        runtime=subject.target.runtime,
+        findings=findings,
+        skipped=tuple(skipped),
+        passed=tuple(rule.code for rule in RULES if rule.code not in not_passed),
+        runs=tuple(subject.runs),
+        budget=subject.budget,
+    )
+
+
+def _apply(rule: Rule, subject: Subject) -> list[Skipped]:
+    for finding in subject.findings:
+        if finding.severity == "error" and finding.rule.startswith(rule.after):
+            return [Skipped(rule.code, f"{finding.rule} must be mended first")]
+    subject.gaps.clear()
+    try:
+        with subject.part():
+            for fault in rule.check(subject):
+                _record(rule, fault, subject)
+    except NotApplicable as reason:
+        return [Skipped(rule.code, str(reason), applies=False)]
+    except OSError as error:
+        raise VlmconvertError(
+            f"Reading {error.filename or subject.directory.name} failed: {error.strerror}.",
+            "Check the disk and the permissions, and that nothing is changing the directory.",
+        ) from error
+    reasons = []
+    for gap in subject.gaps:
+        if isinstance(gap, UnusableValue):
+            fix = "Restore the value from the source model, or export again."
+            _record(unusable_setting, Fault(gap.file, f"{gap}.", fix, gap.expected, repr(gap.value)), subject)
+        reasons.append(f"{gap.key} in {gap.file} is unusable" if isinstance(gap, UnusableValue) else str(gap))
+    return [Skipped(rule.code, reason) for reason in dict.fromkeys(reasons)]
+
+
+def _record(rule: Rule, fault: Fault, subject: Subject) -> None:
+    expected, actual = (None if value is None else shortened(value, 200) for value in (fault.expected, fault.actual))
+    severity = fault.severity or rule.severity
+    finding = Finding(rule.code, rule.name, severity, fault.file, fault.message, fault.fix, expected, actual)
+    if finding not in subject.findings:
+        subject.findings.append(finding)
+    if rule.condemns and severity == "error":
+        for file in (fault.file, *fault.also):
+            subject.directory.condemn(file, rule.code)

@@ -1,0 +1,34 @@
+"""Explain a rule, or the runtime errors in a log."""
+
+import textwrap
+
+from vlmconvert.core.wording import listed
+from vlmconvert.validators.known_errors import recognize
+from vlmconvert.validators.rule import Rule
+from vlmconvert.validators.rules import RULES
+
+
+def find_rule(word: str) -> Rule | None:
+    return next((rule for rule in RULES if word.strip().lower() in (rule.code.lower(), rule.name)), None)
+
+
+def explain_rule(rule: Rule) -> str:
+    paragraphs = (textwrap.fill(paragraph, 100) for paragraph in rule.explanation.split("\n\n"))
+    flags = " --run" if rule.code.startswith("RUN") else ""
+    check = f"check: vlmconvert validate DIR{flags} --select {rule.code}\n       Its finding gives the cure."
+    return "\n\n".join([f"{rule.code} {rule.name} ({rule.severity})", *paragraphs, check])
+
+
+def list_rules() -> str:
+    return "\n".join(f"{rule.code:<10} {rule.severity:<8} {rule.name}" for rule in sorted(RULES, key=lambda r: r.code))
+
+
+def explain_log(log: str) -> str | None:
+    """None if nothing in the log is known."""
+    blocks = []
+    for known, line in recognize(log):
+        rules = f"  (rules {listed(known.rules)})" if known.rules else ""
+        fields = {"found": line, "cause": known.cause, "cure": known.cure}
+        wrapped = [textwrap.fill(f"{name + ':':<6} {text}", 100, subsequent_indent=" " * 7) for name, text in fields.items()]
+        blocks.append("\n".join([*wrapped, f"check: {known.check}{rules}"]))
+    return "\n\n".join(blocks) or None

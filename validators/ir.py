@@ -1,0 +1,195 @@
+"""OpenVINO's XML graph format, read without OpenVINO so that a broken file can still be described."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+Shape = tuple[int | None, ...]
+"""None is a dynamic axis."""
+Address = tuple[str, str]
+"""A layer's id and a port's id."""
+
+_PRECISIONS = {"FP32": "f32", "FP16": "f16", "FP64": "f64", "BOOL": "boolean"}
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    names: tuple[str, ...]
+    type: str
+    shape: Shape | None
+
+    def axis(self, index: int) -> int | None:
+        return self.shape[index] if self.shape and -len(self.shape) <= index < len(self.shape) else None
+
+    def __str__(self) -> str:
+        return f"{self.type} {shape_text(self.shape)}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layer:
+    id: str
+    name: str
+    type: str
+    data: dict[str, str]
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+
+    def input(self, index: int) -> Tensor:
+        return self.inputs.get(str(index)) or Tensor((), "", None)
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    layers: dict[str, Layer]
+    edges: tuple[tuple[Address, Address], ...]
+    constants: tuple[Constant, ...]
+    """Those inside loop bodies too."""
+    info: dict[str, str]
+    """`rt_info`, with nested names joined by slashes."""
+
+    def of_type(self, *types: str) -> list[Layer]:
+        return [layer for layer in self.layers.values() if layer.type in types]
+
+    @functools.cached_property
+    def _sources(self) -> dict[Address, str]:
+        return {target: source[0] for source, target in self.edges}
+
+    @functools.cached_property
+    def _readers(self) -> dict[str, list[Address]]:
+        readers = defaultdict(list)
+        for source, target in self.edges:
+            readers[source[0]].append(target)
+        return readers
+
+    def source(self, layer: Layer, port: int | str) -> Layer | None:
+        return self.layers.get(self._sources.get((layer.id, str(port)), ""))
+
+    def readers(self, layer: Layer) -> list[tuple[Layer, str]]:
+        return [(self.layers[id], port) for id, port in self._readers.get(layer.id, ()) if id in self.layers]
+
+    @functools.cached_property
+    def inputs(self) -> dict[Layer, Tensor]:
+        """Type and shape come from the layer's data, as OpenVINO reads them."""
+        return {
+            layer: Tensor(
+                next((port.names for port in layer.outputs.values() if port.names), (layer.name,)),
+                layer.data.get("element_type", ""),
+                parse_shape(layer.data.get("shape", "...")),
+            )
+            for layer in self.of_type("Parameter")
+        }
+
+    def parameter(self, name: str) -> Layer | None:
+        """An empty name asks for the first input."""
+        return next((layer for layer, tensor in self.inputs.items() if not name or name in tensor.names), None)
+
+    def input(self, name: str) -> Tensor | None:
+        layer = self.parameter(name)
+        return self.inputs[layer] if layer else None
+
+    @functools.cached_property
+    def outputs(self) -> list[Tensor]:
+        outputs = []
+        for layer in self.of_type("Result"):
+            source, port = self.source(layer, 0), layer.input(0)
+            names = [name for tensor in source.outputs.values() for name in tensor.names] if source else []
+            outputs.append(Tensor((*names, *layer.data.get("output_names", "").split(",")), port.type, port.shape))
+        return outputs
+
+    def output(self, name: str = "") -> Tensor | None:
+        return next((tensor for tensor in self.outputs if not name or name in tensor.names), None)
+
+
+def shape_text(shape: Shape | None) -> str:
+    return "[...]" if shape is None else f"[{','.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def parse_shape(text: str) -> Shape | None:
+    text = text.strip("[] ")
+    return None if text == "..." else tuple(_axis(size) for size in text.split(",") if size.strip())
+
+
+def _axis(text: str | None) -> int | None:
+    text = (text or "").strip()
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
+def constant_of(layer: Layer) -> Constant:
+    return _constant(layer.name, layer.data)
+
+
+def _constant(name: str, data: dict[str, str]) -> Constant:
+    offset, size, shape = _axis(data.get("offset")), _axis(data.get("size")), parse_shape(data.get("shape", "..."))
+    if offset is None or size is None or shape is None or None in shape or len(shape) > 16:
+        raise ValueError(f"has a constant, {name[:80]!r}, without a valid shape, offset or size")
+    return Constant(name, data.get("element_type", ""), tuple(axis or 0 for axis in shape), offset, size)
+
+
+def parse_graph(text: str) -> Graph:
+    """Raises ValueError with a cause that can follow the file's name."""
+    if "<!DOCTYPE" in text or "<!ENTITY" in text:
+        raise ValueError("declares XML entities, which no OpenVINO graph has, so it was not read")
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        problem = "is cut short" if "</net>" not in text[-200:] and "<net" in text[:200] else "is not valid XML"
+        raise ValueError(f"{problem} ({error})") from error
+    if root.tag != "net" or root.find("layers/layer") is None:
+        raise ValueError("is XML, but not an OpenVINO graph")
+    layers: dict[str, Layer] = {}
+    for element in root.iterfind("layers/layer"):
+        layer = _layer(element)
+        if not layer.id or not layer.type or layers.setdefault(layer.id, layer) is not layer:
+            raise ValueError(f"has a layer, {layer.name[:80]!r}, without a type or an id of its own")
+    edges = tuple(
+        ((edge.get("from-layer", ""), edge.get("from-port", "")), (edge.get("to-layer", ""), edge.get("to-port", "")))
+        for edge in root.iterfind("edges/edge")
+    )
+    constants = (_constant(e.get("name", ""), _data(e)) for e in root.iter("layer") if e.get("type") == "Const")
+    return Graph(layers, edges, tuple(constants), dict(_info(root.find("rt_info"), "")))
+
+
+def _data(element: ElementTree.Element) -> dict[str, str]:
+    data = element.find("data")
+    return {} if data is None else data.attrib
+
+
+def _layer(element: ElementTree.Element) -> Layer:
+    data = _data(element)
+    if names := element.get("output_names"):
+        data = {**data, "output_names": names}
+    inputs, outputs = _ports(element.find("input")), _ports(element.find("output"))
+    return Layer(element.get("id", ""), element.get("name", ""), element.get("type", ""), data, inputs, outputs)
+
+
+def _ports(element: ElementTree.Element | None) -> dict[str, Tensor]:
+    ports = {}
+    for port in () if element is None else element:
+        precision = port.get("precision", "")
+        names = tuple(filter(None, port.get("names", "").split(",")))
+        shape = tuple(_axis(child.text) for child in port if child.tag == "dim")
+        ports[port.get("id", "")] = Tensor(names, _PRECISIONS.get(precision, precision.lower()), shape)
+    return ports
+
+
+def _info(element: ElementTree.Element | None, prefix: str) -> Iterator[tuple[str, str]]:
+    for child in () if element is None or prefix.count("/") > 4 else element:
+        name = prefix + (child.get("name", "") if child.tag == "info" else child.tag)
+        if (value := child.get("value")) is not None:
+            yield name, value
+        yield from _info(child, f"{name}/")

@@ -1,0 +1,35 @@
+"""The rules, in the order that they run: a cause comes before its consequences."""
+
+from vlmconvert.validators.rule import Rule
+from vlmconvert.validators.rules import (
+    files,
+    generation,
+    integrity,
+    parameters,
+    preprocessing,
+    prompt_budget,
+    rewrites,
+    shapes,
+    support,
+    template,
+    tokenizer,
+    weight_files,
+)
+
+_MODULES = (
+    *(files, weight_files, support, parameters, rewrites, shapes, preprocessing),
+    *(tokenizer, template, prompt_budget, integrity, generation),
+)
+RULES: tuple[Rule, ...] = tuple(
+    value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)
+)
+
+GROUPS = {
+    "FILE": "Files",
+    "RT": "Runtime",
+    "PARAM": "Undeclared parameters",
+    "SHAPE": "Shapes",
+    "TOK": "Tokenizer",
+    "PROMPT": "Template and prompt length",
+    "RUN": "Generation",
+}

@@ -1,0 +1,74 @@
+"""Whether the files are the ones that the manifest describes."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from vlmconvert.core.manifest import MANIFEST, FileRecord, Manifest, sha256_of
+from vlmconvert.core.wording import listed
+from vlmconvert.validators.directory import Blocked, ModelDirectory, Unreadable, size_limit
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.subject import NotApplicable, Subject
+
+
+def _manifest(subject: Subject) -> Manifest | Unreadable:
+    if subject.directory.manifest is None:
+        raise NotApplicable("the directory has no manifest")
+    return subject.directory.manifest
+
+
+@rule("FILE011", "warning")
+def unreadable_manifest(subject: Subject) -> Iterator[Fault]:
+    """vlmconvert.json cannot be used, so neither its target nor its hashes are.
+
+    The model may still run. A manifest that lists a path outside the directory is refused whole.
+    """
+    if isinstance(manifest := _manifest(subject), Unreadable):
+        yield Fault(MANIFEST, f"The file {manifest.problem}.", "Build the directory again, or upgrade vlmconvert.")
+
+
+@rule("FILE012", "error")
+def changed_file(subject: Subject) -> Iterator[Fault]:
+    """A file is not the one that was built and checked.
+
+    One changed byte in a weight can change the answers, and only a hash shows it. Text files that differ in their
+    line ends alone, as after a Git checkout on Windows, are a note.
+    """
+    manifest, directory = _manifest(subject), subject.directory
+    if isinstance(manifest, Unreadable):
+        raise Blocked(str(manifest))
+    faulted = {finding.file for finding in subject.findings if finding.severity == "error"}
+    files = [file for file in manifest.files if file not in faulted and not directory.is_condemned(file)]
+    if len(files) < len(manifest.files):
+        subject.gaps.append(Blocked("files that failed other rules were not hashed"))
+    with ThreadPoolExecutor() as pool:
+        digests = dict(zip(files, pool.map(lambda file: _digest(directory, file), files), strict=True))
+    converted = []
+    for file, digest in digests.items():
+        record = manifest.files[file]
+        fix = "Restore the file, or build again. If you changed it on purpose, `vlmconvert fix` records it anew."
+        if file not in directory.sizes:
+            yield Fault(file, "The manifest lists the file, but it is missing.", fix)
+        elif digest is None and directory.sizes[file] == record.size:
+            subject.gaps.append(Blocked(f"the Hub gives no SHA-256 for {file}"))
+        elif digest != record.sha256 and _only_line_ends_differ(directory, file, record):
+            converted.append(file)
+        elif digest != record.sha256:
+            message = f"Its SHA-256 is {(digest or 'unknown')[:12]}, but the manifest has {record.sha256[:12]}."
+            yield Fault(file, message, fix, record.sha256, digest)
+    if converted:
+        message = f"The line ends of {listed(converted)} were changed to CRLF; the rest is as built."
+        yield Fault(converted[0], message, "Clone with core.autocrlf=false to keep the bytes.", severity="note")
+
+
+def _digest(directory: ModelDirectory, file: str) -> str | None:
+    # Only files in the directory's own listing are opened, whatever the manifest names.
+    if file not in directory.sizes or file in directory.remote:
+        return directory.remote.get(file)
+    return sha256_of(directory.local(file))
+
+
+def _only_line_ends_differ(directory: ModelDirectory, file: str, record: FileRecord) -> bool:
+    if file in directory.remote or not record.size < directory.sizes[file] <= (size_limit(file) or 16 << 20):
+        return False
+    return hashlib.sha256(directory.local(file).read_bytes().replace(b"\r\n", b"\n")).hexdigest() == record.sha256

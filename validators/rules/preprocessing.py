@@ -1,0 +1,160 @@
+"""Whether images are prepared as the vision graphs need them."""
+
+from collections.abc import Iterator
+
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.families import Claim, Measure, UnusableValue
+from vlmconvert.validators.budget import assorted_layouts, layouts_for
+from vlmconvert.validators.directory import PREPROCESSOR, PROCESSOR, Blocked
+from vlmconvert.validators.ir import Shape, Tensor, shape_text
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.weights import table_rows
+
+RESTORE = "Restore the value from the source model. These sizes are part of the weights and cannot be changed."
+_SETTINGS_THAT_MATTER = (
+    *("size", "crop_size", "image_mean", "image_std", "min_pixels", "max_pixels"),
+    *("patch_size", "merge_size", "image_grid_pinpoints", "max_image_size"),
+)
+
+
+def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
+    """The values that the graphs allow. Empty where they do not show it."""
+    vision = subject.graph("vision_embeddings")
+    last = subject.graph(subject.family.image_rows_from or "vision_embeddings")
+    output = last.output() or Tensor((), "", None)
+    value: int | None = None
+    if measure in (Measure.PATCH_EDGE, Measure.PATCH_FRAMES):
+        kernels = [layer.input(1) for layer in vision.of_type("Convolution")]
+        value = kernels[0].axis(-1 if measure is Measure.PATCH_EDGE else -3) if kernels else None
+    elif measure is Measure.TILE_PATCHES:
+        length = next((layer.input(0).axis(-2) for layer in vision.of_type("ScaledDotProductAttention")), None)
+        return (length, length - 1) if length else ()  # some encoders add a class token
+    elif measure in (Measure.TILE_ROWS, Measure.ROW_WIDTH):
+        value = output.axis(1 if measure is Measure.TILE_ROWS else -1)
+    elif measure is Measure.MERGED_PATCHES:
+        patch = last.input("hidden_states")
+        final = [layer for layer in last.of_type("MatMul") if any(t.axis(-1) == output.axis(-1) for t in layer.outputs.values())]
+        merged, single = final[-1].input(0).axis(-1) if final else None, patch.axis(-1) if patch else None
+        value = merged // single if merged and single else None
+    elif measure is Measure.POSITIONS:
+        value = table_rows(subject.graph("vision_embeddings_pos"))
+    elif measure is Measure.DEEPSTACK_LEVELS:
+        levels = last.output("deepstack_feature_lists")
+        value = levels.axis(0) if levels else 0
+    return () if value is None else (value,)
+
+
+def broken_claims(subject: Subject, *, rows: bool) -> Iterator[tuple[Claim, str, int]]:
+    """Each claim that the graphs contradict, with a description of its setting and the graphs' value."""
+    claims = [claim for claim in subject.imaging.claims(subject.settings) if (claim.measure is Measure.TILE_ROWS) == rows]
+    if not claims and subject.imaging.layout:
+        raise NotApplicable("the family has no such setting")
+    if not claims:
+        raise Blocked(f"the image settings of {subject.family.title} are not known")
+    for claim in claims:
+        allowed = _measured(subject, claim.measure)
+        if not allowed:
+            subject.gaps.append(Blocked(f"the graphs do not show their {claim.measure.value}"))
+        elif claim.value not in allowed:
+            stated = claim.source.get(claim.key)
+            setting = f"{claim.key} is {'absent, so a default is used' if stated is None else shortened(stated)}"
+            square = [value for value in allowed if value**0.5 % 1 == 0]
+            yield claim, setting, (square or allowed)[0]
+
+
+@rule("SHAPE005", "error", after=("FILE005",))
+def preprocessing_mismatch(subject: Subject) -> Iterator[Fault]:
+    """A patch, merge or crop size differs from what the vision graphs were built for.
+
+    The graphs hold these sizes in their weights. Another value, or GenAI's default for an absent one, fails in a
+    Reshape or an Add deep inside the encoder.
+    """
+    for claim, setting, measured in broken_claims(subject, rows=False):
+        message = f"{setting}, which makes {claim.value} {claim.measure.value}, but the graphs have {measured}."
+        yield Fault(claim.source.file, message, RESTORE, measured, claim.value)
+        return  # the later sizes derive from the earlier
+
+
+def _fits(tensor: Tensor, fed: Shape) -> bool:
+    return all(None in (have, want) or have == want for have, want in zip(tensor.shape or (), fed, strict=False))
+
+
+@rule("SHAPE006", "error", after=("FILE005", "SHAPE005"))
+def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
+    """A submodel has a static shape, but the runtime feeds it other shapes.
+
+    LLaVA and Gemma 3 resize every image to one size, so their encoders may be static. Other families vary the number
+    of patches or tiles, and a static graph fails on a tensor's shape. If the stated image size fits, the other
+    sizes are a warning.
+    """
+    fix = "Use the dynamic graph at the top of the directory. `static: true` in a recipe keeps static copies apart."
+    with subject.part():
+        ids = subject.graph("text_embeddings").input("")
+        if ids and ids.axis(-1) is not None:
+            message = f"The input has the shape {shape_text(ids.shape)}, but runtimes feed any number of tokens."
+            yield Fault(subject.file_of("text_embeddings"), message, fix, "a dynamic length", ids.axis(-1))
+    imaging, stated = subject.imaging, subject.target.image_size
+    if imaging.layout is None:
+        raise Blocked(f"the image sizes of {subject.family.title} are not known")
+    layouts = assorted_layouts(imaging, subject.settings)
+    if stated:
+        try:
+            layouts = {stated: layouts_for(imaging, subject.settings, stated, 1)[0], **layouts}
+        except ValueError:
+            stated = None
+    for name, axes in (("vision_embeddings", 4), ("merger", 1), ("resampler", 1)):
+        submodel = next((submodel for submodel in subject.submodels if submodel.name == name), None)
+        tensor = subject.graph(name).input(submodel.inputs[0].name) if submodel and submodel.inputs else None
+        for size, layout in layouts.items() if tensor else ():
+            if tensor and not _fits(tensor, fed := layout.encoder_input[:axes]):
+                message = f"It takes {shape_text(tensor.shape)}, but an image of {size} gives {shape_text(fed)}."
+                mild = stated is not None and size != stated
+                yield Fault(subject.file_of(name), message, fix, shape_text(fed), tensor, "warning" if mild else None)
+                return
+
+
+@rule("SHAPE007", "error")
+def silent_default(subject: Subject) -> Iterator[Fault]:
+    """GenAI will prepare images otherwise than the model's own processor, and not say so.
+
+    For an absent key GenAI takes a built-in value: a mean of 0 and a deviation of 1, no slices for MiniCPM-V. It
+    never reads `do_normalize` or `do_rescale`. Wrong normalisation changes every answer and is an error; the other
+    keys are warnings.
+    """
+    subject.require_genai()
+    values, defaults = subject.settings.preprocessor, subject.imaging.genai_defaults
+    absent = [default for default in defaults if values.get(default.key) is None]
+    if absent:
+        message = f"{listed(f'{default.key} is absent, so GenAI takes {default.default}' for default in absent)}."
+        severity = None if any(default.certainly_wrong for default in absent) else "warning"
+        yield Fault(values.file, message, "Copy the values from the source model's processor.", severity=severity)
+    for default in defaults:
+        value = values.get(default.key)
+        numbers = value if isinstance(value, list) and len(value) == 3 else [value]
+        if default.certainly_wrong and value is not None:
+            if not all(type(number) in (int, float) for number in numbers) or (default.default and 0 in numbers):
+                raise UnusableValue(values.file, default.key, value, "three numbers, and for a deviation none zero")
+            if values.get("do_normalize") is False and set(numbers) != {default.default}:
+                message = f"do_normalize is false, but GenAI ignores that and applies {default.key}."
+                yield Fault(values.file, message, "Set the mean to 0 and the deviation to 1.", default.default, value)
+                return
+
+
+@rule("SHAPE008", "warning")
+def preprocessor_copies_differ(subject: Subject) -> Iterator[Fault]:
+    """processor_config.json and preprocessor_config.json disagree.
+
+    transformers prefers the nested copy. GenAI does so only when video settings stand beside it. An edit to one
+    file then takes effect in one runtime, or in none.
+    """
+    nested = subject.directory.values(PROCESSOR, optional=True).get("image_processor")
+    if not isinstance(nested, dict):
+        raise NotApplicable("there is one copy of the image settings")
+    flat = subject.directory.values(PREPROCESSOR)
+    for key in _SETTINGS_THAT_MATTER:
+        if flat.get(key) != nested.get(key):
+            message = f"{key} is {shortened(flat.get(key))} here, but {shortened(nested.get(key))} in {PROCESSOR}."
+            fix = "Give both files the same values. `vlmconvert fix` copies those that the runtime uses."
+            yield Fault(PREPROCESSOR, message, fix, nested.get(key), flat.get(key))
+            return

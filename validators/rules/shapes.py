@@ -1,0 +1,122 @@
+"""Whether the submodels fit one another and their config."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from vlmconvert.core.wording import listed
+from vlmconvert.validators.directory import CONFIG, Blocked
+from vlmconvert.validators.ir import Tensor, parse_shape
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.rules.parameters import EXPORT_AGAIN
+from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.weights import table_rows
+
+SAME_EXPORT = "Take all submodels from one export of one model."
+
+
+def _width(tensor: Tensor | None) -> int | None:
+    return tensor.axis(-1) if tensor else None
+
+
+@rule("SHAPE001", "error", condemns=True)
+def wrong_port(subject: Subject) -> Iterator[Fault]:
+    """An input or output has another type or rank than the runtime uses.
+
+    GenAI sets tensors of fixed types and reads outputs as f32, and fails with a message about a tensor's type or
+    shape. Qwen's `position_ids` have a leading axis for time, height and width.
+    """
+    for submodel in subject.submodels:
+        with subject.part():
+            graph, wrong = subject.directory.graph(submodel.xml), []
+            for port in submodel.inputs or ():
+                tensor = graph.input(port.name)
+                if tensor is None:
+                    continue
+                rank_fits = port.rank is None or tensor.shape is None or len(tensor.shape) == port.rank
+                if tensor.type not in port.types or not rank_fits or port.leading not in (None, tensor.axis(0) or port.leading):
+                    leading = f", the first of size {port.leading}" if port.leading else ""
+                    axes = f" with {port.rank} axes{leading}" if port.rank else ""
+                    wrong.append((f"The input {tensor.names[0]}", f"{listed(port.types, 'or')}{axes}", tensor))
+            output = graph.output("logits" if submodel.name == "language" else "")
+            if output is None:
+                wrong.append(("The output", "logits" if submodel.name == "language" else "an output", None))
+            elif submodel.output_rank and (output.type != "f32" or len(output.shape or ()) not in (0, submodel.output_rank)):
+                wrong.append(("The output", f"f32 with {submodel.output_rank} axes", output))
+            for what, expected, actual in wrong[:1]:
+                message = f"{what} is {actual or 'absent'}, but runtimes use {expected}."
+                yield Fault(submodel.xml, message, EXPORT_AGAIN, expected, actual)
+
+
+@rule("SHAPE002", "error", condemns=True)
+def width_mismatch(subject: Subject) -> Iterator[Fault]:
+    """One submodel puts out rows of another width than the next one takes.
+
+    Text and image rows are joined into the language model's `inputs_embeds`, so all three widths must be equal.
+    Submodels from two sizes of a model fail on a tensor's shape. The one that is outvoted is named.
+    """
+    widths = {}
+    with subject.part():
+        widths["language"] = _width(subject.graph("language").input("inputs_embeds"))
+    with subject.part():
+        widths["text_embeddings"] = _width(subject.graph("text_embeddings").output())
+    with subject.part():
+        if not (last := subject.family.image_rows_from):
+            raise Blocked("the submodel that puts out image rows is not known for this family")
+        widths[last] = _width(subject.graph(last).output())
+    known = {name: width for name, width in widths.items() if width}
+    for common, _ in Counter(known.values()).most_common(1):
+        agreeing = listed(name for name, width in known.items() if width == common)
+        for name, width in known.items():
+            if width != common:
+                message = f"The rows of {name} have {width} values, but those of {agreeing} have {common}."
+                yield Fault(subject.file_of(name), message, SAME_EXPORT, common, width)
+
+    names = {submodel.name for submodel in subject.submodels}
+    for giver, taker, port in (
+        ("vision_embeddings", "merger", "hidden_states"),
+        ("vision_embeddings_pos", "merger", "hidden_states"),
+        ("vision_embeddings", "resampler", "image_feature"),
+    ):
+        if {giver, taker} <= names:
+            with subject.part():
+                given, taken = _width(subject.graph(giver).output()), _width(subject.graph(taker).input(port))
+                if given and taken and given != taken:
+                    message = f"The rows of {giver} have {given} values, but the {taker} takes {taken}."
+                    yield Fault(subject.file_of(giver), message, SAME_EXPORT, taken, given)
+
+
+@rule("SHAPE003", "error", condemns=True)
+def vocabulary_mismatch(subject: Subject) -> Iterator[Fault]:
+    """The language model can choose tokens that the embedding table does not have.
+
+    OpenVINO looks up zeros for a row past the end, so the answer goes wrong without an error. A table that is longer
+    than the logits is a warning: it suggests submodels from two models.
+    """
+    scores, rows = _width(subject.graph("language").output()), table_rows(subject.graph("text_embeddings"))
+    if not scores or not rows:
+        raise Blocked("the graphs do not show the size of the vocabulary")
+    if scores != rows:
+        message = f"The table has {rows:,} rows, but the language model scores {scores:,} tokens."
+        yield Fault(subject.file_of("text_embeddings"), message, SAME_EXPORT, scores, rows, None if rows < scores else "warning")
+
+
+@rule("SHAPE004", "warning")
+def config_mismatch(subject: Subject) -> Iterator[Fault]:
+    """config.json describes another language model than the graph.
+
+    The runtimes take these sizes from the graph, so generation may work. But the file is then probably another
+    model's, with its token ids and image settings, and tools that plan memory by it are misled.
+    """
+    graph = subject.graph("language")
+    in_graph = {"hidden_size": _width(graph.input("inputs_embeds")), "vocab_size": _width(graph.output())}
+    if subject.family.every_layer_has_kv:
+        states = graph.of_type("ReadValue")
+        in_graph["num_hidden_layers"] = len(states) // 2
+        shapes = [parse_shape(state.data.get("variable_shape", "...")) for state in states]
+        in_graph["num_key_value_heads"] = next((shape[1] for shape in shapes if shape and len(shape) == 4), None)
+    stated = {key: subject.text_count(key) for key in in_graph}
+    differing = [key for key, value in in_graph.items() if value and stated[key] not in (None, value)]
+    if differing:
+        message = "; ".join(f"{key} is {stated[key]}, but the graph has {in_graph[key]}" for key in differing)
+        fix = "Restore the config.json that the export wrote."
+        yield Fault(CONFIG, f"{message}.", fix, in_graph[differing[0]], stated[differing[0]])

@@ -1,0 +1,78 @@
+"""Whether the runtime, at its version, can run the family."""
+
+from collections.abc import Iterator
+
+from vlmconvert.core.toolchains import installed_version
+from vlmconvert.families import Family
+from vlmconvert.validators.directory import CONFIG, TOKENIZER
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.target import Target, release
+
+NEWEST_KNOWN_GENAI = (2026, 4)
+
+
+def genai_version(target: Target) -> str:
+    return target.runtime_version or installed_version("openvino-genai") or "{}.{}".format(*NEWEST_KNOWN_GENAI)
+
+
+def support_fault(family: Family, target: Target) -> Fault | None:
+    """Shared with planning, which refuses the same targets before a build."""
+    version = genai_version(target)
+    if not target.genai:
+        if target.device == "npu":
+            message = "optimum-intel cannot make a VLM's language model static, as the NPU needs it."
+            fix = "Use the genai runtime." if family.genai_since else f"GenAI lacks {family.model_type}; use a CPU or GPU."
+            return Fault(CONFIG, message, fix)
+        return None
+    wanted = release(version) or NEWEST_KNOWN_GENAI
+    if family.genai_since is None:
+        message = f"OpenVINO GenAI {version}, which OVMS also uses, has no support for {family.model_type}."
+        if wanted > NEWEST_KNOWN_GENAI:
+            message = "OpenVINO GenAI {}.{} lacks {}; later releases are not known here.".format(
+                *NEWEST_KNOWN_GENAI, family.model_type
+            )
+        return Fault(CONFIG, message, "Use the optimum runtime.", severity="warning" if wanted > NEWEST_KNOWN_GENAI else None)
+    if wanted < (release(family.genai_since) or wanted):
+        message = f"{family.model_type} needs OpenVINO GenAI {family.genai_since} or later, and the target has {version}."
+        return Fault(CONFIG, message, f"Upgrade the runtime to {family.genai_since}.", family.genai_since, version)
+    if target.device == "npu" and not family.genai_on_npu:
+        message = f"GenAI's own tests list {family.model_type} as unsupported on the NPU."
+        return Fault(CONFIG, message, "Use the CPU or the GPU.", severity="warning")
+    return None
+
+
+@rule("RT001", "error")
+def unsupported_family(subject: Subject) -> Iterator[Fault]:
+    """The runtime, or this release of it, does not know the model's family.
+
+    GenAI says `Unsupported '...' VLM model type`. The first release for each family is taken from
+    `visual_language/vlm_config.cpp` at GenAI's release tags. Families that GenAI's tests exclude on the NPU
+    (`tests/python_tests/test_vlm_pipeline.py`) get a warning there.
+    """
+    yield from filter(None, [support_fault(subject.family, subject.target)])
+
+
+@rule("RT002", "error")
+def tokenizer_newer_than_runtime(subject: Subject) -> Iterator[Fault]:
+    """The tokenizer IR was written by a later release than the runtime that is to load it.
+
+    GenAI compares no versions. A tokenizer written by 2026.4 ends GenAI 2025.4 with a segmentation fault, exit
+    status 139, while older tokenizers load in newer runtimes.
+    """
+    subject.require_genai()
+    version = genai_version(subject.target)
+    written_by = release(subject.directory.graph(TOKENIZER).info.get("openvino_tokenizers_version", ""))
+    if written_by and written_by > (release(version) or written_by):
+        written = "{}.{}".format(*written_by)
+        message = f"It was written by openvino-tokenizers {written}, and the runtime is {version}."
+        fix = f"Upgrade the runtime, or run `vlmconvert fix DIR -o NEW --runtime-version {version}`."
+        yield Fault(TOKENIZER, message, fix, version, written)
+
+
+@rule("RT003", "note")
+def unknown_family(subject: Subject) -> Iterator[Fault]:
+    """vlmconvert has no facts about this family, so only the general rules ran."""
+    if not subject.family.known:
+        message = f"{subject.family.model_type} is not a family that vlmconvert knows; only the general rules ran."
+        yield Fault(CONFIG, message, "Check it for real with --run.")

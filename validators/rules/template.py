@@ -1,0 +1,142 @@
+"""Whether the chat template builds the prompt that the model expects."""
+
+import os
+from collections.abc import Iterator
+
+from vlmconvert.core.wording import listed
+from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG, Blocked
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.rules.files import REPAIR
+from vlmconvert.validators.rules.preprocessing import RESTORE, broken_claims
+from vlmconvert.validators.runtime.tokenizer_job import QUESTION
+from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.templates import template_copies
+from vlmconvert.validators.tokenizer_probe import probe_of
+
+_FROM_SOURCE = f"Put the source model's template in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
+_LOADABLE = ("FILE004",)
+
+
+def _files(subject: Subject) -> list[str]:
+    files = list(template_copies(subject.directory, subject.target.runtime))
+    if not files:
+        raise Blocked("there is no chat template")
+    return files
+
+
+@rule("PROMPT001", "error")
+def missing_template(subject: Subject) -> Iterator[Fault]:
+    """No file holds a chat template.
+
+    GenAI says `Chat template wasn't found`, and a transformers processor refuses to apply one.
+    """
+    if not template_copies(subject.directory, subject.target.runtime):
+        subject.directory.local(TOKENIZER if subject.target.genai else TOKENIZER_CONFIG)  # it may have gone with this
+        yield Fault(TEMPLATE_JINJA, "No file that the runtime reads holds a chat template.", _FROM_SOURCE)
+
+
+@rule("PROMPT002", "error", after=_LOADABLE)
+def template_does_not_render(subject: Subject) -> Iterator[Fault]:
+    """A chat template does not parse, fails on a plain conversation, or does not finish.
+
+    Templates are rendered in Jinja's sandbox, in a worker with five seconds and 2 GiB. A broken copy that the target
+    runtime does not use is a warning.
+    """
+    probe, files = probe_of(subject), _files(subject)
+    failures = {file: probe.failures[f"jinja:{file}"] for file in files if f"jinja:{file}" in probe.failures}
+    if failures:
+        file, failure = next(iter(failures.items()))
+        yield Fault(file, f"Rendering its template {failure}.", _FROM_SOURCE, severity=None if file == files[0] else "warning")
+        return
+    for file in files:
+        probe[f"jinja:{file}"]
+    if not subject.target.genai and (chat_failure := probe.failure("chat")):
+        yield Fault(files[0], f"Rendering its template {chat_failure}.", _FROM_SOURCE)
+
+
+@rule("PROMPT003", "error", after=_LOADABLE)
+def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
+    """GenAI's template engine cannot apply the template.
+
+    GenAI uses Minja, which lacks some of Jinja's filters and methods. It says `Minja failed to apply chat template`.
+    OVMS may be built with Jinja itself, so for it this is a warning.
+    """
+    subject.require_genai()
+    file = _files(subject)[0]
+    if failure := probe_of(subject).failure("chat"):
+        fix = f"Write the template without that feature in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
+        yield Fault(file, f"In GenAI the template {failure}.", fix, severity="warning" if subject.target.runtime == "ovms" else None)
+
+
+@rule("PROMPT004", "warning", after=(*_LOADABLE, "PROMPT002", "PROMPT003"))
+def template_copies_differ(subject: Subject) -> Iterator[Fault]:
+    """Two files hold chat templates that give different prompts.
+
+    GenAI believes the tokenizer IR, OVMS believes chat_template.jinja, and transformers chat_template.json. Editing
+    one of them changes one runtime and not the others.
+    """
+    probe, files = probe_of(subject), _files(subject)
+    used, differing = probe[f"jinja:{files[0]}"], {}
+    for file in files[1:]:
+        for ours, theirs in zip(used, probe[f"jinja:{file}"], strict=True):
+            if None not in (ours, theirs) and ours != theirs:
+                differing[file] = _where_they_part(ours, theirs)
+    if differing:
+        file, (expected, actual) = next(iter(differing.items()))
+        message = (
+            f"{subject.target.runtime} uses the template in {files[0]}, which gives {expected} where "
+            f"the one in {listed(differing)} gives {actual}."
+        )
+        yield Fault(file, message, f"{REPAIR}, which copies {TEMPLATE_JINJA} to every place.", expected, actual)
+
+
+def _where_they_part(first: str, second: str) -> tuple[str, str]:
+    start = max(0, len(os.path.commonprefix([first, second])) - 10)  # noqa: RUF071
+    return repr(first[start : start + 40]), repr(second[start : start + 40])
+
+
+@rule("PROMPT005", "error", after=_LOADABLE)
+def placeholders_do_not_match_images(subject: Subject) -> Iterator[Fault]:
+    """The template does not write exactly one placeholder for each image, or drops the user's text.
+
+    It is tried with no, one and two images. With too few the image is ignored or refused. With too many, runtimes
+    run out of image grids: `list index out of range` at `image_grid_thw`.
+    """
+    chat, file = probe_of(subject)["chat"], _files(subject)[0]
+    if QUESTION not in chat["first_turn"]:
+        yield Fault(file, "The template leaves the user's message out of the prompt.", _FROM_SOURCE)
+        return
+    placeholder = subject.imaging.tag(0)
+    for images, found in enumerate(chat["placeholders"]):
+        if found != images:
+            message = f"For {images} image{'' if images == 1 else 's'} the template writes {placeholder} {found} times."
+            only_several = images == 2 and subject.target.images < 2
+            yield Fault(file, message, _FROM_SOURCE, images, found, "warning" if only_several else None)
+            return
+
+
+@rule("PROMPT006", "error", after=("FILE005", "SHAPE005"))
+def placeholders_do_not_match_rows(subject: Subject) -> Iterator[Fault]:
+    """An image is given another number of tokens than the vision graph puts out rows.
+
+    The runtime fails as it joins text and image, or fills the image's places with part of it.
+    """
+    for claim, setting, measured in broken_claims(subject, rows=True):
+        message = f"{setting}, which makes {claim.value} tokens for a tile, but the graph puts out {measured} rows."
+        yield Fault(claim.source.file, message, RESTORE, measured, claim.value)
+        return
+
+
+@rule("PROMPT007", "warning", after=(*_LOADABLE, "PROMPT005"))
+def history_is_not_a_prefix(subject: Subject) -> Iterator[Fault]:
+    """The prompt for a second turn does not begin with the prompt for the first.
+
+    Runtimes keep the first turn's KV cache and add to it. When the template rewrites earlier turns, they must drop
+    part of the cache and compute it again, and the model sees another history than the one that it wrote.
+    """
+    chat = probe_of(subject)["chat"]
+    if not chat["second_turn"].startswith(chat["first_turn"].rstrip()):
+        expected, actual = _where_they_part(chat["first_turn"], chat["second_turn"])
+        message = f"The first turn's prompt has {expected} where the second turn's has {actual}."
+        fix = "For chats, use a template that leaves earlier turns as they were. Single questions are not affected."
+        yield Fault(_files(subject)[0], message, fix, expected, actual)

@@ -1,0 +1,186 @@
+"""Whether text becomes the right ids, and ids the right text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.validators.directory import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER, Blocked
+from vlmconvert.validators.report import Severity
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.rules.files import AGAIN, REPAIR
+from vlmconvert.validators.runtime.tokenizer_job import PLAIN_SAMPLE
+from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.tokenizer_probe import probe_of
+from vlmconvert.validators.weights import table_rows
+
+CONVERT_AGAIN = f"{REPAIR}, which converts tokenizer.json again."
+_LOADABLE = ("FILE004",)
+
+
+def _ir_severity(subject: Subject, *, certain: bool = True) -> Severity:
+    return "error" if subject.target.genai and certain else "warning"
+
+
+@rule("TOK001", "error", after=_LOADABLE)
+def tokenizer_does_not_load(subject: Subject) -> Iterator[Fault]:
+    """The tokenizer IR or tokenizer.json fails, crashes or hangs as it is loaded or used.
+
+    It is an error for the one that the target uses: the IR for GenAI and OVMS, tokenizer.json for optimum-intel.
+    """
+    probe = probe_of(subject)
+    with subject.part():
+        if failure := probe.failure("original"):
+            severity: Severity = "warning" if subject.target.genai else "error"
+            yield Fault(ORIGINAL_TOKENIZER, f"Loading it {failure}.", AGAIN, severity=severity)
+    later = (probe.failures.get(stage) for stage in ("truncation", "encoding", "decoding"))
+    if failure := probe.failure("ir") or next(filter(None, later), None):
+        yield Fault(TOKENIZER, f"In GenAI the tokenizer {failure}.", CONVERT_AGAIN, severity=_ir_severity(subject))
+
+
+def _first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
+    at = next((i for i, (a, b) in enumerate(zip(expected, actual, strict=False)) if a != b), min(len(expected), len(actual)))
+    width = 16 if isinstance(expected, str) else 5
+    start = max(0, at - width // 3)
+    return expected[start : at + width], actual[start : at + width]
+
+
+def _difference_fault(subject: Subject, file: str, verb: str, differences: list[list[Any]]) -> Iterator[Fault]:
+    if differences:
+        names = [name for name, _, _ in differences]
+        expected, actual = map(repr, _first_difference(*differences[0][1:]))
+        message = f"It {verb} {listed(names, most=4)} otherwise than tokenizer.json: {actual} in place of {expected}."
+        certain = PLAIN_SAMPLE in names or any(name.startswith("the special token") for name in names)
+        yield Fault(file, message, CONVERT_AGAIN, expected, actual, _ir_severity(subject, certain=certain))
+
+
+@rule("TOK002", "error", after=_LOADABLE)
+def tokenizer_ir_differs(subject: Subject) -> Iterator[Fault]:
+    """The tokenizer IR gives other ids than tokenizer.json.
+
+    The model is then asked something else than the user wrote, and answers it fluently. The samples cover eight
+    scripts, emoji, whitespace, code, words from the vocabulary and the special tokens. A difference in plain English
+    or a special token is an error; one that shows only in other samples is a warning.
+    """
+    yield from _difference_fault(subject, TOKENIZER, "encodes", probe_of(subject)["encoding"])
+
+
+@rule("TOK003", "error", after=(*_LOADABLE, "TOK002"))
+def detokenizer_ir_differs(subject: Subject) -> Iterator[Fault]:
+    """The detokenizer IR gives other text than tokenizer.json.
+
+    Right tokens come out as wrong words, or lose their spaces. Samples and severities are those of TOK002.
+    """
+    yield from _difference_fault(subject, DETOKENIZER, "decodes", probe_of(subject)["decoding"])
+
+
+@rule("TOK004", "error", after=(*_LOADABLE, "TOK002"))
+def id_past_embedding_table(subject: Subject) -> Iterator[Fault]:
+    """The tokenizer has ids for which the embedding table has no row.
+
+    A fine-tune added tokens and did not resize the embeddings, or the tokenizer is another model's. OpenVINO looks
+    up zeros for such an id and says nothing. Added tokens alone are a warning, since a prompt may never hold them.
+    Image placeholders are exempt: their rows are replaced.
+    """
+    rows, tokenizer = table_rows(subject.graph("text_embeddings")), probe_of(subject)["original"]
+    if rows is None:
+        raise Blocked("the text embeddings do not show their table")
+    fix = "Use the model's own tokenizer, or call resize_token_embeddings in the fine-tune and export again."
+    imaging = subject.family.imaging
+    beyond = [token for token, id in tokenizer["added"].items() if id >= rows and not (imaging and token == imaging.row_token)]
+    if tokenizer["size"] > rows:
+        message = f"It has {tokenizer['size']:,} tokens, but the embedding table has {rows:,} rows."
+        yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, tokenizer["size"])
+    elif beyond:
+        highest = max(tokenizer["added"][token] for token in beyond)
+        in_every_prompt = any(token in probe_of(subject).results.get("chat", {}).get("second_turn", "") for token in beyond)
+        message = f"{shortened(listed(beyond, most=4), 160)}: ids go up to {highest:,}, but the table has {rows:,} rows."
+        yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, highest, None if in_every_prompt else "warning")
+
+
+def _marker_ids(subject: Subject) -> dict[str, list[int]]:
+    if not subject.imaging.markers:
+        raise NotApplicable("the family has no image tokens")
+    ids: dict[str, list[int]] = probe_of(subject)["markers"]
+    return ids
+
+
+@rule("TOK005", "error", after=(*_LOADABLE, "TOK002"))
+def placeholder_is_not_a_token(subject: Subject) -> Iterator[Fault]:
+    """A string that marks an image is split into several tokens.
+
+    Runtimes find the places for image rows by these tokens' ids. With a tokenizer that lacks them, such as the base
+    language model's, GenAI fails an assertion or drops the image.
+    """
+    split = {marker: ids for marker, ids in _marker_ids(subject).items() if len(ids) != 1}
+    if split:
+        marker, ids = next(iter(split.items()))
+        message = f"{listed(split)} must be one token each, but {marker} is {len(ids)}."
+        fix = "Take the tokenizer files of the vision-language model, then run `vlmconvert fix DIR -o NEW`."
+        yield Fault(TOKENIZER if subject.target.genai else ORIGINAL_TOKENIZER, message, fix, 1, len(ids))
+
+
+@rule("TOK006", "error", after=(*_LOADABLE, "TOK002", "TOK005"))
+def placeholder_id_mismatch(subject: Subject) -> Iterator[Fault]:
+    """config.json gives an image token another id than the tokenizer does.
+
+    optimum-intel looks for the config's id, finds none, and fails or leaves the image out. GenAI asks the tokenizer,
+    so for it this is a warning.
+    """
+    stated = {marker: subject.config.first_key(*keys) for marker, keys in subject.imaging.markers.items() if keys}
+    if not stated:
+        raise NotApplicable("the family keeps no image token ids in config.json")
+    for marker, key in stated.items():
+        id, actual = subject.config.optional_count(key, least=0), _marker_ids(subject)[marker]
+        if id is not None and [id] != actual:
+            mild = subject.target.genai or marker != subject.imaging.row_token
+            message = f"{key} is {id}, but the tokenizer gives {marker} the id {listed(actual)}."
+            yield Fault(CONFIG, message, f"Set {key} to {listed(actual)}.", listed(actual), id, "warning" if mild else None)
+            return
+
+
+def stop_ids(subject: Subject) -> list[int]:
+    """The ids that end an answer in the target runtime."""
+    values, key = subject.directory.values(GENERATION, optional=True), "eos_token_id"
+    if values.get(key) is None and subject.target.genai:
+        return [id for id in [probe_of(subject)["ir"]["eos"]] if id >= 0]
+    if not values.data:
+        values, key = subject.config, subject.family.text_key(subject.config, key)
+    stated = values.get(key)
+    return [id for id in (stated if isinstance(stated, list) else [stated]) if type(id) is int]
+
+
+def end_of_turn(subject: Subject) -> tuple[int, str]:
+    special = probe_of(subject)["chat"]["special_after_answer"]
+    if not special:
+        raise NotApplicable("the template ends an answer with no special token")
+    return special[0][0], special[0][1].strip()
+
+
+@rule("TOK007", "error", after=(*_LOADABLE, "TOK002"))
+def missing_stop_token(subject: Subject) -> Iterator[Fault]:
+    """The token with which the template ends a turn does not stop generation.
+
+    The model ends its answer, is not stopped, and goes on to invent further turns until the length limit.
+    Phi-3.5-vision's own generation config has this fault.
+    """
+    (id, token), stops = end_of_turn(subject), stop_ids(subject)
+    if id not in stops:
+        message = f"The template ends a turn with {shortened(token)} ({id}), but generation stops at {shortened(stops)}."
+        yield Fault(GENERATION, message, f"Add {id} to eos_token_id. {REPAIR} to have that done.", id, stops)
+
+
+@rule("TOK008", "error", after=(*_LOADABLE, "TOK002"))
+def tokenizer_truncates(subject: Subject) -> Iterator[Fault]:
+    """The tokenizer IR cuts long text short.
+
+    Image tokens pass through the tokenizer too. Cut from the left, a prompt loses its start and some of its image
+    places, and GenAI fails or answers about part of the image. It is an error when the stated images already reach
+    the cut, otherwise a warning. Text of up to 16,384 tokens is tried.
+    """
+    subject.require_genai()
+    probe = probe_of(subject)
+    expected, actual = probe["truncation"]
+    if actual < expected:
+        reached = probe.results.get("lengths", {}).get("typical", 0) >= actual
+        message = f"A text of {expected:,} tokens comes out as {actual:,}."
+        yield Fault(TOKENIZER, message, CONVERT_AGAIN, expected, actual, None if reached else "warning")

@@ -1,0 +1,147 @@
+"""Whether each .bin holds the weights that its .xml describes."""
+
+import contextlib
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from vlmconvert.core.wording import byte_size, counted, shortened
+from vlmconvert.validators import sampling
+from vlmconvert.validators.directory import Blocked, weights_file
+from vlmconvert.validators.ir import Constant, Graph, constant_of
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.rules.files import AGAIN
+from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.weights import FLOATS, table_rows, weights_of
+
+_READ_WHOLE_BELOW = 1 << 20
+_AXIS_PORTS = {"Transpose": 1, "Gather": 2, "Unsqueeze": 1, "Squeeze": 1, "ReduceMean": 1, "ReduceMax": 1, "MVN": 1}
+
+
+def _extent(graph: Graph) -> int:
+    return max((constant.end for constant in graph.constants), default=0)
+
+
+def _impossible_axes(graph: Graph, file: BinaryIO) -> str | None:
+    """Axis numbers are constants too. Read from the right file, they are small, and an order has no repeats."""
+    for layer in graph.of_type(*_AXIS_PORTS):
+        source = graph.source(layer, _AXIS_PORTS[layer.type])
+        constant = constant_of(source) if source and source.type == "Const" else None
+        if constant is None or constant.type not in ("i32", "i64") or not 0 < constant.size <= 128:
+            continue
+        data = sampling.read_at(file, constant.offset, constant.size)
+        if len(data) < constant.size or len(data) % (width := int(constant.type[1:]) // 8):
+            continue
+        axes = list(struct.unpack(f"<{len(data) // width}{'i' if width == 4 else 'q'}", data))
+        if any(abs(axis) > 16 for axis in axes):
+            return f"{layer.type} {shortened(layer.name, 60)!r} would take the axes {shortened(axes, 50)}"
+    return None
+
+
+def _open_weights(subject: Subject, files: list[str] | None = None) -> Iterator[tuple[str, Graph, BinaryIO]]:
+    for xml, graph in subject.graphs(files):
+        path = None
+        with subject.part():
+            path = subject.directory.local(weights_file(xml))
+        if path:
+            with path.open("rb", buffering=0) as file:
+                yield weights_file(xml), graph, file
+
+
+@rule("FILE007", "error", condemns=True)
+def foreign_weights(subject: Subject) -> Iterator[Fault]:
+    """A .bin does not belong to its .xml.
+
+    This comes of mixing two exports, or of an export killed over an older one. The graph reads its constants at
+    fixed offsets, so it gets noise and fails in shape inference or answers wrongly. The small constants that hold
+    axis numbers give it away. A .bin of the very same layout from another model can only be told by a manifest.
+    Bytes past the last constant alone are a warning.
+    """
+    for name, graph, file in _open_weights(subject, subject.directory.graph_files):
+        size, extent = subject.directory.sizes[name], _extent(graph)
+        fix = "Take the .xml and the .bin from the same export."
+        if evidence := _impossible_axes(graph, file):
+            sizes = f"It has {size:,} bytes where the graph describes {extent:,}, and " if size != extent else ""
+            yield Fault(name, f"The file is not its graph's. {sizes}{evidence}.", fix, extent, size)
+        elif size > extent:
+            message = f"The file has {size:,} bytes, but its graph uses {extent:,}."
+            yield Fault(name, message, fix, extent, size, "error" if size > extent * 1.05 + 4096 else "warning")
+
+
+@rule("FILE008", "error", condemns=True)
+def truncated_weights(subject: Subject) -> Iterator[Fault]:
+    """A .bin is shorter than its .xml describes.
+
+    A download or a copy was interrupted, or the disk filled up during the export. The runtime says
+    `Incorrect weights in bin file!`.
+    """
+    directory = subject.directory
+    for xml, graph in subject.graphs(directory.graph_files):
+        name, extent = weights_file(xml), _extent(graph)
+        with subject.part():
+            if name not in directory.remote:
+                directory.local(name)
+            if (size := directory.sizes[name]) < extent:
+                message = f"The file has {size:,} bytes, but its graph needs {extent:,}."
+                yield Fault(name, message, f"{AGAIN} Check that the disk has room.", extent, size)
+
+
+@rule("FILE009", "error", condemns=True)
+def zeroed_weights(subject: Subject) -> Iterator[Fault]:
+    """A weight matrix, or a long stretch of one, is all zero bytes.
+
+    A parallel download that was cut off leaves such holes in a file of the right size. The model loads and answers
+    wrongly. Sampling finds every stretch over 257 KiB; `--all-weights` finds those from 16 KiB. Whole zero rows in
+    the vocabulary's tables are normal for unused tokens, up to a quarter of the table.
+    """
+    whole = subject.options.all_weights
+    vocabulary = {None}
+    with contextlib.suppress(Blocked):
+        logits = subject.graph("language").output()
+        vocabulary = {table_rows(subject.graph("text_embeddings")), logits.axis(-1) if logits else None}
+    for name, graph, file in _open_weights(subject):
+        holes = [
+            (constant, start, end)
+            for weight in weights_of(graph)
+            for constant in filter(None, (weight.values, weight.scale))
+            for start, end in sampling.zero_runs(file, constant, whole=whole)
+            if end - start >= min(constant.size, 16 << 10 if whole else sampling.STRIDE)
+            and not (constant.shape[:1] in [(rows,) for rows in vocabulary] and _is_unused_rows(constant, start, end))
+        ]
+        if holes:
+            constant, start, _ = holes[0]
+            total = byte_size(sum(end - start for _, start, end in holes))
+            message = f"{total} of weights are zero, from byte {start:,} in {shortened(constant.name)!r}."
+            yield Fault(name, message, AGAIN)
+
+
+def _is_unused_rows(table: Constant, start: int, end: int) -> bool:
+    row = max(1, table.size // max(1, table.shape[0]))
+    slack = 16  # the neighbouring rows may begin or end with zeros
+    aligned = -(start - table.offset) % row <= slack and (end - table.offset) % row <= slack
+    return aligned and end - start <= table.size // 4
+
+
+@rule("FILE010", "error", condemns=True)
+def non_finite_weights(subject: Subject) -> Iterator[Fault]:
+    """Weights or their scales are NaN or infinite.
+
+    A diverged fine-tune has them, and so does a value past 65,504 stored as fp16. NNCF and the runtimes say nothing,
+    and the answer is one repeated token, often `!`. Constants up to 1 MiB are read whole and larger ones are
+    sampled, unless `--all-weights` is given.
+    """
+    for name, graph, file in _open_weights(subject):
+        matrices = {constant for weight in weights_of(graph) for constant in (weight.values, weight.scale)}
+        faulty = {}
+        for constant in dict.fromkeys(graph.constants):
+            # Masks hold infinities on purpose; they are scalars or square.
+            is_vector = constant.size >= 32 and sum(size > 1 for size in constant.shape) == 1
+            if constant.type in FLOATS and (constant in matrices or is_vector):
+                whole = subject.options.all_weights or constant.size <= _READ_WHOLE_BELOW
+                pieces = sampling.pieces(file, constant, whole=whole)
+                if count := sum(sampling.count_not_finite(data, constant.type) for _, data in pieces):
+                    faulty[constant.name] = count
+        if faulty:
+            first = next(iter(faulty))
+            message = f"NaN or infinity is in {counted(len(faulty), 'constant')}, first in {shortened(first)!r}."
+            yield Fault(name, message, f"{AGAIN} If the source checkpoint has them too, its training diverged.")

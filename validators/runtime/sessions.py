@@ -1,0 +1,59 @@
+"""A loaded model that can be talked to, in either runtime."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL.Image import Image
+
+from vlmconvert.validators.prompts import Codec, Prompter
+
+
+@dataclass(frozen=True)
+class Load:
+    """What to load, and how."""
+
+    folder: Path
+    prompter: Prompter
+    device: str
+    backend: str = ""
+    properties: dict[str, Any] = field(default_factory=dict)
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: list[int]
+    score: float
+    """The summed log-probability, which tells apart two answers that share their tokens."""
+    prompt_tokens: int
+    finished: bool
+    """False if it was cut at a limit."""
+
+
+class Unsupported(Exception):
+    """The runtime has no way to put this conversation to this family."""
+
+
+class Session(Protocol):
+    codec: Codec
+
+    def forget(self) -> None:
+        """Begin a new conversation."""
+
+    def say(
+        self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
+    ) -> Answer:
+        """Answer greedily."""
+
+
+def open_session(load: Load) -> Session:
+    if load.prompter.genai:
+        from vlmconvert.validators.runtime.genai_session import GenAISession
+
+        return GenAISession(load)
+    from vlmconvert.validators.runtime.optimum_session import OptimumSession
+
+    return OptimumSession(load)

@@ -1,0 +1,109 @@
+"""Where and how a directory is meant to run."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.wording import listed
+from vlmconvert.families import Family, Size, UnusableValue, Values
+
+DEVICES = ("cpu", "gpu", "npu")
+RUNTIMES = ("genai", "optimum", "ovms")
+DEFAULT_IMAGE_SIZE = Size(448, 448)
+NPU_PROMPT_LEN = 1024
+NPU_RESPONSE_LEN = 128
+MOST_IMAGES = 64
+LONGEST_SIDE = 32768
+
+
+@dataclass(frozen=True)
+class Target:
+    device: str
+    runtime: str
+    runtime_version: str | None = None
+    image_size: Size | None = None
+    images: int = 1
+    max_prompt_len: int | None = None
+    min_response_len: int | None = None
+
+    @property
+    def genai(self) -> bool:
+        """OVMS embeds OpenVINO GenAI."""
+        return self.runtime != "optimum"
+
+    @property
+    def typical_image(self) -> Size:
+        return self.image_size or DEFAULT_IMAGE_SIZE
+
+
+def parse_size(text: str) -> Size:
+    """`448x448`, `448 × 448` or `448`. Raises ValueError."""
+    match = re.fullmatch(r"\s*([0-9]{1,6})\s*(?:px)?\s*(?:[x×✕*,]\s*([0-9]{1,6})\s*(?:px)?)?\s*", text, re.IGNORECASE)
+    size = Size(int(match[1]), int(match[2] or match[1])) if match else None
+    if size is None or not 1 <= min(size) <= max(size) <= LONGEST_SIDE:
+        raise ValueError(f"{text!r} is not a width and height from 1 to {LONGEST_SIDE}, such as 448x448")
+    return size
+
+
+def release(version: str) -> tuple[int, int] | None:
+    """The year and number of an OpenVINO release."""
+    match = re.match(r"v?(20[0-9]{2})\.([0-9]{1,2})(?![0-9])", version.strip())
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def resolve_target(
+    recipe: Values,
+    family: Family | None,
+    *,
+    device: str | None = None,
+    runtime: str | None = None,
+    runtime_version: str | None = None,
+    image_size: str | tuple[int, int] | None = None,
+    images: int | None = None,
+    max_prompt_len: int | None = None,
+) -> Target:
+    """Arguments win over the recipe, and the recipe over the defaults. Only arguments are refused."""
+    device = _choice("device", device, recipe.get("target.device"), DEVICES) or "cpu"
+    runtime = _choice("runtime", runtime, recipe.get("target.runtime"), RUNTIMES)
+    if runtime_version is not None and not release(runtime_version):
+        raise UsageError(f"{runtime_version!r} is not an OpenVINO release.", "Write it as, say, 2025.4.")
+    if images is not None and not 0 <= images <= MOST_IMAGES:
+        raise UsageError(f"The number of images is {images}.", f"Give 0 to {MOST_IMAGES}.")
+    if max_prompt_len is not None and max_prompt_len < 1:
+        raise UsageError(f"The prompt limit is {max_prompt_len}.", "Give a positive number of tokens.")
+    stated_version = str(recipe.get("target.runtime_version"))
+    on_npu = device == "npu"
+    return Target(
+        device=device,
+        runtime=runtime or (family.runtimes[0] if family else "genai"),
+        runtime_version=runtime_version or (stated_version if release(stated_version) else None),
+        image_size=_size(image_size, recipe.get("prompt.image_size")),
+        images=images if images is not None else _stated(recipe, "prompt.images", MOST_IMAGES) or 1,
+        max_prompt_len=max_prompt_len or _stated(recipe, "prompt.max_prompt_len") or (NPU_PROMPT_LEN if on_npu else None),
+        min_response_len=_stated(recipe, "prompt.min_response_len") or (NPU_RESPONSE_LEN if on_npu else None),
+    )
+
+
+def _choice(what: str, given: str | None, stated: object, choices: Sequence[str]) -> str | None:
+    if given is None:
+        return stated if isinstance(stated, str) and stated in choices else None
+    if given.lower() not in choices:
+        raise UsageError(f"{given!r} is not a {what}.", f"Choose {listed(choices, 'or')}.")
+    return given.lower()
+
+
+def _size(given: str | tuple[int, int] | None, stated: object) -> Size | None:
+    try:
+        return parse_size("{}x{}".format(*given) if isinstance(given, tuple) else given or str(stated))
+    except ValueError as error:
+        if given is None:
+            return None
+        raise UsageError(f"The image size {error}.") from error
+
+
+def _stated(recipe: Values, key: str, most: int = 1 << 24) -> int | None:
+    try:
+        return recipe.count(key, most=most)
+    except UnusableValue:
+        return None

@@ -1,0 +1,159 @@
+"""Ask a worker what the tokenizers and templates do, once for all the rules that need to know."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from vlmconvert.core.wording import shortened
+from vlmconvert.core.workers import Event, WorkerFailure, run_worker
+from vlmconvert.families import ImageLayout, UnusableValue
+from vlmconvert.validators import directory as names
+from vlmconvert.validators.budget import costliest, layouts_for
+from vlmconvert.validators.directory import Blocked
+from vlmconvert.validators.known_errors import gist
+from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.runtime.tokenizer_job import TOKENIZER_SECONDS, Request
+from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.templates import template_copies
+
+_MEMORY_LIMIT = 2 << 30
+_LONGEST_TEXT = 16384
+
+
+@dataclass
+class Probe:
+    results: dict[str, Any] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    obstacles: dict[str, str] = field(default_factory=dict)
+    """Why a stage could not be tried."""
+    stopped: str = ""
+
+    def __getitem__(self, stage: str) -> Any:
+        if stage in self.results:
+            return self.results[stage]
+        if stage in self.failures:
+            raise Blocked(_failed(stage))
+        raise Blocked(self.obstacles.get(stage) or self.stopped or "the check was not reached")
+
+    def failure(self, stage: str) -> str | None:
+        """How a stage that was tried failed."""
+        if stage not in self.failures:
+            self[stage]
+        return self.failures.get(stage)
+
+
+def _failed(stage: str) -> str:
+    if stage == "chat" or stage.startswith("jinja:"):
+        return "the chat template does not render"
+    return {"original": "tokenizer.json does not load", "ir": "the tokenizer IR does not load"}.get(
+        stage, f"the tokenizer failed on the test of {stage}"
+    )
+
+
+def probe_of(subject: Subject) -> Probe:
+    return subject.once(_run)
+
+
+def _run(subject: Subject) -> Probe:
+    probe = Probe()
+    request = _request(subject, probe.obstacles)
+    current = ""
+
+    def note(event: Event) -> None:
+        nonlocal current
+        current = event.get("begin", "")
+        if "result" in event:
+            probe.results[event["end"]] = event["result"]
+        elif "failure" in event:
+            probe.failures[event["end"]] = f"failed: {gist(event['failure'])}"
+
+    try:
+        run_worker(
+            "vlmconvert.validators.runtime.tokenizer_job:probe",
+            request,
+            on_event=note,
+            silence_limit=TOKENIZER_SECONDS,
+            memory_limit=_MEMORY_LIMIT,
+        )
+    except WorkerFailure as failure:
+        probe.stopped = _failed(current) if current else f"the tokenizer's worker {shortened(failure, 200)}"
+        probe.failures[current] = failure.what
+
+    # A stage that was never begun waits on the first of its needs that is unmet.
+    codec = "ir" if subject.target.genai else "original"
+    template = f"jinja:{next(iter(request.templates), '')}"
+    needs = {
+        "truncation": ["ir"],
+        "encoding": ["ir", "original"],
+        "decoding": ["ir", "original"],
+        "markers": [codec],
+        "chat": [codec, template],
+        "lengths": [codec, template, "chat"],
+    }
+    for stage, needed in needs.items():
+        try:
+            for need in needed:
+                probe[need]
+        except Blocked as reason:
+            probe.obstacles[stage] = str(reason)
+    return probe
+
+
+def _request(subject: Subject, obstacles: dict[str, str]) -> Request:
+    directory = subject.directory
+    original, templates = None, {}
+    try:
+        original = directory.within_limit(names.ORIGINAL_TOKENIZER)
+    except Blocked as reason:
+        obstacles["original"] = str(reason)
+    try:
+        for xml in (names.TOKENIZER, names.DETOKENIZER):
+            directory.graph(xml)
+            directory.local(names.weights_file(xml))
+        for file in names.SETTINGS_FILES:  # GenAI parses these as it loads the tokenizer
+            directory.values(file, optional=True)
+    except Blocked as reason:
+        obstacles["ir"] = str(reason)
+    try:
+        templates = template_copies(directory, subject.target.runtime)
+        obstacles["jinja:"] = "there is no chat template"
+    except Blocked as reason:
+        obstacles["jinja:"] = str(reason)
+    imaging = subject.family.imaging
+    return Request(
+        folder=directory.path,
+        prompter=Prompter(subject.family, subject.target.genai),
+        templates=templates,
+        special_tokens=_special_tokens(subject),
+        original=original,
+        use_ir="ir" not in obstacles,
+        markers=tuple(imaging.markers) if imaging else (),
+        prompts=_prompts(subject),
+        long_text_tokens=min(max(subject.target.max_prompt_len or 0, _context(subject)), _LONGEST_TEXT),
+    )
+
+
+def _context(subject: Subject) -> int:
+    with contextlib.suppress(UnusableValue):
+        return subject.text_count("max_position_embeddings") or _LONGEST_TEXT
+    return _LONGEST_TEXT
+
+
+def _special_tokens(subject: Subject) -> dict[str, str]:
+    with contextlib.suppress(Blocked):
+        config = subject.directory.values(names.TOKENIZER_CONFIG)
+        named = {key: config.get(f"{key}.content") or config.get(key) for key in config.data if key.endswith("_token")}
+        return {key: token for key, token in named.items() if isinstance(token, str)}
+    return {}
+
+
+def _prompts(subject: Subject) -> dict[str, list[ImageLayout]]:
+    """The budget's rules meet the same obstacles themselves, and report them."""
+    prompts: dict[str, list[ImageLayout]] = {"bare": []}
+    with contextlib.suppress(Blocked, UnusableValue, ValueError):
+        imaging, settings, target = subject.imaging, subject.settings, subject.target
+        if imaging.layout:
+            prompts["costliest"] = layouts_for(imaging, settings, costliest(imaging, settings)[0], target.images)
+            prompts["typical"] = layouts_for(imaging, settings, target.typical_image, target.images)
+            prompts["pair"] = layouts_for(imaging, settings, target.typical_image, 2)
+    return prompts
