@@ -1,6 +1,7 @@
 """Put one question to a model directory and stream the answer."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.core.cache import new_log
@@ -22,12 +23,23 @@ from vlmconvert.validators.subject import Subject
 _QUICK_RULES = ("FILE00", "RT001", "PARAM", "SHAPE")
 
 
-def ask(subject: Subject, text: str, images: Sequence[Path], max_new_tokens: int, on_text: Callable[[str], None]) -> Answer:
+@dataclass(frozen=True)
+class Reply:
+    answer: Answer
+    summary: str
+    """How the tokens were spent, and whether the answer was cut."""
+
+
+def ask(
+    subject: Subject, text: str, images: Sequence[Path], max_new_tokens: int, on_text: Callable[[str], None]
+) -> Reply:
     sizes = [Size(*open_image(path).size) for path in images]
     _refuse_faulty(subject)
     _refuse_placeholders(subject, text)
     load, device = plan_load(subject)
-    question = Question(load, text, tuple(images), _layouts(subject, images, sizes), prompt_limit(subject)[0], max_new_tokens)
+    question = Question(
+        load, text, tuple(images), _layouts(subject, images, sizes), prompt_limit(subject)[0], max_new_tokens
+    )
 
     def relay(event: Event) -> None:
         if "text" in event:
@@ -36,19 +48,38 @@ def ask(subject: Subject, text: str, images: Sequence[Path], max_new_tokens: int
             subject.options.progress(Step("Reading the prompt"))
 
     packages, log = runtime_packages(subject), new_log("run")
-    subject.options.progress(Step(f"Loading the model in {'GenAI' if load.prompter.genai else 'optimum-intel'} on {device}"))
+    subject.options.progress(
+        Step(f"Loading the model in {'GenAI' if load.prompter.genai else 'optimum-intel'} on {device}")
+    )
     try:
         job = "vlmconvert.validators.runtime.generation_jobs:answer"
-        return Answer(**run_worker(job, question, on_event=relay, log=log, packages=packages))
+        answer = Answer(**run_worker(job, question, on_event=relay, log=log, packages=packages))
     except WorkerFailure as failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
         fix = f"{cure_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
         raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
+    return Reply(answer, _summary(question, answer))
+
+
+def _summary(question: Question, answer: Answer) -> str:
+    spent = f"{answer.prompt_tokens:,}"
+    if question.layouts:
+        rows = sum(layout.rows for layout in question.layouts)
+        spent = f"{rows:,} for images + {answer.prompt_tokens - rows:,} for the template and the text = {spent}"
+    limit = f" of {question.limit:,}" if question.limit else ""
+    summary = f"Prompt tokens: {spent}{limit}. Answer tokens: {len(answer.tokens):,}."
+    if answer.finished:
+        return summary
+    if len(answer.tokens) >= question.max_new_tokens:
+        return f"{summary}\nThe answer was cut at --max-new-tokens."
+    return f"{summary}\nThe answer was cut because the static KV cache is full. Build with a larger prompt.min_response_len."
 
 
 def _refuse_faulty(subject: Subject) -> None:
     for finding in examine(subject, chosen_codes(_QUICK_RULES)).errors[:1]:
-        raise VlmconvertError(f"{finding.file or subject.directory.name}: {finding.message} ({finding.rule})", finding.fix)
+        raise VlmconvertError(
+            f"{finding.file or subject.directory.name}: {finding.message} ({finding.rule})", finding.fix
+        )
     if subject.family.remote_code and not subject.target.genai and not subject.options.trust_remote_code:
         raise UsageError(
             f"optimum-intel runs {subject.family.title} with Python code from its directory.",

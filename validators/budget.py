@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmconvert.families import ImageLayout, Imaging, Settings, Size, Values
+from vlmconvert.validators.target import Target
 
 ROOM_FOR_TEXT = 32
 """The least that a prompt must leave for its question."""
@@ -62,6 +63,19 @@ def largest_square(imaging: Imaging, settings: Settings, tokens: int) -> str | N
 def with_changes(settings: Settings, changes: dict[str, Any]) -> Settings:
     values = settings.preprocessor
     return replace(settings, preprocessor=Values(values.file, {**values.data, **changes}))
+
+
+def cap_within(imaging: Imaging, settings: Settings, target: Target, limit: int) -> dict[str, Any] | None:
+    """A cap for the target's images within `limit` tokens, which leaves an eighth of them for text if it can."""
+    stated = layouts_for(imaging, settings, target.typical_image, 1)[0]
+    for room in (max(limit // 8, ROOM_FOR_TEXT), ROOM_FOR_TEXT):
+        changes = cap_for(imaging, settings, (limit - room) // max(1, target.images))
+        if changes is None:
+            continue
+        capped = layouts_for(imaging, with_changes(settings, changes), target.typical_image, 1)[0]
+        if capped.rows >= stated.rows or not (imaging.keeps_size and target.image_size) or room == ROOM_FOR_TEXT:
+            return changes
+    return None
 
 
 def cap_for(imaging: Imaging, settings: Settings, tokens: int) -> dict[str, Any] | None:

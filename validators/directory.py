@@ -81,7 +81,9 @@ class ModelDirectory:
     def within_limit(self, file: str) -> Path:
         limit = size_limit(file)
         if limit and self.sizes.get(file, 0) > limit and not self.is_condemned(file):
-            raise Unreadable(file, f"is {byte_size(self.sizes[file])}, past the limit of {limit >> 20} MiB for its kind")
+            raise Unreadable(
+                file, f"is {byte_size(self.sizes[file])}, past the limit of {limit >> 20} MiB for its kind"
+            )
         return self.local(file)
 
     def start(self, file: str, length: int) -> bytes:

@@ -29,6 +29,8 @@ def explain_log(log: str) -> str | None:
     for known, line in recognize(log):
         rules = f"  (rules {listed(known.rules)})" if known.rules else ""
         fields = {"found": line, "cause": known.cause, "cure": known.cure}
-        wrapped = [textwrap.fill(f"{name + ':':<6} {text}", 100, subsequent_indent=" " * 7) for name, text in fields.items()]
+        wrapped = [
+            textwrap.fill(f"{name + ':':<6} {text}", 100, subsequent_indent=" " * 7) for name, text in fields.items()
+        ]
         blocks.append("\n".join([*wrapped, f"check: {known.check}{rules}"]))
     return "\n\n".join(blocks) or None

@@ -27,11 +27,15 @@ def skipped_lines(report: Report) -> list[str]:
 
 def tally(report: Report) -> str:
     severities = Counter(finding.severity for finding in report.findings)
-    parts = [counted(severities[severity], severity) for severity in ("error", "warning", "note") if severities[severity]]
+    parts = [
+        counted(severities[severity], severity) for severity in ("error", "warning", "note") if severities[severity]
+    ]
     parts.append(f"{counted(len(report.passed), 'check')} passed")
     skipped = {entry.rule for entry in report.skipped if entry.applies}
     inapplicable = {entry.rule for entry in report.skipped} - skipped
-    parts += [f"{len(rules)} {word}" for rules, word in ((skipped, "skipped"), (inapplicable, "not applicable")) if rules]
+    parts += [
+        f"{len(rules)} {word}" for rules, word in ((skipped, "skipped"), (inapplicable, "not applicable")) if rules
+    ]
     return ", ".join(parts)
 
 

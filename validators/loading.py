@@ -19,7 +19,9 @@ NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE"}
 def is_present(device: str) -> bool:
     if device == "cpu":
         return True
-    return device.upper() in run_worker("vlmconvert.validators.runtime.generation_jobs:devices", None, silence_limit=120)
+    return device.upper() in run_worker(
+        "vlmconvert.validators.runtime.generation_jobs:devices", None, silence_limit=120
+    )
 
 
 def load_properties(target: Target) -> dict[str, Any]:
@@ -41,7 +43,9 @@ def plan_load(subject: Subject, backend: str = "") -> tuple[Load, str]:
     elif not is_present(target.device):
         device, described = "CPU", f"CPU, for want of a {device}"
     prompter = Prompter(subject.family, target.genai)
-    return Load(subject.directory.path, prompter, device, backend, properties, subject.options.trust_remote_code), described
+    return Load(
+        subject.directory.path, prompter, device, backend, properties, subject.options.trust_remote_code
+    ), described
 
 
 def runtime_packages(subject: Subject) -> Path | None:

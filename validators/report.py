@@ -59,7 +59,9 @@ class Budget:
         return None if self.limit is None else self.limit - self.image_tokens - self.template_tokens
 
     def __str__(self) -> str:
-        spent = f"{self.image_tokens:,} for {self.images} x {self.image_size} + {self.template_tokens:,} for the template"
+        spent = (
+            f"{self.image_tokens:,} for {self.images} x {self.image_size} + {self.template_tokens:,} for the template"
+        )
         if self.limit is None:
             return spent
         largest = {None: "no image fits", "any": "any image fits"}.get(

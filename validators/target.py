@@ -80,7 +80,9 @@ def resolve_target(
         runtime_version=runtime_version or (stated_version if release(stated_version) else None),
         image_size=_size(image_size, recipe.get("prompt.image_size")),
         images=images if images is not None else _stated(recipe, "prompt.images", MOST_IMAGES) or 1,
-        max_prompt_len=max_prompt_len or _stated(recipe, "prompt.max_prompt_len") or (NPU_PROMPT_LEN if on_npu else None),
+        max_prompt_len=max_prompt_len
+        or _stated(recipe, "prompt.max_prompt_len")
+        or (NPU_PROMPT_LEN if on_npu else None),
         min_response_len=_stated(recipe, "prompt.min_response_len") or (NPU_RESPONSE_LEN if on_npu else None),
     )
 

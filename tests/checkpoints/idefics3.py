@@ -2,7 +2,9 @@ import transformers
 
 from tests.checkpoints.common import DECODER, ENCODER, chat_template, make_tokenizer, save
 
-TEMPLATE = chat_template(start="<s>", before_role="", after_role=":", end_of_turn="<end_of_utterance>\n", image="<image>")
+TEMPLATE = chat_template(
+    start="<s>", before_role="", after_role=":", end_of_turn="<end_of_utterance>\n", image="<image>"
+)
 TILES = {"size": {"longest_edge": 224}, "max_image_size": {"longest_edge": 112}}
 
 

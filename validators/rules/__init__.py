@@ -5,6 +5,7 @@ from vlmconvert.validators.rules import (
     files,
     generation,
     integrity,
+    npu,
     parameters,
     preprocessing,
     prompt_budget,
@@ -18,7 +19,7 @@ from vlmconvert.validators.rules import (
 
 _MODULES = (
     *(files, weight_files, support, parameters, rewrites, shapes, preprocessing),
-    *(tokenizer, template, prompt_budget, integrity, generation),
+    *(tokenizer, template, prompt_budget, npu, integrity, generation),
 )
 RULES: tuple[Rule, ...] = tuple(
     value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)
@@ -31,5 +32,6 @@ GROUPS = {
     "SHAPE": "Shapes",
     "TOK": "Tokenizer",
     "PROMPT": "Template and prompt length",
+    "NPU": "NPU",
     "RUN": "Generation",
 }

@@ -41,7 +41,11 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
     present = subject.directory.sizes
     if not subject.directory.graph_files:
         checkpoint = any(file.endswith(".safetensors") or file.startswith("pytorch_model") for file in present)
-        fix = "Convert it first: `vlmconvert init MODEL`." if checkpoint else "Name the folder with the openvino_*.xml files."
+        fix = (
+            "Convert it first: `vlmconvert init MODEL`."
+            if checkpoint
+            else "Name the folder with the openvino_*.xml files."
+        )
         what = "a transformers checkpoint, not an OpenVINO model" if checkpoint else "no OpenVINO model"
         yield Fault("", f"The directory holds {what}.", fix, also=(*present, CONFIG))
         return

@@ -20,7 +20,11 @@ def _failure_fault(doing: str, failed: list[Outcome]) -> Iterator[Fault]:
     failure: WorkerFailure | None = failed[0].failure if failed else None
     if failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
-        fix = "Close other programs, or use smaller weights or images." if failure.out_of_memory else cure_for(str(failure))
+        fix = (
+            "Close other programs, or use smaller weights or images."
+            if failure.out_of_memory
+            else cure_for(str(failure))
+        )
         yield Fault("", f"{doing} on {listed(outcome.place for outcome in failed)} {failure.what}{detail}.", fix)
 
 
@@ -64,8 +68,12 @@ def not_a_number(subject: Subject) -> Iterator[Fault]:
     for outcome in _answered(subject):
         for scenario, answer in outcome.answers.items():
             if not math.isfinite(answer.score):
-                message = f"With {scenario} on {outcome.place} the scores are {answer.score}: {shortened(answer.text)!r}."
-                yield Fault("", message, "Check the weights with --all-weights. On a GPU, set INFERENCE_PRECISION_HINT to f32.")
+                message = (
+                    f"With {scenario} on {outcome.place} the scores are {answer.score}: {shortened(answer.text)!r}."
+                )
+                yield Fault(
+                    "", message, "Check the weights with --all-weights. On a GPU, set INFERENCE_PRECISION_HINT to f32."
+                )
                 return
 
 

@@ -29,7 +29,9 @@ def dangling_edge(subject: Subject) -> Iterator[Fault]:
                 problems.append(f"an edge leads to layer {shortened(target)}, port {shortened(target_port)}")
         problems = [f"{problem}, which does not exist" for problem in problems]
         fed = {target for _, target in graph.edges}
-        unfed = ((layer, port) for layer in graph.layers.values() for port in layer.inputs if (layer.id, port) not in fed)
+        unfed = (
+            (layer, port) for layer in graph.layers.values() for port in layer.inputs if (layer.id, port) not in fed
+        )
         problems = problems or [f"nothing feeds port {port} of {shortened(layer.name)!r}" for layer, port in unfed]
         if problems:
             yield Fault(file, f"The graph has {counted(len(problems), 'broken edge')}: {problems[0]}.", EXPORT_AGAIN)
@@ -56,11 +58,15 @@ def unpaired_state(subject: Subject) -> Iterator[Fault]:
     OpenVINO refuses such a graph, or the layer forgets every earlier token.
     """
     graph = subject.graph("language")
-    reads, writes = (Counter(layer.data.get("variable_id") for layer in graph.of_type(t)) for t in ("ReadValue", "Assign"))
+    reads, writes = (
+        Counter(layer.data.get("variable_id") for layer in graph.of_type(t)) for t in ("ReadValue", "Assign")
+    )
     unpaired = [variable for variable in reads | writes if (reads[variable], writes[variable]) != (1, 1)]
     if unpaired:
         variable = unpaired[0]
-        message = f"{shortened(variable)!r} has {reads[variable]} ReadValue and {writes[variable]} Assign, not one of each."
+        message = (
+            f"{shortened(variable)!r} has {reads[variable]} ReadValue and {writes[variable]} Assign, not one of each."
+        )
         yield Fault(subject.file_of("language"), message, EXPORT_AGAIN, reads[variable], writes[variable])
 
 
@@ -90,7 +96,9 @@ def absent_input(subject: Subject) -> Iterator[Fault]:
     for submodel, unfed, absent in _input_differences(subject):
         if absent:
             instead = f" It takes {shortened(listed(unfed), 200)} instead." if unfed else ""
-            message = f"Runtimes feed {listed(absent)} to the {submodel.name} submodel, which has no such input.{instead}"
+            message = (
+                f"Runtimes feed {listed(absent)} to the {submodel.name} submodel, which has no such input.{instead}"
+            )
             yield Fault(submodel.xml, message, EXPORT_AGAIN, listed(absent), listed(unfed) or None)
 
 

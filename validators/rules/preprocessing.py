@@ -34,7 +34,11 @@ def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
         value = output.axis(1 if measure is Measure.TILE_ROWS else -1)
     elif measure is Measure.MERGED_PATCHES:
         patch = last.input("hidden_states")
-        final = [layer for layer in last.of_type("MatMul") if any(t.axis(-1) == output.axis(-1) for t in layer.outputs.values())]
+        final = [
+            layer
+            for layer in last.of_type("MatMul")
+            if any(t.axis(-1) == output.axis(-1) for t in layer.outputs.values())
+        ]
         merged, single = final[-1].input(0).axis(-1) if final else None, patch.axis(-1) if patch else None
         value = merged // single if merged and single else None
     elif measure is Measure.POSITIONS:
@@ -47,7 +51,9 @@ def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
 
 def broken_claims(subject: Subject, *, rows: bool) -> Iterator[tuple[Claim, str, int]]:
     """Each claim that the graphs contradict, with a description of its setting and the graphs' value."""
-    claims = [claim for claim in subject.imaging.claims(subject.settings) if (claim.measure is Measure.TILE_ROWS) == rows]
+    claims = [
+        claim for claim in subject.imaging.claims(subject.settings) if (claim.measure is Measure.TILE_ROWS) == rows
+    ]
     if not claims and subject.imaging.layout:
         raise NotApplicable("the family has no such setting")
     if not claims:

@@ -14,7 +14,10 @@ _SOUND_PROMPT = ("FILE004", "FILE005", "SHAPE005", "TOK002", "TOK005", "TOK008",
 
 
 def prompt_limit(subject: Subject) -> tuple[int | None, str]:
-    limits = {"prompt limit": subject.target.max_prompt_len, "context length": subject.text_count("max_position_embeddings")}
+    limits = {
+        "prompt limit": subject.target.max_prompt_len,
+        "context length": subject.text_count("max_position_embeddings"),
+    }
     known = [(limit, name) for name, limit in limits.items() if limit]
     return min(known, key=lambda entry: entry[0]) if known else (None, "")
 
@@ -38,7 +41,9 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
     try:
         layouts_for(imaging, settings, target.typical_image, target.images)
     except ValueError as reason:
-        yield Fault(settings.preprocessor.file, f"An image of {target.typical_image} is refused: {reason}.", "Pad or crop it.")
+        yield Fault(
+            settings.preprocessor.file, f"An image of {target.typical_image} is refused: {reason}.", "Pad or crop it."
+        )
         return
     lengths, (limit, limit_name) = probe_of(subject)["lengths"], prompt_limit(subject)
     per_image = (limit - lengths["bare"] - ROOM_FOR_TEXT) // max(1, target.images) if limit else None

@@ -33,14 +33,20 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
                 if tensor is None:
                     continue
                 rank_fits = port.rank is None or tensor.shape is None or len(tensor.shape) == port.rank
-                if tensor.type not in port.types or not rank_fits or port.leading not in (None, tensor.axis(0) or port.leading):
+                if (
+                    tensor.type not in port.types
+                    or not rank_fits
+                    or port.leading not in (None, tensor.axis(0) or port.leading)
+                ):
                     leading = f", the first of size {port.leading}" if port.leading else ""
                     axes = f" with {port.rank} axes{leading}" if port.rank else ""
                     wrong.append((f"The input {tensor.names[0]}", f"{listed(port.types, 'or')}{axes}", tensor))
             output = graph.output("logits" if submodel.name == "language" else "")
             if output is None:
                 wrong.append(("The output", "logits" if submodel.name == "language" else "an output", None))
-            elif submodel.output_rank and (output.type != "f32" or len(output.shape or ()) not in (0, submodel.output_rank)):
+            elif submodel.output_rank and (
+                output.type != "f32" or len(output.shape or ()) not in (0, submodel.output_rank)
+            ):
                 wrong.append(("The output", f"f32 with {submodel.output_rank} axes", output))
             for what, expected, actual in wrong[:1]:
                 message = f"{what} is {actual or 'absent'}, but runtimes use {expected}."
@@ -97,7 +103,9 @@ def vocabulary_mismatch(subject: Subject) -> Iterator[Fault]:
         raise Blocked("the graphs do not show the size of the vocabulary")
     if scores != rows:
         message = f"The table has {rows:,} rows, but the language model scores {scores:,} tokens."
-        yield Fault(subject.file_of("text_embeddings"), message, SAME_EXPORT, scores, rows, None if rows < scores else "warning")
+        yield Fault(
+            subject.file_of("text_embeddings"), message, SAME_EXPORT, scores, rows, None if rows < scores else "warning"
+        )
 
 
 @rule("SHAPE004", "warning")

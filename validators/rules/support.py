@@ -22,7 +22,11 @@ def support_fault(family: Family, target: Target) -> Fault | None:
     if not target.genai:
         if target.device == "npu":
             message = "optimum-intel cannot make a VLM's language model static, as the NPU needs it."
-            fix = "Use the genai runtime." if family.genai_since else f"GenAI lacks {family.model_type}; use a CPU or GPU."
+            fix = (
+                "Use the genai runtime."
+                if family.genai_since
+                else f"GenAI lacks {family.model_type}; use a CPU or GPU."
+            )
             return Fault(CONFIG, message, fix)
         return None
     wanted = release(version) or NEWEST_KNOWN_GENAI
@@ -32,9 +36,13 @@ def support_fault(family: Family, target: Target) -> Fault | None:
             message = "OpenVINO GenAI {}.{} lacks {}; later releases are not known here.".format(
                 *NEWEST_KNOWN_GENAI, family.model_type
             )
-        return Fault(CONFIG, message, "Use the optimum runtime.", severity="warning" if wanted > NEWEST_KNOWN_GENAI else None)
+        return Fault(
+            CONFIG, message, "Use the optimum runtime.", severity="warning" if wanted > NEWEST_KNOWN_GENAI else None
+        )
     if wanted < (release(family.genai_since) or wanted):
-        message = f"{family.model_type} needs OpenVINO GenAI {family.genai_since} or later, and the target has {version}."
+        message = (
+            f"{family.model_type} needs OpenVINO GenAI {family.genai_since} or later, and the target has {version}."
+        )
         return Fault(CONFIG, message, f"Upgrade the runtime to {family.genai_since}.", family.genai_since, version)
     if target.device == "npu" and not family.genai_on_npu:
         message = f"GenAI's own tests list {family.model_type} as unsupported on the NPU."

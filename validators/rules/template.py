@@ -46,7 +46,9 @@ def template_does_not_render(subject: Subject) -> Iterator[Fault]:
     failures = {file: probe.failures[f"jinja:{file}"] for file in files if f"jinja:{file}" in probe.failures}
     if failures:
         file, failure = next(iter(failures.items()))
-        yield Fault(file, f"Rendering its template {failure}.", _FROM_SOURCE, severity=None if file == files[0] else "warning")
+        yield Fault(
+            file, f"Rendering its template {failure}.", _FROM_SOURCE, severity=None if file == files[0] else "warning"
+        )
         return
     for file in files:
         probe[f"jinja:{file}"]
@@ -65,7 +67,12 @@ def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
     file = _files(subject)[0]
     if failure := probe_of(subject).failure("chat"):
         fix = f"Write the template without that feature in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
-        yield Fault(file, f"In GenAI the template {failure}.", fix, severity="warning" if subject.target.runtime == "ovms" else None)
+        yield Fault(
+            file,
+            f"In GenAI the template {failure}.",
+            fix,
+            severity="warning" if subject.target.runtime == "ovms" else None,
+        )
 
 
 @rule("PROMPT004", "warning", after=(*_LOADABLE, "PROMPT002", "PROMPT003"))

@@ -38,7 +38,9 @@ def tokenizer_does_not_load(subject: Subject) -> Iterator[Fault]:
 
 
 def _first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
-    at = next((i for i, (a, b) in enumerate(zip(expected, actual, strict=False)) if a != b), min(len(expected), len(actual)))
+    at = next(
+        (i for i, (a, b) in enumerate(zip(expected, actual, strict=False)) if a != b), min(len(expected), len(actual))
+    )
     width = 16 if isinstance(expected, str) else 5
     start = max(0, at - width // 3)
     return expected[start : at + width], actual[start : at + width]
@@ -86,14 +88,20 @@ def id_past_embedding_table(subject: Subject) -> Iterator[Fault]:
         raise Blocked("the text embeddings do not show their table")
     fix = "Use the model's own tokenizer, or call resize_token_embeddings in the fine-tune and export again."
     imaging = subject.family.imaging
-    beyond = [token for token, id in tokenizer["added"].items() if id >= rows and not (imaging and token == imaging.row_token)]
+    beyond = [
+        token for token, id in tokenizer["added"].items() if id >= rows and not (imaging and token == imaging.row_token)
+    ]
     if tokenizer["size"] > rows:
         message = f"It has {tokenizer['size']:,} tokens, but the embedding table has {rows:,} rows."
         yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, tokenizer["size"])
     elif beyond:
         highest = max(tokenizer["added"][token] for token in beyond)
-        in_every_prompt = any(token in probe_of(subject).results.get("chat", {}).get("second_turn", "") for token in beyond)
-        message = f"{shortened(listed(beyond, most=4), 160)}: ids go up to {highest:,}, but the table has {rows:,} rows."
+        in_every_prompt = any(
+            token in probe_of(subject).results.get("chat", {}).get("second_turn", "") for token in beyond
+        )
+        message = (
+            f"{shortened(listed(beyond, most=4), 160)}: ids go up to {highest:,}, but the table has {rows:,} rows."
+        )
         yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, highest, None if in_every_prompt else "warning")
 
 
@@ -134,7 +142,9 @@ def placeholder_id_mismatch(subject: Subject) -> Iterator[Fault]:
         if id is not None and [id] != actual:
             mild = subject.target.genai or marker != subject.imaging.row_token
             message = f"{key} is {id}, but the tokenizer gives {marker} the id {listed(actual)}."
-            yield Fault(CONFIG, message, f"Set {key} to {listed(actual)}.", listed(actual), id, "warning" if mild else None)
+            yield Fault(
+                CONFIG, message, f"Set {key} to {listed(actual)}.", listed(actual), id, "warning" if mild else None
+            )
             return
 
 
@@ -165,7 +175,9 @@ def missing_stop_token(subject: Subject) -> Iterator[Fault]:
     """
     (id, token), stops = end_of_turn(subject), stop_ids(subject)
     if id not in stops:
-        message = f"The template ends a turn with {shortened(token)} ({id}), but generation stops at {shortened(stops)}."
+        message = (
+            f"The template ends a turn with {shortened(token)} ({id}), but generation stops at {shortened(stops)}."
+        )
         yield Fault(GENERATION, message, f"Add {id} to eos_token_id. {REPAIR} to have that done.", id, stops)
 
 

@@ -20,7 +20,9 @@ class JinjaTemplate:
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
-        environment.globals.update(special_tokens, raise_exception=_raise, strftime_now=datetime.datetime.now().strftime)
+        environment.globals.update(
+            special_tokens, raise_exception=_raise, strftime_now=datetime.datetime.now().strftime
+        )
         # transformers' `generation` tag only marks a span; `with` keeps its handling of whitespace.
         source = re.sub(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})", r"\1with\2", source)
         self._template = environment.from_string(source)

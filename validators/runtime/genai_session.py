@@ -52,4 +52,6 @@ class GenAISession:
         result = self._pipeline.generate(self._history, images=tensors, generation_config=config, streamer=recorder)
         self._history.append({"role": "assistant", "content": result.texts[0]})
         stopped = result.finish_reasons[0] == genai.GenerationFinishReason.STOP
-        return Answer(result.texts[0], recorder.tokens, result.scores[0], result.perf_metrics.get_num_input_tokens(), stopped)
+        return Answer(
+            result.texts[0], recorder.tokens, result.scores[0], result.perf_metrics.get_num_input_tokens(), stopped
+        )

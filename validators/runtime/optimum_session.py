@@ -53,7 +53,9 @@ class OptimumSession:
         if self._prompter.takes_parts:
             prompt = self.render(self._messages)
             special = self._lacks_start(prompt)
-            return self._processor(text=prompt, images=self._images or None, add_special_tokens=special, return_tensors="pt")
+            return self._processor(
+                text=prompt, images=self._images or None, add_special_tokens=special, return_tensors="pt"
+            )
         if len(self._messages) > 1 or len(self._images) > 1:
             raise Unsupported("optimum-intel prepares one turn and one image for a family with remote code")
         image, config = next(iter(self._images), None), self._model.config
@@ -76,8 +78,12 @@ class OptimumSession:
         )
         prompt_tokens = inputs["input_ids"].shape[1]
         tokens = output.sequences[0, prompt_tokens:].tolist()
-        score = sum(torch.log_softmax(logits[0], -1)[id].item() for logits, id in zip(output.logits, tokens, strict=True))
+        score = sum(
+            torch.log_softmax(logits[0], -1)[id].item() for logits, id in zip(output.logits, tokens, strict=True)
+        )
         answer = self._tokenizer.decode(tokens, skip_special_tokens=True)
         self._messages.append(self._prompter.message("assistant", answer))
         stops = self._model.generation_config.eos_token_id
-        return Answer(answer, tokens, score, prompt_tokens, tokens[-1] in (stops if isinstance(stops, list) else [stops]))
+        return Answer(
+            answer, tokens, score, prompt_tokens, tokens[-1] in (stops if isinstance(stops, list) else [stops])
+        )

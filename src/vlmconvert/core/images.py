@@ -38,5 +38,7 @@ def shape_picture(colour: str, shape: str, size: tuple[int, int]) -> Image.Image
     image = Image.new("RGB", size, "white")
     x, y, reach = size[0] / 2, size[1] / 2, min(size) * 0.3
     draw = ImageDraw.Draw(image)
-    (draw.ellipse if shape == "circle" else draw.rectangle)((x - reach, y - reach, x + reach, y + reach), _COLOURS[colour])
+    (draw.ellipse if shape == "circle" else draw.rectangle)(
+        (x - reach, y - reach, x + reach, y + reach), _COLOURS[colour]
+    )
     return image

@@ -13,7 +13,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -33,6 +33,16 @@ _COMPANIONS = (
     (Version("4.56"), ("tokenizers==0.22.2", "huggingface-hub==0.36.2")),
     (Version("0"), ("tokenizers==0.21.4", "huggingface-hub==0.36.2")),
 )
+_PEFT = {4: "peft==0.17.1", 5: "peft==0.22.0"}
+# The last patch of each release that can still be asked for.
+_OPENVINO = {
+    (2025, 4): "2025.4.1",
+    (2026, 0): "2026.0.0",
+    (2026, 1): "2026.1.0",
+    (2026, 2): "2026.2.1",
+    (2026, 3): "2026.3.1",
+}
+OLDEST_OPENVINO = min(_OPENVINO)
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,21 @@ def choose_toolchain(family: Family, transformers: str | None = None, packages: 
     wanted = dict(pin.split("==") for pin in (*absent, *exact, *packages))
     pins = sorted(f"{name}=={version}" for name, version in wanted.items() if installed_version(name) != version)
     return Toolchain(transformers, tuple(pins))
+
+
+def with_peft(toolchain: Toolchain) -> Toolchain:
+    wanted = (_PEFT[min(Version(toolchain.transformers).major, 5)], "accelerate==1.16.0")
+    named = {pin.partition("==")[0] for pin in toolchain.pins}
+    absent = [pin for pin in wanted if (name := pin.partition("==")[0]) not in named and not installed_version(name)]
+    return replace(toolchain, pins=tuple(sorted((*toolchain.pins, *absent))))
+
+
+def with_openvino(toolchain: Toolchain, release: tuple[int, int] | None) -> Toolchain:
+    """For a tokenizer IR that an older runtime loads, it has to be written by that release."""
+    if release not in _OPENVINO or release is None:
+        return toolchain
+    pins = (f"openvino=={_OPENVINO[release]}", f"openvino-tokenizers=={_OPENVINO[release]}.0")
+    return replace(toolchain, pins=tuple(sorted((*toolchain.pins, *pins))))
 
 
 def provide(toolchain: Toolchain, progress: Progress = silent) -> Path | None:

@@ -4,7 +4,9 @@ Every import is inside a function, since only workers may load these libraries.
 """
 
 import ast
+import contextlib
 import importlib.metadata
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +25,31 @@ def skip_trace_check() -> None:
     convert.allow_skip_tracing_check = lambda *_: True
 
 
+@contextlib.contextmanager
+def model_loading_through(load: Callable[..., Any]) -> Iterator[None]:
+    """Send optimum-intel's one `from_pretrained` of a model through `load(original, model_class, ...)`."""
+    from transformers import PreTrainedModel
+
+    original = PreTrainedModel.__dict__["from_pretrained"]
+
+    def intercepted(model_class: type, *arguments: Any, **options: Any) -> Any:
+        PreTrainedModel.from_pretrained = original  # a model may load parts of itself the same way
+        return load(original.__get__(None, model_class), model_class, *arguments, **options)
+
+    PreTrainedModel.from_pretrained = classmethod(intercepted)
+    try:
+        yield
+    finally:
+        PreTrainedModel.from_pretrained = original
+
+
 def exportable_model_types() -> list[str]:
     """The VLM families of the installed optimum-intel, read from its source, as importing it loads torch."""
     source = importlib.metadata.distribution("optimum-intel").locate_file("optimum/exporters/openvino/utils.py")
     for statement in ast.parse(Path(str(source)).read_bytes()).body:
-        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "MULTI_MODAL_TEXT_GENERATION_MODELS":
+        if (
+            isinstance(statement, ast.Assign)
+            and ast.unparse(statement.targets[0]) == "MULTI_MODAL_TEXT_GENERATION_MODELS"
+        ):
             return list(ast.literal_eval(statement.value))
     return []

@@ -1,7 +1,7 @@
 """Small helpers for messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _HUB_TOKEN = re.compile(r"hf_[A-Za-z0-9]{20,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)")
@@ -37,3 +37,8 @@ def without_secrets(text: str) -> str:
 def printable(text: str) -> str:
     """Text from a file or a model, made unable to steer a terminal or to leak a token."""
     return without_secrets(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text))
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

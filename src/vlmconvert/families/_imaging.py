@@ -85,6 +85,8 @@ class Imaging:
     claims: Callable[[Settings], Iterable[Claim]] = _nothing
     caps: Callable[[Settings, int], Iterable[dict[str, Any]]] = _nothing
     """Preprocessor changes, mildest first, that may bring any image within a number of rows."""
+    keeps_size: bool = False
+    """Images are taken at near their own size, so a cap below a stated size would shrink it."""
     genai_suffix: str = ""
     """What GenAI adds after a placeholder that it puts in front of a message."""
     genai_defaults: tuple[GenAIDefault, ...] = NORMALIZATION

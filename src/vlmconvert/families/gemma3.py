@@ -26,7 +26,9 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
 def claims(settings: Settings) -> Iterator[Claim]:
     resized, patch = _resized(settings), settings.config.count("vision_config.patch_size", 14)
     yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
-    yield Claim(Measure.TILE_PATCHES, (resized.width // patch) * (resized.height // patch), settings.preprocessor, "size")
+    yield Claim(
+        Measure.TILE_PATCHES, (resized.width // patch) * (resized.height // patch), settings.preprocessor, "size"
+    )
     if not settings.genai:
         yield Claim(Measure.TILE_ROWS, _stated_rows(settings), settings.processor, "image_seq_length")
 

@@ -45,7 +45,9 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
 def claims(settings: Settings) -> Iterator[Claim]:
     tile, patch = crop(settings), patch_edge(settings)
     yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
-    yield Claim(Measure.TILE_PATCHES, (tile.width // patch) * (tile.height // patch), settings.preprocessor, "crop_size")
+    yield Claim(
+        Measure.TILE_PATCHES, (tile.width // patch) * (tile.height // patch), settings.preprocessor, "crop_size"
+    )
     if not settings.genai:
         yield Claim(Measure.TILE_ROWS, stated_rows(settings), settings.processor, "num_additional_image_tokens")
 

@@ -26,7 +26,10 @@ def _grid_step(settings: Settings) -> tuple[int, int]:
 
 def _pixel_range(settings: Settings) -> tuple[int, int]:
     values = settings.preprocessor
-    least, most = values.first_key("min_pixels", "size.shortest_edge"), values.first_key("max_pixels", "size.longest_edge")
+    least, most = (
+        values.first_key("min_pixels", "size.shortest_edge"),
+        values.first_key("max_pixels", "size.longest_edge"),
+    )
     if settings.genai and (values.get("min_pixels") is not None or values.get("max_pixels") is not None):
         least, most = "min_pixels", "max_pixels"  # either key makes GenAI ignore `size`
     return values.count(least, 3136), values.count(most, 12845056 if settings.genai else 1003520)
@@ -79,6 +82,7 @@ IMAGING = Imaging(
     layout=layout,
     claims=claims,
     caps=caps,
+    keeps_size=True,
 )
 
 FAMILY = Family(

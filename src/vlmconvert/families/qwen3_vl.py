@@ -10,7 +10,9 @@ from vlmconvert.families._settings import Settings
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language
 
 DEEPSTACK = (Port("visual_pos_masks", ("boolean",), 2), Port("deepstack_visual_embeds", FLOAT, 3))
-POSITION_TABLE = Submodel("vision_embeddings_pos", r"visual\.pos_embed\.", (Port("input", INTEGER, 2),), 3, is_table=True)
+POSITION_TABLE = Submodel(
+    "vision_embeddings_pos", r"visual\.pos_embed\.", (Port("input", INTEGER, 2),), 3, is_table=True
+)
 VISION = (qwen2_vl.PATCHES, qwen2_vl.merger(), POSITION_TABLE)
 
 

@@ -1,0 +1,147 @@
+"""The stages of a build, in order."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vlmconvert.convert import optimum_engine, repairs
+from vlmconvert.convert.export.merge_job import Merge
+from vlmconvert.convert.finishing import write_manifest
+from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.plan.describing import describe
+from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.plan.model import Plan
+from vlmconvert.convert.plan.needs import refuse_without_disk
+from vlmconvert.convert.recipe.reading import Recipe, load_recipe
+from vlmconvert.convert.source.gathering import adapter_folder, gather
+from vlmconvert.convert.staging import check_destination, staging
+from vlmconvert.core.cache import new_log
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.toolchains import provide, with_peft
+from vlmconvert.validators.directory import ModelDirectory, open_directory, weights_file
+from vlmconvert.validators.engine import chosen_codes, examine
+from vlmconvert.validators.formats import finding_lines
+from vlmconvert.validators.report import Report
+from vlmconvert.validators.subject import Options, Subject
+from vlmconvert.validators.weights import describe_formats
+
+DEFAULT_FOLDER = Path("output")
+
+
+@dataclass(frozen=True)
+class BuiltSubmodel:
+    name: str
+    format: str
+    """As read back from the graph. In a dry run, as planned."""
+    size: int
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    directory: Path
+    plan: str
+    """The text that `--dry-run` prints."""
+    submodels: tuple[BuiltSubmodel, ...]
+    notes: tuple[str, ...] = ()
+    report: Report | None = None
+    """None after a dry run."""
+    log: Path | None = None
+
+
+class CheckFailed(VlmconvertError):
+    """The new model failed a check, so it was discarded and any earlier output kept. `report` has the findings."""
+
+    def __init__(self, report: Report) -> None:
+        lines = [line for finding in report.errors for line in finding_lines(finding)]
+        super().__init__("\n".join(["The new model failed its checks. Any earlier output is as it was.", *lines]))
+        self.report = report
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return CheckFailed, (self.report,)
+
+
+def build(
+    recipe: str | Path,
+    output: str | Path | None = None,
+    *,
+    overrides: Mapping[str, object] | Iterable[str] = (),
+    checks: str | None = None,
+    engine: str = "auto",
+    dry_run: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> BuildResult:
+    """Build a recipe, a shipped recipe's name or a manifest into `output`, by default `output/<name>`.
+
+    `overrides` are `"key=value"` strings or a mapping from dotted keys. Raises UsageError (or its RecipeError) for
+    what is refused before the start, CheckFailed for a model that fails a check, and otherwise VlmconvertError.
+    """
+    loaded = load_recipe(recipe, overrides)
+    destination = Path(output) if output is not None else DEFAULT_FOLDER / loaded.name
+    return build_recipe(
+        loaded, destination, checks=checks, engine=engine, dry_run=dry_run, force=force, progress=progress
+    )
+
+
+def build_recipe(
+    recipe: Recipe, output: Path, *, checks: str | None, engine: str, dry_run: bool, force: bool, progress: Progress
+) -> BuildResult:
+    progress(Step("Planning"))
+    plan, destination = make_plan(recipe, checks, engine), output.expanduser().resolve()
+    check_destination(destination, plan.local_paths, force=force)
+    refuse_without_disk(plan, destination)
+    if dry_run:
+        planned = (
+            BuiltSubmodel(p.submodel.name, str(p.compression), plan.needs.output[p.submodel.name])
+            for p in plan.submodels
+        )
+        return BuildResult(destination, describe(plan, output), tuple(planned), plan.notes)
+
+    for note in plan.notes:
+        progress(Step(f"Note: {note}"))
+    with staging(destination) as stage:
+        workshop = Workshop(stage.work, new_log(plan.name), progress)
+        changes = _convert(plan, stage.model, workshop)
+        directory = open_directory(stage.model)
+        directory.name = str(output)
+        report = _check(plan, directory, workshop)
+        progress(Step("Writing the manifest"))
+        write_manifest(plan, report, stage.model)
+        submodels = tuple(_as_built(plan, directory))
+        check_destination(destination, plan.local_paths, force=force)  # files may have been put there meanwhile
+        stage.swap()
+    return BuildResult(destination, describe(plan, output), submodels, tuple(changes), report, workshop.log)
+
+
+def _convert(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
+    """Write the whole model, and return what was changed from the source's settings."""
+    family, source = plan.source.family, workshop.folder / "source"
+    provide(plan.toolchain, workshop.progress)  # before the download, since it may be refused
+    gather(plan.source, source, plan.toolchain.transformers, workshop.progress)
+    if plan.source.adapter:
+        request = Merge(source, adapter_folder(source), plan.source.dtype, family.remote_code)
+        workshop.run("export.merge_job:merge", request, "Merging the adapter", with_peft(plan.toolchain))
+    optimum_engine.export(plan, source, model, workshop)
+    changes = [*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)]
+    repairs.convert_tokenizer(model, plan.target, plan.toolchain, workshop, trusted=plan.trust_remote_code)
+    return [*changes, *repairs.fit_prompts(model, plan.target, up_to_context=False)]
+
+
+def _check(plan: Plan, directory: ModelDirectory, workshop: Workshop) -> Report:
+    options = Options(
+        run="no" if plan.checks == "static" else "once",
+        trust_remote_code=plan.trust_remote_code,
+        progress=workshop.progress,
+        log=workshop.log,
+    )
+    report = examine(Subject(directory, plan.target, options), chosen_codes())
+    if not report.ok:
+        raise CheckFailed(report)
+    return report
+
+
+def _as_built(plan: Plan, directory: ModelDirectory) -> Iterable[BuiltSubmodel]:
+    for submodel in (part.submodel for part in plan.submodels if part.submodel.xml in directory.sizes):
+        size = directory.sizes[submodel.xml] + directory.sizes[weights_file(submodel.xml)]
+        yield BuiltSubmodel(submodel.name, describe_formats(directory.graph(submodel.xml)), size)

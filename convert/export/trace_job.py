@@ -1,0 +1,55 @@
+"""Export every submodel through optimum-intel, uncompressed and in the checkpoint's own precision."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core import upstream
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.wording import counted, listed
+from vlmconvert.core.workers import Emit
+
+TORCH_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+
+
+@dataclass(frozen=True)
+class Trace:
+    source: Path
+    output: Path
+    dtype: str
+    trust_remote_code: bool
+
+
+def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """transformers fills a missing weight with random numbers and only warns."""
+    model, report = from_pretrained(*arguments, **options, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise VlmconvertError(
+            f"The checkpoint lacks {counted(len(missing), 'tensor')} that its config calls for: {listed(missing, most=3)}.",
+            "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter.",
+        )
+    return model
+
+
+def trace(request: Trace, emit: Emit) -> None:
+    from optimum.exporters.openvino import main_export
+    from optimum.intel import OVConfig
+
+    def load(from_pretrained: Callable[..., Any], _: type, *arguments: Any, **options: Any) -> Any:
+        emit({"stage": "Loading the checkpoint"})
+        model = load_completely(from_pretrained, *arguments, **options)
+        emit({"stage": "Tracing the submodels"})
+        return model
+
+    upstream.skip_trace_check()
+    with upstream.model_loading_through(load):
+        main_export(
+            str(request.source),
+            request.output,
+            task="image-text-to-text",
+            library_name="transformers",
+            trust_remote_code=request.trust_remote_code,
+            ov_config=OVConfig(),  # without one, large submodels are compressed unasked
+            model_loading_kwargs={"torch_dtype": TORCH_TYPES[request.dtype]},
+        )

@@ -1,0 +1,80 @@
+"""Finish a directory: its small files, free of local paths, and its manifest."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.plan.model import Plan
+from vlmconvert.core import textfiles
+from vlmconvert.core.manifest import Manifest, record_files
+from vlmconvert.core.toolchains import installed_version
+from vlmconvert.validators.directory import SETTINGS_FILES
+from vlmconvert.validators.report import Report
+
+_LIBRARIES = (
+    *("vlmconvert", "openvino", "openvino-tokenizers", "openvino-genai", "nncf"),
+    *("optimum-intel", "torch", "transformers", "tokenizers"),
+)
+_PATH_KEYS = ("_name_or_path", "name_or_path", "tokenizer_file", "special_tokens_map_file", "vocab_file", "merges_file")
+
+
+def _is_weights(name: str) -> bool:
+    return name.startswith("openvino_") or name.endswith((".safetensors", ".bin", ".index.json"))
+
+
+def collect_small_files(source: Path, traced: Path, model: Path) -> None:
+    """The exporter's files win: its config.json holds learned values. It skips others without a word, though."""
+    has_template = any(traced.glob("chat_template.*"))
+    for folder in dict.fromkeys((source, traced)):
+        for path in folder.iterdir():
+            outdated = folder != traced and has_template and path.name.startswith("chat_template.")
+            if path.is_file() and not _is_weights(path.name) and not outdated:
+                shutil.copyfile(path, model / path.name)
+    for file in SETTINGS_FILES:
+        if (model / file).exists():
+            settings = textfiles.read_json_object(model / file)
+            if (clean := _without_paths(settings)) != settings:
+                textfiles.write_json(model / file, clean)
+
+
+def _without_paths(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_paths(inner) for key, inner in value.items() if key not in _PATH_KEYS}
+
+
+def library_versions(pins: tuple[str, ...] = ()) -> dict[str, str]:
+    installed = {name: version for name in _LIBRARIES if (version := installed_version(name))}
+    return installed | dict(pin.split("==") for pin in pins)
+
+
+def checks_record(report: Report, level: str, folder: Path) -> dict[str, Any]:
+    record = {
+        "level": level,
+        "passed": list(report.passed),
+        "findings": [asdict(finding) for finding in report.findings],
+        "skipped": [asdict(skipped) for skipped in report.skipped],
+        "runs": [asdict(run) for run in report.runs],
+        "budget": asdict(report.budget) if report.budget else None,
+    }
+    # A runtime's message may quote the folder that it read.
+    clean: dict[str, Any] = json.loads(json.dumps(record).replace(json.dumps(str(folder))[1:-1], "."))
+    return clean
+
+
+def write_manifest(plan: Plan, report: Report, model: Path) -> None:
+    source = plan.source
+    Manifest(
+        recipe=plan.resolved_recipe,
+        source={
+            "model": source.model.name if source.model.commit else None,
+            "commit": source.model.commit,
+            "model_type": source.model_type,
+            "local": list(plan.local_keys),
+        },
+        versions=library_versions(plan.toolchain.pins),
+        files=record_files(model),
+        checks=checks_record(report, plan.checks, model),
+    ).write(model)

@@ -1,0 +1,60 @@
+"""Run a conversion job in a worker, and put its failure in plain words."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Progress, Step
+from vlmconvert.core.toolchains import Toolchain, provide
+from vlmconvert.core.workers import Event, WorkerFailure, run_worker
+from vlmconvert.validators.known_errors import gist
+
+_FULL_BELOW = 1 << 20
+_WRITE_FAILURES = ("iostream error", "No space left", "File too large", "Disk quota", "basic_ios::clear")
+
+
+def disk_is_full(folder: Path) -> VlmconvertError:
+    return VlmconvertError(
+        f"The disk of {folder} is full, or refused a file that large. Any earlier output is as it was.",
+        "Free some space, or choose another disk with -o.",
+    )
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Where the jobs of one build write, log and report."""
+
+    folder: Path
+    log: Path
+    progress: Progress
+
+    def run(self, job: str, request: object, stage: str, toolchain: Toolchain | None = None) -> Any:
+        packages = provide(toolchain, self.progress) if toolchain else None
+        self.progress(Step(stage))
+
+        def relay(event: Event) -> None:
+            nonlocal stage
+            stage = event["stage"]
+            self.progress(Step(stage, event.get("done"), event.get("total")))
+
+        try:
+            return run_worker(f"vlmconvert.convert.{job}", request, on_event=relay, log=self.log, packages=packages)
+        except WorkerFailure as failure:
+            raise self._explained(failure, stage) from failure
+
+    def _explained(self, failure: WorkerFailure, stage: str) -> VlmconvertError:
+        if (
+            any(words in failure.detail for words in _WRITE_FAILURES)
+            or shutil.disk_usage(self.folder).free < _FULL_BELOW
+        ):
+            return disk_is_full(self.folder.parent)
+        message = f"{stage}: the worker {failure.what}{f': {gist(failure.detail)}' if failure.detail else ''}."
+        if failure.out_of_memory:
+            return VlmconvertError(
+                message, "Close other programs, or use a machine with the memory that --dry-run names."
+            )
+        if "requires the following packages" in failure.detail or "No module named" in failure.detail:
+            return VlmconvertError(message, "Pin the missing packages under toolchain.packages in the recipe.")
+        return VlmconvertError(message, f"The whole story is in {self.log}")

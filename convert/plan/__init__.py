@@ -1,0 +1,1 @@
+"""Work out the whole build from headers and configs, and refuse what cannot work."""

@@ -1,0 +1,32 @@
+"""What NNCF will do with each tensor, judged by its name and shape."""
+
+import fnmatch
+import re
+
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.families import Submodel
+
+OUTPUT_LAYER = "lm_head.weight"
+_OUTPUT = re.compile(r"(^|\.)(lm_head|output)\.weight$")
+_TABLE = re.compile(r"(embed(ding)?s?|embed_tokens\w*|wte)\.weight$")
+
+
+def is_matrix(tensor: Tensor) -> bool:
+    return sum(size > 1 for size in tensor.shape) >= 2
+
+
+def is_output_layer(tensor: Tensor) -> bool:
+    return bool(_OUTPUT.search(tensor.name))
+
+
+def takes_four_bits(tensor: Tensor, submodel: Submodel) -> bool:
+    """Convolutions, the output layer and tables inside a larger submodel stay int8."""
+    if submodel.is_table:
+        return len(tensor.shape) == 2
+    is_linear = len(tensor.shape) == 2 or (len(tensor.shape) == 3 and ".experts." in tensor.name)
+    return is_linear and is_matrix(tensor) and not is_output_layer(tensor) and not _TABLE.search(tensor.name)
+
+
+def matches(pattern: str, tensor: Tensor) -> bool:
+    """`layers.1` finds `model.layers.1.mlp.up_proj.weight`, and not `layers.10`."""
+    return fnmatch.fnmatchcase(f".{tensor.name}.", f"*.{pattern.strip('.')}.*")

@@ -1,0 +1,148 @@
+"""From a valid recipe to a plan, with no weight download and no torch."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.plan.model import Plan, SubmodelPlan
+from vlmconvert.convert.plan.needs import estimate_needs, memory_notes
+from vlmconvert.convert.plan.prompt import plan_budget
+from vlmconvert.convert.plan.submodels import plan_submodels
+from vlmconvert.convert.plan.verdicts import Verdicts
+from vlmconvert.convert.recipe.reading import Recipe
+from vlmconvert.convert.source.inspecting import Source, inspect_source
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.repository import Folder, Repository
+from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
+from vlmconvert.core.wording import listed
+from vlmconvert.families import Family, UnusableValue, Values
+from vlmconvert.validators.rules.support import support_fault
+from vlmconvert.validators.target import Target, release, resolve_target
+
+CHECKS = ("static", "run", "quality")
+ENGINES = ("auto", "stream", "optimum")
+
+
+def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -> Plan:
+    checks, engine = _checks(recipe, checks), _engine(engine)
+    source, verdicts = inspect_source(recipe), Verdicts(recipe)
+    target = resolve_target(Values(recipe.name, recipe.data), source.family)
+    _judge_target(source.family, target, verdicts)
+    toolchain = _toolchain(source.family, verdicts)
+    submodels = plan_submodels(source, target, verdicts)
+    try:
+        budget = plan_budget(source, target, verdicts)
+    except UnusableValue as error:
+        raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
+    verdicts.raise_if_refused()
+
+    needs = estimate_needs(source, submodels, checks)
+    resolved, local = _resolved(recipe, source, target, toolchain, submodels)
+    cached = [repository.path for repository, _ in source.needed if isinstance(repository, Folder)]
+    return Plan(
+        name=recipe.name,
+        source=source,
+        target=target,
+        toolchain=toolchain,
+        submodels=submodels,
+        trust_remote_code=recipe.get("source.trust_remote_code"),
+        checks=checks,
+        engine=engine,
+        needs=needs,
+        budget=budget,
+        notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),
+        resolved_recipe=resolved,
+        local_keys=tuple(local),
+        local_paths=(*cached, *local.values(), *filter(None, [recipe.file])),
+    )
+
+
+def _checks(recipe: Recipe, checks: str | None) -> str:
+    checks = checks or ("quality" if recipe.get("quality") else "run")
+    if checks not in CHECKS:
+        raise UsageError(f"{checks!r} is not a level of checks.", f"Choose {listed(CHECKS, 'or')}.")
+    if checks == "quality":
+        raise UsageError(
+            "This release of vlmconvert cannot measure quality against the source.",
+            "Pass --checks run to build without that check.",
+        )
+    return checks
+
+
+def _engine(engine: str) -> str:
+    if engine not in ENGINES:
+        raise UsageError(f"{engine!r} is not an engine.", f"Choose {listed(ENGINES, 'or')}.")
+    if engine == "stream":
+        raise UsageError("This release of vlmconvert has no streaming engine.", "Leave --engine out.")
+    return "optimum"
+
+
+def _judge_target(family: Family, target: Target, verdicts: Verdicts) -> None:
+    if fault := support_fault(family, target):
+        key = next(
+            (key for key in ("target.runtime_version", "target.runtime") if verdicts.recipe.get(key)), "target.device"
+        )
+        if fault.severity:
+            verdicts.note(fault.message)
+        else:
+            verdicts.refuse(key, fault.message, fault.fix)
+    elif (release(target.runtime_version or "") or OLDEST_OPENVINO) < OLDEST_OPENVINO:
+        oldest = "{}.{}".format(*OLDEST_OPENVINO)
+        verdicts.refuse(
+            "target.runtime_version", f"Builds for releases before {oldest} are not supported.", "Upgrade the runtime."
+        )
+
+
+def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:
+    recipe = verdicts.recipe
+    version, packages = recipe.get("toolchain.transformers"), recipe.get("toolchain.packages") or []
+    if version and not family.transformers.allows(version):
+        message = f"optimum-intel exports {family.title} with transformers {family.transformers}, not {version}."
+        verdicts.refuse("toolchain.transformers", message, "Leave the key out, and the right release is chosen.")
+    if packages and not recipe.get("source.trust_remote_code"):
+        message = "These packages would run on this machine, and only a model's remote code needs them."
+        verdicts.refuse("toolchain.packages", message, "Remove them, or set source.trust_remote_code: true.")
+    return choose_toolchain(family, version, packages)
+
+
+def _source_notes(source: Source, recipe: Recipe) -> list[str]:
+    notes, family = [], source.family
+    if family.imaging is None or family.imaging.layout is None:
+        notes.append(f"vlmconvert has no image facts for {family.title}, so it gets the general checks only.")
+    if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
+        notes.append(f"The base supplies {listed(borrowed)}.")
+    if family.remote_code and not source.is_openvino:
+        notes.append("The Python code that comes with the model will run.")
+    if source.model.commit is None and recipe.get("source.revision") not in (None, "main"):
+        notes.append("source.revision has no effect on a folder.")
+    if recipe.get("quality"):
+        notes.append("The quality floors are not checked.")
+    return notes
+
+
+def _resolved(
+    recipe: Recipe, source: Source, target: Target, toolchain: Toolchain, submodels: tuple[SubmodelPlan, ...]
+) -> tuple[dict[str, Any], dict[str, Path]]:
+    """The recipe that builds the same bytes anywhere, and the local paths that it leaves out."""
+    data, local = copy.deepcopy(recipe.data), {}
+    repositories: dict[tuple[str, str], Repository | None] = {
+        ("model", "revision"): source.model,
+        ("base", "base_revision"): source.base,
+        ("adapter", "adapter_revision"): source.adapter.repository if source.adapter else None,
+    }
+    data["source"] = {}
+    for (key, revision_key), repository in repositories.items():
+        if repository and repository.commit:
+            data["source"] |= {key: repository.name, revision_key: repository.commit}
+        elif repository:
+            local[f"source.{key}"] = recipe.path(f"source.{key}")
+    data["source"]["trust_remote_code"] = recipe.get("source.trust_remote_code")
+    data["target"]["runtime"] = target.runtime
+    data["toolchain"] = {**data.get("toolchain", {}), "transformers": toolchain.transformers}
+    lengths = {"max_prompt_len": target.max_prompt_len, "min_response_len": target.min_response_len}
+    data["prompt"] |= {key: length for key, length in lengths.items() if length}
+    data["submodels"] = {
+        plan.submodel.name: {**plan.compression.as_recipe(), "static": plan.static} for plan in submodels
+    }
+    local |= {f"submodels.{plan.submodel.name}.onnx": plan.onnx for plan in submodels if plan.onnx}
+    return data, local

@@ -1,0 +1,87 @@
+"""The frozen plan that every later stage reads."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.core.toolchains import Toolchain
+from vlmconvert.families import Submodel
+from vlmconvert.validators.target import Target
+
+FOUR_BITS = ("int4", "nf4")
+QUANTIZED = ("int8", *FOUR_BITS)
+CHANNEL_WISE = -1
+
+
+@dataclass(frozen=True)
+class Compression:
+    weights: str
+    symmetric: bool = True
+    group_size: int = CHANNEL_WISE
+    ratio: float = 1.0
+    ignored_layers: tuple[str, ...] = ()
+
+    def as_recipe(self) -> dict[str, Any]:
+        """Only the settings that bear on this format."""
+        settings: dict[str, Any] = {"weights": self.weights}
+        settings |= {"symmetric": self.symmetric} if self.weights in ("int8", "int4") else {}
+        settings |= {"group_size": self.group_size, "ratio": self.ratio} if self.weights in FOUR_BITS else {}
+        return settings | ({"ignored_layers": list(self.ignored_layers)} if self.ignored_layers else {})
+
+    def __str__(self) -> str:
+        words = [self.weights]
+        words += ["symmetric" if self.symmetric else "asymmetric"] if self.weights in ("int8", "int4") else []
+        if self.weights in FOUR_BITS:
+            words += ["channel-wise" if self.group_size == CHANNEL_WISE else f"group {self.group_size}"]
+            words += [f"ratio {self.ratio:g}"] if self.ratio < 1 else []
+        return " ".join(words)
+
+
+@dataclass(frozen=True)
+class SubmodelPlan:
+    submodel: Submodel
+    compression: Compression
+    tensors: tuple[Tensor, ...]
+    ignored: frozenset[str]
+    """The names of the tensors that `ignored_layers` finds."""
+    group_sizes: tuple[int, ...]
+    """The usual ones that divide every layer."""
+    static: bool = False
+    onnx: Path | None = None
+
+    @property
+    def weight_count(self) -> int:
+        return sum(tensor.count for tensor in self.tensors)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Estimates, in bytes."""
+
+    download: int
+    output: dict[str, int]
+    temporary_disk: int
+    memory: int
+    check_memory: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    source: Source
+    target: Target
+    toolchain: Toolchain
+    submodels: tuple[SubmodelPlan, ...]
+    trust_remote_code: bool
+    checks: str
+    engine: str
+    needs: Needs
+    budget: str | None
+    notes: tuple[str, ...]
+    resolved_recipe: dict[str, Any]
+    """With every default and commit filled in, and without the keys in `local_keys`."""
+    local_keys: tuple[str, ...]
+    local_paths: tuple[Path, ...]
+    """What the build reads, and so must never replace."""

@@ -1,0 +1,85 @@
+"""Estimate the output, the disk and the memory that a build takes."""
+
+import shutil
+from pathlib import Path
+
+import psutil
+
+from vlmconvert.convert.plan import layers
+from vlmconvert.convert.plan.model import CHANNEL_WISE, FOUR_BITS, Needs, Plan, SubmodelPlan
+from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.hub import hub_cache
+from vlmconvert.core.wording import byte_size
+
+# Fitted to the measurements in docs/performance.md.
+_LIBRARIES = 900e6
+_EXPORT_MEMORY_PER_BYTE = 1.1
+_RUN_MEMORY_PER_BYTE = 2.0
+_GRAPH_BYTES_PER_TENSOR = 6000
+_DISK_MARGIN = 1.05
+
+
+def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
+    compression = plan.compression
+    if compression.weights in ("fp32", "fp16") or not layers.is_matrix(tensor):
+        return tensor.count * (2 if compression.weights == "fp16" else 4)
+    if tensor.name in plan.ignored:
+        return tensor.count * FLOAT_BYTES.get(tensor.dtype, 4)
+    as_int8 = tensor.count + 3 * tensor.shape[0]
+    if compression.weights not in FOUR_BITS or not layers.takes_four_bits(tensor, plan.submodel):
+        return as_int8
+    groups = tensor.shape[0] if compression.group_size == CHANNEL_WISE else tensor.count / compression.group_size
+    as_four_bits = tensor.count / 2 + groups * (2 if compression.symmetric else 2.5)
+    return compression.ratio * as_four_bits + (1 - compression.ratio) * as_int8
+
+
+def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: str) -> Needs:
+    output = {
+        plan.submodel.name: int(sum(_stored_bytes(tensor, plan) + _GRAPH_BYTES_PER_TENSOR for tensor in plan.tensors))
+        for plan in submodels
+    }
+    # The tokenizer is kept, and written twice more as IR.
+    output["tokenizer and configs"] = int(1.6 * sum(repo.sizes[file] for file, repo in source.small_files.items()))
+    uncompressed = [plan.weight_count * FLOAT_BYTES[source.dtype] for plan in submodels]
+    traced = 0 if source.is_openvino else sum(uncompressed)
+    return Needs(
+        download=sum(repository.missing_bytes(files) for repository, files in source.needed),
+        output=output,
+        temporary_disk=traced * (2 if source.adapter else 1),
+        memory=int(_LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())),
+        check_memory=0 if checks == "static" else int(_LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())),
+    )
+
+
+def memory_notes(needs: Needs) -> list[str]:
+    total, notes = psutil.virtual_memory().total, []
+    if needs.memory > total:
+        notes.append(
+            f"The export needs about {byte_size(needs.memory)} of memory, and this machine has {byte_size(total)}."
+        )
+    if needs.check_memory > total:
+        notes.append(
+            f"Generating needs about {byte_size(needs.check_memory)} of memory, and this machine has {byte_size(total)}. "
+            "`--checks static` builds without generating."
+        )
+    return notes
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def refuse_without_disk(plan: Plan, destination: Path) -> None:
+    beside, cache = nearest_existing(destination.parent), nearest_existing(hub_cache().absolute())
+    building = sum(plan.needs.output.values()) + plan.needs.temporary_disk
+    if beside.stat().st_dev == cache.stat().st_dev:
+        demands = [(beside, building + plan.needs.download, "Free some space, or choose another disk with -o.")]
+    else:
+        demands = [(beside, building, "Free some space, or choose another disk with -o.")]
+        demands += [(cache, plan.needs.download, "Free some space, or point HF_HOME at another disk.")]
+    for folder, needed, fix in demands:
+        if (free := shutil.disk_usage(folder).free) < needed * _DISK_MARGIN:
+            message = f"The build needs {byte_size(needed * _DISK_MARGIN)} on the disk of {folder}, which has {byte_size(free)} free."
+            raise VlmconvertError(message, fix)

@@ -1,0 +1,73 @@
+"""Whether the recipe's images can fit its prompt limit, before any tokenizer is at hand."""
+
+from vlmconvert.convert.plan.verdicts import Verdicts
+from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.families import Imaging, Settings
+from vlmconvert.validators import budget
+from vlmconvert.validators.target import Target
+
+_TEMPLATE_TOKENS = 32
+"""Enough for the templates of the known families, Qwen's system message included. The build counts the real one."""
+
+
+def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | None:
+    imaging = source.family.imaging
+    if imaging is None or imaging.layout is None:
+        if target.max_prompt_len:
+            verdicts.note(f"The token formula of {source.family.title} is not known, so images are not capped.")
+        return None
+    settings = _as_exported(source.settings(target.genai))
+    context = settings.config.optional_count(source.family.text_key(settings.config, "max_position_embeddings"))
+    limit = min(filter(None, (target.max_prompt_len, context)), default=None)
+    try:
+        tokens = _tokens(imaging, settings, target)
+    except ValueError as reason:
+        verdicts.refuse(
+            "prompt.image_size", f"{source.family.title} refuses such an image: {reason}.", "State another size."
+        )
+        return None
+    if limit is None:
+        return f"{tokens:,} for {target.images} x {target.typical_image}"
+
+    room = limit - _TEMPLATE_TOKENS - budget.ROOM_FOR_TEXT
+    # A stated size is a demand that such an image keep its detail, where the family would keep it.
+    may_shrink = target.max_prompt_len and not (imaging.keeps_size and target.image_size and tokens > room)
+    cap = budget.cap_within(imaging, settings, target, limit - _TEMPLATE_TOKENS) if may_shrink else None
+    if cap:
+        size, most = budget.costliest(imaging, settings)
+        verdicts.note(f"An image of {size} would take {most:,} tokens, so the preprocessor is capped to fit {limit:,}.")
+        settings = budget.with_changes(settings, cap)
+        tokens = _tokens(imaging, settings, target)
+    largest = budget.largest_square(imaging, settings, room // target.images)
+    if tokens > room:
+        needed = -(-(tokens + limit - room) // 64) * 64
+        what = "prompt limit" if limit == target.max_prompt_len else "model's context length"
+        message = (
+            f"{target.images} x {target.typical_image} take {tokens:,} tokens, which with the template and a question "
+            f"is past the {what} of {limit:,}."
+        )
+        cures = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
+        cures += [f"Lower prompt.image_size to {largest}"] if largest else []
+        cures += ["Lower prompt.images"] if target.images > 1 else []
+        key = next(
+            (key for key in ("prompt.image_size", "prompt.max_prompt_len") if verdicts.recipe.get(key)), "target.device"
+        )
+        verdicts.refuse(key, message, f"{'. Or: '.join(cures) or 'Use another model'}.")
+    fits = "any image fits" if largest == "any" else f"the largest square that fits is {largest}"
+    return (
+        f"{tokens:,} for {target.images} x {target.typical_image} + at most {_TEMPLATE_TOKENS} for the template + "
+        f"{limit - tokens - _TEMPLATE_TOKENS:,} left for text = {limit:,}; {fits}"
+    )
+
+
+def _tokens(imaging: Imaging, settings: Settings, target: Target) -> int:
+    layouts = budget.layouts_for(imaging, settings, target.typical_image, target.images)
+    return sum(budget.estimated_tokens(imaging, layout) for layout in layouts)
+
+
+def _as_exported(settings: Settings) -> Settings:
+    """transformers spells a bare size out as it saves the preprocessor."""
+    size, crop = settings.preprocessor.get("size"), settings.preprocessor.get("crop_size")
+    changes = {"size": {"shortest_edge": size}} if isinstance(size, int) else {}
+    changes |= {"crop_size": {"height": crop, "width": crop}} if isinstance(crop, int) else {}
+    return budget.with_changes(settings, changes)

@@ -1,0 +1,122 @@
+"""Settle each submodel's compression: the recipe's settings, then defaults that fit its layers and the device."""
+
+from dataclasses import replace
+from typing import Any
+
+from vlmconvert.convert.plan import layers
+from vlmconvert.convert.plan.model import CHANNEL_WISE, FOUR_BITS, QUANTIZED, Compression, SubmodelPlan
+from vlmconvert.convert.plan.verdicts import Verdicts
+from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.onnx_submodel import inspect_onnx
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.families import Submodel
+from vlmconvert.validators.rules import npu
+from vlmconvert.validators.target import Target
+
+USUAL_GROUP_SIZES = (128, 64, 32)
+_INT4_FROM = 1e9
+"""Smaller language models lose too much in 4 bits, and are small enough in 8."""
+_NPU_CHANNEL_WISE_FROM = 5e9
+"""Intel's NPU guide advises groups up to about this size."""
+_APPLIES_TO = {"symmetric": ("int8", "int4"), "group_size": FOUR_BITS, "ratio": FOUR_BITS, "ignored_layers": QUANTIZED}
+
+
+def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[SubmodelPlan, ...]:
+    family = source.family
+    names = [submodel.name for submodel in family.submodels]
+    stems = {submodel.stem: submodel.name for submodel in family.submodels if submodel.stem}
+    for name in verdicts.recipe.get("submodels") or {}:
+        if name not in names:
+            guess = stems.get(name) or nearest(name, names)
+            fix = f"{f'Did you mean {guess}? ' if guess else ''}Its submodels are {listed(names, most=12)}."
+            verdicts.refuse(f"submodels.{name}", f"{family.title} has no submodel {shortened(name)!r}.", fix)
+    tensors: dict[str, list[Tensor]] = {name: [] for name in names}
+    for tensor in source.tensors:
+        tensors[source.owner_of(tensor).name].append(tensor)
+    if not source.is_openvino and not any(map(layers.is_output_layer, tensors["language"])):
+        # Tied to the embeddings, and exported as a second copy.
+        tensors["language"] += [replace(table, name=layers.OUTPUT_LAYER) for table in tensors["text_embeddings"][:1]]
+    wanted = [submodel for submodel in family.submodels if submodel.required or tensors[submodel.name]]
+    return tuple(_plan_one(submodel, tensors[submodel.name], source, target, verdicts) for submodel in wanted)
+
+
+def _plan_one(
+    submodel: Submodel, tensors: list[Tensor], source: Source, target: Target, verdicts: Verdicts
+) -> SubmodelPlan:
+    key = f"submodels.{submodel.name}"
+    stated: dict[str, Any] = dict(verdicts.recipe.get(key) or {})
+    onnx = verdicts.recipe.path(f"{key}.onnx") if "onnx" in stated else None
+    if onnx:
+        try:
+            tensors = inspect_onnx(onnx, submodel, source)
+        except UsageError as error:
+            verdicts.refuse(f"{key}.onnx", error.message, error.fix)
+
+    is_language, count = submodel.name == "language", sum(tensor.count for tensor in tensors)
+    on_npu = is_language and target.device == "npu"
+    weights = stated.get("weights") or ("int4" if on_npu or (is_language and count > _INT4_FROM) else "int8")
+    if weights in FOUR_BITS and tensors and not any(layers.takes_four_bits(tensor, submodel) for tensor in tensors):
+        verdicts.note(f"{submodel.name} has no linear layer, and NNCF keeps convolutions in int8, so it is int8.")
+        weights, stated = "int8", {name: value for name, value in stated.items() if name not in ("group_size", "ratio")}
+    for setting, formats in _APPLIES_TO.items():
+        if weights not in formats and stated.pop(setting, None) is not None:
+            verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
+
+    patterns = tuple(stated.get("ignored_layers", ()))
+    ignored = _ignored(patterns, tensors, key, verdicts)
+    grouped = [tensor for tensor in tensors if layers.takes_four_bits(tensor, submodel) and tensor.name not in ignored]
+    usable = [size for size in USUAL_GROUP_SIZES if not (on_npu and npu.refusal_of("int4", True, size))]
+    fitting = tuple(size for size in usable if grouped and all(tensor.shape[-1] % size == 0 for tensor in grouped))
+    group_size = CHANNEL_WISE
+    if weights in FOUR_BITS:
+        prefers_rows = on_npu and (count > _NPU_CHANNEL_WISE_FROM or weights == "nf4")
+        group_size = stated.get("group_size", CHANNEL_WISE if prefers_rows or not fitting else fitting[0])
+        _refuse_misfit(group_size, grouped, fitting, key, verdicts)
+    symmetric = stated.get("symmetric", on_npu or not is_language)
+    compression = Compression(weights, symmetric, group_size, float(stated.get("ratio", 1)), patterns)
+    if on_npu:
+        _judge_for_npu(compression, fitting, key, verdicts)
+    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, stated.get("static", False), onnx)
+
+
+def _ignored(patterns: tuple[str, ...], tensors: list[Tensor], key: str, verdicts: Verdicts) -> frozenset[str]:
+    matrices, ignored = list(filter(layers.is_matrix, tensors)), set()
+    for pattern in patterns:
+        found = {tensor.name for tensor in matrices if layers.matches(pattern, tensor)}
+        if not found:
+            examples = listed((tensor.name.removesuffix(".weight") for tensor in matrices), most=4)
+            fix = f"Give whole parts of a name, with * as a wildcard. The layers are {examples}."
+            verdicts.refuse(f"{key}.ignored_layers", f"No layer of this submodel matches {shortened(pattern)!r}.", fix)
+        ignored |= found
+    return frozenset(ignored)
+
+
+def _offer(fitting: tuple[int, ...]) -> str:
+    return (
+        f"Use group_size: {fitting[0]}, or -1 for channel-wise." if fitting else "Use group_size: -1, for channel-wise."
+    )
+
+
+def _refuse_misfit(
+    group_size: int, grouped: list[Tensor], fitting: tuple[int, ...], key: str, verdicts: Verdicts
+) -> None:
+    misfits = [tensor for tensor in grouped if group_size != CHANNEL_WISE and tensor.shape[-1] % group_size]
+    if misfits:
+        channels = listed(sorted({tensor.shape[-1] for tensor in misfits}))
+        message = (
+            f"group_size {group_size} does not divide the {channels} input channels of "
+            f"{counted(len(misfits), 'layer')}, such as {shortened(misfits[0].name, 120)}."
+        )
+        verdicts.refuse(f"{key}.group_size", message, f"{_offer(fitting)} Left out, it is chosen to fit.")
+
+
+def _judge_for_npu(compression: Compression, fitting: tuple[int, ...], key: str, verdicts: Verdicts) -> None:
+    if refusal := npu.refusal_of(compression.weights, compression.symmetric, CHANNEL_WISE):
+        verdicts.refuse(f"{key}.symmetric", refusal, "Set symmetric: true.")
+    if refusal := npu.refusal_of(compression.weights, True, compression.group_size):
+        verdicts.refuse(f"{key}.group_size", refusal, _offer(fitting))
+    mixed = compression.ratio < 1 or bool(compression.ignored_layers)
+    if advice := npu.advice_on(compression.weights, compression.group_size, mixed=mixed):
+        verdicts.note(advice)

@@ -1,0 +1,23 @@
+"""Collects what planning has to say, so that every refusal comes at once."""
+
+from dataclasses import dataclass, field
+
+from vlmconvert.convert.recipe.problems import Problem, RecipeError
+from vlmconvert.convert.recipe.reading import Recipe
+
+
+@dataclass
+class Verdicts:
+    recipe: Recipe
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def refuse(self, key: str, message: str, fix: str) -> None:
+        self.problems.append(self.recipe.problem(key, message, fix))
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def raise_if_refused(self) -> None:
+        if self.problems:
+            raise RecipeError(self.problems)

@@ -1,0 +1,1 @@
+"""Read a recipe as its writer meant it, or say where it is wrong."""

@@ -1,0 +1,185 @@
+"""From a file, a shipped name or a manifest, with `--set` overrides, to a valid recipe."""
+
+import copy
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.recipe import syntax
+from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
+from vlmconvert.convert.recipe.schema import place_of, recipe_schema, schema_problems, typed
+from vlmconvert.convert.recipe.syntax import Node
+from vlmconvert.core import textfiles
+from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.hub import parse_hub_name
+from vlmconvert.core.manifest import MANIFEST, read_manifest
+from vlmconvert.families import Values
+
+MAX_BYTES = 1 << 20
+SHIPPED = Path(str(resources.files("vlmconvert.recipes")))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Valid by the schema, with the schema's defaults. Those that depend on the model come with the plan."""
+
+    name: str
+    file: Path | None
+    data: dict[str, Any]
+    tree: Node
+
+    def get(self, key: str) -> Any:
+        return Values("", self.data).get(key)
+
+    def place(self, key: str) -> Place:
+        return place_of(self.tree, list(key.split(".")))
+
+    def problem(self, key: str, message: str, fix: str) -> Problem:
+        return Problem(self.place(key), message, fix)
+
+    def path(self, key: str) -> Path:
+        """Relative to the recipe file, or for `--set` to the working directory."""
+        text = self.get(key)
+        try:
+            path = self.place(key).folder / Path(text).expanduser()
+        except RuntimeError:  # ~ of an unknown user
+            path = Path(text)
+        from_windows = self.place(key).folder / text.replace("\\", "/")
+        return (from_windows if not exists(path) and exists(from_windows) else path).absolute()
+
+
+def exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # a name that is too long, say
+        return False
+
+
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+
+
+def load_recipe(recipe: str | Path, overrides: Mapping[str, object] | Iterable[str] = ()) -> Recipe:
+    if isinstance(overrides, Mapping):
+        overrides = [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]
+    overrides = [overrides] if isinstance(overrides, str) else overrides
+    file = _find(recipe)
+    origin = Place(file.name if file.parent == SHIPPED else str(file), folder=file.absolute().parent)
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"The recipe {file} cannot be read: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise RecipeError(
+            [Problem(origin, "The file is larger than 1 MiB, the limit for a recipe.", "Is it a recipe?")]
+        )
+    text = _decoded(data, origin)
+    if file.name == MANIFEST or (text.lstrip().startswith("{") and '"format_version"' in text):
+        return _from_manifest(file, origin, overrides)
+    tree, problems = syntax.parse(text, origin)
+    return _checked(file.stem, file, tree, overrides, problems)
+
+
+def recipe_from(data: dict[str, Any], name: str) -> Recipe:
+    return _checked(name, None, syntax.tree_of(data, Place(name)), (), [])
+
+
+def _find(recipe: str | Path) -> Path:
+    path, shipped = Path(recipe).expanduser(), shipped_recipes()
+    is_folder = exists(path) and path.is_dir()
+    if exists(path) and not is_folder:
+        return path
+    name = str(recipe).lower().removesuffix(".yaml")
+    if name in shipped:
+        return shipped[name]
+    if is_folder and (path / MANIFEST).is_file():
+        return path / MANIFEST
+    if is_folder or (parse_hub_name(str(recipe)) and path.suffix not in (".yaml", ".yml", ".json")):
+        raise UsageError(f"{recipe} is not a recipe file.", f"If it is a model, write one: `vlmconvert init {recipe}`.")
+    guess = nearest(name, shipped)
+    fix = f"Did you mean {guess}?" if guess else "Check the path."
+    raise UsageError(f"{recipe} is neither a file nor a shipped recipe.", f"{fix} `vlmconvert recipes` lists those.")
+
+
+def _decoded(data: bytes, origin: Place) -> str:
+    try:
+        return textfiles.decode(data)
+    except UnicodeDecodeError as error:
+        # A legacy code page does no harm in a comment. In a value it cannot be guessed.
+        text = textfiles.decode(data, "replace")
+        for number, line in enumerate(text.split("\n"), 1):
+            if (column := f" {line}".partition(" #")[0].find("\ufffd")) > 0:
+                place = Place(origin.origin, number, column)
+                raise RecipeError(
+                    [Problem(place, "This character is not UTF-8.", "Save the file as UTF-8.")]
+                ) from error
+        return text
+
+
+def _from_manifest(file: Path, origin: Place, overrides: Iterable[str]) -> Recipe:
+    try:
+        manifest = read_manifest(file)
+    except ValueError as error:
+        raise RecipeError([Problem(origin, f"The manifest {error}.")]) from error
+    if not manifest.recipe.get("version"):
+        raise RecipeError(
+            [Problem(origin, "This directory was not built from a recipe.", "Write one with `vlmconvert init`.")]
+        )
+    overrides, local = list(overrides), manifest.source.get("local")
+    given = {syntax.key_name(override.partition("=")[0]) for override in overrides}
+    unnamed = [key for key in map(str, local if isinstance(local, list) else []) if key not in given]
+    if unnamed:
+        message = "{} was a local path, which a manifest does not hold."
+        raise RecipeError(Problem(origin, message.format(key), f"Name it again: --set {key}=PATH") for key in unnamed)
+    return _checked(file.absolute().parent.name, file, syntax.tree_of(manifest.recipe, origin), overrides, [])
+
+
+def _checked(name: str, file: Path | None, tree: Node, overrides: Iterable[str], problems: list[Problem]) -> Recipe:
+    if tree.value is None:
+        tree = Node({}, tree.place)
+    for override in overrides:
+        tree = _overridden(tree, override, problems)
+    data = typed(tree, recipe_schema())
+    if problems := [*problems, *schema_problems(data, tree)]:
+        raise RecipeError(problems)
+    return Recipe(name, file, _with_defaults(data, recipe_schema()), tree)
+
+
+def _overridden(tree: Node, override: str, problems: list[Problem]) -> Node:
+    key, equals, text = override.partition("=")
+    place, names = Place(f"--set {key}", folder=Path.cwd()), [syntax.key_name(name) for name in key.split(".")]
+    if not equals or not all(names) or len(names) > syntax.DEEPEST:
+        problems.append(
+            Problem(place, "An override is KEY=VALUE.", "For example: --set submodels.language.weights=int8")
+        )
+        return tree
+    # Only lists, mappings and quotes go through YAML, so that a path keeps its backslashes and its #.
+    is_yaml = text.strip().startswith(("[", "{", "'", '"'))
+    value, duplicates = syntax.parse(text, place, keep_positions=False) if is_yaml else (syntax.scalar(text, place), [])
+    problems += duplicates
+
+    def changed(node: Node | None, names: list[str]) -> Node:
+        if not names:
+            return value
+        # A copy, since an alias may share the node with another key.
+        node = copy.copy(node) if node and isinstance(node.value, dict) else Node({}, place)
+        children = node.value if isinstance(node.value, dict) else {}
+        node.value = {**children, names[0]: changed(children.get(names[0]), names[1:])}
+        node.key_places = {names[0]: place, **node.key_places} if names[1:] else {**node.key_places, names[0]: place}
+        return node
+
+    return changed(tree, names)
+
+
+def _with_defaults(data: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    filled = {}
+    for key, inner in schema.get("properties", {}).items():
+        if inner.get("type") == "object" and (section := _with_defaults(data.get(key, {}), inner)):
+            filled[key] = section
+        elif key in data or "default" in inner:
+            filled[key] = data.get(key, inner.get("default"))
+    return filled | {key: value for key, value in data.items() if key not in filled}

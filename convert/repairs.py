@@ -1,0 +1,109 @@
+"""Changes to a model directory that cannot make it worse. Builds end with them, and `fix` offers them."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.export.tokenizer_job import ConvertTokenizer
+from vlmconvert.convert.jobs import Workshop
+from vlmconvert.core import textfiles
+from vlmconvert.core.toolchains import Toolchain, with_openvino
+from vlmconvert.core.wording import listed
+from vlmconvert.families import UnusableValue
+from vlmconvert.validators import directory as names
+from vlmconvert.validators.budget import cap_within
+from vlmconvert.validators.directory import Blocked, ModelDirectory, open_directory, preprocessor_values
+from vlmconvert.validators.rules.prompt_budget import prompt_limit
+from vlmconvert.validators.rules.tokenizer import end_of_turn, stop_ids
+from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.target import Target, release
+from vlmconvert.validators.templates import template_copies
+from vlmconvert.validators.tokenizer_probe import probe_of
+
+_CANNOT_TELL = (Blocked, NotApplicable, UnusableValue)
+
+
+def update_json(path: Path, changes: dict[str, Any]) -> None:
+    textfiles.write_json(path, (textfiles.read_json_object(path) if path.exists() else {}) | changes)
+
+
+def save_as_utf8(folder: Path) -> Iterator[str]:
+    for file in (*names.SETTINGS_FILES, names.TEMPLATE_JINJA, names.ORIGINAL_TOKENIZER):
+        path = folder / file
+        data = path.read_bytes() if path.is_file() else b""
+        if textfiles.encoding_of(data) != "utf-8-sig" or data.startswith("\ufeff".encode()):
+            with contextlib.suppress(UnicodeDecodeError):
+                path.write_bytes(textfiles.decode(data).encode())
+                yield f"Saved {file} as UTF-8 without a byte order mark."
+
+
+def flatten_preprocessor(folder: Path, target: Target) -> Iterator[str]:
+    """Give both copies of the image settings the values that the target's runtime uses."""
+    directory = open_directory(folder)
+    with contextlib.suppress(Blocked):
+        nested = directory.values(names.PROCESSOR, optional=True).get("image_processor")
+        flat = directory.values(names.PREPROCESSOR, optional=True).data
+        if isinstance(nested, dict) and any(flat.get(key) != value for key, value in nested.items()):
+            used = preprocessor_values(directory, target.genai).data if flat else nested
+            _set_image_settings(directory, used)
+            yield f"Wrote the same image settings to {names.PREPROCESSOR} and {names.PROCESSOR}."
+
+
+def _set_image_settings(directory: ModelDirectory, changes: dict[str, Any]) -> None:
+    update_json(directory.path / names.PREPROCESSOR, changes)
+    if isinstance(nested := directory.values(names.PROCESSOR, optional=True).get("image_processor"), dict):
+        update_json(directory.path / names.PROCESSOR, {"image_processor": nested | changes})
+
+
+def editable_template(folder: Path) -> tuple[str, str] | None:
+    """The file and text of the copy that a person would edit: chat_template.jinja first, the IR's last."""
+    directory = open_directory(folder)
+    for runtime in ("optimum", "genai"):
+        with contextlib.suppress(Blocked):
+            if copies := template_copies(directory, runtime):
+                file = names.TEMPLATE_JINJA if names.TEMPLATE_JINJA in copies else next(iter(copies))
+                return file, copies[file]
+    return None
+
+
+def align_templates(folder: Path) -> Iterator[str]:
+    """In the text files. The tokenizer IR gets its copy by being converted again."""
+    origin, template = editable_template(folder) or ("", "")
+    with contextlib.suppress(Blocked):
+        copies = template_copies(open_directory(folder), "optimum") | {names.TEMPLATE_JINJA: template}
+        differing = [file for file, copy in copies.items() if copy != template]
+        for file in differing:
+            update_json(folder / file, {"chat_template": template})
+        if template and origin != names.TEMPLATE_JINJA:
+            (folder / names.TEMPLATE_JINJA).write_bytes(template.encode())
+        if differing:
+            yield f"Copied the template in {origin} to {listed(differing)}."
+
+
+def convert_tokenizer(folder: Path, target: Target, toolchain: Toolchain, workshop: Workshop, *, trusted: bool) -> None:
+    request = ConvertTokenizer(folder, (editable_template(folder) or (None, None))[1], trusted)
+    toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
+    workshop.run("export.tokenizer_job:convert", request, "Converting the tokenizer", toolchain)
+
+
+def fit_prompts(folder: Path, target: Target, *, up_to_context: bool) -> Iterator[str]:
+    """The repairs that need a working tokenizer: the stop token, and the cap on image size."""
+    subject = Subject(open_directory(folder), target)
+    with contextlib.suppress(*_CANNOT_TELL):
+        (id, token), stops = end_of_turn(subject), stop_ids(subject)
+        if id not in stops:
+            update_json(folder / names.GENERATION, {"eos_token_id": [*stops, id]})
+            yield f"Added {token}, with which the template ends a turn, to the stop tokens."
+    with contextlib.suppress(*_CANNOT_TELL, ValueError):
+        limit = prompt_limit(subject)[0]
+        if limit and subject.imaging.layout and (target.max_prompt_len or up_to_context):
+            room = limit - probe_of(subject)["lengths"]["bare"]
+            if changes := cap_within(subject.imaging, subject.settings, target, room):
+                _set_image_settings(subject.directory, changes)
+                # LLaVA-NeXT's grids stand in config.json too, and optimum-intel reads both.
+                if doubled := {key: value for key, value in changes.items() if key in subject.config.data}:
+                    update_json(folder / names.CONFIG, doubled)
+                shown = {key: value for key, value in changes.items() if key != "size" or "max_pixels" not in changes}
+                settings = listed(f"{key} = {value}" for key, value in shown.items())
+                yield f"Capped the image size so that any photo fits {limit:,} tokens: {settings}."

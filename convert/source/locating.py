@@ -1,0 +1,60 @@
+"""Open what a recipe names, and read its small files."""
+
+from typing import Any
+
+from vlmconvert.convert.recipe.problems import RecipeError
+from vlmconvert.convert.recipe.reading import Recipe, exists
+from vlmconvert.core import textfiles
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.hub import open_hub, parse_hub_name
+from vlmconvert.core.repository import Repository, open_folder
+from vlmconvert.core.wording import byte_size
+from vlmconvert.validators.directory import size_limit
+
+
+def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:
+    """A folder of that name wins over a Hub id."""
+    path, named, revision = recipe.path(key), parse_hub_name(recipe.get(key)), recipe.get(revision_key)
+    if exists(path) and path.is_dir():
+        return open_folder(path)
+    if exists(path) and path.suffix == ".gguf":
+        message, fix = (
+            f"{path} is a GGUF file, which cannot be converted.",
+            "Name the checkpoint that it was made from.",
+        )
+    elif exists(path):
+        message, fix = f"{path} is a file.", "Name the folder that holds it and config.json."
+    elif named is None:
+        message, fix = (
+            f"There is no folder {path}.",
+            "Give a folder, relative to the recipe, or a Hub id as owner/name.",
+        )
+    elif revision and named[1] and revision != named[1]:
+        message, fix = f"The address names the revision {named[1]}, and {revision_key} names {revision}.", "Keep one."
+    else:
+        return open_hub(named[0], revision or named[1])
+    raise RecipeError([recipe.problem(key, message, fix)])
+
+
+def read_small(repository: Repository, file: str) -> bytes:
+    size, limit = repository.sizes[file], size_limit(file) or 0
+    if size > limit:
+        raise UsageError(f"{file} in {repository.name} is {byte_size(size)}, past the limit of {limit >> 20} MiB.")
+    try:
+        data = (repository.fetch([file]) / file).read_bytes()
+    except OSError as error:
+        raise UsageError(f"{file} in {repository.name} cannot be read: {error.strerror}.") from error
+    if textfiles.is_lfs_pointer(data):
+        raise UsageError(f"{file} in {repository.name} is a Git LFS pointer.", "Run `git lfs pull` there.")
+    return data
+
+
+def read_json(repository: Repository, file: str) -> dict[str, Any]:
+    """Empty if the file is absent."""
+    if file not in repository.sizes:
+        return {}
+    try:
+        return textfiles.parse_json_object(textfiles.decode(read_small(repository, file)))
+    except ValueError as error:
+        problem = "is not UTF-8 text" if isinstance(error, UnicodeDecodeError) else error
+        raise UsageError(f"{file} in {repository.name} {problem}.", "Restore the file.") from error

@@ -1,0 +1,121 @@
+"""Check an ONNX file that is to replace a submodel, and map its ports to the family's."""
+
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.manifest import stays_inside
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.families import Port, Submodel, Values
+
+OPSETS = range(7, 24)
+_DOMAINS = ("", "ai.onnx", "com.microsoft")
+_TYPES = {1: "f32", 6: "i32", 7: "i64", 9: "boolean", 10: "f16", 11: "f64", 16: "bf16"}
+_CHECKPOINT_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
+_EXPORT = "Export it again with the same inputs as the family's own submodel."
+
+Ports = dict[str, tuple[str, int]]
+"""Type and rank by name."""
+
+
+def inspect_onnx(path: Path, submodel: Submodel, source: Source) -> list[Tensor]:
+    """The file's weights. Raises UsageError with the cause if it cannot serve."""
+    if submodel.name == "language":
+        raise UsageError("A language model in ONNX has no state, which both runtimes need.", "Remove the key.")
+    if submodel.inputs is None:
+        raise UsageError(f"The ports of {submodel.name} are not known for {source.family.title}.", "Remove the key.")
+    graph = _checked(path).graph
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = {value.name: _type_and_rank(value) for value in graph.input if value.name not in constants}
+    map_inputs(inputs, submodel)
+    _check_output(graph.output, submodel, source)
+    transposed = {node.input[1] for node in graph.node if node.op_type == "MatMul"}  # stored as inputs by outputs
+    return [
+        Tensor(tensor.name, tuple(tensor.dims)[:: -1 if tensor.name in transposed else 1], dtype, path.name)
+        for tensor in graph.initializer
+        if (dtype := _CHECKPOINT_TYPES.get(_TYPES.get(tensor.data_type, "")))
+    ]
+
+
+def _checked(path: Path) -> Any:
+    import onnx  # only a recipe with an ONNX file pays for this import
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        for tensor in model.graph.initializer:
+            _check_external_data(path, {entry.key: entry.value for entry in tensor.external_data})
+        onnx.checker.check_model(path)
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be read: {error.strerror}.", "Check the path; it is relative to the recipe."
+        ) from error
+    except (DecodeError, ValueError, onnx.checker.ValidationError) as error:
+        detail = shortened(" ".join(str(error).split()), 200)
+        raise UsageError(f"{path.name} is not a valid ONNX model: {detail}", "Export it again.") from error
+    opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+    if opset not in OPSETS:
+        message = f"{path.name} uses opset {opset}, and {OPSETS[0]} to {OPSETS[-1]} are taken."
+        raise UsageError(message, "Export it with opset_version=17.")
+    local = {function.domain for function in model.functions}
+    if custom := {
+        f"{node.domain}.{node.op_type}" for node in model.graph.node if node.domain not in (*_DOMAINS, *local)
+    }:
+        raise UsageError(
+            f"{path.name} uses the custom operators {listed(sorted(custom))}.", "Export it with standard ones."
+        )
+    return model
+
+
+def _check_external_data(path: Path, entry: dict[str, str]) -> None:
+    if not entry:
+        return
+    location, fix = entry.get("location", ""), "Keep the data file that was exported with it in the same folder."
+    if not stays_inside(location):
+        raise UsageError(f"{path.name} keeps weights in {shortened(location)!r}, outside its folder.", fix)
+    data = path.parent / location
+    if not data.is_file() or data.stat().st_size < int(entry.get("offset", 0)) + int(entry.get("length", 0)):
+        raise UsageError(f"{path.name} keeps weights in {shortened(location)}, which is missing or cut short.", fix)
+
+
+def _type_and_rank(value: Any) -> tuple[str, int]:
+    tensor = value.type.tensor_type
+    return _TYPES.get(tensor.elem_type, "another type"), len(tensor.shape.dim)
+
+
+def _suits(port: Port, element_type: str, rank: int) -> bool:
+    """A narrower type of the same kind is converted."""
+    kinds = {"f" if name.endswith(("f16", "f32", "f64")) else name[0] for name in port.types}
+    return port.rank in (None, rank) and ("f" if element_type == "bf16" else element_type[0]) in kinds
+
+
+def map_inputs(inputs: Ports, submodel: Submodel) -> dict[str, Port]:
+    """The family's port for each input: by name, or else by being the only one of its kind and rank."""
+    ports = submodel.inputs or ()
+    mapping = {port.name: port for port in ports if port.name in inputs and _suits(port, *inputs[port.name])}
+    for port in ports:
+        if port not in mapping.values():
+            candidates = [name for name, kind in inputs.items() if name not in mapping and _suits(port, *kind)]
+            mapping |= dict.fromkeys(candidates if len(candidates) == 1 else [], port)
+    if not len(mapping) == len(inputs) == len(ports):
+        has = listed(f"{shortened(name)} ({kind}, {rank} axes)" for name, (kind, rank) in inputs.items())
+        fed = listed(f"{port.name or 'one input'} ({port.types[0]}, {port.rank} axes)" for port in ports)
+        raise UsageError(f"The ONNX model takes {has or 'nothing'}, but runtimes feed {submodel.name} {fed}.", _EXPORT)
+    return mapping
+
+
+def _check_output(outputs: Any, submodel: Submodel, source: Source) -> None:
+    axes = outputs[0].type.tensor_type.shape.dim if outputs else []
+    if submodel.output_rank not in (None, len(axes)):
+        message = (
+            f"The ONNX model's first output has {len(axes)} axes, but {submodel.name} puts out {submodel.output_rank}."
+        )
+        raise UsageError(message, _EXPORT)
+    config = Values("config.json", source.config)
+    width = config.get(source.family.text_key(config, "hidden_size"))
+    feeds_language = submodel.name in ("text_embeddings", source.family.image_rows_from)
+    if feeds_language and axes and width and axes[-1].dim_value not in (0, width):
+        message = f"The ONNX model puts out rows of {axes[-1].dim_value} values, but the language model takes {width}."
+        raise UsageError(message, "Export the encoder together with its projector.")

@@ -1,0 +1,148 @@
+"""Build beside the destination and swap at the end, so that the previous output is always whole."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from vlmconvert.convert.jobs import disk_is_full
+from vlmconvert.core.cache import cache_root
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.hub import hub_cache
+from vlmconvert.core.manifest import MANIFEST, read_manifest
+from vlmconvert.core.wording import listed
+
+# What runtimes and file managers leave in a folder by themselves.
+_DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini")
+_PREVIOUS = "previous"
+_AT_CURRENT_FOLDER, _RENAME_EXCHANGE = -100, 2
+
+
+def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool) -> None:
+    """Refuse a destination whose replacement would lose something."""
+    kept = {"the working directory": Path.cwd(), "your home folder": Path.home(), "Python itself": Path(sys.prefix)}
+    kept |= {"the Hub's cache": hub_cache(), "vlmconvert's cache": cache_root()}
+    kept |= {f"{path}, which the build reads": path for path in inputs}
+    for what, path in kept.items():
+        if any(spelling.is_relative_to(destination) for spelling in (path.resolve(), path.absolute().parent.resolve())):
+            raise UsageError(f"{destination} would be replaced, but it holds {what}.", "Name a new folder with -o.")
+    if not destination.exists():
+        return
+    if not destination.is_dir():
+        raise UsageError(f"{destination} is a file.", "Name a folder with -o.")
+    if os.path.ismount(destination):
+        raise UsageError(
+            f"{destination} is a mount point, which cannot be swapped.", "Name a folder inside it with -o."
+        )
+    if not force and (foreign := _foreign_files(destination)):
+        message = f"{destination} holds {listed(foreign, most=4)}, which vlmconvert did not write."
+        raise UsageError(message, "Name a new folder with -o, or pass --force to replace this one and lose them.")
+
+
+def _foreign_files(folder: Path) -> list[str]:
+    ours: set[str] = set()
+    with contextlib.suppress(OSError, ValueError):
+        ours = {MANIFEST, *read_manifest(folder / MANIFEST).files}
+
+    def foreign(parent: Path) -> Iterator[str]:
+        for path in sorted(parent.iterdir()):
+            name = path.relative_to(folder).as_posix()
+            if any(file.startswith(f"{name}/") for file in ours):
+                yield from foreign(path)
+            elif name not in ours and not (path.name in _DISPOSABLE and (ours or path.is_file())):
+                yield name
+
+    return list(foreign(folder))
+
+
+@dataclass(frozen=True)
+class Stage:
+    destination: Path
+    work: Path
+    """Scratch space on the destination's disk, removed at the end."""
+
+    @property
+    def model(self) -> Path:
+        return self.work / "model"
+
+    def swap(self) -> None:
+        if not self.destination.exists():
+            self.model.rename(self.destination)
+            return
+        _flush(self.model)  # the old files must not go while the new ones are in memory only
+        if _exchange(self.model, self.destination):
+            return
+        try:
+            self.destination.rename(self.work.parent / _PREVIOUS)
+        except PermissionError as error:
+            message = f"{self.destination} cannot be replaced while a program has its files open."
+            raise VlmconvertError(message, "Close that program and build again.") from error
+        self.model.rename(self.destination)
+
+
+@contextlib.contextmanager
+def staging(destination: Path) -> Iterator[Stage]:
+    """Hold the destination against other builds, and clear what an interrupted one left."""
+    area = destination.with_name(f".{destination.name}.vlmconvert")
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(area.with_name(f"{area.name}.lock"), destination):
+            _clear(area, destination)
+            try:
+                # A name of its own: the worker of a killed build may outlive it by a moment.
+                stage = Stage(destination, area / f"build-{os.getpid()}")
+                stage.model.mkdir(parents=True)
+                yield stage
+            finally:
+                _clear(area, destination)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)):
+            raise disk_is_full(destination.parent) from error
+        message = f"{error.filename or destination}: {error.strerror or error}."
+        raise VlmconvertError(message, "Check the permissions, or name another folder with -o.") from error
+
+
+def _clear(area: Path, destination: Path) -> None:
+    if (area / _PREVIOUS).exists() and not destination.exists():  # stopped between the two renames
+        (area / _PREVIOUS).rename(destination)
+    shutil.rmtree(area, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _locked(path: Path, destination: Path) -> Iterator[None]:
+    """The system frees the lock when its holder dies, so none is ever stale."""
+    lock = FileLock(path, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise VlmconvertError(
+            f"Another build is writing {destination}.", "Wait for it, or name another folder."
+        ) from error
+    try:
+        yield
+    finally:
+        # Removed while still held. A build that opened it just before sees that it is gone, and makes a new one.
+        with contextlib.suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+def _flush(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    arguments = (_AT_CURRENT_FOLDER, os.fsencode(first), _AT_CURRENT_FOLDER, os.fsencode(second), _RENAME_EXCHANGE)
+    return rename is not None and rename(*arguments) == 0

@@ -1,0 +1,3 @@
+from vlmconvert.cli import main
+
+main(prog_name="vlmconvert")

@@ -1,0 +1,33 @@
+"""`vlmconvert fix`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vlmconvert.cli.display import Display
+from vlmconvert.cli.shared import Command, force_option, say, target_options
+
+
+@click.command(cls=Command)
+@click.argument("directory", metavar="DIR")
+@click.option("-o", "--output", type=Path, required=True, metavar="DIR", help="Where the repaired copy goes.")
+@target_options
+@force_option
+def fix(directory: str, output: Path, **options: Any) -> int:
+    """Make the safe repairs in a copy of a directory, and validate the copy.
+
+    It converts the tokenizer again, aligns the chat templates, adds a missing stop token, writes the flat
+    preprocessor config, saves configs as UTF-8, and caps the image size to the prompt limit. Weights are not touched.
+
+    \b
+    Example:
+      vlmconvert fix downloaded-model -o mended-model --device npu
+    """
+    from vlmconvert.convert import fixing
+    from vlmconvert.validators.formats import as_text
+
+    with Display() as display:
+        result = fixing.fix(directory, output, progress=display, **options)
+    say("\n".join([*(result.changes or ["There was nothing that a safe repair could mend."]), as_text(result.report)]))
+    return 0 if result.report.ok else 1

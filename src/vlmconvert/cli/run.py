@@ -1,0 +1,55 @@
+"""`vlmconvert run`."""
+
+from pathlib import Path
+
+import click
+
+from vlmconvert.cli.display import Display
+from vlmconvert.cli.shared import DEVICE, Command, choice, say, trust_option
+
+
+@click.command(cls=Command)
+@click.argument("directory", metavar="DIR")
+@click.option("--prompt", required=True, metavar="TEXT", help="The question.")
+@click.option("--image", "images", multiple=True, type=Path, metavar="FILE", help="A picture. May be repeated.")
+@click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu.")
+@click.option("--runtime", type=choice("genai", "optimum"), help="Default: the one that suits the directory.")
+@click.option("--max-new-tokens", type=click.IntRange(1), default=256, metavar="N", help="Default: 256.")
+@trust_option
+def run(
+    directory: str,
+    prompt: str,
+    images: tuple[Path, ...],
+    device: str | None,
+    runtime: str | None,
+    max_new_tokens: int,
+    trust_remote_code: bool,
+) -> None:
+    """Ask a model directory a question, and stream its greedy answer.
+
+    \b
+    Example:
+      vlmconvert run my-model --image photo.jpg --prompt "What is in the picture?"
+    """
+    from vlmconvert.validators.asking import ask
+    from vlmconvert.validators.directory import open_directory
+    from vlmconvert.validators.engine import subject_for
+    from vlmconvert.validators.subject import Options
+
+    with Display() as display:
+        started = False
+
+        def show(text: str) -> None:
+            nonlocal started
+            if text := text if started else text.lstrip():
+                display.close()
+                say(text, end="")
+                started = True
+
+        options = Options(trust_remote_code=trust_remote_code, progress=display)
+        subject = subject_for(
+            open_directory(directory, with_weights=True, progress=display), options, device=device, runtime=runtime
+        )
+        answer = ask(subject, prompt, [image.expanduser() for image in images], max_new_tokens, show)
+    say("")
+    say(answer.summary, err=True)

@@ -1,0 +1,102 @@
+"""What the commands share: options, output, and the turning of errors into an exit status."""
+
+import contextlib
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.wording import printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+INTERRUPTED = 130
+
+
+def choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+DEVICE = choice("cpu", "gpu", "npu")
+RUNTIME = choice("genai", "optimum", "ovms")
+
+
+def _remember_verbose(context: click.Context, _: click.Parameter, value: bool) -> None:
+    context.meta["verbose"] = value or context.meta.get("verbose", False)
+
+
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_remember_verbose,
+    help="Show the traceback of an error.",
+)
+trust_option = click.option(
+    "--trust-remote-code", is_flag=True, help="Let optimum-intel run the Python code in the directory. GenAI runs none."
+)
+force_option = click.option("--force", is_flag=True, help="Replace a folder with files that vlmconvert did not write.")
+
+
+def target_options(command: F) -> F:
+    options = [
+        click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu."),
+        click.option("--runtime", type=RUNTIME, help="Default: the manifest's, or one that supports the family."),
+        click.option("--runtime-version", metavar="V", help="The runtime's release, such as 2025.4."),
+        click.option("--image-size", metavar="WxH", help="The images that prompts will hold. Default: 448x448."),
+        click.option("--images", type=int, metavar="N", help="Images in one prompt. Default: 1."),
+        click.option("--max-prompt-len", type=int, metavar="N", help="The prompt limit. Default: 1024 on the NPU."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def say(text: str, *, err: bool = False, end: str = "\n") -> None:
+    """Write text that may come from a file or a model, in whatever encoding the stream has."""
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + end)
+    stream.flush()
+
+
+def report_error(error: BaseException) -> int:
+    """Print an error and return its exit status."""
+    if verbose := click.get_current_context().meta.get("verbose"):
+        say("".join(traceback.format_exception(error)), err=True)
+    if isinstance(error, VlmconvertError):
+        say(f"error: {error}", err=True)
+        return error.exit_code
+    hint = "" if verbose else " Run again with --verbose to see where."
+    say(f"error: {type(error).__name__}: {error}\n  vlmconvert did not expect this.{hint}", err=True)
+    return 1
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+class Command(click.Command):
+    """A command whose function returns its exit status, and that shows no traceback unless asked."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        verbose_option(self)
+
+    def invoke(self, ctx: click.Context) -> None:
+        with contextlib.suppress(ValueError):  # only the main thread may set a handler
+            signal.signal(signal.SIGTERM, _interrupt)
+        try:
+            status = super().invoke(ctx)
+        except KeyboardInterrupt:
+            say("Interrupted. Any earlier output is as it was.", err=True)
+            status = INTERRUPTED
+        except (click.ClickException, BrokenPipeError):
+            raise
+        except Exception as error:
+            status = report_error(error)
+        ctx.exit(status or 0)

@@ -1,0 +1,42 @@
+"""`vlmconvert validate`."""
+
+from typing import Any
+
+import click
+
+from vlmconvert.cli.display import Display
+from vlmconvert.cli.shared import Command, choice, say, target_options, trust_option
+
+
+@click.command(cls=Command)
+@click.argument("directory", metavar="DIR|HUB_ID")
+@target_options
+@click.option("--run", is_flag=True, help="Also generate for real, on each backend of the target.")
+@click.option("--all-weights", is_flag=True, help="Read every weight, not a sample.")
+@click.option("--select", multiple=True, metavar="CODES", help="Only these rules: codes, prefixes or names.")
+@click.option("--ignore", multiple=True, metavar="CODES", help="Not these rules.")
+@click.option("--format", "form", type=choice("text", "json", "github"), default="text", help="Default: text.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="With --run, how long a load or an answer may take. Default: 1800.",
+)
+@trust_option
+def validate(directory: str, form: str, **options: Any) -> int:
+    """Check a model directory, whichever tool made it.
+
+    Nothing in the directory is changed or run. Of a Hub model only the small files are downloaded, unless --run or
+    --all-weights needs the rest.
+
+    \b
+    Example:
+      vlmconvert validate my-model --device npu --image-size 1280x720
+    """
+    from vlmconvert.validators import engine
+    from vlmconvert.validators.formats import FORMATS
+
+    with Display(lasting=options["run"]) as display:
+        report = engine.validate(directory, progress=display, **options)
+    say(FORMATS[form](report))
+    return 0 if report.ok else 1

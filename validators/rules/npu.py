@@ -1,0 +1,71 @@
+"""Whether the language model's weights suit the NPU."""
+
+from collections.abc import Iterator
+
+from vlmconvert.validators.directory import Blocked
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.weights import Weight, weights_of
+
+GROUP_MULTIPLE = 64
+_BUILD_AGAIN = "Build with `target.device: npu` and leave the language model's settings to their defaults."
+
+
+def refusal_of(weights: str, symmetric: bool, group_size: int) -> str | None:
+    """Why a format is known to fail. Planning asks this too."""
+    if weights == "int4" and not symmetric:
+        return "The NPU's compiler aborts on asymmetric int4 weights."
+    if weights in ("int4", "nf4") and group_size != -1 and group_size % GROUP_MULTIPLE:
+        return f"The NPU plugin unpacks groups of a multiple of {GROUP_MULTIPLE} weights, and these have {group_size}."
+    return None
+
+
+def advice_on(weights: str, group_size: int, *, mixed: bool) -> str | None:
+    """What Intel's NPU guide says against a format. Planning asks this too."""
+    if weights not in ("int4", "nf4"):
+        return (
+            f"Intel's NPU guide asks for symmetric int4 or nf4 weights, not {weights}; this may be slow or not compile."
+        )
+    if mixed:
+        return "Intel's NPU guide asks for every layer in 4 bits (ratio 1.0), and some here are not."
+    if weights == "nf4":
+        grouped = "" if group_size == -1 else ", and Intel's NPU guide asks for it channel-wise"
+        return f"nf4 needs a Lunar Lake or later NPU{grouped}."
+    return None
+
+
+def _layer_weights(subject: Subject) -> list[Weight]:
+    """Those of the decoder layers. The output layer stays int8 in every format."""
+    if subject.target.device != "npu":
+        raise NotApplicable("it concerns the NPU")
+    weights = [weight for weight in weights_of(subject.graph("language")) if weight.reader.type == "MatMul"][:-1]
+    if not weights:
+        raise Blocked("the language model shows no weight matrices")
+    return weights
+
+
+@rule("NPU001", "error")
+def weights_fail_on_npu(subject: Subject) -> Iterator[Fault]:
+    """The language model's weights are in a format that the NPU is known to refuse.
+
+    Intel's guide, "Inference with OpenVINO GenAI on NPU", requires symmetric int4, and users report that asymmetric
+    int4, which optimum-cli writes by default, aborts the compiler in `StopLocationVerifierPass`. A group size that is
+    no multiple of 64 fails an assertion in the NPU plugin, at least when it executes on a CPU.
+    """
+    for weight in _layer_weights(subject):
+        if refusal := refusal_of(weight.format, not weight.has_zero_point, weight.group_size):
+            yield Fault(subject.file_of("language"), refusal, _BUILD_AGAIN, "int4 symmetric, group 128 or -1", weight)
+            return
+
+
+@rule("NPU002", "warning", after=("NPU001",))
+def weights_not_advised_for_npu(subject: Subject) -> Iterator[Fault]:
+    """Intel's NPU guide advises against the language model's weight format.
+
+    It asks for symmetric int4 or channel-wise nf4 in every layer. Other formats are not known to fail: OVMS's own NPU
+    demo serves an fp16 model.
+    """
+    weights = _layer_weights(subject)
+    main = next((weight for weight in weights if weight.format in ("int4", "nf4")), weights[0])
+    if advice := advice_on(main.format, main.group_size, mixed=any(weight.format != main.format for weight in weights)):
+        yield Fault(subject.file_of("language"), advice, _BUILD_AGAIN, "int4 symmetric", main)
