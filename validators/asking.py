@@ -1,5 +1,6 @@
 """Put one question to a model directory and stream the answer."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,8 @@ def ask(
         detail = f": {gist(failure.detail)}" if failure.detail else ""
         fix = f"{cure_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
         raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
+    if math.isnan(answer.score):
+        raise VlmconvertError("The model's scores are NaN, so it has no answer.", "Run `vlmconvert explain RUN003`.")
     return Reply(answer, _summary(question, answer))
 
 

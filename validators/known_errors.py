@@ -126,9 +126,10 @@ KNOWN_ERRORS = (
         "vlmconvert validate DIR --device cpu --run",
     ),
     KnownError(
-        r"image_grid_thw[\s\S]{0,400}list index out of range|list index out of range[\s\S]{0,400}image_grid_thw"
+        r"list index out of range"
         r"|Image features and image tokens do not match|Number of image placeholders",
-        "The prompt has more image placeholders than there are images, or other counts of tokens and rows.",
+        "Where the traceback names image_grid_thw or image tokens, the prompt has more image placeholders than there "
+        "are images, or other counts of tokens and rows.",
         "Write one placeholder for each image. A template adds its own, so do not also type one in the text.",
         _VALIDATE,
         ("PROMPT005", "PROMPT006", "TOK006"),

@@ -87,7 +87,7 @@ def randomize(model, tokenizer, embedding_scale=1.0):
         elif parameter.ndim == 1:
             value = (parameter if name.endswith("weight") else 0) + noise * 0.02
         else:
-            value = noise / (1 if "position_embedding" in name else parameter[0].numel() ** 0.5)
+            value = noise / (1 if "position_embedding" in name or name.endswith("_GN") else parameter[0].numel() ** 0.5)
         parameter.copy_(value.half().float())
     head = model.get_output_embeddings().weight
     if head is model.get_input_embeddings().weight:

@@ -68,9 +68,7 @@ def not_a_number(subject: Subject) -> Iterator[Fault]:
     for outcome in _answered(subject):
         for scenario, answer in outcome.answers.items():
             if not math.isfinite(answer.score):
-                message = (
-                    f"With {scenario} on {outcome.place} the scores are {answer.score}: {shortened(answer.text)!r}."
-                )
+                message = f"With {scenario} on {outcome.place} the scores are {answer.score}."
                 yield Fault(
                     "", message, "Check the weights with --all-weights. On a GPU, set INFERENCE_PRECISION_HINT to f32."
                 )

@@ -92,7 +92,7 @@ def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
 
     LLaVA and Gemma 3 resize every image to one size, so their encoders may be static. Other families vary the number
     of patches or tiles, and a static graph fails on a tensor's shape. If the stated image size fits, the other
-    sizes are a warning.
+    sizes are a warning, and so is an input that GenAI replaces with its own preprocessing.
     """
     fix = "Use the dynamic graph at the top of the directory. `static: true` in a recipe keeps static copies apart."
     with subject.part():
@@ -115,7 +115,8 @@ def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
         for size, layout in layouts.items() if tensor else ():
             if tensor and not _fits(tensor, fed := layout.encoder_input[:axes]):
                 message = f"It takes {shape_text(tensor.shape)}, but an image of {size} gives {shape_text(fed)}."
-                mild = stated is not None and size != stated
+                grafted = name == "vision_embeddings" and subject.target.genai and imaging.genai_replaces_input
+                mild = grafted or (stated is not None and size != stated)
                 yield Fault(subject.file_of(name), message, fix, shape_text(fed), tensor, "warning" if mild else None)
                 return
 

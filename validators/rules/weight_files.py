@@ -92,7 +92,7 @@ def zeroed_weights(subject: Subject) -> Iterator[Fault]:
 
     A parallel download that was cut off leaves such holes in a file of the right size. The model loads and answers
     wrongly. Sampling finds every stretch over 257 KiB; `--all-weights` finds those from 16 KiB. Whole zero rows in
-    the vocabulary's tables are normal for unused tokens, up to a quarter of the table.
+    the vocabulary's tables are normal for unused tokens, up to half of the table.
     """
     whole = subject.options.all_weights
     vocabulary = {None}
@@ -119,7 +119,7 @@ def _is_unused_rows(table: Constant, start: int, end: int) -> bool:
     row = max(1, table.size // max(1, table.shape[0]))
     slack = 16  # the neighbouring rows may begin or end with zeros
     aligned = -(start - table.offset) % row <= slack and (end - table.offset) % row <= slack
-    return aligned and end - start <= table.size // 4
+    return aligned and end - start <= table.size // 2
 
 
 @rule("FILE010", "error", condemns=True)

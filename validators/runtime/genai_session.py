@@ -1,5 +1,6 @@
 """Talk to a model through OpenVINO GenAI."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,7 +50,12 @@ class GenAISession:
         recorder = _Recorder(self._tokenizer, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]
         self._history.append({"role": "user", "content": text})
-        result = self._pipeline.generate(self._history, images=tensors, generation_config=config, streamer=recorder)
+        try:
+            result = self._pipeline.generate(self._history, images=tensors, generation_config=config, streamer=recorder)
+        except RuntimeError as error:
+            if "isnan(logits" not in str(error):  # how GenAI's sampler meets scores that are not numbers
+                raise
+            return Answer("", recorder.tokens, math.nan, 0, finished=False)
         self._history.append({"role": "assistant", "content": result.texts[0]})
         stopped = result.finish_reasons[0] == genai.GenerationFinishReason.STOP
         return Answer(

@@ -1,5 +1,6 @@
 """Load a directory in a runtime and generate: scenarios for validation, or one streamed answer."""
 
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -42,9 +43,13 @@ def rehearse(request: Rehearsal, emit: Emit) -> None:
             session.forget()
         images = [shape_picture(colour, shape, request.image_size) for colour, shape in scenario.pictures]
         try:
-            emit({"end": scenario.name, "answer": asdict(session.say(scenario.text, images, request.new_tokens))})
+            reply = session.say(scenario.text, images, request.new_tokens)
         except Unsupported as reason:
             emit({"end": scenario.name, "unsupported": str(reason)})
+            continue
+        emit({"end": scenario.name, "answer": asdict(reply)})
+        if math.isnan(reply.score):
+            return  # the runtime's state is spoilt
 
 
 @dataclass(frozen=True)

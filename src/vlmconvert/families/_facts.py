@@ -67,7 +67,7 @@ class Family:
     model_type: str
     title: str
     submodels: tuple[Submodel, ...]
-    transformers: Window = Window()  # noqa: RUF009
+    transformers: Window = Window()
     remote_code: bool = False
     packages: tuple[str, ...] = ()
     """Pins for what its model code imports beyond transformers."""

@@ -16,4 +16,5 @@ FAMILY = Family(
     transformers=Window("4.50.0"),
     imaging=Imaging("[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}),
     image_rows_from="multi_modal_projector",
+    evidence="random weights",
 )

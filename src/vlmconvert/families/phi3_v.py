@@ -54,6 +54,7 @@ FAMILY = Family(
         markers={},
         layout=layout,
         caps=caps,
+        genai_replaces_input=True,
         genai_suffix="\n",
         genai_defaults=(*NORMALIZATION, GenAIDefault("num_crops", 4)),
     ),

@@ -83,6 +83,7 @@ IMAGING = Imaging(
     claims=claims,
     caps=caps,
     keeps_size=True,
+    genai_replaces_input=True,
 )
 
 FAMILY = Family(

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+# The top-level folders must never be importable by their own names.
+export PYTHONSAFEPATH := 1
+
+.PHONY: install demo test test-all lint docs bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/vlmconvert build smolvlm-256m -o output/smolvlm-256m
+	$(BIN)/vlmconvert run output/smolvlm-256m --image docs/house.png --prompt 'What colour is the roof of the house?'
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2 -m 'not slow'
+
+test-all: $(INSTALLED)
+	$(BIN)/pytest -n 2
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/generate.py
+
+bench: $(INSTALLED)
+	PYTHONPATH=. $(BIN)/python -m benchmarks

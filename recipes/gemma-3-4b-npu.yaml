@@ -1,0 +1,22 @@
+# Gemma 3 4B for the NPU.
+# The model is gated: accept its terms on the Hub, then run `hf auth login`.
+version: 1
+
+source:
+  model: google/gemma-3-4b-it
+
+target:
+  device: npu
+  runtime: genai
+
+submodels:
+  # The NPU needs symmetric weights. Intel advises groups of 128 up to about 5 billion weights.
+  language: {weights: int4, symmetric: true, group_size: 128}
+  text_embeddings: {weights: int8}
+  vision_embeddings: {weights: int8}
+
+prompt:
+  image_size: 448x448
+  images: 1
+  max_prompt_len: 1024  # image tokens count too, so larger images are scaled down to fit
+  min_response_len: 128

@@ -1,0 +1,18 @@
+# InternVL3-2B for a CPU or GPU.
+# GenAI's tests exclude InternVL on the NPU, so there is no NPU recipe.
+version: 1
+
+source:
+  model: OpenGVLab/InternVL3-2B
+  # The model's own Python files run during the export. Read them, then build with
+  # --set source.trust_remote_code=true
+  trust_remote_code: false
+
+target:
+  device: cpu  # the same files run on a GPU
+  runtime: genai
+
+submodels:
+  language: {weights: int4, symmetric: false, group_size: 128}  # int8 is closer to the source, at twice the size
+  text_embeddings: {weights: int8}
+  vision_embeddings: {weights: int8}

@@ -1,0 +1,25 @@
+# MiniCPM-V-2.6 for the NPU.
+version: 1
+
+source:
+  model: openbmb/MiniCPM-V-2_6
+  # The model's own Python files run during the export. Read them, then build with
+  # --set source.trust_remote_code=true
+  trust_remote_code: false
+
+target:
+  device: npu
+  runtime: genai
+
+submodels:
+  # The NPU needs symmetric weights. Intel advises channel-wise (-1) beyond about 5 billion weights.
+  language: {weights: int4, symmetric: true, group_size: -1}
+  text_embeddings: {weights: int8}
+  vision_embeddings: {weights: int8}
+  resampler: {weights: int8}
+
+prompt:
+  image_size: 448x448
+  images: 1
+  max_prompt_len: 1024  # image tokens count too, so larger images are scaled down to fit
+  min_response_len: 128

@@ -1,0 +1,27 @@
+# MiniCPM-V-4.5 for the NPU.
+# optimum-intel has no exporter of its own for 4.5, so this takes the path of 2.6: still images
+# only, and not confirmed on the real weights. See docs/families.md.
+version: 1
+
+source:
+  model: openbmb/MiniCPM-V-4_5
+  # The model's own Python files run during the export. Read them, then build with
+  # --set source.trust_remote_code=true
+  trust_remote_code: false
+
+target:
+  device: npu
+  runtime: genai
+
+submodels:
+  # The NPU needs symmetric weights. Intel advises channel-wise (-1) beyond about 5 billion weights.
+  language: {weights: int4, symmetric: true, group_size: -1}
+  text_embeddings: {weights: int8}
+  vision_embeddings: {weights: int8}
+  resampler: {weights: int8}
+
+prompt:
+  image_size: 448x448
+  images: 1
+  max_prompt_len: 1024  # image tokens count too, so larger images are scaled down to fit
+  min_response_len: 128

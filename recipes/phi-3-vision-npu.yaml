@@ -1,0 +1,26 @@
+# Phi-3-vision for the NPU.
+# It exports with transformers 4.53, which vlmconvert puts in its cache.
+version: 1
+
+source:
+  model: microsoft/Phi-3-vision-128k-instruct
+  # The model's own Python files run during the export. Read them, then build with
+  # --set source.trust_remote_code=true
+  trust_remote_code: false
+
+target:
+  device: npu
+  runtime: genai
+
+submodels:
+  # The NPU needs symmetric weights. Intel advises groups of 128 up to about 5 billion weights.
+  language: {weights: int4, symmetric: true, group_size: 128}
+  text_embeddings: {weights: int8}
+  vision_embeddings: {weights: int8}
+  vision_projection: {weights: int8}
+
+prompt:
+  image_size: 448x448
+  images: 1
+  max_prompt_len: 1024  # image tokens count too, so larger images are scaled down to fit
+  min_response_len: 128

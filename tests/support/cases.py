@@ -1,0 +1,331 @@
+"""For each rule, damage to a real export that it and it alone must find."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tests.support import damage as d
+from tests.support.damage import LANGUAGE, MERGER, TEXT, VISION
+
+QWEN = "qwen2_5_vl"
+PRE, CONFIG = "preprocessor_config.json", "config.json"
+OPTIMUM, OVMS, NPU, RUN = (
+    {"runtime": "optimum"},
+    {"runtime": "ovms"},
+    {"device": "npu", "ignore": ["NPU"]},
+    {"run": True},
+)
+WRONG = "answers otherwise"
+
+
+@dataclass(frozen=True)
+class Case:
+    rule: str
+    name: str
+    damage: Callable
+    says: str
+    proof: str | None = None
+    """What the real runtime does with the damage: WRONG, or a pattern of its failure."""
+    family: str = "llava"
+    target: dict = field(default_factory=dict)
+    severity: str = "error"
+    observed_with: dict = field(default_factory=dict)
+
+    def __str__(self):
+        return f"{self.rule}-{self.name.replace(' ', '-')}"
+
+
+def nothing(folder, store):
+    pass
+
+
+def warns(rule, name, damage, says, **more):
+    return Case(rule, name, damage, says, severity="warning", **more)
+
+
+ENTITIES = '<?xml version="1.0"?><!DOCTYPE net [<!ENTITY a "aaaa">]><net>&a;</net>'
+STATIC_PATCHES = d.graph(VISION, lambda model: model.reshape([64, 1176]))
+CONTENT = "{{ message['content'] }}"
+
+CASES = [
+    Case("FILE001", "merger", d.remove(f"{MERGER}.*"), "merger submodel", "Could not open the file|crashed", QWEN),
+    Case("FILE001", "tokenizer", d.remove("openvino_*tokenizer.*"), "need both tokenizer IRs", "failed"),
+    Case("FILE001", "preprocessor", d.remove(PRE), "images are prepared by it", WRONG, QWEN),
+    Case("FILE001", "config", d.remove(CONFIG), "learn the family"),
+    Case("FILE001", "everything", d.remove("openvino_*"), "no OpenVINO model"),
+    warns("FILE001", "tokenizer for optimum", d.remove("openvino_*tokenizer.*"), "tokenizer IRs", target=OPTIMUM),
+    Case(
+        "FILE002",
+        "two pointers",
+        d.both(d.write(f"{LANGUAGE}.bin", d.LFS_POINTER), d.write(f"{TEXT}.bin", d.LFS_POINTER)),
+        f"{LANGUAGE}.bin and {TEXT}.bin",
+        "Incorrect weights in bin file",
+    ),
+    Case("FILE003", "short graph", d.cut(f"{LANGUAGE}.xml"), "is cut short", "failed"),
+    Case("FILE003", "short config", d.cut(CONFIG), "not valid JSON", "parse error"),
+    Case("FILE003", "entities", d.write(f"{VISION}.xml", ENTITIES), "XML entities"),
+    Case("FILE003", "past the limit", d.write("chat_template.jinja", "a" * (2 << 20)), "limit of 1 MiB"),
+    Case("FILE004", "utf16", d.encode(CONFIG, "utf-16"), "UTF-16", "failed"),
+    Case("FILE004", "infinity", d.setting(CONFIG, limit=float("inf")), "Infinity", "parse error"),
+    Case("FILE004", "mark", d.encode(CONFIG, "utf-8-sig"), "byte order mark", "valid JSON|BOM", target=OPTIMUM),
+    Case("FILE005", "size as text", d.setting(PRE, patch_size="14"), "patch_size is '14'", "type must be number", QWEN),
+    Case("FILE005", "no model type", d.setting(CONFIG, model_type=None), "model_type is absent", "model_type"),
+    Case("FILE006", "phi3", d.setting(CONFIG, sub_GN=None, glb_GN=None), "sub_GN is absent", WRONG, "phi3_v"),
+    Case("FILE006", "llava next", d.setting(CONFIG, image_newline=[0.0] * 128), "all zero", WRONG, "llava_next"),
+    Case("FILE007", "other bin", d.borrow(QWEN, f"{LANGUAGE}.bin"), "not its graph's", "failed|crashed"),
+    Case("FILE008", "short bin", d.cut(f"{LANGUAGE}.bin"), "its graph needs", "Incorrect weights in bin file"),
+    Case("FILE009", "text embeddings", d.fill_matrix(TEXT, b"\0"), "131 kB of weights are zero", WRONG),
+    Case("FILE009", "a hole", d.fill_matrix(VISION, b"\0", 20000), "20.0 kB", WRONG, target={"all_weights": True}),
+    Case("FILE010", "nan", d.fill_matrix(LANGUAGE, b"\x00\x7e", 2), "NaN or infinity", WRONG),
+    warns("FILE011", "not a manifest", d.write("vlmconvert.json", "[]"), "JSON object"),
+    Case(
+        "FILE012", "other weights", d.both(d.add_manifest, d.fill_matrix(TEXT, b"\x01\x3c\x07\xb8")), "SHA-256", WRONG
+    ),
+    Case(
+        "RT001",
+        "smolvlm",
+        nothing,
+        "no support for idefics3",
+        "Unsupported 'idefics3'",
+        "idefics3",
+        {"runtime": "genai"},
+    ),
+    Case("RT001", "optimum on npu", nothing, "cannot make", target={**NPU, **OPTIMUM}),
+    Case(
+        "RT001",
+        "old runtime",
+        nothing,
+        "2025.2 or later",
+        None,
+        QWEN,
+        {"runtime_version": "2025.1", "ignore": ["RT002"]},
+    ),
+    Case(
+        "RT002", "old runtime", nothing, "written by openvino-tokenizers 2026.4", target={"runtime_version": "2025.4"}
+    ),
+    Case("RT003", "new family", d.setting(CONFIG, model_type="novel_vl"), "only the general rules", severity="note"),
+    Case(
+        "PARAM001", "edge", d.text(f"{LANGUAGE}.xml", 'from-layer="0"', 'from-layer="99999"'), "layer 99999", "failed"
+    ),
+    Case("PARAM002", "stateless", d.stateless, "takes its cache as 4 inputs", "failed"),
+    Case(
+        "PARAM003",
+        "no assign",
+        d.unpaired_state,
+        "1 ReadValue and 0 Assign",
+        "failed|answers otherwise",
+        observed_with={"backend": "SDPA"},
+    ),
+    Case(
+        "PARAM004",
+        "renamed",
+        d.text(f"{VISION}.xml", "pixel_values", "images"),
+        "It takes images",
+        "Port for tensor name",
+    ),
+    Case("PARAM005", "extra input", d.extra_input, "takes temperature", "failed|crashed"),
+    Case("PARAM006", "npu", d.static_language, "[1,64,128]", "failed", target=NPU),
+    warns("PARAM006", "cpu", d.static_language, "[1,64,128]"),
+    Case("PARAM007", "ovms", d.eager_attention, "no ScaledDot", "No ScaledDotProductAttention operation", target=OVMS),
+    warns("PARAM007", "genai", d.eager_attention, "no ScaledDot"),
+    Case(
+        "PARAM008", "beam", d.reads_input("beam_idx"), "reads beam_idx", "undeclared parameters.*beam_idx", target=OVMS
+    ),
+    Case(
+        "PARAM008",
+        "mask",
+        d.reads_input("attention_mask"),
+        "reads attention_mask",
+        "undeclared parameters.*attention_mask",
+        target=OVMS,
+    ),
+    Case(
+        "PARAM009",
+        "cache",
+        d.reads_cache,
+        "reads past_key_values.1.value",
+        "undeclared parameters.*past_key_values.1.value",
+        target=NPU,
+    ),
+    Case(
+        "PARAM009", "beam", d.reads_input("beam_idx"), "reads beam_idx", "undeclared parameters.*beam_idx", target=NPU
+    ),
+    warns("PARAM009", "chunked", d.reads_cache, "past_key_values.1.value", target={**NPU, "max_prompt_len": 2048}),
+    Case("SHAPE001", "f16 output", d.half_precision_vision, "f16 [?,16,128]", "failed|answers otherwise"),
+    Case(
+        "SHAPE001",
+        "positions",
+        d.borrow("llava", f"{LANGUAGE}.xml", f"{LANGUAGE}.bin"),
+        "position_ids is i64 [?,?]",
+        "failed|answers otherwise",
+        QWEN,
+    ),
+    Case("SHAPE002", "narrow text", d.embedding_table(512, 96), "have 96 values", "failed|crashed"),
+    Case("SHAPE003", "short table", d.embedding_table(256, 128), "256 rows", WRONG),
+    warns("SHAPE004", "layers", d.setting(CONFIG, text_config__num_hidden_layers=28), "is 28, but the graph has 2"),
+    warns("SHAPE004", "heads", d.setting(CONFIG, text_config__num_key_value_heads=4), "is 4, but the graph has 2"),
+    Case(
+        "SHAPE005", "patch", d.setting(PRE, patch_size=16), "16 pixels along a patch", "failed|answers otherwise", QWEN
+    ),
+    Case(
+        "SHAPE005",
+        "merge",
+        d.setting(PRE, merge_size=4),
+        "but the graphs have 4",
+        "failed|crashed|answers otherwise",
+        QWEN,
+    ),
+    Case(
+        "SHAPE005",
+        "absent patch",
+        d.setting(PRE, patch_size=None),
+        "absent, so a default",
+        "failed|answers otherwise",
+        "qwen3_vl",
+    ),
+    Case(
+        "SHAPE005", "bare crop", d.setting(PRE, crop_size=56), "576 patches in a tile, but the graphs have 16", "failed"
+    ),
+    Case(
+        "SHAPE006",
+        "static qwen",
+        d.graph(MERGER, lambda m: m.reshape({"hidden_states": [64, 64]})),
+        "[64,64]",
+        "failed",
+        QWEN,
+    ),
+    Case("SHAPE006", "static patches", STATIC_PATCHES, "[64,1176]", "failed", QWEN, OPTIMUM),
+    warns("SHAPE006", "static patches in genai", STATIC_PATCHES, "[64,1176]", family=QWEN),
+    Case("SHAPE006", "static text", d.graph(TEXT, lambda m: m.reshape([1, 8])), "[1,8]", "failed"),
+    Case("SHAPE007", "no mean", d.setting(PRE, image_mean=None, image_std=None), "GenAI takes 0", WRONG),
+    warns("SHAPE007", "no slices", d.setting(PRE, max_slice_nums=None), "GenAI takes 0", family="minicpmv"),
+    warns("SHAPE008", "two copies", d.setting("processor_config.json", image_processor={"size": 99}), "but 99 in"),
+    Case(
+        "TOK001",
+        "unknown op",
+        d.text("openvino_tokenizer.xml", '"BPETokenizer"', '"NextTokenizer"'),
+        "NextTokenizer",
+        "failed",
+    ),
+    Case("TOK002", "other ids", d.retokenized(d.rotate_words, original=False), "plain English", WRONG),
+    Case(
+        "TOK003",
+        "other text",
+        d.retokenized(d.rotate_words, original=False, ir=["openvino_detokenizer"]),
+        "decodes",
+        WRONG,
+    ),
+    Case(
+        "TOK004",
+        "past the table",
+        d.retokenized(d.move_specials_past_table),
+        "has 512 rows",
+        WRONG,
+        target={"ignore": ["TOK006", "TOK007"]},
+    ),
+    Case(
+        "TOK005",
+        "no image token",
+        d.retokenized(d.drop_image_token),
+        "<image> must be one token",
+        "failed|answers otherwise",
+    ),
+    Case(
+        "TOK006", "other id", d.setting(CONFIG, image_token_index=7), "is 7", "failed|answers otherwise", target=OPTIMUM
+    ),
+    Case("TOK007", "other stop", d.setting("generation_config.json", eos_token_id=2), "ends a turn with </s>"),
+    Case("TOK008", "truncation", d.always_truncates, "comes out as 20", "failed|answers otherwise"),
+    Case(
+        "PROMPT001",
+        "none",
+        d.both(d.template(lambda _: ""), d.remove("chat_template.jinja")),
+        "No file",
+        "[Cc]hat template",
+    ),
+    Case("PROMPT002", "syntax", d.template(lambda t: t + "{% if %}"), "TemplateSyntaxError", "failed"),
+    Case(
+        "PROMPT002",
+        "endless",
+        d.template(lambda t: "{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3 + t),
+        "after 5 s",
+    ),
+    Case(
+        "PROMPT002",
+        "escape",
+        d.template(lambda t: "{{ ''.__class__.__mro__[1] }}" + t),
+        "SecurityError",
+        target=OPTIMUM,
+    ),
+    Case(
+        "PROMPT003",
+        "filter",
+        d.template(lambda t: t.replace("['role']", "['role'] | center(12)")),
+        "center",
+        "Minja failed",
+    ),
+    warns("PROMPT004", "edited file", d.template(lambda t: "Be brief. " + t, in_ir=False), "Be brief."),
+    Case(
+        "PROMPT005",
+        "doubled",
+        d.template(lambda t: t.replace(CONTENT, CONTENT * 2)),
+        "2 times",
+        "failed|crashed|answers otherwise",
+        QWEN,
+    ),
+    Case("PROMPT005", "dropped", d.template(lambda t: t.replace("<image>", "")), "0 times", "failed", "idefics3"),
+    Case(
+        "PROMPT006",
+        "queries",
+        d.setting(CONFIG, query_num=64),
+        "puts out 16 rows",
+        "failed|crashed|answers otherwise",
+        "minicpmv",
+    ),
+    Case(
+        "PROMPT006",
+        "tile rows",
+        d.setting("processor_config.json", image_seq_len=8),
+        "puts out 16 rows",
+        None,
+        "idefics3",
+    ),
+    warns("PROMPT007", "counted turns", d.template(lambda t: "{{ messages | length }}" + t), "first turn's prompt"),
+    Case(
+        "PROMPT008",
+        "npu",
+        d.setting(PRE, max_pixels=12845056),
+        "2,306 tokens",
+        "up to 1024 tokens",
+        QWEN,
+        {**NPU, "image_size": "1344x1344"},
+        observed_with={"size": (1344, 1344)},
+    ),
+    Case(
+        "PROMPT008",
+        "context",
+        d.setting(CONFIG, text_config__max_position_embeddings=256),
+        "context length is 256",
+        None,
+        QWEN,
+    ),
+    warns(
+        "PROMPT009",
+        "phone photo",
+        d.setting(PRE, max_pixels=12845056),
+        "the prompt limit is 1,024",
+        family=QWEN,
+        target=NPU,
+    ),
+    warns("NPU002", "fp16", nothing, "not fp16", target={"device": "npu"}),
+    Case("RUN001", "unknown op", d.text(f"{LANGUAGE}.xml", 'type="Swish"', 'type="Swoosh"'), "Swoosh", target=RUN),
+    Case("RUN001", "hang", nothing, "without progress", target={**RUN, "timeout": 0.01}),
+    Case(
+        "RUN002",
+        "penalty",
+        d.setting("generation_config.json", repetition_penalty=-1.0),
+        "Generating with text only",
+        target=RUN,
+    ),
+    Case("RUN003", "overflow", d.overflowing_vision, "scores are nan", target=RUN),
+    Case("RUN004", "blind", d.blind_vision, "two different images", target=RUN),
+    Case("RUN005", "no npu", nothing, "this machine has no NPU", target={**NPU, **RUN}, severity="note"),
+]

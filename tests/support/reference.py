@@ -1,0 +1,19 @@
+"""python -m tests.support.reference CHECKPOINT EDGE TOKENS: transformers' own greedy answer about the red circle."""
+
+import json
+import sys
+
+import torch
+import transformers
+
+from vlmconvert.core.images import shape_picture
+from vlmconvert.validators.rehearsal import ONE_IMAGE
+
+folder, edge, tokens = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+processor = transformers.AutoProcessor.from_pretrained(folder)
+model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": ONE_IMAGE.text}]}
+prompt = processor.apply_chat_template([message], add_generation_prompt=True)
+inputs = processor(text=prompt, images=[shape_picture(*ONE_IMAGE.pictures[0], (edge, edge))], return_tensors="pt")
+output = model.generate(**inputs, max_new_tokens=tokens, do_sample=False)
+print(json.dumps(output[0, inputs["input_ids"].shape[1] :].tolist()))

@@ -1,0 +1,33 @@
+"""What a real runtime does with a directory, with no validator in between."""
+
+from vlmconvert.core.toolchains import choose_toolchain, provide
+from vlmconvert.core.workers import WorkerFailure, run_worker
+from vlmconvert.families import Size, family_of
+from vlmconvert.validators import rehearsal
+from vlmconvert.validators.loading import NPU_ON_CPU
+from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.runtime.generation_jobs import Rehearsal
+from vlmconvert.validators.runtime.sessions import Load
+
+NPU = {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}
+
+
+def observe(
+    folder, family, *, runtime="genai", device="cpu", backend="", size=(448, 448), tokens=12, scenario=None, **more
+):
+    """The answer to one question about an image, or the text of the failure."""
+    facts, answers = family_of(family), []
+    backend = "PA" if runtime == "ovms" else backend
+    properties = more.get("properties", NPU if device == "npu" else {})
+    load = Load(folder, Prompter(facts, runtime != "optimum"), device.upper(), backend, properties)
+    try:
+        run_worker(
+            "vlmconvert.validators.runtime.generation_jobs:rehearse",
+            Rehearsal(load, (scenario or rehearsal.ONE_IMAGE,), Size(*size), tokens),
+            on_event=lambda event: answers.extend([event["answer"]] if "answer" in event else []),
+            packages=more.get("packages") or (provide(choose_toolchain(facts)) if runtime == "optimum" else None),
+            silence_limit=more.get("patience", 300),
+        )
+    except WorkerFailure as failure:
+        return str(failure)
+    return answers[0]

@@ -1,0 +1,95 @@
+"""Checkpoints, exports and builds that are made once and shared between tests."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+import vlmconvert
+from vlmconvert.core.toolchains import choose_toolchain, provide
+from vlmconvert.families import all_families, family_of
+
+ROOT = Path(__file__).parents[2]
+WITH_CHECKPOINT = [name for name in all_families() if (ROOT / "tests" / "checkpoints" / f"{name}.py").exists()]
+FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
+"""Those whose image facts are known too."""
+
+
+def python(toolchain, *arguments):
+    """Run Python with the packages that a worker would get."""
+    path = os.pathsep.join(str(folder) for folder in (provide(toolchain), ROOT) if folder)
+    command = [sys.executable, "-P", *map(str, arguments)]
+    done = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def toolchain_of(family):
+    return choose_toolchain(family_of(family))
+
+
+def everywhere(family, weights):
+    """Overrides that give every submodel one format."""
+    return {f"submodels.{part.name}.weights": weights for part in family_of(family).submodels if part.required}
+
+
+def build_from(source, output, overrides=None, **options):
+    recipe = output.with_name(f"{output.name}.json")
+    recipe.write_text(json.dumps({"source": {"model": str(source), "trust_remote_code": True}}))
+    return vlmconvert.build(recipe, output, overrides=overrides or {}, **options)
+
+
+class Store:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+
+    def once(self, name, make):
+        folder, done = self.root / name, self.root / f"{name}.done"
+        with FileLock(self.root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    def checkpoint(self, family, dtype=None):
+        if dtype:
+            return self.resaved(
+                family, dtype, f"model.to(torch.{dtype}).save_pretrained(to); processor.save_pretrained(to)"
+            )
+        return self.once(
+            f"checkpoint-{family}", lambda to: python(toolchain_of(family), "-m", "tests.checkpoints", family, to)
+        )
+
+    def resaved(self, family, name, code, toolchain=None):
+        """`code` saves `model` and `processor` to the folder `to` in some other way."""
+        load = (
+            "import sys, torch, transformers as t; source, to = sys.argv[1:]; "
+            "model = t.AutoModelForImageTextToText.from_pretrained(source); "
+            "processor = t.AutoProcessor.from_pretrained(source)\n"
+        )
+        toolchain = toolchain or toolchain_of(family)
+        return self.once(
+            f"{family}-{name}", lambda to: python(toolchain, "-c", load + code, self.checkpoint(family), to)
+        )
+
+    def export(self, family, *options):
+        """By optimum-cli, in fp16 unless told otherwise."""
+        options = options or ("--weight-format", "fp16")
+
+        def export(folder):
+            command = ["-m", "optimum.commands.optimum_cli", "export", "openvino", "--task", "image-text-to-text"]
+            trust = ["--trust-remote-code"] if family_of(family).remote_code else []
+            python(toolchain_of(family), *command, "--model", self.checkpoint(family), *trust, *options, folder)
+
+        return self.once(f"export-{family}{''.join(options)}", export)
+
+    def build(self, family, weights="fp16"):
+        return self.once(
+            f"build-{family}-{weights}", lambda to: build_from(self.checkpoint(family), to, everywhere(family, weights))
+        )

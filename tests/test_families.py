@@ -1,0 +1,87 @@
+import importlib.metadata
+import json
+
+import pytest
+
+import vlmconvert
+from tests.support.runtime import observe
+from tests.support.store import FAMILIES, WITH_CHECKPOINT, build_from, python, toolchain_of
+from vlmconvert.families import all_families, family_of
+
+QUICK = ("qwen2_5_vl", "llava")
+# At these sizes no runtime has to resample, which each does in its own way.
+NATIVE_EDGE = {"llava": 56, "llava_next": 56, "gemma3": 112}
+TOKENS = 20
+
+
+def slow_unless_quick(family, *more):
+    return pytest.param(family, *more, marks=() if family in QUICK else pytest.mark.slow)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["fp16", "int4"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_builds_validates_and_generates(store, family, weights):
+    built = store.build(family, weights)
+
+    report = vlmconvert.validate(built)
+
+    assert report.findings == ()
+    assert "FILE012" in report.passed
+    assert json.loads((built / "vlmconvert.json").read_text())["checks"]["runs"][0]["scenarios"] == ["one image"]
+    assert {"fp16": "f16", "int4": "u4"}[weights] in (built / "openvino_language_model.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("family", "runtime"),
+    [
+        slow_unless_quick(family, runtime)
+        for family in FAMILIES
+        for runtime in ("genai", "optimum")
+        if runtime in family_of(family).runtimes and not family_of(family).remote_code
+    ],
+)
+def test_fp16_gives_the_greedy_tokens_of_transformers(store, family, runtime):
+    edge = NATIVE_EDGE.get(family, 448)
+
+    def ask_transformers(folder):
+        folder.mkdir()
+        answer = python(toolchain_of(family), "-m", "tests.support.reference", store.checkpoint(family), edge, TOKENS)
+        (folder / "tokens.json").write_text(answer)
+
+    expected = json.loads((store.once(f"reference-{family}", ask_transformers) / "tokens.json").read_text())
+
+    assert observe(store.build(family), family, runtime=runtime, size=(edge, edge), tokens=TOKENS)["tokens"] == expected
+    assert len(set(expected)) > 3
+
+
+def test_three_releases_of_transformers_from_one_install(store):
+    def installed():
+        return sorted((package.name, package.version) for package in importlib.metadata.distributions())
+
+    before = installed()
+
+    manifests = [
+        json.loads((store.build(family) / "vlmconvert.json").read_text())
+        for family in ("phi3_v", "qwen2_5_vl", "qwen3_5")
+    ]
+
+    assert [manifest["versions"]["transformers"] for manifest in manifests] == ["4.53.3", "4.57.6", "5.2.0"]
+    assert installed() == before
+    assert '<transformers_version value="5.2.0"' in (store.build("qwen3_5") / "openvino_language_model.xml").read_text()
+
+
+@pytest.mark.slow
+def test_a_family_without_image_facts_builds_with_the_general_checks_and_a_note(store, tmp_path):
+    result = build_from(store.checkpoint("mistral3"), tmp_path / "out")
+
+    assert "general checks only" in result.plan
+    assert result.report.runs[0].scenarios == ("one image",)
+    assert "PROMPT008" in {skipped.rule for skipped in result.report.skipped if skipped.applies}
+
+
+def test_evidence_is_claimed_only_for_families_with_a_checkpoint():
+    claimed = {name: family for name, family in all_families().items() if family.evidence != "not built here"}
+
+    assert sorted(claimed) == sorted(WITH_CHECKPOINT)
+    assert all((family.evidence == "stand-in") == family.remote_code for family in claimed.values())

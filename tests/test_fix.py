@@ -1,0 +1,80 @@
+import json
+
+import pytest
+
+import vlmconvert
+from tests.support import damage
+from tests.support.commands import invoke
+from tests.support.files import edit_json, hashes, overwrite
+from tests.support.runtime import observe
+from vlmconvert.core.toolchains import Toolchain, provide
+
+QWEN = "qwen2_5_vl"
+
+
+def test_every_safe_repair_in_one_go(store, copy_of, tmp_path):
+    folder, mended = copy_of(store.export(QWEN)), tmp_path / "mended"
+    settings = json.loads((folder / "preprocessor_config.json").read_text()) | {"max_pixels": 12845056}
+    (folder / "processor_config.json").write_text(json.dumps({"image_processor": settings}))
+    edit_json(folder / "generation_config.json", eos_token_id=3)
+    edit_json(folder / "tokenizer_config.json", chat_template="{{ messages[0]['content'] }}")
+    damage.both(
+        damage.remove("preprocessor_config.json", "openvino_detokenizer.*"), damage.encode("config.json", "utf-16")
+    )(folder, store)
+    before = hashes(folder)
+
+    result = invoke("fix", folder, "-o", mended, "--max-prompt-len", 1024)
+
+    assert result.exit_code == 0, result.output
+    assert [line.split()[0] for line in result.stdout.splitlines()[:6]] == [
+        "Saved",
+        "Wrote",
+        "Copied",
+        "Converted",
+        "Added",
+        "Capped",
+    ]
+    assert hashes(folder) == before
+    assert hashes(mended, "*_model.*") == hashes(folder, "*_model.*")
+    assert vlmconvert.validate(mended, run=True).findings == ()
+    assert observe(mended, QWEN)["tokens"] == observe(store.export(QWEN), QWEN)["tokens"]
+    assert observe(mended, QWEN, device="npu", size=(4032, 3024))["prompt_tokens"] <= 1024
+
+
+def test_an_edit_of_the_template_file_reaches_genai(store, copy_of, tmp_path):
+    folder = copy_of(store.export("llava"))
+    damage.template(lambda template: "Be brief. " + template, in_ir=False)(folder, store)
+
+    assert invoke("fix", folder, "-o", tmp_path / "mended").exit_code == 0
+
+    assert observe(tmp_path / "mended", "llava")["prompt_tokens"] > observe(folder, "llava")["prompt_tokens"]
+
+
+def test_damaged_weights_are_not_signed_anew(store, copy_of, tmp_path):
+    folder = copy_of(store.build("llava"))
+    overwrite(folder / "openvino_language_model.bin", 5000, b"x")
+
+    result = invoke("fix", folder, "-o", tmp_path / "mended")
+
+    assert result.exit_code == 1
+    assert "nothing that a safe repair could mend" in result.stdout
+    assert "FILE012" in result.stdout
+
+
+@pytest.mark.parametrize("output", [".", "inner", ".."])
+def test_the_original_is_never_the_destination(store, copy_of, output):
+    folder = copy_of(store.export("llava"))
+
+    assert invoke("fix", folder, "-o", folder / output, "--force").exit_code == 2
+
+
+@pytest.mark.slow
+def test_a_tokenizer_for_an_older_runtime_loads_there(store, tmp_path):
+    old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
+
+    assert invoke("fix", store.export("llava"), "-o", tmp_path / "old", "--runtime-version", "2025.4").exit_code == 0
+
+    assert (
+        observe(tmp_path / "old", "llava", packages=provide(old))["tokens"]
+        == observe(store.export("llava"), "llava")["tokens"]
+    )

@@ -1,0 +1,124 @@
+"""Each rule against damage to a real export, and each error against what the real runtime then does."""
+
+import functools
+import re
+
+import pytest
+
+import vlmconvert
+from tests.support import damage
+from tests.support.cases import CASES, WRONG
+from tests.support.files import edit_json
+from tests.support.runtime import observe
+from vlmconvert.core.toolchains import Toolchain, provide
+from vlmconvert.families import family_of
+from vlmconvert.validators.rules import RULES
+
+INT4 = ("--weight-format", "int4", "--ratio", "1.0")
+TESTED_BELOW = {"NPU001", "RT002", "TOK007"}
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_one_cause_gives_one_finding(case, store, copy_of):
+    folder = copy_of(store.export(case.family))
+    case.damage(folder, store)
+
+    report = vlmconvert.validate(folder, **case.target)
+
+    assert [(finding.rule, finding.severity) for finding in report.findings] == [(case.rule, case.severity)], (
+        report.findings
+    )
+    assert case.says in report.findings[0].message
+    assert report.findings[0].fix
+    assert report.ok == (case.severity != "error")
+    assert case.rule not in report.passed
+
+
+@functools.cache
+def undamaged(folder, family, **how):
+    return observe(folder, family, **how)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.proof], ids=str)
+def test_the_runtime_really_fails_or_answers_wrongly(case, store, copy_of):
+    folder = copy_of(store.export(case.family))
+    case.damage(folder, store)
+    how = {"runtime": family_of(case.family).runtimes[0], **case.observed_with}
+    how |= {key: case.target[key] for key in ("runtime", "device") if key in case.target}
+
+    outcome = observe(folder, case.family, **how)
+
+    if not isinstance(outcome, str):
+        outcome = (
+            WRONG if outcome["text"] != undamaged(store.export(case.family), case.family, **how)["text"] else "is fine"
+        )
+    assert re.search(case.proof, outcome, re.DOTALL), outcome
+
+
+def test_every_rule_has_a_case_and_every_error_a_proof():
+    assert {case.rule for case in CASES} | TESTED_BELOW == {rule.code for rule in RULES}
+    errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith("RUN")}
+    assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW
+
+
+def test_asymmetric_int4_is_refused_for_the_npu(store):
+    folder = store.export("llava", *INT4, "--group-size", "64")
+
+    (finding,) = vlmconvert.validate(folder, device="npu").findings
+
+    assert (finding.rule, finding.actual) == ("NPU001", "int4 asymmetric group 64")
+    assert vlmconvert.validate(folder).findings == ()
+
+
+def test_group_size_32_is_refused_for_the_npu_and_fails_in_its_plugin(store):
+    folder = store.export("llava", *INT4, "--sym", "--group-size", "32")
+
+    assert [finding.rule for finding in vlmconvert.validate(folder, device="npu").errors] == ["NPU001"]
+    assert "% 64" in observe(folder, "llava", device="npu")
+
+
+@pytest.mark.slow
+def test_a_newer_tokenizer_really_crashes_an_older_runtime(store):
+    old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
+
+    assert "crashed (Segmentation fault)" in observe(store.export("llava"), "llava", packages=provide(old))
+
+
+def test_generation_really_runs_past_a_token_that_is_not_listed_as_a_stop(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    unstopped = observe(folder, "llava")
+    edit_json(folder / "generation_config.json", eos_token_id=unstopped["tokens"][1])
+
+    stopped = observe(folder, "llava")
+
+    assert (len(unstopped["tokens"]), unstopped["finished"]) == (12, False)
+    assert len(stopped["tokens"]) <= 2
+    assert stopped["finished"]
+
+
+def test_a_prompt_limit_above_the_chunk_size_really_cures_a_stray_cache_reader(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    damage.reads_cache(folder, store)
+    chunked = {
+        "DEVICE_PROPERTIES": {"NPU": {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", "MAX_PROMPT_LEN": 2048}}
+    }
+
+    assert observe(folder, "llava", device="npu", properties=chunked)["text"] == observe(folder, "llava")["text"]
+
+
+def test_a_static_encoder_is_fine_where_every_image_is_resized_to_it(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    damage.graph(damage.VISION, lambda model: model.reshape([1, 3, 56, 56]))(folder, store)
+
+    assert vlmconvert.validate(folder, run=True).findings == ()
+
+
+def test_a_hole_of_one_mebibyte_is_found_by_sampling(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    damage.embedding_table(16384, 128)(folder, store)
+    damage.overwrite(folder / f"{damage.TEXT}.bin", 3_000_100, bytes(1 << 20))
+
+    (finding,) = vlmconvert.validate(folder, select=["FILE"]).findings
+
+    assert finding.rule == "FILE009"
+    assert "1.0 MB of weights are zero, from byte 3,000,100" in finding.message

@@ -1,0 +1,76 @@
+import pytest
+from PIL import Image
+
+from tests.support.commands import invoke
+from tests.support.runtime import observe
+from vlmconvert.core.images import open_image, shape_picture
+from vlmconvert.validators.rehearsal import ONE_IMAGE
+
+
+@pytest.fixture
+def picture(tmp_path):
+    shape_picture("red", "circle", (448, 448)).save(path := tmp_path / "red circle.png")
+    return path
+
+
+@pytest.mark.parametrize(("family", "runtime"), [("qwen2_5_vl", "genai"), ("idefics3", "optimum")])
+def test_the_answer_goes_to_stdout_and_the_rest_to_stderr(store, picture, family, runtime):
+    expected = observe(store.export(family), family, runtime=runtime, tokens=6)
+
+    result = invoke("run", store.export(family), "--image", picture, "--prompt", ONE_IMAGE.text, "--max-new-tokens", 6)
+
+    assert result.stdout == expected["text"].lstrip() + "\n"
+    assert f"= {expected['prompt_tokens']} of 8,192" in result.stderr
+    assert "cut at --max-new-tokens" in result.stderr
+
+
+def test_an_oversized_prompt_is_refused_before_the_runtime_sees_it(store, picture):
+    result = invoke(
+        "run", store.export("qwen2_5_vl"), "--device", "npu", "--prompt", "Compare.", *["--image", picture] * 4
+    )
+
+    assert result.exit_code == 2
+    assert "1,024 of them for images, and the limit is 1,024" in result.stderr
+
+
+def test_an_answer_that_fills_the_npus_cache_is_said_to_be_cut(store, picture):
+    arguments = ["--device", "npu", "--prompt", "a " * 200, *["--image", picture] * 3, "--max-new-tokens", 2000]
+
+    assert "static KV cache is full" in invoke("run", store.export("qwen2_5_vl"), *arguments).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["--image", "absent.png", "--prompt", "?"], "No such file"),
+        (["--image", __file__, "--prompt", "?"], "not an image"),
+        (["--prompt", "What is <image> for?"], "the place of an image"),
+        (["--prompt", "?", "--device", "gpu"], "finds no GPU"),
+    ],
+)
+def test_bad_input(store, arguments, says):
+    result = invoke("run", store.export("llava"), *arguments)
+
+    assert (result.exit_code, says in result.stderr) == (2, True), result.stderr
+
+
+def test_a_faulty_directory_is_named_before_it_is_loaded(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    (folder / "openvino_language_model.bin").write_bytes(b"")
+
+    result = invoke("run", folder, "--prompt", "?")
+
+    assert (result.exit_code, "FILE008" in result.stderr) == (1, True)
+
+
+def test_pictures_open_as_they_look(tmp_path):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.new("RGB", (40, 20)).save(tmp_path / "phone.jpg", exif=turned)
+    Image.new("RGBA", (4, 4), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.new("I;16", (4, 4), 0x8080).save(tmp_path / "deep.png")
+    Image.new("CMYK", (4, 4), (0, 255, 255, 0)).save(tmp_path / "print.tiff")
+
+    assert open_image(tmp_path / "phone.jpg").size == (20, 40)
+    colours = [open_image(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "deep.png", "print.tiff")]
+    assert colours == [(255, 255, 255), (128, 128, 128), (255, 0, 0)]

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+import vlmconvert
+from tests.support.commands import invoke, spawn
+from tests.support.store import FAMILIES, ROOT
+from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.recipe.reading import load_recipe, shipped_recipes
+from vlmconvert.families import family_of
+
+FAMILY_BY_PREFIX = {
+    "gemma-3": "gemma3",
+    "internvl": "internvl_chat",
+    "llava-1.5": "llava",
+    "llava-next": "llava_next",
+    "minicpm-v": "minicpmv",
+    "phi-3": "phi3_v",
+    "qwen2-vl": "qwen2_vl",
+    "qwen2.5-vl": "qwen2_5_vl",
+    "qwen3-vl": "qwen3_vl",
+    "qwen3.5": "qwen3_5",
+    "smolvlm": "idefics3",
+}
+
+
+def through_small_checkpoint(store, name, source):
+    (family,) = (family for prefix, family in FAMILY_BY_PREFIX.items() if name.startswith(prefix))
+    return {"source.model": source(family), "source.trust_remote_code": family_of(family).remote_code}
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_each_recipe_plans_and_names_every_submodel(store, name):
+    recipe = load_recipe(name, through_small_checkpoint(store, name, store.checkpoint))
+
+    plan = make_plan(recipe)
+
+    assert recipe.get("submodels").keys() == {part.submodel.name for part in plan.submodels}
+    assert (plan.target.device == "npu") == name.endswith("-npu")
+    assert not load_recipe(name).get("source.trust_remote_code")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_each_recipe_builds(store, tmp_path, name):
+    """From the family's export, which spares tracing the same checkpoint for every recipe."""
+    result = vlmconvert.build(name, tmp_path / "out", overrides=through_small_checkpoint(store, name, store.export))
+
+    assert {finding.rule for finding in result.report.findings} <= {"RUN005"}
+    assert result.report.runs
+
+
+@pytest.mark.parametrize(
+    ("family", "device"), [(f, d) for f in FAMILIES for d in ("cpu", "npu") if d == "cpu" or family_of(f).genai_since]
+)
+def test_init_writes_a_recipe_with_the_plan_that_the_defaults_give(store, tmp_path, recipe, family, device):
+    written, consent = tmp_path / "recipes" / "new.yaml", {"source.trust_remote_code": True}
+
+    assert invoke("init", store.checkpoint(family), "--device", device.upper(), "-o", written).exit_code == 0
+
+    defaults = make_plan(load_recipe(recipe(store.checkpoint(family), f"target: {{device: {device}}}"), consent))
+    assert make_plan(load_recipe(written, consent)).submodels == defaults.submodels
+    assert not load_recipe(written).get("source.trust_remote_code")
+
+
+def test_init_keeps_an_odd_path_as_text_and_an_existing_file_as_it_is(store, copy_of, tmp_path):
+    model, written = copy_of(store.checkpoint("llava"), "it's: #1 {è}"), tmp_path / "new.yaml"
+
+    assert invoke("init", model, "-o", written).exit_code == 0
+
+    assert load_recipe(written).path("source.model") == model
+    assert invoke("init", model, "-o", written).exit_code == 2
+
+
+def test_recipes_lists_and_prints():
+    assert [line.split()[0] for line in invoke("recipes").stdout.splitlines()] == list(shipped_recipes())
+    assert invoke("recipes", "smolvlm-256m").stdout == shipped_recipes()["smolvlm-256m"].read_text()
+    assert json.loads(invoke("recipes", "--schema").stdout)["title"] == "vlmconvert recipe"
+
+
+@pytest.mark.slow
+def test_the_demo_answers_rightly_on_real_weights(tmp_path):
+    refused = spawn(
+        "build", "smolvlm-256m", "--set", "submodels.language={weights: int4, group_size: 128}", cwd=tmp_path
+    )
+    built = spawn("build", "smolvlm-256m", cwd=tmp_path)
+    question = ["--image", ROOT / "docs" / "house.png", "--prompt", "What colour is the roof of the house?"]
+
+    answer = spawn("run", tmp_path / "output" / "smolvlm-256m", *question)
+
+    assert "576 input channels" in refused.stderr
+    assert built.returncode == 0, built.stderr
+    assert "red" in answer.stdout.lower()

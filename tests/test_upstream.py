@@ -1,0 +1,47 @@
+"""What we assume of the installed optimum-intel and OpenVINO."""
+
+import inspect
+
+import pytest
+from packaging.version import Version
+
+from vlmconvert.core import upstream
+from vlmconvert.families import all_families
+
+
+def export_config(model_type):
+    import optimum.exporters.openvino.model_configs  # noqa: F401  # registers the configs
+    from optimum.exporters.tasks import TasksManager
+
+    return TasksManager._SUPPORTED_MODEL_TYPE[model_type]["openvino"]["image-text-to-text"].func
+
+
+def test_we_know_every_family_that_optimum_intel_exports():
+    assert sorted(upstream.exportable_model_types()) == sorted(all_families())
+
+
+@pytest.mark.parametrize("family", all_families().values(), ids=all_families())
+def test_windows_and_submodels_are_optimum_intels_own(family):
+    config, window = export_config(family.model_type), family.transformers
+    highest = getattr(config, "MAX_TRANSFORMERS_VERSION", None)
+    parts = {str(getattr(behavior, "value", behavior)) for behavior in config.SUPPORTED_BEHAVIORS}
+
+    assert Version(window.lowest) == Version(str(config.MIN_TRANSFORMERS_VERSION))
+    assert window.highest == highest
+    assert window.allows(window.pin)
+    assert {submodel.stem or submodel.name for submodel in family.submodels} - {"mtp"} == parts - {"mtp"}
+
+
+def test_the_trace_check_is_still_decided_where_we_switch_it_off():
+    from optimum.exporters.openvino import convert
+
+    assert "allow_skip_tracing_check(" in inspect.getsource(convert.export_pytorch)
+
+
+def test_model_loading_can_still_be_intercepted(store):
+    import transformers
+
+    with upstream.model_loading_through(lambda original, model_class, *_, **__: model_class):
+        loaded = transformers.AutoModelForImageTextToText.from_pretrained(store.checkpoint("llava"))
+
+    assert loaded is transformers.LlavaForConditionalGeneration
