@@ -6,7 +6,8 @@ from pathlib import Path
 
 from vlmconvert.convert import optimum_engine, repairs
 from vlmconvert.convert.export.merge_job import Merge
-from vlmconvert.convert.finishing import write_manifest
+from vlmconvert.convert.export.static_job import MakeStatic
+from vlmconvert.convert.finishing import write_manifest, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.plan.describing import describe
 from vlmconvert.convert.plan.making import make_plan
@@ -19,10 +20,12 @@ from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import provide, with_peft
+from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import ModelDirectory, open_directory, weights_file
 from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.formats import finding_lines
 from vlmconvert.validators.report import Report
+from vlmconvert.validators.static_set import StaticShapes
 from vlmconvert.validators.subject import Options, Subject
 from vlmconvert.validators.weights import describe_formats
 
@@ -125,7 +128,23 @@ def _convert(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
     optimum_engine.export(plan, source, model, workshop)
     changes = [*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)]
     repairs.convert_tokenizer(model, plan.target, plan.toolchain, workshop, trusted=plan.trust_remote_code)
-    return [*changes, *repairs.fit_prompts(model, plan.target, up_to_context=False)]
+    changes += repairs.fit_prompts(model, plan.target, up_to_context=False)
+    changes += _make_static(plan, model, workshop)
+    write_runtime_files(model, plan.target)
+    return changes
+
+
+def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
+    names, target, family = tuple(p.submodel.name for p in plan.submodels if p.static), plan.target, plan.source.family
+    if not names:
+        return []
+    assert target.max_prompt_len and target.min_response_len and family.imaging
+    shapes = StaticShapes(target.typical_image, target.max_prompt_len, target.min_response_len)
+    in_place = tuple(name for name in names if name == "vision_embeddings" and family.imaging.one_tile and target.genai)
+    request = MakeStatic(model, family, Subject(open_directory(model), target).settings, shapes, names, in_place)
+    workshop.run("export.static_job:make_static", request, "Making the static graphs")
+    replaced = f" The static {listed(in_place)} replaces the dynamic one." if in_place else ""
+    return [f"Static graphs of {listed(names)} are written; `vlmconvert run --static` uses them.{replaced}"]
 
 
 def _check(plan: Plan, directory: ModelDirectory, workshop: Workshop) -> Report:

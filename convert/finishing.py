@@ -10,8 +10,11 @@ from vlmconvert.convert.plan.model import Plan
 from vlmconvert.core import textfiles
 from vlmconvert.core.manifest import Manifest, record_files
 from vlmconvert.core.toolchains import installed_version
-from vlmconvert.validators.directory import SETTINGS_FILES
+from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES
+from vlmconvert.validators.ovms import graph_text
+from vlmconvert.validators.properties import recommended_properties, runtime_device
 from vlmconvert.validators.report import Report
+from vlmconvert.validators.target import Target
 
 _LIBRARIES = (
     *("vlmconvert", "openvino", "openvino-tokenizers", "openvino-genai", "nncf"),
@@ -43,6 +46,17 @@ def _without_paths(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     return {key: _without_paths(inner) for key, inner in value.items() if key not in _PATH_KEYS}
+
+
+def write_runtime_files(model: Path, target: Target) -> None:
+    settings = {
+        "runtime": target.runtime,
+        "device": runtime_device(target),
+        "properties": recommended_properties(target),
+    }
+    textfiles.write_json(model / PROPERTIES, settings)
+    if target.runtime == "ovms" and not (model / OVMS_GRAPH).exists():
+        (model / OVMS_GRAPH).write_bytes(graph_text(target).encode())
 
 
 def library_versions(pins: tuple[str, ...] = ()) -> dict[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert import repairs
-from vlmconvert.convert.finishing import checks_record
+from vlmconvert.convert.finishing import checks_record, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.plan.needs import nearest_existing
 from vlmconvert.convert.staging import check_destination, staging
@@ -86,7 +86,11 @@ def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
-    return [*changes, *repairs.fit_prompts(folder, target, up_to_context=True)]
+    changes += repairs.fit_prompts(folder, target, up_to_context=True)
+    if target.runtime == "ovms" and not (folder / names.OVMS_GRAPH).exists():
+        changes.append(f"Wrote {names.OVMS_GRAPH}.")
+    write_runtime_files(folder, target)
+    return changes
 
 
 def _reason_to_convert(folder: Path, target: Target) -> str | None:
@@ -106,7 +110,7 @@ def _manifest(original: ModelDirectory, folder: Path, target: Target) -> Manifes
     """Earlier checks no longer hold, and the hashes of the weights stay those of the build: a repair mends none."""
     before = original.manifest if isinstance(original.manifest, Manifest) else Manifest({}, {}, {}, {})
     recipe = copy.deepcopy(before.recipe)
-    stated = {
+    stated: dict[str, dict[str, Any]] = {
         "target": {"device": target.device, "runtime": target.runtime, "runtime_version": target.runtime_version},
         "prompt": {
             "image_size": target.image_size and str(target.image_size),
@@ -115,7 +119,11 @@ def _manifest(original: ModelDirectory, folder: Path, target: Target) -> Manifes
             "min_response_len": target.min_response_len,
         },
     }
-    recipe |= {section: {key: value for key, value in values.items() if value} for section, values in stated.items()}
+    for section, values in stated.items():
+        earlier = recipe.get(section)
+        recipe[section] = (earlier if isinstance(earlier, dict) else {}) | {
+            key: value for key, value in values.items() if value
+        }
     files = record_files(folder)
     files |= {file: record for file, record in before.files.items() if file.endswith(("_model.bin", "_model.xml"))}
     return Manifest(recipe, before.source, before.versions, files)

@@ -15,7 +15,7 @@ from vlmconvert.validators import directory as names
 from vlmconvert.validators.budget import cap_within
 from vlmconvert.validators.directory import Blocked, ModelDirectory, open_directory, preprocessor_values
 from vlmconvert.validators.rules.prompt_budget import prompt_limit
-from vlmconvert.validators.rules.tokenizer import end_of_turn, stop_ids
+from vlmconvert.validators.stop_tokens import end_of_turn, stop_ids
 from vlmconvert.validators.subject import NotApplicable, Subject
 from vlmconvert.validators.target import Target, release
 from vlmconvert.validators.templates import template_copies

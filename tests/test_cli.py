@@ -66,7 +66,7 @@ def test_a_terminal_gets_a_bar_and_no_color_is_honoured(store, no_color):
             while True:
                 shown += terminal.read(4096)
 
-    assert b"Checking the files" in shown
+    assert b"Checking the directory" in shown
     assert (b"\x1b[3" in shown) == (not no_color)
 
 

@@ -9,18 +9,20 @@ import vlmconvert
 from tests.support import damage
 from tests.support.cases import CASES, WRONG
 from tests.support.files import edit_json
-from tests.support.runtime import observe
+from tests.support.runtime import observe, observe_static
 from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.families import family_of
 from vlmconvert.validators.rules import RULES
 
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"NPU001", "RT002", "TOK007"}
+# These need a GPU or OVMS to fail, and cite their sources. No damage to a directory spoils only its warm cache.
+CITED, NOT_PROVOKED = {"MEM001", "MEM002", "SET004"}, {"RUN007"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_one_cause_gives_one_finding(case, store, copy_of):
-    folder = copy_of(store.export(case.family))
+    folder = copy_of(store.static(case.family) if case.static else store.export(case.family))
     case.damage(folder, store)
 
     report = vlmconvert.validate(folder, **case.target)
@@ -39,7 +41,7 @@ def undamaged(folder, family, **how):
     return observe(folder, family, **how)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.proof], ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if case.proof and not case.static], ids=str)
 def test_the_runtime_really_fails_or_answers_wrongly(case, store, copy_of):
     folder = copy_of(store.export(case.family))
     case.damage(folder, store)
@@ -55,10 +57,20 @@ def test_the_runtime_really_fails_or_answers_wrongly(case, store, copy_of):
     assert re.search(case.proof, outcome, re.DOTALL), outcome
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if case.proof and case.static], ids=str)
+def test_the_static_graphs_really_fail_or_answer_wrongly(case, store, copy_of):
+    folder = copy_of(sound := store.static(case.family))
+    case.damage(folder, store)
+
+    outcome = observe_static(folder, case.family, like=sound)
+
+    assert isinstance(outcome, str) or outcome["tokens"] != observe_static(sound, case.family)["tokens"]
+
+
 def test_every_rule_has_a_case_and_every_error_a_proof():
-    assert {case.rule for case in CASES} | TESTED_BELOW == {rule.code for rule in RULES}
+    assert {case.rule for case in CASES} | TESTED_BELOW | NOT_PROVOKED == {rule.code for rule in RULES}
     errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith("RUN")}
-    assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW
+    assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW | CITED
 
 
 def test_asymmetric_int4_is_refused_for_the_npu(store):
@@ -99,11 +111,9 @@ def test_generation_really_runs_past_a_token_that_is_not_listed_as_a_stop(store,
 def test_a_prompt_limit_above_the_chunk_size_really_cures_a_stray_cache_reader(store, copy_of):
     folder = copy_of(store.export("llava"))
     damage.reads_cache(folder, store)
-    chunked = {
-        "DEVICE_PROPERTIES": {"NPU": {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", "MAX_PROMPT_LEN": 2048}}
-    }
+    chunked = {"DEVICE_PROPERTIES": {"NPU": {"MAX_PROMPT_LEN": 2048}}}
 
-    assert observe(folder, "llava", device="npu", properties=chunked)["text"] == observe(folder, "llava")["text"]
+    assert observe(folder, "llava", device="npu", extra=chunked)["text"] == observe(folder, "llava")["text"]
 
 
 def test_a_static_encoder_is_fine_where_every_image_is_resized_to_it(store, copy_of):

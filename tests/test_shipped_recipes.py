@@ -50,9 +50,7 @@ def test_each_recipe_builds(store, tmp_path, name):
     assert result.report.runs
 
 
-@pytest.mark.parametrize(
-    ("family", "device"), [(f, d) for f in FAMILIES for d in ("cpu", "npu") if d == "cpu" or family_of(f).genai_since]
-)
+@pytest.mark.parametrize(("family", "device"), [(f, d) for f in FAMILIES for d in ("cpu", "npu")])
 def test_init_writes_a_recipe_with_the_plan_that_the_defaults_give(store, tmp_path, recipe, family, device):
     written, consent = tmp_path / "recipes" / "new.yaml", {"source.trust_remote_code": True}
 

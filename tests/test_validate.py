@@ -30,7 +30,13 @@ def test_optimum_clis_exports_give_no_finding(store, family):
     report = vlmconvert.validate(store.export(family))
 
     assert report.findings == ()
-    assert {skipped.rule for skipped in report.skipped if skipped.applies} == {"RUN001", "RUN002", "RUN003", "RUN004"}
+    assert {skipped.rule for skipped in report.skipped if skipped.applies} == {
+        "RUN001",
+        "RUN002",
+        "RUN003",
+        "RUN004",
+        "RUN007",
+    }
 
 
 @pytest.mark.parametrize(
@@ -41,8 +47,10 @@ def test_a_run_covers_every_scenario_on_every_backend(store, family):
     report = vlmconvert.validate(store.export(family), run=True)
 
     assert report.findings == ()
-    assert [run.backend for run in report.runs] == (["PA", "SDPA"] if report.runtime == "genai" else [""])
-    assert {run.scenarios for run in report.runs} == {
+    cold, warm, *others = report.runs
+    assert (warm.scenarios, "RUN007" in report.passed) == (("one image from a warm cache",), True)
+    assert [run.backend for run in (cold, *others)] == (["PA", "SDPA"] if report.runtime == "genai" else [""])
+    assert {run.scenarios for run in (cold, *others)} == {
         ("text only", "one image", "a second turn", "another image", "two images")
     }
 

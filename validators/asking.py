@@ -9,19 +9,21 @@ from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.images import open_image
 from vlmconvert.core.progress import Step
+from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
 from vlmconvert.families import ImageLayout, Size
 from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.known_errors import cure_for, gist
-from vlmconvert.validators.loading import is_present, plan_load, runtime_packages
+from vlmconvert.validators.loading import graph_load, is_present, packages_for, runtime_load
 from vlmconvert.validators.prompts import Prompter
 from vlmconvert.validators.rules.prompt_budget import prompt_limit
 from vlmconvert.validators.runtime.generation_jobs import Question
 from vlmconvert.validators.runtime.sessions import Answer
+from vlmconvert.validators.static_set import has_static_graphs
 from vlmconvert.validators.subject import Subject
 
 # The rules that cost no worker and no hashing.
-_QUICK_RULES = ("FILE00", "RT001", "PARAM", "SHAPE")
+_QUICK_RULES = ("FILE00", "RT001", "PARAM", "SHAPE", "STATIC")
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,26 @@ class Reply:
 
 
 def ask(
-    subject: Subject, text: str, images: Sequence[Path], max_new_tokens: int, on_text: Callable[[str], None]
+    subject: Subject,
+    text: str,
+    images: Sequence[Path],
+    max_new_tokens: int,
+    on_text: Callable[[str], None],
+    *,
+    static: bool,
 ) -> Reply:
     sizes = [Size(*open_image(path).size) for path in images]
-    _refuse_faulty(subject)
+    refuse_faulty(subject)
+    static = static or (subject.target.device == "npu" and not subject.target.genai)
+    _refuse_unrunnable(subject, static)
     _refuse_placeholders(subject, text)
-    load, device = plan_load(subject)
-    question = Question(
-        load, text, tuple(images), _layouts(subject, images, sizes), prompt_limit(subject)[0], max_new_tokens
-    )
+    load, device = graph_load(subject, static=True) if static else runtime_load(subject)
+    way = "in GenAI" if subject.target.genai else "in optimum-intel"
+    limit, layouts = prompt_limit(subject)[0], _layouts(subject, images, sizes)
+    if load.graphs:  # it fits the pictures to its shapes, and so counts the tokens itself
+        dynamic = [submodel.name for submodel in subject.submodels if submodel.name not in load.graphs.static_submodels]
+        way, layouts = f"as static graphs{f', but for {listed(dynamic)},' if dynamic else ''}", None
+    question = Question(load, text, tuple(images), layouts, limit, max_new_tokens)
 
     def relay(event: Event) -> None:
         if "text" in event:
@@ -48,10 +61,8 @@ def ask(
         else:
             subject.options.progress(Step("Reading the prompt"))
 
-    packages, log = runtime_packages(subject), new_log("run")
-    subject.options.progress(
-        Step(f"Loading the model in {'GenAI' if load.prompter.genai else 'optimum-intel'} on {device}")
-    )
+    packages, log = packages_for(load, subject), new_log("run")
+    subject.options.progress(Step(f"Loading the model {way} on {device}"))
     try:
         job = "vlmconvert.validators.runtime.generation_jobs:answer"
         answer = Answer(**run_worker(job, question, on_event=relay, log=log, packages=packages))
@@ -66,8 +77,7 @@ def ask(
 
 def _summary(question: Question, answer: Answer) -> str:
     spent = f"{answer.prompt_tokens:,}"
-    if question.layouts:
-        rows = sum(layout.rows for layout in question.layouts)
+    if rows := answer.image_rows or sum(layout.rows for layout in question.layouts or ()):
         spent = f"{rows:,} for images + {answer.prompt_tokens - rows:,} for the template and the text = {spent}"
     limit = f" of {question.limit:,}" if question.limit else ""
     summary = f"Prompt tokens: {spent}{limit}. Answer tokens: {len(answer.tokens):,}."
@@ -78,12 +88,19 @@ def _summary(question: Question, answer: Answer) -> str:
     return f"{summary}\nThe answer was cut because the static KV cache is full. Build with a larger prompt.min_response_len."
 
 
-def _refuse_faulty(subject: Subject) -> None:
+def refuse_faulty(subject: Subject) -> None:
     for finding in examine(subject, chosen_codes(_QUICK_RULES)).errors[:1]:
         raise VlmconvertError(
             f"{finding.file or subject.directory.name}: {finding.message} ({finding.rule})", finding.fix
         )
-    if subject.family.remote_code and not subject.target.genai and not subject.options.trust_remote_code:
+
+
+def _refuse_unrunnable(subject: Subject, static: bool) -> None:
+    if static and not has_static_graphs(subject.directory):
+        raise UsageError(
+            f"{subject.directory.name} has no static graphs.", "Build it with `static: true` for its submodels."
+        )
+    if subject.family.remote_code and not (static or subject.target.genai or subject.options.trust_remote_code):
         raise UsageError(
             f"optimum-intel runs {subject.family.title} with Python code from its directory.",
             "Read that code and pass --trust-remote-code, or use --runtime genai, which runs none.",

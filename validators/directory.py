@@ -26,6 +26,9 @@ TEMPLATE_JSON = "chat_template.json"
 TOKENIZER = "openvino_tokenizer.xml"
 DETOKENIZER = "openvino_detokenizer.xml"
 STATIC_FOLDER = "static"
+STATIC_INDEX = f"{STATIC_FOLDER}/shapes.json"
+PROPERTIES = "runtime_properties.json"
+OVMS_GRAPH = "graph.pbtxt"
 SETTINGS_FILES = (
     *(CONFIG, GENERATION, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG, TEMPLATE_JSON),
     *("video_preprocessor_config.json", "special_tokens_map.json"),
@@ -122,6 +125,10 @@ class ModelDirectory:
     def graph_files(self) -> list[str]:
         return [file for file in self.sizes if re.fullmatch(r"openvino_\w+\.xml", file)]
 
+    @property
+    def static_graph_files(self) -> list[str]:
+        return [file for file in self.sizes if re.fullmatch(rf"{STATIC_FOLDER}/\w+\.xml", file)]
+
     @functools.cached_property
     def manifest(self) -> Manifest | Unreadable | None:
         if MANIFEST not in self.sizes:
@@ -156,10 +163,7 @@ def open_directory(location: str | Path, *, with_weights: bool = False, progress
     """A folder, or a Hub repository of which only the small files are fetched unless `with_weights`."""
     path = Path(location).expanduser()
     if path.is_dir():
-        sizes = open_folder(path).sizes
-        if (path / STATIC_FOLDER).is_dir() and not (path / STATIC_FOLDER).is_symlink():
-            sizes |= {f"{STATIC_FOLDER}/{file}": size for file, size in open_folder(path / STATIC_FOLDER).sizes.items()}
-        return ModelDirectory(str(location), path.absolute(), sizes)
+        return ModelDirectory(str(location), path.absolute(), open_folder(path, subfolder=STATIC_FOLDER).sizes)
     if path.exists():
         raise UsageError(f"{location} is a file, not a model directory.", f"Name its folder: {path.parent}")
 
@@ -168,13 +172,13 @@ def open_directory(location: str | Path, *, with_weights: bool = False, progress
     named = hub.parse_hub_name(location) if isinstance(location, str) else None
     if named is None or (path.parent != Path() and path.parent.is_dir()):
         raise UsageError(f"There is no directory {location}.", "Check the path, or give a Hub id as owner/name.")
-    repository = hub.open_hub(*named)
+    repository = hub.open_hub(*named, STATIC_FOLDER)
     wanted = {
         file
         for file, size in repository.sizes.items()
         if size <= (size_limit(file) or -1)
         or (_TOKENIZER_WEIGHTS.fullmatch(file) and size <= SIZE_LIMITS[ORIGINAL_TOKENIZER])
-        or (with_weights and re.fullmatch(r"(static/)?openvino_\w+\.bin|.*\.(py|txt|model|tiktoken)", file))
+        or (with_weights and re.fullmatch(r"openvino_\w+\.bin|.*\.(py|txt|model|tiktoken)", file))
     }
     hashes = repository.lfs_sha256 if isinstance(repository, hub.HubRepository) else {}
     remote = {file: hashes.get(file) for file in repository.sizes if file not in wanted}

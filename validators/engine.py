@@ -27,6 +27,10 @@ def validate(
     image_size: str | tuple[int, int] | None = None,
     images: int | None = None,
     max_prompt_len: int | None = None,
+    memory: str | int | None = None,
+    max_allocation: str | int | None = None,
+    concurrency: int | None = None,
+    properties: dict[str, Any] | None = None,
     run: bool = False,
     all_weights: bool = False,
     select: Iterable[str] = (),
@@ -50,6 +54,10 @@ def validate(
         image_size=image_size,
         images=images,
         max_prompt_len=max_prompt_len,
+        memory=memory,
+        max_allocation=max_allocation,
+        concurrency=concurrency,
+        properties=properties,
     )
     return examine(subject, codes)
 
@@ -81,7 +89,7 @@ def _matching(selectors: Iterable[str]) -> set[str]:
 
 
 def examine(subject: Subject, codes: set[str]) -> Report:
-    subject.options.progress(Step("Checking the files, graphs and tokenizer"))
+    subject.options.progress(Step("Checking the directory"))
     skipped: list[Skipped] = []
     for rule in RULES:
         # An unselected rule that condemns files still runs, or its fault would resurface in other rules.
@@ -100,6 +108,7 @@ def examine(subject: Subject, codes: set[str]) -> Report:
         passed=tuple(rule.code for rule in RULES if rule.code not in not_passed),
         runs=tuple(subject.runs),
         budget=subject.budget,
+        memory=subject.memory,
     )
 
 

@@ -43,6 +43,7 @@ def detail_lines(report: Report) -> list[str]:
     lines = [line for finding in report.findings for line in finding_lines(finding)]
     lines += skipped_lines(report)
     lines += [f"prompt tokens: {report.budget}"] if report.budget else []
+    lines += [f"memory: {report.memory}"] if report.memory else []
     return lines + [f"ran {run}" for run in report.runs]
 
 

@@ -1,46 +1,59 @@
 """Decide how a directory is loaded for its target on this machine."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from vlmconvert.core.toolchains import choose_toolchain, provide
 from vlmconvert.core.workers import run_worker
+from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.prompts import Prompter
-from vlmconvert.validators.runtime.sessions import Load
+from vlmconvert.validators.properties import Properties, merged, recommended_properties, runtime_device
+from vlmconvert.validators.runtime.sessions import GraphSetup, Load
+from vlmconvert.validators.static_set import encoder_module, read_shapes, static_submodels
+from vlmconvert.validators.stop_tokens import stop_ids
 from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.target import Target
+from vlmconvert.validators.templates import template_copies
+from vlmconvert.validators.tokenizer_probe import special_tokens
 
 NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE"}
 """Makes the NPU plugin build its static pipeline and run it on the CPU."""
+EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "INFERENCE_PRECISION_HINT": "f32"}
+"""Turns the CPU's shortcuts off, so that two ways of running a model can be compared token by token."""
+_EMULATED_NPU = "the NPU plugin's pipeline, executed by the CPU"
 
 
 @functools.cache
-def is_present(device: str) -> bool:
-    if device == "cpu":
-        return True
-    return device.upper() in run_worker(
+def present_devices() -> dict[str, dict[str, int]]:
+    found: dict[str, dict[str, int]] = run_worker(
         "vlmconvert.validators.runtime.generation_jobs:devices", None, silence_limit=120
     )
+    return found
 
 
-def load_properties(target: Target) -> dict[str, Any]:
-    """Lengths are nested under the device: the CPU plugin, which runs the vision submodels, refuses them flat."""
-    if target.device != "npu":
-        return {}
-    lengths = {"MAX_PROMPT_LEN": target.max_prompt_len, "MIN_RESPONSE_LEN": target.min_response_len}
-    return {"DEVICE_PROPERTIES": {"NPU": lengths}}
+def is_present(device: str) -> bool:
+    return device == "cpu" or device in present_devices()
 
 
-def plan_load(subject: Subject, backend: str = "") -> tuple[Load, str]:
-    """The load, and a description of the device that will really do the work."""
+def _without_cache(properties: Properties) -> Properties:
+    return {
+        key: _without_cache(value) if isinstance(value, dict) else value
+        for key, value in properties.items()
+        if key != "CACHE_DIR"
+    }
+
+
+def runtime_load(subject: Subject, backend: str = "") -> tuple[Load, str]:
+    """The load in the target's runtime, and a description of the device that will really do the work.
+
+    Properties that the directory states are checked, but never used: they could name a library to load.
+    """
     target = subject.target
-    device = described = target.device.upper()
-    properties = load_properties(target)
-    if target.device == "npu" and not is_present("npu"):
-        properties["DEVICE_PROPERTIES"]["NPU"] |= NPU_ON_CPU
-        described = "the NPU plugin's pipeline, executed by the CPU"
-    elif not is_present(target.device):
+    device = described = runtime_device(target)
+    properties = _without_cache(merged(recommended_properties(target), target.properties))
+    if device == "NPU" and not is_present("npu"):
+        properties, described = merged(properties, {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}), _EMULATED_NPU
+    elif not is_present(device.lower()):
         device, described = "CPU", f"CPU, for want of a {device}"
     prompter = Prompter(subject.family, target.genai)
     return Load(
@@ -48,8 +61,39 @@ def plan_load(subject: Subject, backend: str = "") -> tuple[Load, str]:
     ), described
 
 
-def runtime_packages(subject: Subject) -> Path | None:
-    """optimum-intel runs a family with the transformers that exports it. GenAI needs none."""
-    if subject.target.genai:
+def reference_load(subject: Subject) -> Load:
+    load, _ = runtime_load(subject, "SDPA" if subject.target.genai else "")
+    return replace(load, device="CPU", properties=EXACT)
+
+
+def graph_load(subject: Subject, *, static: bool) -> tuple[Load, str]:
+    """A load that drives the graphs without a runtime: the static ones on the target, or all on the CPU."""
+    if encoder_module(subject.family) is None:
+        raise Blocked(f"vlmconvert cannot drive the graphs of {subject.family.title} itself")
+    directory, device = subject.directory, subject.target.device if static else "cpu"
+    setup = GraphSetup(
+        settings=subject.settings,
+        template=next(iter(template_copies(directory, subject.target.runtime).values()), ""),
+        special_tokens=special_tokens(subject),
+        stop_ids=tuple(stop_ids(subject)),
+        shapes=read_shapes(directory) if static else None,
+        static_submodels=static_submodels(directory, subject.submodels) if static else (),
+    )
+    load = Load(directory.path, Prompter(subject.family, subject.target.genai), "CPU", properties=EXACT, graphs=setup)
+    if device == "npu":
+        properties = {"NPU_USE_NPUW": "YES"} | ({} if is_present("npu") else NPU_ON_CPU)
+        return replace(load, device="NPU", properties=properties), "NPU" if is_present("npu") else _EMULATED_NPU
+    if device == "gpu":
+        return (
+            (replace(load, device="GPU", properties={}), "GPU")
+            if is_present("gpu")
+            else (load, "CPU, for want of a GPU")
+        )
+    return load, "CPU"
+
+
+def packages_for(load: Load, subject: Subject) -> Path | None:
+    """optimum-intel runs a family with the transformers that exports it. Nothing else needs any."""
+    if load.prompter.genai or load.graphs:
         return None
     return provide(choose_toolchain(subject.family), subject.options.progress)

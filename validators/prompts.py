@@ -1,5 +1,6 @@
 """Put images into a prompt the way a runtime does, and count its tokens."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Protocol
 from vlmconvert.families import ROW, Family, ImageLayout, Imaging
 
 Message = dict[str, Any]
+IMAGE_ROW = -1
 
 
 class Codec(Protocol):
@@ -36,19 +38,20 @@ class Prompter:
     def placeholders(self, text: str) -> int:
         return len(_placeholder_pattern(self.family.imaging).findall(text)) if self.family.imaging else 0
 
-    def length(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> int:
-        """The tokens of a first turn, with its images and template."""
+    def tokens(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> list[int]:
+        """The ids of a first turn, with its template, and IMAGE_ROW for each row of its images."""
         imaging, message = self.family.imaging, self.message("user", text, len(layouts))
-        if imaging is None:
-            return len(codec.encode(codec.render([message])))
-        pattern = _placeholder_pattern(imaging)
-        if imaging.row_token is None:
-            pieces = pattern.split(codec.render([message]))
-            return sum(len(codec.encode(piece)) for piece in pieces if piece) + sum(layout.rows for layout in layouts)
+        if imaging is None or not layouts:
+            return codec.encode(codec.render([message]))
+        pattern, row_token = _placeholder_pattern(imaging), imaging.row_token
+        if row_token is None:
+            pieces = [codec.encode(piece) if piece else [] for piece in pattern.split(codec.render([message]))]
+            between = [[IMAGE_ROW] * layout.rows for layout in layouts]
+            return [id for pair in itertools.zip_longest(pieces, between, fillvalue=[]) for ids in pair for id in ids]
 
-        # One token stands for each run of rows. The others are added as a number, which keeps this quick.
-        expansions = iter(re.sub(f"{ROW}+", ROW, layout.text).replace(ROW, imaging.row_token) for layout in layouts)
-        left_out = sum(layout.rows - len(re.findall(f"{ROW}+", layout.text)) for layout in layouts)
+        # One token stands for each run of rows while the text is encoded, which keeps that quick.
+        expansions = iter(re.sub(f"{ROW}+", ROW, layout.text).replace(ROW, row_token) for layout in layouts)
+        runs = iter(len(run) for layout in layouts for run in re.findall(f"{ROW}+", layout.text))
 
         def expanded(prompt: str) -> str:
             return pattern.sub(lambda match: next(expansions, match[0]), prompt)
@@ -57,7 +60,11 @@ class Prompter:
             prompt = codec.render([{**message, "content": expanded(message["content"])}])
         else:
             prompt = expanded(codec.render([message]))
-        return len(codec.encode(prompt)) + left_out
+        row_id = codec.encode(row_token)[-1]
+        return [new for id in codec.encode(prompt) for new in ([IMAGE_ROW] * next(runs, 1) if id == row_id else [id])]
+
+    def length(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> int:
+        return len(self.tokens(codec, text, layouts))
 
 
 def _placeholder_pattern(imaging: Imaging) -> re.Pattern[str]:

@@ -1,15 +1,21 @@
 """Generate for real on each backend of the target, in workers, and keep what happened."""
 
-from dataclasses import dataclass, field
+import contextlib
+import shutil
+import tempfile
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
+from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.progress import Step
-from vlmconvert.core.workers import Event, WorkerFailure, run_worker
-from vlmconvert.validators.budget import ROOM_FOR_TEXT
+from vlmconvert.core.workers import Emit, Event, WorkerFailure, run_worker
+from vlmconvert.validators.budget import ROOM_FOR_TEXT, layouts_for
 from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.loading import plan_load, runtime_packages
+from vlmconvert.validators.loading import graph_load, is_present, packages_for, reference_load, runtime_load
 from vlmconvert.validators.report import Run
 from vlmconvert.validators.runtime.generation_jobs import Rehearsal, Scenario
-from vlmconvert.validators.runtime.sessions import Answer
+from vlmconvert.validators.runtime.sessions import Answer, Load
+from vlmconvert.validators.static_set import has_static_graphs, read_shapes
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.tokenizer_probe import probe_of
 
@@ -24,10 +30,14 @@ ONE_IMAGE = Scenario("one image", _ASK, (_RED,))
 SECOND_TURN = Scenario("a second turn", "And its form?", continues=True)
 OTHER_IMAGE = Scenario("another image", _ASK, (_BLUE,))
 TWO_IMAGES = Scenario("two images", "How do they differ?", (_RED, _BLUE))
+AT_THE_LIMIT = Scenario("a prompt at the limit", _ASK, (_RED,))
+
+Role = Literal["target", "static graphs", "warm cache", "reference"]
 
 
 @dataclass
 class Outcome:
+    role: Role
     backend: str
     device: str
     answers: dict[str, Answer] = field(default_factory=dict)
@@ -38,14 +48,20 @@ class Outcome:
 
     @property
     def place(self) -> str:
-        return f"{self.device}{f' with the {self.backend} backend' if self.backend else ''}"
+        ways = [f"the {self.backend} backend"] if self.backend else []
+        ways += {"static graphs": ["the static graphs"], "warm cache": ["a warm cache"]}.get(self.role, [])
+        return f"{self.device}{' with ' if ways else ''}{' and '.join(ways)}"
 
 
-def outcomes_of(subject: Subject) -> list[Outcome]:
+def require_running(subject: Subject) -> None:
     if subject.options.run == "no":
         raise Blocked("nothing was generated; add --run")
     if subject.family.remote_code and not subject.target.genai and not subject.options.trust_remote_code:
         raise Blocked("optimum-intel would run the directory's code; add --trust-remote-code if you have read it")
+
+
+def outcomes_of(subject: Subject) -> list[Outcome]:
+    require_running(subject)
     return subject.once(_rehearse_all)
 
 
@@ -62,32 +78,85 @@ def _backends(subject: Subject) -> list[str]:
     return [backend for backend, rules in ruled_out.items() if not subject.has_finding(*rules)] or [""]
 
 
+def _at_the_limit(subject: Subject, limit: int | None) -> list[Scenario]:
+    imaging = subject.family.imaging
+    if not (limit and imaging and imaging.layout):
+        return []
+    (layout,) = layouts_for(imaging, subject.settings, subject.target.typical_image, 1)
+    return [replace(AT_THE_LIMIT, fills=(limit, layout))]
+
+
 def _scenarios(subject: Subject) -> tuple[list[Scenario], dict[str, str]]:
+    target = subject.target
+    longest = _at_the_limit(subject, target.max_prompt_len) if target.device == "npu" and target.genai else []
     if subject.options.run == "once":
-        return [ONE_IMAGE], {}
-    scenarios, left_out = [TEXT_ONLY, ONE_IMAGE, SECOND_TURN, OTHER_IMAGE, TWO_IMAGES], {}
+        return [ONE_IMAGE, *longest], {}
+    scenarios, left_out = [TEXT_ONLY, ONE_IMAGE, SECOND_TURN, OTHER_IMAGE, TWO_IMAGES, *longest], {}
     lengths, limit = probe_of(subject).results.get("lengths", {}), subject.budget.limit if subject.budget else None
     if limit and lengths.get("pair", 0) + ROOM_FOR_TEXT > limit:
         left_out[TWO_IMAGES.name] = "they do not fit the prompt limit"
-    if limit and subject.target.images == 1 and lengths.get("typical", 0) + 3 * ROOM_FOR_TEXT > limit:
+    if limit and target.images == 1 and lengths.get("typical", 0) + 3 * ROOM_FOR_TEXT > limit:
         left_out[SECOND_TURN.name] = "it does not fit the prompt limit"
     if subject.has_finding("SHAPE006", "PROMPT005"):
         left_out[TWO_IMAGES.name] = "a warning above rules them out"
     return [scenario for scenario in scenarios if scenario.name not in left_out], left_out
 
 
+def why_no_cache(subject: Subject) -> str | None:
+    if subject.options.run != "full":
+        return "it takes a second load; `vlmconvert validate --run` makes it"
+    if subject.target.device == "npu" and subject.target.genai and not is_present("npu"):
+        return "the NPU plugin caches nothing without an NPU"
+    if shutil.disk_usage(cache_folder("compiled")).free < 3 * sum(subject.directory.sizes.values()):
+        return "the disk of the cache folder has no room for a compiled copy"
+    return None
+
+
 def _rehearse_all(subject: Subject) -> list[Outcome]:
-    outcomes = [_rehearse(subject, backend) for backend in _backends(subject)]
-    runtime = "genai" if subject.target.genai else "optimum"
-    subject.runs += [Run(runtime, o.backend, o.device, tuple(o.answers)) for o in outcomes if o.answers]
+    (scenarios, left_out), outcomes = _scenarios(subject), []
+    for index, backend in enumerate(_backends(subject)):
+        load, device = runtime_load(subject, backend)
+        with_cache = index == 0 and not why_no_cache(subject)
+        with (
+            tempfile.TemporaryDirectory(dir=cache_folder("compiled"))
+            if with_cache
+            else contextlib.nullcontext() as cache
+        ):
+            load = replace(load, properties={**load.properties, "CACHE_DIR": cache}) if cache else load
+            outcomes.append(
+                _rehearse(subject, load, scenarios, Outcome("target", backend, device, left_out=dict(left_out)))
+            )
+            if cache and not outcomes[-1].failure:
+                outcomes.append(_rehearse(subject, load, [ONE_IMAGE], Outcome("warm cache", backend, device)))
+    is_static = has_static_graphs(subject.directory)
+    if is_static and not outcomes[0].failure:
+        load, device = graph_load(subject, static=True)
+        longest = (
+            _at_the_limit(subject, read_shapes(subject.directory).max_prompt_len) if not subject.target.genai else []
+        )
+        outcomes.append(_rehearse(subject, load, [ONE_IMAGE, *longest], Outcome("static graphs", "", device)))
+    if (is_static or subject.target.device == "npu") and not outcomes[0].failure:
+        outcomes.append(_rehearse(subject, reference_load(subject), [ONE_IMAGE], Outcome("reference", "", "CPU")))
+
+    for outcome in (outcome for outcome in outcomes if outcome.answers and outcome.role != "reference"):
+        runtime = "static graphs" if outcome.role == "static graphs" else "genai" if subject.target.genai else "optimum"
+        names = ("one image from a warm cache",) if outcome.role == "warm cache" else tuple(outcome.answers)
+        subject.runs.append(Run(runtime, outcome.backend, outcome.device, names))
     return outcomes
 
 
-def _rehearse(subject: Subject, backend: str) -> Outcome:
-    load, device = plan_load(subject, backend)
-    scenarios, left_out = _scenarios(subject)
-    outcome = Outcome(backend, device, left_out=left_out)
+def run_job(subject: Subject, job: str, load: Load, scenarios: list[Scenario], on_event: Emit | None = None) -> Any:
+    return run_worker(
+        f"vlmconvert.validators.runtime.{job}",
+        Rehearsal(load, tuple(scenarios), subject.target.typical_image, _NEW_TOKENS),
+        on_event=on_event,
+        log=subject.options.log,
+        packages=packages_for(load, subject),
+        silence_limit=subject.options.timeout or SILENCE_SECONDS,
+    )
 
+
+def _rehearse(subject: Subject, load: Load, scenarios: list[Scenario], outcome: Outcome) -> Outcome:
     def note(event: Event) -> None:
         if "begin" in event:
             outcome.failed_in = event["begin"]
@@ -97,17 +166,9 @@ def _rehearse(subject: Subject, backend: str) -> Outcome:
         else:
             outcome.left_out[event["end"]] = event["unsupported"]
 
-    packages = runtime_packages(subject)
     subject.options.progress(Step(f"Loading the model on {outcome.place}"))
     try:
-        run_worker(
-            "vlmconvert.validators.runtime.generation_jobs:rehearse",
-            Rehearsal(load, tuple(scenarios), subject.target.typical_image, _NEW_TOKENS),
-            on_event=note,
-            log=subject.options.log,
-            packages=packages,
-            silence_limit=subject.options.timeout or SILENCE_SECONDS,
-        )
+        run_job(subject, "generation_jobs:rehearse", load, scenarios, note)
     except WorkerFailure as failure:
         outcome.failure = failure
     return outcome

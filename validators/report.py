@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from vlmconvert.core.wording import byte_size, counted
+
 Severity = Literal["error", "warning", "note"]
 
 
@@ -71,6 +73,49 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """An estimate, in bytes, of what running the model takes."""
+
+    weights: int
+    runtime: int
+    """The libraries, and the language model's activations."""
+    kv_cache: int
+    """For one request of `kv_cache_tokens`."""
+    kv_cache_tokens: int
+    per_image: int
+    """The vision activations of one image."""
+    largest_buffer: int
+    images: int
+    requests: int
+    limit: int | None
+
+    @property
+    def _per_request(self) -> int:
+        return self.kv_cache + self.images * self.per_image
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.runtime + self.requests * self._per_request
+
+    @property
+    def images_that_fit(self) -> int | None:
+        """In flight at once, each with its share of a KV cache."""
+        if self.limit is None:
+            return None
+        return max(0, self.limit - self.weights - self.runtime) // max(1, self._per_request) * self.images
+
+    def __str__(self) -> str:
+        text = (
+            f"about {byte_size(self.total)}: weights {byte_size(self.weights)}, runtime {byte_size(self.runtime)}, "
+            f"KV cache {byte_size(self.kv_cache)} per request, vision {byte_size(self.per_image)} per image; "
+            f"largest buffer {byte_size(self.largest_buffer)}"
+        )
+        if self.limit is None:
+            return text
+        return f"{text}; {byte_size(self.limit)} holds {counted(self.images_that_fit or 0, 'image')} in flight"
+
+
+@dataclass(frozen=True)
 class Report:
     directory: str
     model_type: str | None
@@ -81,6 +126,7 @@ class Report:
     passed: tuple[str, ...]
     runs: tuple[Run, ...] = ()
     budget: Budget | None = None
+    memory: Memory | None = None
 
     @property
     def ok(self) -> bool:
@@ -91,4 +137,7 @@ class Report:
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
     def to_dict(self) -> dict[str, Any]:
-        return {"ok": self.ok, **asdict(self)}
+        data = {"ok": self.ok, **asdict(self)}
+        if self.memory:
+            data["memory"] |= {"total": self.memory.total, "images_that_fit": self.memory.images_that_fit}
+        return data

@@ -12,7 +12,7 @@ from vlmconvert.core.progress import Progress, silent
 from vlmconvert.families import Family, Imaging, Settings, Submodel, UnusableValue, Values, family_of
 from vlmconvert.validators.directory import CONFIG, PROCESSOR, Blocked, ModelDirectory, preprocessor_values
 from vlmconvert.validators.ir import Graph
-from vlmconvert.validators.report import Budget, Finding, Run
+from vlmconvert.validators.report import Budget, Finding, Memory, Run
 from vlmconvert.validators.target import Target
 
 T = TypeVar("T")
@@ -49,6 +49,7 @@ class Subject:
     """What the running rule had to leave out."""
     runs: list[Run] = field(default_factory=list)
     budget: Budget | None = None
+    memory: Memory | None = None
     _learned: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     @contextlib.contextmanager

@@ -1,8 +1,9 @@
 """Where and how a directory is meant to run."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import listed
@@ -16,6 +17,8 @@ NPU_RESPONSE_LEN = 128
 MOST_IMAGES = 64
 LONGEST_SIDE = 32768
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -26,6 +29,12 @@ class Target:
     images: int = 1
     max_prompt_len: int | None = None
     min_response_len: int | None = None
+    memory: int | None = None
+    max_allocation: int | None = None
+    concurrency: int | None = None
+    """Requests in flight at once."""
+    properties: dict[str, Any] = field(default_factory=dict)
+    """Those that the user means to load with."""
 
     @property
     def genai(self) -> bool:
@@ -46,6 +55,21 @@ def parse_size(text: str) -> Size:
     return size
 
 
+def parse_bytes(text: str) -> int:
+    """`8GB`, `7.5 GiB` or `512 MB`. Raises ValueError."""
+    match = re.fullmatch(
+        r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?|[0-9]{1,9},[0-9]{1,2})\s*([kmgt]?)(i?)(b?)\s*", text, re.IGNORECASE
+    )
+    size = (
+        float(match[1].replace(",", ".")) * (1024 if match[3] else 1000) ** " kmgt".index(match[2].lower() or " ")
+        if match
+        else 0
+    )
+    if size < 1e5:  # a bare 8 means gigabytes to its writer, and we do not guess
+        raise ValueError(f"{text!r} is not an amount of memory with a unit, such as 8GB")
+    return int(size)
+
+
 def release(version: str) -> tuple[int, int] | None:
     """The year and number of an OpenVINO release."""
     match = re.match(r"v?(20[0-9]{2})\.([0-9]{1,2})(?![0-9])", version.strip())
@@ -62,6 +86,10 @@ def resolve_target(
     image_size: str | tuple[int, int] | None = None,
     images: int | None = None,
     max_prompt_len: int | None = None,
+    memory: str | int | None = None,
+    max_allocation: str | int | None = None,
+    concurrency: int | None = None,
+    properties: dict[str, Any] | None = None,
 ) -> Target:
     """Arguments win over the recipe, and the recipe over the defaults. Only arguments are refused."""
     device = _choice("device", device, recipe.get("target.device"), DEVICES) or "cpu"
@@ -72,18 +100,29 @@ def resolve_target(
         raise UsageError(f"The number of images is {images}.", f"Give 0 to {MOST_IMAGES}.")
     if max_prompt_len is not None and max_prompt_len < 1:
         raise UsageError(f"The prompt limit is {max_prompt_len}.", "Give a positive number of tokens.")
+    if concurrency is not None and concurrency < 1:
+        raise UsageError(f"The concurrency is {concurrency}.", "Give a positive number of requests.")
+    max_prompt_len = max_prompt_len or _stated(Values("", properties or {}), "DEVICE_PROPERTIES.NPU.MAX_PROMPT_LEN")
     stated_version = str(recipe.get("target.runtime_version"))
     on_npu = device == "npu"
     return Target(
         device=device,
         runtime=runtime or (family.runtimes[0] if family else "genai"),
         runtime_version=runtime_version or (stated_version if release(stated_version) else None),
-        image_size=_size(image_size, recipe.get("prompt.image_size")),
+        image_size=_parsed(
+            parse_size,
+            Size(*image_size) if isinstance(image_size, tuple) else image_size,
+            recipe.get("prompt.image_size"),
+        ),
         images=images if images is not None else _stated(recipe, "prompt.images", MOST_IMAGES) or 1,
         max_prompt_len=max_prompt_len
         or _stated(recipe, "prompt.max_prompt_len")
         or (NPU_PROMPT_LEN if on_npu else None),
         min_response_len=_stated(recipe, "prompt.min_response_len") or (NPU_RESPONSE_LEN if on_npu else None),
+        memory=_parsed(parse_bytes, memory, recipe.get("target.memory")),
+        max_allocation=_parsed(parse_bytes, max_allocation, recipe.get("target.max_allocation")),
+        concurrency=concurrency or _stated(recipe, "target.concurrency"),
+        properties=properties or {},
     )
 
 
@@ -95,13 +134,13 @@ def _choice(what: str, given: str | None, stated: object, choices: Sequence[str]
     return given.lower()
 
 
-def _size(given: str | tuple[int, int] | None, stated: object) -> Size | None:
+def _parsed(parse: Callable[[str], T], given: object, stated: object) -> T | None:
     try:
-        return parse_size("{}x{}".format(*given) if isinstance(given, tuple) else given or str(stated))
+        return parse(str(stated if given is None else given))
     except ValueError as error:
         if given is None:
             return None
-        raise UsageError(f"The image size {error}.") from error
+        raise UsageError(f"{error}.") from error
 
 
 def _stated(recipe: Values, key: str, most: int = 1 << 24) -> int | None:

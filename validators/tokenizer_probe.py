@@ -124,7 +124,7 @@ def _request(subject: Subject, obstacles: dict[str, str]) -> Request:
         folder=directory.path,
         prompter=Prompter(subject.family, subject.target.genai),
         templates=templates,
-        special_tokens=_special_tokens(subject),
+        special_tokens=special_tokens(subject),
         original=original,
         use_ir="ir" not in obstacles,
         markers=tuple(imaging.markers) if imaging else (),
@@ -139,7 +139,7 @@ def _context(subject: Subject) -> int:
     return _LONGEST_TEXT
 
 
-def _special_tokens(subject: Subject) -> dict[str, str]:
+def special_tokens(subject: Subject) -> dict[str, str]:
     with contextlib.suppress(Blocked):
         config = subject.directory.values(names.TOKENIZER_CONFIG)
         named = {key: config.get(f"{key}.content") or config.get(key) for key in config.data if key.endswith("_token")}

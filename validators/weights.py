@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vlmconvert.validators.ir import Constant, Graph, Layer, constant_of
 
+LARGEST_FP16 = 65504
 FLOATS = ("f32", "f16", "bf16")
 _FORMAT_NAMES = {"f32": "fp32", "f16": "fp16", "i8": "int8", "u8": "int8", "i4": "int4", "u4": "int4"}
 _WEIGHT_PORTS = {"MatMul": 1, "Convolution": 1, "GroupConvolution": 1, "Gather": 0}

@@ -11,9 +11,7 @@ from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit
-from vlmconvert.validators.weights import parameter_name
-
-LARGEST_FP16 = 65504
+from vlmconvert.validators.weights import LARGEST_FP16, parameter_name
 
 
 @dataclass(frozen=True)

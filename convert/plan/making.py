@@ -7,6 +7,7 @@ from typing import Any
 from vlmconvert.convert.plan.model import Plan, SubmodelPlan
 from vlmconvert.convert.plan.needs import estimate_needs, memory_notes
 from vlmconvert.convert.plan.prompt import plan_budget
+from vlmconvert.convert.plan.static import plan_static
 from vlmconvert.convert.plan.submodels import plan_submodels
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.recipe.reading import Recipe
@@ -14,7 +15,7 @@ from vlmconvert.convert.source.inspecting import Source, inspect_source
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
-from vlmconvert.core.wording import listed
+from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, UnusableValue, Values
 from vlmconvert.validators.rules.support import support_fault
 from vlmconvert.validators.target import Target, release, resolve_target
@@ -27,16 +28,19 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
     checks, engine = _checks(recipe, checks), _engine(engine)
     source, verdicts = inspect_source(recipe), Verdicts(recipe)
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
-    _judge_target(source.family, target, verdicts)
     toolchain = _toolchain(source.family, verdicts)
-    submodels = plan_submodels(source, target, verdicts)
+    target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
+    _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
     try:
         budget = plan_budget(source, target, verdicts)
     except UnusableValue as error:
         raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
+    needs = estimate_needs(source, submodels, checks)
+    if target.memory and (weights := sum(needs.output.values())) > target.memory:
+        message = f"The weights alone take about {byte_size(weights)}, and the device has {byte_size(target.memory)}."
+        verdicts.refuse("target.memory", message, "Use smaller weight formats or a smaller model.")
     verdicts.raise_if_refused()
 
-    needs = estimate_needs(source, submodels, checks)
     resolved, local = _resolved(recipe, source, target, toolchain, submodels)
     cached = [repository.path for repository, _ in source.needed if isinstance(repository, Folder)]
     return Plan(
@@ -77,8 +81,8 @@ def _engine(engine: str) -> str:
     return "optimum"
 
 
-def _judge_target(family: Family, target: Target, verdicts: Verdicts) -> None:
-    if fault := support_fault(family, target):
+def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdicts) -> None:
+    if fault := support_fault(family, target, static=static):
         key = next(
             (key for key in ("target.runtime_version", "target.runtime") if verdicts.recipe.get(key)), "target.device"
         )

@@ -78,7 +78,9 @@ def _plan_one(
     compression = Compression(weights, symmetric, group_size, float(stated.get("ratio", 1)), patterns)
     if on_npu:
         _judge_for_npu(compression, fitting, key, verdicts)
-    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, stated.get("static", False), onnx)
+    return SubmodelPlan(
+        submodel, compression, tuple(tensors), ignored, fitting, stated.get("static", target.device == "npu"), onnx
+    )
 
 
 def _ignored(patterns: tuple[str, ...], tensors: list[Tensor], key: str, verdicts: Verdicts) -> frozenset[str]:

@@ -15,7 +15,7 @@ from vlmconvert.convert.recipe.syntax import Node
 from vlmconvert.core.errors import nearest
 from vlmconvert.core.hub import parse_hub_name
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.validators.target import LONGEST_SIDE, parse_size
+from vlmconvert.validators.target import LONGEST_SIDE, parse_bytes, parse_size
 
 Schema = dict[str, Any]
 _BOOLEANS = {
@@ -29,12 +29,14 @@ _FORMATS = {
     "image-size": f"a width and height from 1 to {LONGEST_SIDE}",
     "group-size": "-1 for channel-wise, or a positive even number",
     "hub-id": "a Hub id",
+    "bytes": "an amount of memory with a unit",
     "location": "free of control characters; in double quotes, a backslash makes one",
 }
 _FORMATS["path"] = _FORMATS["location"]
 
 _checker = FormatChecker(())
 _checker.checks("image-size", ValueError)(lambda value: not isinstance(value, str) or bool(parse_size(value)))
+_checker.checks("bytes", ValueError)(lambda value: not isinstance(value, str) or bool(parse_bytes(value)))
 _checker.checks("group-size")(lambda value: type(value) is not int or value < 0 or (value > 0 and value % 2 == 0))
 _checker.checks("hub-id")(lambda value: not isinstance(value, str) or parse_hub_name(value) is not None)
 for _name in ("location", "path"):
@@ -123,7 +125,7 @@ def schema_problems(data: Any, root: Node) -> Iterator[Problem]:
         path: list[str | int] = list(error.absolute_path)
         schema = error.schema if isinstance(error.schema, dict) else {}
         if error.validator == "additionalProperties":
-            for key in error.instance.keys() - schema["properties"].keys():  # type: ignore[attr-defined]
+            for key in error.instance.keys() - schema["properties"].keys():
                 yield _unknown_key(key, path, schema, place_of(root, [*path, key], of_key=True))
         elif error.validator == "required":
             yield Problem(place_of(root, path), "source.model is required.", "Add `source: {model: owner/name}`.")

@@ -22,7 +22,9 @@ class Adapter:
 
 
 def inspect_adapter(repository: Repository, model: tuple[Tensor, ...]) -> Adapter:
-    weights = [file for file in ("adapter_model.safetensors", "adapter_model.bin") if file in repository.sizes]
+    weights: list[str] = [
+        file for file in ("adapter_model.safetensors", "adapter_model.bin") if file in repository.sizes
+    ]
     config = read_json(repository, ADAPTER_CONFIG)
     if not weights or not config:
         message = f"{repository.name} is not a PEFT adapter: it needs {ADAPTER_CONFIG} and adapter_model.safetensors."

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
     from vlmconvert.validators.engine import validate
-    from vlmconvert.validators.report import Budget, Finding, Report, Run, Skipped
+    from vlmconvert.validators.report import Budget, Finding, Memory, Report, Run, Skipped
 
 __all__ = [
     "Budget",
@@ -20,6 +20,7 @@ __all__ = [
     "BuiltSubmodel",
     "CheckFailed",
     "Finding",
+    "Memory",
     "RecipeError",
     "Report",
     "Run",

@@ -10,7 +10,7 @@ QWEN = "qwen2_5_vl"
 PRE, CONFIG = "preprocessor_config.json", "config.json"
 OPTIMUM, OVMS, NPU, RUN = (
     {"runtime": "optimum"},
-    {"runtime": "ovms"},
+    {"runtime": "ovms", "ignore": ["SET004"]},
     {"device": "npu", "ignore": ["NPU"]},
     {"run": True},
 )
@@ -29,6 +29,8 @@ class Case:
     target: dict = field(default_factory=dict)
     severity: str = "error"
     observed_with: dict = field(default_factory=dict)
+    static: bool = False
+    """The damage is to a build with static graphs."""
 
     def __str__(self):
         return f"{self.rule}-{self.name.replace(' ', '-')}"
@@ -42,6 +44,22 @@ def warns(rule, name, damage, says, **more):
     return Case(rule, name, damage, says, severity="warning", **more)
 
 
+def in_static(rule, name, damage, says):
+    return Case(
+        rule, name, damage, says, "failed|crashed|answers otherwise", QWEN, {"ignore": ["FILE012"]}, static=True
+    )
+
+
+def served(name, old, new, says, severity="error"):
+    damage = d.both(d.server_graph, d.text("graph.pbtxt", old, new))
+    return Case("SET004", name, damage, says, target={"runtime": "ovms"}, severity=severity)
+
+
+def gpu(**more):
+    return {"device": "gpu", **more}
+
+
+FLAT, QUOTED = {"MAX_PROMPT_LEN": 2048}, {"DEVICE_PROPERTIES": {"NPU": {"MAX_PROMPT_LEN": "2048"}}}
 ENTITIES = '<?xml version="1.0"?><!DOCTYPE net [<!ENTITY a "aaaa">]><net>&a;</net>'
 STATIC_PATCHES = d.graph(VISION, lambda model: model.reshape([64, 1176]))
 CONTENT = "{{ message['content'] }}"
@@ -316,6 +334,90 @@ CASES = [
         target=NPU,
     ),
     warns("NPU002", "fp16", nothing, "not fp16", target={"device": "npu"}),
+    in_static("STATIC001", "no decode", d.remove("static/language_decode.xml"), "lacks static/language_decode.xml"),
+    in_static(
+        "STATIC002",
+        "other weights",
+        d.graph(MERGER, lambda model: d.add_to_output(model, model.input(0))),
+        "are not where",
+    ),
+    in_static("STATIC003", "dynamic", d.text("static/language_prefill.xml", 'shape="1,1024"', 'shape="1,?"'), "[1,?]"),
+    in_static(
+        "STATIC004",
+        "other cap",
+        d.both(
+            d.setting(PRE, max_pixels=12544), d.remove("static/merger.xml"), d.setting("static/shapes.json", weights={})
+        ),
+        "but the settings give",
+    ),
+    Case(
+        "MEM001",
+        "too many images",
+        nothing,
+        "With 16 images of 448x448",
+        None,
+        QWEN,
+        gpu(memory="400MB", concurrency=16),
+    ),
+    Case(
+        "MEM002",
+        "large weight",
+        d.embedding_table(512, 128),
+        "One weight takes 262 kB",
+        target=gpu(max_allocation="200kB"),
+    ),
+    warns(
+        "MEM002",
+        "phone photo",
+        d.setting(PRE, max_pixels=12845056),
+        "attention mask takes",
+        family=QWEN,
+        target=gpu(ignore=["PROMPT009"]),
+    ),
+    warns(
+        "SET001",
+        "in the graph",
+        d.text(f"{LANGUAGE}.xml", 'PRECISION value="f16"', 'PRECISION value="u8"'),
+        "is u8",
+        target=gpu(),
+    ),
+    warns(
+        "SET001", "given", nothing, "GROUP_SIZE is 32", target=gpu(properties={"DYNAMIC_QUANTIZATION_GROUP_SIZE": 32})
+    ),
+    warns("SET002", "left behind", lambda folder, _: (folder / "model_cache").mkdir(), "cache of compiled models"),
+    Case(
+        "SET003",
+        "flat",
+        nothing,
+        "top level",
+        "Unsupported property MAX_PROMPT_LEN",
+        target={**NPU, "properties": FLAT},
+        observed_with={"extra": FLAT},
+    ),
+    Case(
+        "SET003",
+        "quoted",
+        nothing,
+        "'2048'",
+        "failed",
+        target={**NPU, "properties": QUOTED},
+        observed_with={"extra": QUOTED},
+    ),
+    served("text pipeline", "models_path", "pipeline_type: LM_CB models_path", "pipeline type LM_CB"),
+    served("no path", "models_path", "draft_models_path", "no models_path"),
+    served("bad json", '"{}"', "'{1}'", "plugin_config that is not valid JSON"),
+    served("open brace", "node {", "node { node {", "braces"),
+    served("other device", '"CPU"', '"GPU"', "device is GPU", "warning"),
+    warns(
+        "RUN006",
+        "other graph",
+        d.text("static/language_prefill.xml", 'type="Sin"', 'type="Cos"'),
+        "but on the CPU it is",
+        family=QWEN,
+        target={**RUN, "ignore": ["FILE012"]},
+        static=True,
+    ),
+    warns("RUN008", "large activations", d.loud_vision, "reaches", target=gpu(run=True, ignore=["RUN005"])),
     Case("RUN001", "unknown op", d.text(f"{LANGUAGE}.xml", 'type="Swish"', 'type="Swoosh"'), "Swoosh", target=RUN),
     Case("RUN001", "hang", nothing, "without progress", target={**RUN, "timeout": 0.01}),
     Case(

@@ -12,6 +12,8 @@ from openvino import opset13 as ops
 from tests.support.files import edit_json, overwrite, replace_text
 from vlmconvert.core.manifest import Manifest, record_files
 from vlmconvert.validators.ir import parse_graph
+from vlmconvert.validators.ovms import graph_text
+from vlmconvert.validators.target import Target
 from vlmconvert.validators.weights import weights_of
 
 LANGUAGE, TEXT, VISION = (f"openvino_{name}_model" for name in ("language", "text_embeddings", "vision_embeddings"))
@@ -61,6 +63,15 @@ def fill_matrix(stem, pattern, length=None):
 
 def add_manifest(folder, _=None):
     Manifest({}, {}, {}, record_files(folder)).write(folder)
+
+
+def server_graph(folder, _):
+    (folder / "graph.pbtxt").write_text(graph_text(Target("cpu", "ovms")))
+
+
+def _amplify_first_layer(model):
+    layer = next(node for node in model.get_ordered_ops() if node.get_type_name() == "MatMul")
+    layer.input(0).replace_source_output(ops.multiply(layer.input_value(0), np.float32(20000)).output(0))
 
 
 def template(change, *, in_ir=True, in_file=True):
@@ -114,7 +125,11 @@ def _read_cache(model):
     states = [node for node in model.get_ops() if node.get_type_name() == "ReadValue"]
     state = next(node for node in states if node.get_variable_id().startswith("past_key_values.1.value"))
     reorder = next(iter(state.output(0).get_target_inputs())).get_node()
-    add_to_output(model, reorder.output(0))
+    attention = [node for node in model.get_ordered_ops() if node.get_type_name() == "ScaledDotProductAttention"][-1]
+    readers = attention.output(0).get_target_inputs()
+    nudged = ops.add(attention, ops.multiply(ops.reduce_sum(reorder, [0, 1, 2, 3]), np.float32(1e-12)))
+    for reader in readers:
+        reader.replace_source_output(nudged.output(0))
 
 
 def _add_input(model):
@@ -182,7 +197,9 @@ def retokenized(change, *, original=True, ir=("openvino_tokenizer", "openvino_de
 
 def rotate_words(data):
     vocabulary = data["model"]["vocab"]
-    words = [word for word in vocabulary if (word.removeprefix("Ġ").isalpha() and word.isascii()) or word.startswith("Ġ")]
+    words = [
+        word for word in vocabulary if (word.removeprefix("Ġ").isalpha() and word.isascii()) or word.startswith("Ġ")
+    ]
     ids = [vocabulary[word] for word in words]
     vocabulary.update(zip(words, ids[1:] + ids[:1], strict=True))
 
@@ -213,6 +230,7 @@ static_language = graph(
     LANGUAGE,
     lambda model: model.reshape({"inputs_embeds": [1, 64, 128], "attention_mask": [1, 64], "position_ids": [1, 64]}),
 )
+loud_vision = graph(VISION, _amplify_first_layer)
 blind_vision = graph(VISION, lambda model: after_output(model, lambda rows: ops.multiply(rows, np.float32(0))))
 overflowing_vision = graph(
     VISION, lambda model: after_output(model, lambda rows: ops.exp(ops.multiply(rows, np.float32(500))))

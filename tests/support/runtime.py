@@ -1,13 +1,19 @@
 """What a real runtime does with a directory, with no validator in between."""
 
+from dataclasses import replace
+
 from vlmconvert.core.toolchains import choose_toolchain, provide
 from vlmconvert.core.workers import WorkerFailure, run_worker
 from vlmconvert.families import Size, family_of
 from vlmconvert.validators import rehearsal
-from vlmconvert.validators.loading import NPU_ON_CPU
+from vlmconvert.validators.directory import open_directory
+from vlmconvert.validators.engine import subject_for
+from vlmconvert.validators.loading import NPU_ON_CPU, graph_load
 from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.properties import merged
 from vlmconvert.validators.runtime.generation_jobs import Rehearsal
 from vlmconvert.validators.runtime.sessions import Load
+from vlmconvert.validators.subject import Options
 
 NPU = {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}
 
@@ -18,8 +24,9 @@ def observe(
     """The answer to one question about an image, or the text of the failure."""
     facts, answers = family_of(family), []
     backend = "PA" if runtime == "ovms" else backend
-    properties = more.get("properties", NPU if device == "npu" else {})
+    properties = merged(NPU if device == "npu" else {}, more.get("extra", {}))
     load = Load(folder, Prompter(facts, runtime != "optimum"), device.upper(), backend, properties)
+    load = more.get("load", load)
     try:
         run_worker(
             "vlmconvert.validators.runtime.generation_jobs:rehearse",
@@ -31,3 +38,12 @@ def observe(
     except WorkerFailure as failure:
         return str(failure)
     return answers[0]
+
+
+def observe_static(folder, family, *, like=None, **how):
+    """Through the static graphs of `folder`. `like` is an undamaged directory to take the setup from."""
+    load, _ = graph_load(subject_for(open_directory(like or folder), Options()), static=True)
+    settings = subject_for(open_directory(folder), Options()).settings
+    return observe(
+        folder, family, load=replace(load, folder=folder, graphs=replace(load.graphs, settings=settings)), **how
+    )

@@ -14,6 +14,7 @@ from vlmconvert.core.toolchains import choose_toolchain, provide
 from vlmconvert.families import all_families, family_of
 
 ROOT = Path(__file__).parents[2]
+STATIC_SIZE = (336, 224)
 WITH_CHECKPOINT = [name for name in all_families() if (ROOT / "tests" / "checkpoints" / f"{name}.py").exists()]
 FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
 """Those whose image facts are known too."""
@@ -32,9 +33,9 @@ def toolchain_of(family):
     return choose_toolchain(family_of(family))
 
 
-def everywhere(family, weights):
-    """Overrides that give every submodel one format."""
-    return {f"submodels.{part.name}.weights": weights for part in family_of(family).submodels if part.required}
+def everywhere(family, value, key="weights"):
+    """Overrides that give every submodel one setting."""
+    return {f"submodels.{part.name}.{key}": value for part in family_of(family).submodels if part.required}
 
 
 def build_from(source, output, overrides=None, **options):
@@ -88,6 +89,12 @@ class Store:
             python(toolchain_of(family), *command, "--model", self.checkpoint(family), *trust, *options, folder)
 
         return self.once(f"export-{family}{''.join(options)}", export)
+
+    def static(self, family):
+        """Every submodel static and in fp16, from the family's export."""
+        overrides = everywhere(family, "fp16") | everywhere(family, True, "static")
+        overrides["prompt"] = {"image_size": "{}x{}".format(*STATIC_SIZE), "min_response_len": 64}
+        return self.once(f"static-{family}", lambda to: build_from(self.export(family), to, overrides))
 
     def build(self, family, weights="fp16"):
         return self.once(

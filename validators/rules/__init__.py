@@ -5,12 +5,15 @@ from vlmconvert.validators.rules import (
     files,
     generation,
     integrity,
+    load_settings,
+    memory_fit,
     npu,
     parameters,
     preprocessing,
     prompt_budget,
     rewrites,
     shapes,
+    static,
     support,
     template,
     tokenizer,
@@ -19,7 +22,8 @@ from vlmconvert.validators.rules import (
 
 _MODULES = (
     *(files, weight_files, support, parameters, rewrites, shapes, preprocessing),
-    *(tokenizer, template, prompt_budget, npu, integrity, generation),
+    *(tokenizer, template, prompt_budget, static, npu, memory_fit, load_settings),
+    *(integrity, generation),
 )
 RULES: tuple[Rule, ...] = tuple(
     value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)
@@ -32,6 +36,9 @@ GROUPS = {
     "SHAPE": "Shapes",
     "TOK": "Tokenizer",
     "PROMPT": "Template and prompt length",
-    "NPU": "NPU",
+    "STATIC": "Static graphs",
+    "NPU": "NPU weights",
+    "MEM": "Memory",
+    "SET": "Load settings",
     "RUN": "Generation",
 }

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
@@ -12,8 +12,11 @@ from vlmconvert.validators.directory import (
     CONFIG,
     DETOKENIZER,
     ORIGINAL_TOKENIZER,
+    OVMS_GRAPH,
     PREPROCESSOR,
+    PROPERTIES,
     SETTINGS_FILES,
+    STATIC_INDEX,
     TEMPLATE_JINJA,
     TOKENIZER,
     TOKENIZER_CONFIG,
@@ -105,9 +108,10 @@ def unreadable_file(subject: Subject) -> Iterator[Fault]:
     tokenizer.json, 16 MiB for other JSON and 1 MiB for a template. XML entities are refused.
     """
     directory = subject.directory
-    readers = {
-        **dict.fromkeys(directory.graph_files, directory.graph),
-        **dict.fromkeys(SETTINGS_FILES, directory.values),
+    readers: dict[str, Callable[[str], object]] = {
+        **dict.fromkeys((*directory.graph_files, *directory.static_graph_files), directory.graph),
+        **dict.fromkeys((*SETTINGS_FILES, STATIC_INDEX, PROPERTIES), directory.values),
+        OVMS_GRAPH: directory.text,
         TEMPLATE_JINJA: directory.text,
         ORIGINAL_TOKENIZER: directory.within_limit,
     }
@@ -175,13 +179,13 @@ def lost_learned_values(subject: Subject) -> Iterator[Fault]:
     if not subject.family.learned_values:
         raise NotApplicable("the family keeps no weights in config.json")
     problems, lengths = [], []
-    for key, length in subject.family.learned_values:
+    for key, stated_length in subject.family.learned_values:
         value = subject.config.get(key)
         while isinstance(value, list) and len(value) == 1:
             value = value[0]
         numbers = [n for n in value if isinstance(n, float) or type(n) is int] if isinstance(value, list) else []
-        embeds = None if length else subject.graph("language").input("inputs_embeds")
-        length = length or (embeds.axis(-1) if embeds else None) or len(numbers)
+        embeds = None if stated_length else subject.graph("language").input("inputs_embeds")
+        length = stated_length or (embeds.axis(-1) if embeds else None) or len(numbers)
         if len(numbers) != length or not any(numbers) or not all(abs(number) < math.inf for number in numbers):
             found = "is absent" if value is None else f"has {len(numbers)} values, not {length}"
             problems.append(f"{key} {'is all zero or not finite' if numbers and len(numbers) == length else found}")

@@ -3,17 +3,30 @@
 import math
 from collections.abc import Iterator
 
+from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.workers import WorkerFailure
 from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.known_errors import cure_for, gist
-from vlmconvert.validators.loading import is_present
-from vlmconvert.validators.rehearsal import ONE_IMAGE, OTHER_IMAGE, Outcome, outcomes_of
+from vlmconvert.validators.loading import graph_load, is_present
+from vlmconvert.validators.rehearsal import (
+    ONE_IMAGE,
+    OTHER_IMAGE,
+    Outcome,
+    Role,
+    outcomes_of,
+    require_running,
+    run_job,
+    why_no_cache,
+)
 from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.runtime.sessions import Answer
+from vlmconvert.validators.static_set import has_static_graphs
 from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.weights import LARGEST_FP16
 
 # A manifest's hashes say nothing about whether the model runs.
-_NO_KNOWN_CAUSE = ("FILE00", "FILE010", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU")
+_NO_KNOWN_CAUSE = ("FILE00", "FILE010", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")
 
 
 def _failure_fault(doing: str, failed: list[Outcome]) -> Iterator[Fault]:
@@ -28,8 +41,12 @@ def _failure_fault(doing: str, failed: list[Outcome]) -> Iterator[Fault]:
         yield Fault("", f"{doing} on {listed(outcome.place for outcome in failed)} {failure.what}{detail}.", fix)
 
 
+def _must_work(subject: Subject) -> list[Outcome]:
+    return [outcome for outcome in outcomes_of(subject) if outcome.role in ("target", "static graphs")]
+
+
 def _answered(subject: Subject) -> list[Outcome]:
-    outcomes = [outcome for outcome in outcomes_of(subject) if outcome.answers]
+    outcomes = [outcome for outcome in _must_work(subject) if outcome.answers]
     if not outcomes:
         raise Blocked("the model gave no answer")
     return outcomes
@@ -42,7 +59,7 @@ def does_not_load(subject: Subject) -> Iterator[Fault]:
     With `--run`, GenAI is tried with paged attention and without, OVMS's target as GenAI with paged attention, and
     the NPU through its plugin. Each load has a process of its own, so a segmentation fault is a finding too.
     """
-    yield from _failure_fault("Loading", [o for o in outcomes_of(subject) if o.failure and o.failed_in is None])
+    yield from _failure_fault("Loading", [o for o in _must_work(subject) if o.failure and o.failed_in is None])
 
 
 @rule("RUN002", "error", after=(*_NO_KNOWN_CAUSE, "RUN001"))
@@ -50,8 +67,9 @@ def generation_fails(subject: Subject) -> Iterator[Fault]:
     """The runtime fails, crashes or hangs on a prompt.
 
     `--run` tries text alone, one image, a second turn, another image and two images. A build tries one image.
+    On the NPU both also try a prompt of exactly the limit. Static graphs are run too.
     """
-    outcomes = outcomes_of(subject)
+    outcomes = _must_work(subject)
     for scenario in dict.fromkeys(outcome.failed_in for outcome in outcomes if outcome.failure):
         failed = [outcome for outcome in outcomes if outcome.failure and outcome.failed_in == scenario]
         yield from _failure_fault(f"Generating with {scenario}", failed)
@@ -81,7 +99,7 @@ def image_is_ignored(subject: Subject) -> Iterator[Fault]:
 
     The image does not reach the language model, which then describes a picture that it has never seen.
     """
-    for outcome in _answered(subject):
+    for outcome in (outcome for outcome in _answered(subject) if outcome.role == "target"):
         red, blue = outcome.answers.get(ONE_IMAGE.name), outcome.answers.get(OTHER_IMAGE.name)
         if red is None or blue is None:
             raise Blocked("it takes two generations; `vlmconvert validate --run` makes them")
@@ -113,3 +131,92 @@ def not_run_on_target(subject: Subject) -> Iterator[Fault]:
         unproven += [f"release {target.runtime_version}, as the installed runtime did the run"]
     if unproven:
         yield Fault("", f"Not proven: {'; '.join(unproven)}.", "Run `vlmconvert validate --run` on the target machine.")
+
+
+def _answer_to_one_image(subject: Subject, role: Role) -> tuple[Outcome, Answer]:
+    for outcome in outcomes_of(subject):
+        if outcome.role == role and ONE_IMAGE.name in outcome.answers:
+            return outcome, outcome.answers[ONE_IMAGE.name]
+    raise Blocked(f"the {role} run gave no answer")
+
+
+def _disagreement(outcome: Outcome, answer: Answer, other: Answer, other_name: str, compared: int | None) -> str | None:
+    if answer.tokens[:compared] == other.tokens[:compared]:
+        return None
+    return f"On {outcome.place} the answer is {shortened(answer.text)!r}, but {other_name} it is {shortened(other.text)!r}."
+
+
+@rule("RUN006", "warning", after=_NO_KNOWN_CAUSE)
+def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
+    """The NPU's pipeline or the static graphs give other tokens than the dynamic model on the CPU.
+
+    The CPU runs without its quantized KV cache and activations, so that like is compared with like. All eight tokens
+    are compared where the arithmetic and the scaling of the image are the same. On a real NPU or GPU, for static
+    graphs and for Gemma 3, whose later tokens drift in GenAI without paged attention, only the first is.
+    """
+    on_npu = subject.target.device == "npu" and subject.target.genai
+    roles: list[Role] = ["target"] if on_npu else []
+    roles += ["static graphs"] if has_static_graphs(subject.directory) else []
+    if not roles:
+        raise NotApplicable("it concerns the NPU and static graphs")
+    _, reference = _answer_to_one_image(subject, "reference")
+    for role in roles:
+        outcome, answer = _answer_to_one_image(subject, role)
+        exact = role == "target" and not is_present("npu") and not subject.family.genai_sdpa_drifts
+        if message := _disagreement(outcome, answer, reference, "on the CPU", None if exact else 1):
+            yield Fault(
+                "",
+                message,
+                "Compare the two on pictures of your own before you rely on it.",
+                reference.tokens,
+                answer.tokens,
+            )
+
+
+@rule("RUN007", "warning", after=_NO_KNOWN_CAUSE)
+def warm_cache_differs(subject: Subject) -> Iterator[Fault]:
+    """Loaded from its cache of compiled models, the model fails or answers otherwise than when compiled anew.
+
+    `--run` loads twice, with a cache in a temporary folder. Users report GPU models that break only on the second
+    start.
+    """
+    outcome, cold = _answer_to_one_image(subject, "target")
+    if reason := why_no_cache(subject):
+        raise Blocked(reason)
+    fix = 'Load with CACHE_DIR="".'
+    for warm in (outcome for outcome in outcomes_of(subject) if outcome.role == "warm cache" and outcome.failure):
+        yield Fault("", f"On {warm.place} the runtime {gist(str(warm.failure))}.", fix)
+        return
+    outcome, answer = _answer_to_one_image(subject, "warm cache")
+    if message := _disagreement(outcome, answer, cold, "from a cold one", 2):
+        yield Fault("", message, fix, cold.tokens, answer.tokens)
+
+
+@rule("RUN008", "warning", after=(*_NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"))
+def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
+    """An activation comes within a factor of two of 65,504, the largest number in fp16.
+
+    GPUs and NPUs compute in fp16, so another picture may overflow there and get `!!!!!!` for an answer, while a CPU
+    is fine. The outputs of all linear layers and their sums are watched for one prompt, in f32 on the CPU.
+    """
+    if subject.target.device == "cpu":
+        raise NotApplicable("the CPU does not compute in fp16")
+    require_running(subject)
+    load, _ = graph_load(subject, static=False)
+    subject.options.progress(Step("Measuring the activations"))
+    try:
+        peaks = run_job(subject, "activations_job:peaks", load, [ONE_IMAGE])
+    except WorkerFailure as failure:
+        raise Blocked(f"measuring the activations {failure.what}") from failure
+    for name, (layer, peak) in peaks.items():
+        # GenAI keeps the vision submodels of an NPU model on the CPU.
+        in_fp16 = name == "language" or subject.target.device == "gpu" or has_static_graphs(subject.directory)
+        if in_fp16 and peak > LARGEST_FP16 / 2:
+            fix = "On a GPU, load this submodel with ACTIVATIONS_SCALE_FACTOR=8 or INFERENCE_PRECISION_HINT=f32."
+            yield Fault(
+                subject.file_of(name),
+                f"{shortened(layer)!r} reaches {peak:,.0f}.",
+                fix,
+                LARGEST_FP16,
+                round(min(peak, 1e38)),
+            )

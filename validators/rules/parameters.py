@@ -19,7 +19,7 @@ def dangling_edge(subject: Subject) -> Iterator[Fault]:
 
     This is what removing a parameter from the XML by hand leaves behind. OpenVINO refuses to read the graph.
     """
-    for file, graph in subject.graphs(subject.directory.graph_files):
+    for file, graph in subject.graphs([*subject.directory.graph_files, *subject.directory.static_graph_files]):
         problems = []
         for (source, source_port), (target, target_port) in graph.edges:
             if source not in graph.layers or source_port not in graph.layers[source].outputs:

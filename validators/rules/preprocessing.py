@@ -7,6 +7,7 @@ from vlmconvert.families import Claim, Measure, UnusableValue
 from vlmconvert.validators.budget import assorted_layouts, layouts_for
 from vlmconvert.validators.directory import PREPROCESSOR, PROCESSOR, Blocked
 from vlmconvert.validators.ir import Shape, Tensor, shape_text
+from vlmconvert.validators.report import Severity
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.subject import NotApplicable, Subject
 from vlmconvert.validators.weights import table_rows
@@ -101,6 +102,15 @@ def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
             message = f"The input has the shape {shape_text(ids.shape)}, but runtimes feed any number of tokens."
             yield Fault(subject.file_of("text_embeddings"), message, fix, "a dynamic length", ids.axis(-1))
     imaging, stated = subject.imaging, subject.target.image_size
+    pixels = subject.graph("vision_embeddings").input("pixel_values")
+    if imaging.one_tile and not subject.target.genai and pixels and pixels.axis(0):
+        message = f"It takes {shape_text(pixels.shape)}, but optimum-intel feeds all images of a prompt at once."
+        yield Fault(
+            subject.file_of("vision_embeddings"),
+            message,
+            fix,
+            severity=None if subject.target.images > 1 else "warning",
+        )
     if imaging.layout is None:
         raise Blocked(f"the image sizes of {subject.family.title} are not known")
     layouts = assorted_layouts(imaging, subject.settings)
@@ -134,7 +144,7 @@ def silent_default(subject: Subject) -> Iterator[Fault]:
     absent = [default for default in defaults if values.get(default.key) is None]
     if absent:
         message = f"{listed(f'{default.key} is absent, so GenAI takes {default.default}' for default in absent)}."
-        severity = None if any(default.certainly_wrong for default in absent) else "warning"
+        severity: Severity | None = None if any(default.certainly_wrong for default in absent) else "warning"
         yield Fault(values.file, message, "Copy the values from the source model's processor.", severity=severity)
     for default in defaults:
         value = values.get(default.key)

@@ -27,7 +27,8 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
     """
     for submodel in subject.submodels:
         with subject.part():
-            graph, wrong = subject.directory.graph(submodel.xml), []
+            graph = subject.directory.graph(submodel.xml)
+            wrong: list[tuple[str, str, Tensor | None]] = []
             for port in submodel.inputs or ():
                 tensor = graph.input(port.name)
                 if tensor is None:

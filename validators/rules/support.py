@@ -6,6 +6,7 @@ from vlmconvert.core.toolchains import installed_version
 from vlmconvert.families import Family
 from vlmconvert.validators.directory import CONFIG, TOKENIZER
 from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.static_set import has_static_graphs
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.target import Target, release
 
@@ -16,16 +17,23 @@ def genai_version(target: Target) -> str:
     return target.runtime_version or installed_version("openvino-genai") or "{}.{}".format(*NEWEST_KNOWN_GENAI)
 
 
-def support_fault(family: Family, target: Target) -> Fault | None:
+def support_fault(family: Family, target: Target, *, static: bool) -> Fault | None:
     """Shared with planning, which refuses the same targets before a build."""
     version = genai_version(target)
     if not target.genai:
+        if target.device == "npu" and static:
+            message = (
+                "optimum-intel cannot drive an NPU, so it runs this directory on the CPU; only static/ runs there."
+            )
+            return Fault(
+                CONFIG, message, "Use `vlmconvert run --static`, or drive the static graphs yourself.", severity="note"
+            )
         if target.device == "npu":
             message = "optimum-intel cannot make a VLM's language model static, as the NPU needs it."
             fix = (
                 "Use the genai runtime."
                 if family.genai_since
-                else f"GenAI lacks {family.model_type}; use a CPU or GPU."
+                else "Build with every submodel static, or use a CPU or GPU."
             )
             return Fault(CONFIG, message, fix)
         return None
@@ -58,7 +66,9 @@ def unsupported_family(subject: Subject) -> Iterator[Fault]:
     `visual_language/vlm_config.cpp` at GenAI's release tags. Families that GenAI's tests exclude on the NPU
     (`tests/python_tests/test_vlm_pipeline.py`) get a warning there.
     """
-    yield from filter(None, [support_fault(subject.family, subject.target)])
+    yield from filter(
+        None, [support_fault(subject.family, subject.target, static=has_static_graphs(subject.directory))]
+    )
 
 
 @rule("RT002", "error")

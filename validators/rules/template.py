@@ -61,7 +61,7 @@ def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
     """GenAI's template engine cannot apply the template.
 
     GenAI uses Minja, which lacks some of Jinja's filters and methods. It says `Minja failed to apply chat template`.
-    OVMS may be built with Jinja itself, so for it this is a warning.
+    OVMS uses it for VLMs too, unless its graph asks for Jinja.
     """
     subject.require_genai()
     file = _files(subject)[0]
@@ -71,7 +71,6 @@ def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
             file,
             f"In GenAI the template {failure}.",
             fix,
-            severity="warning" if subject.target.runtime == "ovms" else None,
         )
 
 

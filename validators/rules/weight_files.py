@@ -95,7 +95,7 @@ def zeroed_weights(subject: Subject) -> Iterator[Fault]:
     the vocabulary's tables are normal for unused tokens, up to half of the table.
     """
     whole = subject.options.all_weights
-    vocabulary = {None}
+    vocabulary: set[int | None] = set()
     with contextlib.suppress(Blocked):
         logits = subject.graph("language").output()
         vocabulary = {table_rows(subject.graph("text_embeddings")), logits.axis(-1) if logits else None}
@@ -106,7 +106,7 @@ def zeroed_weights(subject: Subject) -> Iterator[Fault]:
             for constant in filter(None, (weight.values, weight.scale))
             for start, end in sampling.zero_runs(file, constant, whole=whole)
             if end - start >= min(constant.size, 16 << 10 if whole else sampling.STRIDE)
-            and not (constant.shape[:1] in [(rows,) for rows in vocabulary] and _is_unused_rows(constant, start, end))
+            and not (next(iter(constant.shape), 0) in vocabulary and _is_unused_rows(constant, start, end))
         ]
         if holes:
             constant, start, _ = holes[0]

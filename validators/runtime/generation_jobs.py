@@ -1,5 +1,6 @@
 """Load a directory in a runtime and generate: scenarios for validation, or one streamed answer."""
 
+import bisect
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.images import open_image, shape_picture
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import ImageLayout, Size
-from vlmconvert.validators.runtime.sessions import Load, Unsupported, open_session
+from vlmconvert.validators.runtime.sessions import Load, Session, Unsupported, open_session
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Scenario:
     pictures: tuple[tuple[str, str], ...] = ()
     """The colour and the shape of each picture to draw."""
     continues: bool = False
+    fills: tuple[int, ImageLayout] | None = None
+    """Pad the text until the prompt, with this image in it, has so many tokens."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,29 @@ class Rehearsal:
     new_tokens: int
 
 
-def devices(_: None, emit: Emit) -> list[str]:
+def devices(_: None, emit: Emit) -> dict[str, dict[str, int]]:
+    """The first device of each kind, with the limits that it reports."""
     import openvino
 
-    return sorted({name.partition(".")[0] for name in openvino.Core().available_devices})
+    core, found = openvino.Core(), {}
+    for device in reversed(core.available_devices):
+        kind, supported = device.partition(".")[0], core.get_property(device, "SUPPORTED_PROPERTIES")
+        names = {"memory": f"{kind}_DEVICE_TOTAL_MEM_SIZE", "max_allocation": f"{kind}_DEVICE_MAX_ALLOC_MEM_SIZE"}
+        found[kind.lower()] = {
+            key: int(core.get_property(device, name)) for key, name in names.items() if name in supported
+        }
+    return found
+
+
+def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
+    if scenario.fills is None:
+        return scenario.text
+    limit, layout = scenario.fills
+
+    def length(words: int) -> int:
+        return load.prompter.length(session.codec, scenario.text + " a" * words, [layout])
+
+    return scenario.text + " a" * max(0, bisect.bisect_right(range(limit), limit, key=length) - 1)
 
 
 def rehearse(request: Rehearsal, emit: Emit) -> None:
@@ -43,7 +65,7 @@ def rehearse(request: Rehearsal, emit: Emit) -> None:
             session.forget()
         images = [shape_picture(colour, shape, request.image_size) for colour, shape in scenario.pictures]
         try:
-            reply = session.say(scenario.text, images, request.new_tokens)
+            reply = session.say(_text_of(scenario, request.load, session), images, request.new_tokens)
         except Unsupported as reason:
             emit({"end": scenario.name, "unsupported": str(reason)})
             continue
@@ -78,4 +100,4 @@ def answer(question: Question, emit: Emit) -> dict[str, Any]:
     try:
         return asdict(session.say(question.text, images, question.max_new_tokens, lambda text: emit({"text": text})))
     except Unsupported as reason:
-        raise UsageError(f"{reason}.", "Give one image, or use the genai runtime.") from reason
+        raise UsageError(f"{reason}.", "Give fewer images or a shorter text.") from reason

@@ -7,7 +7,21 @@ from typing import Any, Protocol
 
 from PIL.Image import Image
 
+from vlmconvert.families import Settings
 from vlmconvert.validators.prompts import Codec, Prompter
+from vlmconvert.validators.static_set import StaticShapes
+
+
+@dataclass(frozen=True)
+class GraphSetup:
+    """What driving the graphs without a runtime takes."""
+
+    settings: Settings
+    template: str
+    special_tokens: dict[str, str]
+    stop_ids: tuple[int, ...]
+    shapes: StaticShapes | None
+    static_submodels: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -20,6 +34,7 @@ class Load:
     backend: str = ""
     properties: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
+    graphs: GraphSetup | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,7 @@ class Answer:
     prompt_tokens: int
     finished: bool
     """False if it was cut at a limit."""
+    image_rows: int | None = None
 
 
 class Unsupported(Exception):
@@ -38,7 +54,8 @@ class Unsupported(Exception):
 
 
 class Session(Protocol):
-    codec: Codec
+    @property
+    def codec(self) -> Codec: ...
 
     def forget(self) -> None:
         """Begin a new conversation."""
@@ -50,6 +67,10 @@ class Session(Protocol):
 
 
 def open_session(load: Load) -> Session:
+    if load.graphs:
+        from vlmconvert.validators.runtime.graph_session import GraphSession
+
+        return GraphSession(load)
     if load.prompter.genai:
         from vlmconvert.validators.runtime.genai_session import GenAISession
 

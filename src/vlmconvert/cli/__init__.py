@@ -8,11 +8,12 @@ from vlmconvert.cli.fix import fix
 from vlmconvert.cli.recipes import init, recipes
 from vlmconvert.cli.run import run
 from vlmconvert.cli.shared import verbose_option
+from vlmconvert.cli.usage import usage
 from vlmconvert.cli.validate import validate
 
 
 @click.group(
-    commands=[init, recipes, build, validate, run, fix, explain],
+    commands=[init, recipes, build, validate, run, usage, fix, explain],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="vlmconvert")

@@ -1,15 +1,12 @@
 """`vlmconvert build`."""
 
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import Command, choice, force_option, report_error, say
+from vlmconvert.cli.shared import Command, choice, force_option, report_error, say, shell_line
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.wording import byte_size, table
 
@@ -72,10 +69,12 @@ def build(
 
 def _summary(result: "BuildResult", folder: Path) -> str:
     from vlmconvert.validators.formats import detail_lines, tally
+    from vlmconvert.validators.ovms import serve_command
 
     assert result.report
     total = sum(path.stat().st_size for path in result.directory.rglob("*") if path.is_file())
     rows = [(submodel.name, byte_size(submodel.size), submodel.format) for submodel in result.submodels]
+    serve = serve_command(str(result.directory), result.directory.name)
     command = ["vlmconvert", "run", str(folder), "--image", "photo.jpg", "--prompt", "What is in the picture?"]
     return "\n".join(
         [
@@ -84,6 +83,9 @@ def _summary(result: "BuildResult", folder: Path) -> str:
             *(f"note: {note}" for note in result.notes),
             *detail_lines(result.report),
             tally(result.report),
-            f"Next: {(subprocess.list2cmdline if sys.platform == 'win32' else shlex.join)(command)}",
+            f"Next: {shell_line(command)}",
+            f"Serve: {shell_line(serve)}"
+            if result.report.runtime == "ovms"
+            else f"Code: {shell_line(['vlmconvert', 'usage', str(folder)])}",
         ]
     )

@@ -14,6 +14,8 @@ from vlmconvert.cli.shared import DEVICE, Command, choice, say, trust_option
 @click.option("--image", "images", multiple=True, type=Path, metavar="FILE", help="A picture. May be repeated.")
 @click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu.")
 @click.option("--runtime", type=choice("genai", "optimum"), help="Default: the one that suits the directory.")
+@click.option("--max-prompt-len", type=int, metavar="N", help="Default: the manifest's, or 1024 on the NPU.")
+@click.option("--static", is_flag=True, help="Drive the static graphs, fitting each picture to their shape.")
 @click.option("--max-new-tokens", type=click.IntRange(1), default=256, metavar="N", help="Default: 256.")
 @trust_option
 def run(
@@ -22,6 +24,8 @@ def run(
     images: tuple[Path, ...],
     device: str | None,
     runtime: str | None,
+    max_prompt_len: int | None,
+    static: bool,
     max_new_tokens: int,
     trust_remote_code: bool,
 ) -> None:
@@ -48,8 +52,12 @@ def run(
 
         options = Options(trust_remote_code=trust_remote_code, progress=display)
         subject = subject_for(
-            open_directory(directory, with_weights=True, progress=display), options, device=device, runtime=runtime
+            open_directory(directory, with_weights=True, progress=display),
+            options,
+            device=device,
+            runtime=runtime,
+            max_prompt_len=max_prompt_len,
         )
-        answer = ask(subject, prompt, [image.expanduser() for image in images], max_new_tokens, show)
+        answer = ask(subject, prompt, [image.expanduser() for image in images], max_new_tokens, show, static=static)
     say("")
     say(answer.summary, err=True)

@@ -1,7 +1,9 @@
 """What the commands share: options, output, and the turning of errors into an exit status."""
 
 import contextlib
+import shlex
 import signal
+import subprocess
 import sys
 import traceback
 from collections.abc import Callable
@@ -62,6 +64,10 @@ def say(text: str, *, err: bool = False, end: str = "\n") -> None:
     encoding = stream.encoding or "utf-8"
     stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + end)
     stream.flush()
+
+
+def shell_line(command: list[str]) -> str:
+    return subprocess.list2cmdline(command) if sys.platform == "win32" else shlex.join(command)
 
 
 def report_error(error: BaseException) -> int:

@@ -11,6 +11,12 @@ from vlmconvert.cli.shared import Command, choice, say, target_options, trust_op
 @click.command(cls=Command)
 @click.argument("directory", metavar="DIR|HUB_ID")
 @target_options
+@click.option("--memory", metavar="SIZE", help="The device's memory, such as 8GB. Default: this machine's device.")
+@click.option("--max-allocation", metavar="SIZE", help="The largest buffer that the GPU allows.")
+@click.option("--concurrency", type=int, metavar="N", help="Requests in flight at once. Default: 1.")
+@click.option(
+    "--property", "assignments", multiple=True, metavar="KEY=VALUE", help="A load property to check; dots nest."
+)
 @click.option("--run", is_flag=True, help="Also generate for real, on each backend of the target.")
 @click.option("--all-weights", is_flag=True, help="Read every weight, not a sample.")
 @click.option("--select", multiple=True, metavar="CODES", help="Only these rules: codes, prefixes or names.")
@@ -23,7 +29,7 @@ from vlmconvert.cli.shared import Command, choice, say, target_options, trust_op
     help="With --run, how long a load or an answer may take. Default: 1800.",
 )
 @trust_option
-def validate(directory: str, form: str, **options: Any) -> int:
+def validate(directory: str, form: str, assignments: tuple[str, ...], **options: Any) -> int:
     """Check a model directory, whichever tool made it.
 
     Nothing in the directory is changed or run. Of a Hub model only the small files are downloaded, unless --run or
@@ -35,7 +41,12 @@ def validate(directory: str, form: str, **options: Any) -> int:
     """
     from vlmconvert.validators import engine
     from vlmconvert.validators.formats import FORMATS
+    from vlmconvert.validators.properties import parse_properties
 
+    try:
+        options["properties"] = parse_properties(assignments)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--property") from error
     with Display(lasting=options["run"]) as display:
         report = engine.validate(directory, progress=display, **options)
     say(FORMATS[form](report))

@@ -122,7 +122,7 @@ class HubRepository:
                     ref.write_text(self.commit, "ascii")
 
 
-def open_hub(repo_id: str, revision: str | None = None) -> Repository:
+def open_hub(repo_id: str, revision: str | None = None, subfolder: str = "") -> Repository:
     """Pin a revision to its commit and list its files. Without a network, the cached copy stands in."""
     revision = revision or "main"
     api = huggingface_hub.HfApi()
@@ -132,12 +132,14 @@ def open_hub(repo_id: str, revision: str | None = None) -> Repository:
         except _UNREACHABLE:
             with contextlib.suppress(errors.LocalEntryNotFoundError):
                 cached = Path(huggingface_hub.snapshot_download(repo_id, revision=revision, local_files_only=True))
-                return open_folder(cached, repo_id, cached.name)
+                return open_folder(cached, repo_id, cached.name, subfolder)
             raise
         files = [
             entry
-            for entry in api.list_repo_tree(repo_id, revision=commit)
-            if isinstance(entry, huggingface_hub.hf_api.RepoFile) and stays_inside(entry.path)
+            for entry in api.list_repo_tree(repo_id, revision=commit, recursive=bool(subfolder))
+            if isinstance(entry, huggingface_hub.hf_api.RepoFile)
+            and stays_inside(entry.path)
+            and entry.path.rpartition("/")[0] in ("", subfolder)
         ]
     sizes = {file.path: file.size for file in files}
     return HubRepository(repo_id, revision, commit, sizes, {file.path: file.lfs.sha256 for file in files if file.lfs})

@@ -50,13 +50,15 @@ class Folder:
         return self.path
 
 
-def open_folder(path: Path, name: str | None = None, commit: str | None = None) -> Folder:
-    """List the regular files at the top of a folder. Links count, as the Hub's cache is made of them."""
+def open_folder(path: Path, name: str | None = None, commit: str | None = None, subfolder: str = "") -> Folder:
+    """List the regular files at the top of a folder and in one subfolder. Links count, as the Hub's cache is made of them."""
     try:
         with os.scandir(path) as entries:
             sizes = {entry.name: entry.stat().st_size for entry in entries if os.path.isfile(entry)}  # noqa: PTH113
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.", "Check the path and its permissions.") from error
+    if subfolder and (path / subfolder).is_dir() and not (path / subfolder).is_symlink():
+        sizes |= {f"{subfolder}/{file}": size for file, size in open_folder(path / subfolder).sizes.items()}
     return Folder(name or str(path), commit, dict(sorted(sizes.items())), path.absolute())
 
 

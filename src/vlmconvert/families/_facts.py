@@ -74,6 +74,8 @@ class Family:
     genai_since: str | None = None
     """The first OpenVINO GenAI release that runs it."""
     genai_on_npu: bool = True
+    genai_sdpa_drifts: bool = False
+    """Without paged attention, GenAI numbers prompt positions from 1 and later ones from 0, so its tokens drift."""
     imaging: Imaging | None = None
     image_rows_from: str | None = "vision_embeddings"
     """The submodel whose output rows go into the prompt."""

@@ -87,6 +87,8 @@ class Imaging:
     """Preprocessor changes, mildest first, that may bring any image within a number of rows."""
     keeps_size: bool = False
     """Images are taken at near their own size, so a cap below a stated size would shrink it."""
+    one_tile: bool = False
+    """Every image becomes one tile of one size, which GenAI encodes by itself."""
     genai_replaces_input: bool = False
     """GenAI grafts its preprocessing onto the vision graph, in place of the graph's own input."""
     genai_suffix: str = ""

@@ -1,4 +1,4 @@
-"""Gemma 3. Every image is resized to one square and pooled to a fixed number of tokens."""
+"""Gemma 3. Every image is edges to one square and pooled to a fixed number of tokens."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from vlmconvert.families._submodels import INTEGER, TEXT_EMBEDDINGS, language, v
 TOKEN_TYPES = Port("token_type_ids", INTEGER, 2, optional=True)
 
 
-def _resized(settings: Settings) -> Size:
+def resized(settings: Settings) -> Size:
     return Size(settings.preprocessor.count("size.width", 896), settings.preprocessor.count("size.height", 896))
 
 
@@ -19,16 +19,14 @@ def _stated_rows(settings: Settings) -> int:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    image_rows, resized = rows(settings.rows_per_tile(_stated_rows(settings)), settings), _resized(settings)
-    return ImageLayout(f"\n\n<start_of_image>{image_rows}<end_of_image>\n\n", (1, 3, resized.height, resized.width))
+    image_rows, edges = rows(settings.rows_per_tile(_stated_rows(settings)), settings), resized(settings)
+    return ImageLayout(f"\n\n<start_of_image>{image_rows}<end_of_image>\n\n", (1, 3, edges.height, edges.width))
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
-    resized, patch = _resized(settings), settings.config.count("vision_config.patch_size", 14)
+    edges, patch = resized(settings), settings.config.count("vision_config.patch_size", 14)
     yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
-    yield Claim(
-        Measure.TILE_PATCHES, (resized.width // patch) * (resized.height // patch), settings.preprocessor, "size"
-    )
+    yield Claim(Measure.TILE_PATCHES, (edges.width // patch) * (edges.height // patch), settings.preprocessor, "size")
     if not settings.genai:
         yield Claim(Measure.TILE_ROWS, _stated_rows(settings), settings.processor, "image_seq_length")
 
@@ -48,6 +46,8 @@ FAMILY = Family(
         },
         layout=layout,
         claims=claims,
+        one_tile=True,
     ),
+    genai_sdpa_drifts=True,
     evidence="random weights",
 )

@@ -1,7 +1,7 @@
 """Idefics3, which the first SmolVLM models are. The image is scaled to a set size and cut into tiles."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vlmconvert.families._facts import Family, Port, Window
@@ -14,7 +14,7 @@ _AROUND = "<fake_token_around_image>"
 _LONGEST_EDGE = 4096  # the processor never goes past this
 
 
-def _tile_edge(settings: Settings) -> int:
+def tile_edge(settings: Settings) -> int:
     return settings.preprocessor.count("max_image_size.longest_edge", 364)
 
 
@@ -22,52 +22,57 @@ def _stated_rows(settings: Settings) -> int:
     return settings.processor.count("image_seq_len", 169, most=1 << 12)
 
 
-def _grid(settings: Settings, size: Size) -> Size:
-    """Tiles across and down. Each step repeats the processor's own float arithmetic."""
-    values, tile = settings.preprocessor, _tile_edge(settings)
+def _with_long_side(size: Size, long: int, short: Callable[[int], int]) -> Size:
+    """This repeats the processor's own float arithmetic, on which the count of tiles can turn."""
+    aspect = size.width / size.height
+    if size.width >= size.height:
+        return Size(long, max(1, short(int(long / aspect))))
+    return Size(max(1, short(int(long * aspect))), long)
 
-    def short_side(long: int, of: Size) -> int:
-        aspect = of.width / of.height
-        return int(long / aspect) if of.width >= of.height else int(long * aspect)
 
-    def oriented(long: int, short: int, like: Size) -> Size:
-        return Size(long, short) if like.width >= like.height else Size(short, long)
+def scaled(settings: Settings, size: Size) -> Size:
+    if settings.preprocessor.get("do_resize") is False:
+        return size
+    size = _with_long_side(
+        size, settings.preprocessor.count("size.longest_edge", 4 * 364), lambda side: side + side % 2
+    )
+    return _with_long_side(size, _LONGEST_EDGE, int) if max(size) > _LONGEST_EDGE else size
 
-    if values.get("do_resize") is not False:
-        long = values.count("size.longest_edge", 4 * 364)
-        short = short_side(long, size)
-        size = oriented(long, max(1, short + short % 2), size)
-        if long > _LONGEST_EDGE:
-            size = oriented(_LONGEST_EDGE, max(1, short_side(_LONGEST_EDGE, size)), size)
+
+def grid(settings: Settings, size: Size) -> Size:
+    """Tiles across and down."""
+    values, tile, size = settings.preprocessor, tile_edge(settings), scaled(settings, size)
+    if values.get("do_image_splitting") is False:
+        return Size(1, 1)
     long_tiles = math.ceil(max(size) / tile)
     if long_tiles > 32:
         raise UnusableValue(values.file, "max_image_size.longest_edge", tile, "at least a 32nd of the image's edge")
-    return oriented(long_tiles, max(1, math.ceil(short_side(long_tiles * tile, size) / tile)), size)
+    return Size(*(math.ceil(side / tile) for side in _with_long_side(size, long_tiles * tile, int)))
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    tile_rows, edge = rows(_stated_rows(settings), settings), _tile_edge(settings)
+    tile_rows, edge = rows(_stated_rows(settings), settings), tile_edge(settings)
     overview = f"{_AROUND}<global-img>{tile_rows}{_AROUND}"
-    grid = Size(1, 1) if settings.preprocessor.get("do_image_splitting") is False else _grid(settings, size)
-    if grid == (1, 1):
+    across, down = grid(settings, size)
+    if across == down == 1:
         return ImageLayout(overview, (1, 3, edge, edge))
     lines = [
-        "".join(f"{_AROUND}<row_{line}_col_{column}>{tile_rows}" for column in range(1, grid.width + 1))
-        for line in range(1, grid.height + 1)
+        "".join(f"{_AROUND}<row_{line}_col_{column}>{tile_rows}" for column in range(1, across + 1))
+        for line in range(1, down + 1)
     ]
-    return ImageLayout("\n".join([*lines, "", overview]), (1 + grid.width * grid.height, 3, edge, edge))
+    return ImageLayout("\n".join([*lines, "", overview]), (1 + across * down, 3, edge, edge))
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
     patch = settings.config.count("vision_config.patch_size", 32)
     yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
-    pooled = (_tile_edge(settings) // patch // settings.config.count("scale_factor", 2)) ** 2
+    pooled = (tile_edge(settings) // patch // settings.config.count("scale_factor", 2)) ** 2
     yield Claim(Measure.TILE_ROWS, pooled, settings.preprocessor, "max_image_size.longest_edge")
     yield Claim(Measure.TILE_ROWS, _stated_rows(settings), settings.processor, "image_seq_len")
 
 
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
-    tile = _tile_edge(settings)
+    tile = tile_edge(settings)
     longest = min(settings.preprocessor.count("size.longest_edge", 4 * 364), _LONGEST_EDGE)
     for tiles in range(math.ceil(longest / tile), 0, -1):
         yield {"do_resize": True, "size": {"longest_edge": tiles * tile}}

@@ -28,7 +28,7 @@ def stated_rows(settings: Settings) -> int:
     count = (tile.width // patch) * (tile.height // patch)
     if settings.genai:
         return count
-    drops_first = values.get("vision_feature_select_strategy") == "default"
+    drops_first = int(values.get("vision_feature_select_strategy") == "default")
     return count + values.count("num_additional_image_tokens", 0, least=0) - drops_first
 
 
@@ -57,6 +57,6 @@ FAMILY = Family(
     "LLaVA",
     PLAIN,
     genai_since="2024.5",
-    imaging=Imaging("<image>", "<image>", MARKERS, layout, claims),
+    imaging=Imaging("<image>", "<image>", MARKERS, layout, claims, one_tile=True),
     evidence="random weights",
 )

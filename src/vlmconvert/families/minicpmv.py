@@ -20,7 +20,7 @@ def _queries(settings: Settings) -> int:
     return settings.config.count("query_num", 64, most=1 << 12)
 
 
-def _grid(settings: Settings, size: Size) -> Size | None:
+def grid(settings: Settings, size: Size) -> Size | None:
     real = single if settings.genai else float
     most = _most_slices(settings)
     scale = settings.preprocessor.count("scale_resolution", 448)
@@ -33,16 +33,16 @@ def _grid(settings: Settings, size: Size) -> Size | None:
     def log_aspect(shape: Size) -> float:
         return real(math.log(real(shape.width / shape.height)))
 
-    return min(grids, key=lambda grid: abs(real(log_aspect(size) - log_aspect(grid))))
+    return min(grids, key=lambda cells: abs(real(log_aspect(size) - log_aspect(cells))))
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    queries, grid = rows(_queries(settings), settings), _grid(settings, size)
+    queries, cells = rows(_queries(settings), settings), grid(settings, size)
     text = "" if settings.config.get("use_image_id") is False else f"<image_id>{index}</image_id>"
     text += f"<image>{queries}</image>"
-    if grid:
-        text += "\n".join([f"<slice>{queries}</slice>" * grid.width] * grid.height)
-    slices = 1 + (grid.width * grid.height if grid else 0)
+    if cells:
+        text += "\n".join([f"<slice>{queries}</slice>" * cells.width] * cells.height)
+    slices = 1 + (cells.width * cells.height if cells else 0)
     return ImageLayout(text, (slices, 3, settings.preprocessor.count("patch_size", 14), None))
 
 

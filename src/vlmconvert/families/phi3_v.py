@@ -10,7 +10,7 @@ from vlmconvert.families._imaging import NORMALIZATION, GenAIDefault, ImageLayou
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._submodels import FLOAT, PIXELS, TEXT_EMBEDDINGS, language, vision
 
-_TILE = 336
+TILE = 336
 _ROWS_ALONG_TILE = 12
 
 
@@ -18,18 +18,24 @@ def _crops(settings: Settings) -> int:
     return settings.preprocessor.count("num_crops", 4, most=256)
 
 
-def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+def scaled_and_grid(settings: Settings, size: Size) -> tuple[Size, Size]:
+    """The image's size after scaling, and the tiles across and down that it is padded to."""
     real = single if settings.genai else float
     aspect, crops = real(max(size) / min(size)), _crops(settings)
     long = max(tiles for tiles in range(1, crops + 1) if tiles * math.ceil(real(tiles / aspect)) <= crops)
-    short = max(1, math.ceil(int(real(long * _TILE / aspect)) / _TILE))
-    across, down = (long, short) if size.width >= size.height else (short, long)
+    sides = (long * TILE, max(1, int(real(long * TILE / aspect))))
+    scaled = Size(*sides) if size.width >= size.height else Size(*reversed(sides))
+    return scaled, Size(*(math.ceil(side / TILE) for side in scaled))
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    across, down = scaled_and_grid(settings, size)[1]
 
     def with_line_ends(across: int, down: int) -> int:
         return _ROWS_ALONG_TILE * down * (_ROWS_ALONG_TILE * across + 1)
 
     count = with_line_ends(across, down) + 1 + with_line_ends(1, 1)  # the tiles, a separator, the overview
-    return ImageLayout(rows(count, settings), (None, 3, _TILE, _TILE))
+    return ImageLayout(rows(count, settings), (max(across * down + 1, _crops(settings)), 3, TILE, TILE))
 
 
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:

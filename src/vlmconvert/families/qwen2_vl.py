@@ -20,7 +20,7 @@ def merger(*extra_inputs: Port) -> Submodel:
     return Submodel("merger", tensors, (*inputs, *extra_inputs), 2, stem="vision_embeddings_merger")
 
 
-def _grid_step(settings: Settings) -> tuple[int, int]:
+def patch_and_merge(settings: Settings) -> tuple[int, int]:
     return settings.preprocessor.count("patch_size", 14), settings.preprocessor.count("merge_size", 2)
 
 
@@ -35,11 +35,12 @@ def _pixel_range(settings: Settings) -> tuple[int, int]:
     return values.count(least, 3136), values.count(most, 12845056 if settings.genai else 1003520)
 
 
-def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+def grid(settings: Settings, size: Size) -> Size:
+    """The embedding rows across and down."""
     aspect = max(size) // min(size) if settings.genai else max(size) / min(size)
     if aspect > WIDEST_ASPECT:
         raise ValueError(f"its long side is more than {WIDEST_ASPECT} times its short side")
-    patch, merge = _grid_step(settings)
+    patch, merge = patch_and_merge(settings)
     step, area = patch * merge, size.width * size.height
     least, most = _pixel_range(settings)
     # GenAI rounds halves up, Python rounds them to even.
@@ -48,14 +49,18 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
         cells = [max(1, math.floor(side / math.sqrt(area / most) / step)) for side in size]
     elif math.prod(cells) * step**2 < least:
         cells = [math.ceil(side * math.sqrt(least / area) / step) for side in size]
-    count = math.prod(cells)
+    return Size(*cells)
+
+
+def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    count, (patch, merge) = math.prod(grid(settings, size)), patch_and_merge(settings)
     values_per_patch = 3 * settings.preprocessor.count("temporal_patch_size", 2) * patch**2
     return ImageLayout(f"<|vision_start|>{rows(count, settings)}<|vision_end|>", (count * merge**2, values_per_patch))
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
     values = settings.preprocessor
-    patch, merge = _grid_step(settings)
+    patch, merge = patch_and_merge(settings)
     yield Claim(Measure.PATCH_EDGE, patch, values, "patch_size")
     yield Claim(Measure.PATCH_FRAMES, values.count("temporal_patch_size", 2), values, "temporal_patch_size")
     yield Claim(Measure.MERGED_PATCHES, merge**2, values, "merge_size")
@@ -65,7 +70,7 @@ def claims(settings: Settings) -> Iterator[Claim]:
 
 
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
-    most = rows_allowed * math.prod(_grid_step(settings)) ** 2
+    most = rows_allowed * math.prod(patch_and_merge(settings)) ** 2
     least = min(_pixel_range(settings)[0], most // 4)  # small images are rounded up, which must not pass the cap
     yield {"min_pixels": least, "max_pixels": most, "size": {"shortest_edge": least, "longest_edge": most}}
 

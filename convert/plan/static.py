@@ -1,0 +1,26 @@
+"""Which submodels become static, and the lengths that they need."""
+
+from dataclasses import replace
+
+from vlmconvert.convert.plan.model import SubmodelPlan
+from vlmconvert.convert.plan.verdicts import Verdicts
+from vlmconvert.core.wording import listed
+from vlmconvert.families import Family
+from vlmconvert.validators.static_set import encoder_module
+from vlmconvert.validators.target import NPU_PROMPT_LEN, NPU_RESPONSE_LEN, Target
+
+
+def plan_static(
+    family: Family, target: Target, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts
+) -> tuple[Target, tuple[SubmodelPlan, ...]]:
+    wanted = [part.submodel.name for part in submodels if part.static]
+    if not wanted:
+        return target, submodels
+    if encoder_module(family) is None:
+        itself = " On the NPU, GenAI makes the language model static as it loads it." if target.device == "npu" else ""
+        verdicts.note(f"vlmconvert has no static graphs for {family.title}, so {listed(wanted)} stay dynamic.{itself}")
+        return target, tuple(replace(part, static=False) for part in submodels)
+    if target.max_prompt_len is None:
+        verdicts.note(f"Static graphs need a prompt limit, so prompt.max_prompt_len is {NPU_PROMPT_LEN:,}.")
+    limit, response = target.max_prompt_len or NPU_PROMPT_LEN, target.min_response_len or NPU_RESPONSE_LEN
+    return replace(target, max_prompt_len=limit, min_response_len=response), submodels

@@ -1,0 +1,37 @@
+"""`vlmconvert usage`."""
+
+from typing import Any
+
+import click
+
+from vlmconvert.cli.shared import DEVICE, RUNTIME, Command, say, shell_line
+from vlmconvert.core.errors import UsageError
+
+
+@click.command(cls=Command)
+@click.argument("directory", metavar="DIR")
+@click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu.")
+@click.option("--runtime", type=RUNTIME, help="Default: the manifest's, or one that supports the family.")
+@click.option("--max-prompt-len", type=int, metavar="N", help="For the NPU. Default: the manifest's, or 1024.")
+def usage(directory: str, **target: Any) -> None:
+    """Print code that loads a directory with safe properties, or the command that serves it.
+
+    \b
+    Example:
+      vlmconvert usage my-model --device gpu > ask.py
+    """
+    from vlmconvert.validators.asking import refuse_faulty
+    from vlmconvert.validators.directory import OVMS_GRAPH, open_directory
+    from vlmconvert.validators.engine import subject_for
+    from vlmconvert.validators.ovms import serve_command
+    from vlmconvert.validators.properties import usage_code
+    from vlmconvert.validators.subject import Options
+
+    subject = subject_for(open_directory(directory), Options(), **target)
+    refuse_faulty(subject)
+    if subject.target.runtime != "ovms":
+        say(usage_code(directory, subject.family, subject.target), end="")
+    elif OVMS_GRAPH in subject.directory.sizes:
+        say(shell_line(serve_command(str(subject.directory.path), subject.directory.path.name)))
+    else:
+        raise UsageError(f"{directory} has no {OVMS_GRAPH}.", "Run `vlmconvert fix DIR -o NEW --runtime ovms`.")

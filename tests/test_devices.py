@@ -1,0 +1,178 @@
+"""The NPU's pipeline, load settings, OVMS and memory, as far as a machine without them can tell."""
+
+import json
+
+import numpy as np
+import pytest
+
+import vlmconvert
+from tests.support.commands import invoke
+from tests.support.files import edit_json
+from tests.support.runtime import NPU, observe
+from tests.support.store import build_from, python, toolchain_of
+from vlmconvert.core.images import shape_picture
+from vlmconvert.core.toolchains import Toolchain, provide
+from vlmconvert.validators import ovms
+from vlmconvert.validators.target import parse_bytes
+
+QWEN = "qwen2_5_vl"
+
+
+@pytest.fixture
+def uncapped(store, copy_of):
+    folder = copy_of(store.export(QWEN))
+    edit_json(folder / "preprocessor_config.json", max_pixels=12845056)
+    return folder
+
+
+def test_an_npu_run_covers_the_limit_compares_with_the_cpu_and_says_what_it_leaves_unproven(store):
+    report = vlmconvert.validate(store.export(QWEN), device="npu", max_prompt_len=640, run=True, ignore=["NPU002"])
+
+    (run,), (note,) = report.runs, report.findings
+    assert (run.device, run.scenarios[-1]) == (
+        "the NPU plugin's pipeline, executed by the CPU",
+        "a prompt at the limit",
+    )
+    assert "compiler, driver and arithmetic" in note.message
+    assert {"RUN006", "RUN008"} <= set(report.passed)
+
+
+def test_the_prompt_at_the_limit_has_exactly_the_limit(store):
+    from dataclasses import replace
+
+    from vlmconvert.families import ROW, ImageLayout
+    from vlmconvert.validators.rehearsal import AT_THE_LIMIT
+
+    layout = ImageLayout(f"<|vision_start|>{ROW * 256}<|vision_end|>", ())
+    exact, past = (
+        observe(store.export(QWEN), QWEN, device="npu", scenario=replace(AT_THE_LIMIT, fills=(n, layout)))
+        for n in (1024, 1025)
+    )
+
+    assert exact["prompt_tokens"] == 1024
+    assert "up to 1024 tokens" in past
+
+
+def test_one_oversized_image_really_spoils_the_next_prompt_and_validate_predicts_it(uncapped):
+    import openvino
+    import openvino_genai
+
+    pipeline = openvino_genai.VLMPipeline(uncapped, "NPU", **NPU)
+    with pytest.raises(RuntimeError, match="up to 1024 tokens"):
+        pipeline.generate("?", images=[openvino.Tensor(np.zeros((1344, 1344, 3), np.uint8))], max_new_tokens=1)
+    with pytest.raises(RuntimeError, match="Prompt IDs size is less than tokenized history size"):
+        pipeline.generate("Hello", max_new_tokens=1)
+
+    assert [finding.rule for finding in vlmconvert.validate(uncapped, device="npu", image_size="1344x1344").errors] == [
+        "PROMPT008"
+    ]
+
+
+def test_the_prompt_that_overran_openvino_2025_1_is_refused(store):
+    """There, 129 tokens under a limit of 128 gave `*roi_begin <= *max_dim` and an abort."""
+    folder = store.export("llava")
+    assert (
+        "Prompt tokens: 128 of 128"
+        in invoke("run", folder, "--max-prompt-len", 128, "--device", "npu", "--prompt", " a" * 120).stderr
+    )
+
+    result = invoke("run", folder, "--max-prompt-len", 128, "--device", "npu", "--prompt", " a" * 121)
+
+    assert (result.exit_code, "takes 129 tokens" in result.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_directory_built_for_2025_4_loads_in_2025_4(store, tmp_path):
+    old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
+    built = build_from(store.checkpoint(QWEN), tmp_path / "out", {"target.runtime_version": "2025.4"}).directory
+    code = (
+        "import sys, numpy, openvino, openvino_genai as genai; image = openvino.Tensor(numpy.zeros((56, 56, 3), 'uint8'))\n"
+        "result = genai.VLMPipeline(sys.argv[1], 'CPU').generate('?', images=[image], max_new_tokens=3)\n"
+        "print(genai.__version__, result.perf_metrics.get_num_generated_tokens())"
+    )
+
+    version, tokens = python(old, "-c", code, built).split()
+
+    assert (version[:6], tokens) == ("2025.4", "3")
+    assert provide(old)
+
+
+@pytest.mark.parametrize("runtime", ["genai", "optimum"])
+def test_the_usage_code_runs(store, copy_of, tmp_path, monkeypatch, runtime):
+    folder = copy_of(store.export(QWEN), 'it\'s "odd"')
+    monkeypatch.chdir(tmp_path)
+    shape_picture("red", "circle", (56, 56)).save("photo.jpg")
+
+    assert python(toolchain_of(QWEN), "-c", invoke("usage", folder, "--runtime", runtime).stdout).strip()
+
+
+def test_the_properties_for_a_gpu_and_an_npu(store):
+    on_npu = invoke("usage", store.export(QWEN), "--device", "npu", "--max-prompt-len", 2048).stdout
+    on_gpu = invoke("usage", store.export(QWEN), "--device", "gpu", "--runtime", "optimum").stdout
+
+    assert "{'DEVICE_PROPERTIES': {'NPU': {'MAX_PROMPT_LEN': 2048, 'MIN_RESPONSE_LEN': 128}}}" in on_npu
+    assert "{'KV_CACHE_PRECISION': 'f16', 'CACHE_DIR': ''}" in on_gpu
+
+
+def test_a_cache_folder_in_the_model_is_reported_and_not_used(store, copy_of):
+    folder = copy_of(store.export("llava"))
+
+    result = invoke("validate", folder, "--run", "--property", f"CACHE_DIR={folder / 'cache'}")
+
+    assert "SET002" in result.stdout
+    assert not (folder / "cache").exists()
+
+
+def test_an_ovms_build_writes_its_graph_and_prints_the_command(store, recipe, tmp_path):
+    text = "target: {device: npu, runtime: ovms}\nprompt: {max_prompt_len: 512}"
+
+    result = invoke("build", recipe(store.export("llava"), text), "-o", tmp_path / "my model", "--checks", "static")
+
+    assert f"Serve: ovms --model_path '{tmp_path / 'my model'}' --model_name 'my model'" in result.stdout
+    (options,) = ovms.sections(
+        ovms.parse_message((tmp_path / "my model" / "graph.pbtxt").read_text()),
+        "node",
+        "node_options",
+        ovms.OPTIONS_TYPE,
+    )
+    written = json.loads((tmp_path / "my model" / "runtime_properties.json").read_text())["properties"]
+    assert (
+        json.loads(ovms.scalar(options, "plugin_config"))
+        == written
+        == {"DEVICE_PROPERTIES": {"NPU": {"MAX_PROMPT_LEN": 512, "MIN_RESPONSE_LEN": 128}}}
+    )
+    assert "SET004" in vlmconvert.validate(tmp_path / "my model").passed
+
+
+def test_text_format_as_people_write_it():
+    text = (
+        "node: { # a comment\n input_stream: ['A:a', \"B:b\"], options: { [a.b / c]: { json: '{\"x\": 1}'; n: 2 } } }"
+    )
+
+    assert ovms.parse_message(text) == {
+        "node": [{"input_stream": ["A:a", "B:b"], "options": [{"[a.b/c]": [{"json": ['{"x": 1}'], "n": ["2"]}]}]}]
+    }
+
+
+def test_memory_grows_with_the_image_and_tells_how_many_fit(uncapped):
+    small, large = (
+        vlmconvert.validate(uncapped, device="gpu", memory="2GB", image_size=size).memory for size in ("448", "1344")
+    )
+
+    assert large.largest_buffer == 4 * (96 * 96) ** 2
+    assert small.kv_cache == small.kv_cache_tokens * 2 * 2 * 2 * 32 * 2  # keys and values, layers, heads, width, f16
+    assert small.images_that_fit > large.images_that_fit > 0
+    fitting = {"device": "gpu", "memory": "2GB", "image_size": "1344", "select": ["MEM001"]}
+    assert vlmconvert.validate(uncapped, concurrency=large.images_that_fit, **fitting).ok
+    assert not vlmconvert.validate(uncapped, concurrency=large.images_that_fit + 1, **fitting).ok
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("8GB", 8e9), ("8 g", 8e9), ("7,5 GB", 7.5e9), ("1GiB", 2**30), ("512mb", 512e6)]
+)
+def test_amounts_of_memory(text, size):
+    assert parse_bytes(text) == size
+
+
+def test_an_amount_without_a_unit_is_not_guessed(store):
+    assert invoke("validate", store.export("llava"), "--memory", "8").exit_code == 2

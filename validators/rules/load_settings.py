@@ -1,0 +1,170 @@
+"""Whether the settings that the directory will be loaded with are safe."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.textfiles import parse_json_object
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.validators import ovms
+from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, Blocked
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.subject import NotApplicable, Subject
+
+_GIVEN = ""
+_LENGTHS = ("MAX_PROMPT_LEN", "MIN_RESPONSE_LEN")
+_WRITE_GRAPH = "Remove the file and run `vlmconvert fix DIR -o NEW --runtime ovms`, which writes one."
+
+
+def _server_options(subject: Subject) -> ovms.Message:
+    """Raises ValueError with what is wrong with the graph."""
+    nodes = ovms.sections(ovms.parse_message(subject.directory.text(OVMS_GRAPH)), "node")
+    node = next((node for node in nodes if ovms.scalar(node, "calculator") == ovms.CALCULATOR), None)
+    if node is None:
+        raise ValueError(f"has no node with the calculator {ovms.CALCULATOR}")
+    tags = {"input_stream": (ovms.REQUEST, ovms.LOOPBACK), "output_stream": (ovms.RESPONSE, ovms.LOOPBACK)}
+    for field, wanted in {**tags, "input_side_packet": ("LLM_NODE_RESOURCES",)}.items():
+        if absent := set(wanted) - {str(value).partition(":")[0] for value in node.get(field, [])}:
+            raise ValueError(f"gives its node no {field} {listed(sorted(absent))}")
+    if not any(
+        ovms.scalar(info, "back_edge") in ("true", "True", "1") for info in ovms.sections(node, "input_stream_info")
+    ):
+        raise ValueError("does not mark the loopback as a back edge")
+    options = next(iter(ovms.sections(node, "node_options", ovms.OPTIONS_TYPE)), {})
+    if ovms.scalar(options, "models_path") is None:
+        raise ValueError("gives no models_path")
+    return options
+
+
+def _plugin_config(options: ovms.Message) -> dict[str, Any]:
+    try:
+        return parse_json_object(ovms.scalar(options, "plugin_config") or "{}")
+    except ValueError as error:
+        raise ValueError(f"has a plugin_config that {error}") from error
+
+
+def _stated_properties(subject: Subject) -> dict[str, dict[str, Any]]:
+    """By the file that states them; those given by the user stand under the empty name."""
+    stated = {_GIVEN: subject.target.properties}
+    with subject.part():
+        written = subject.directory.values(PROPERTIES, optional=True)
+        if (
+            isinstance(properties := written.get("properties"), dict)
+            and written.get("device") == subject.target.device.upper()
+        ):
+            stated[PROPERTIES] = properties
+    with contextlib.suppress(Blocked, ValueError):  # SET004 reports these
+        stated[OVMS_GRAPH] = _plugin_config(_server_options(subject))
+    return stated
+
+
+def _for_device(properties: dict[str, Any], device: str) -> dict[str, Any]:
+    nested = properties.get("DEVICE_PROPERTIES")
+    own = nested.get(device) if isinstance(nested, dict) else None
+    return properties | (own if isinstance(own, dict) else {})
+
+
+@rule("SET001", "warning")
+def risky_gpu_setting(subject: Subject) -> Iterator[Fault]:
+    """The graph or the load properties ask a GPU for a quantized KV cache or for dynamic quantization.
+
+    With a u8 KV cache, a user of Qwen2-VL met `bad_function_call` and `CL_INVALID_ARG_INDEX` on and off, and not with
+    f16; the cause is not confirmed. Dynamic quantization rounds the activations too, which costs accuracy.
+    """
+    if subject.target.device != "gpu":
+        raise NotApplicable("it concerns the GPU")
+    stated = {file: _for_device(properties, "GPU") for file, properties in _stated_properties(subject).items()}
+    info = subject.graph("language").info
+    in_graph = {name.rpartition("/")[2]: value for name, value in info.items() if name.startswith("runtime_options/")}
+    stated[subject.file_of("language")] = {key: value for key, value in in_graph.items() if key not in stated[_GIVEN]}
+    for file, properties in stated.items():
+        if (precision := str(properties.get("KV_CACHE_PRECISION")).lower()) in ("u8", "i8", "u4", "i4"):
+            yield Fault(
+                file, f"KV_CACHE_PRECISION is {precision}.", "Load with KV_CACHE_PRECISION=f16.", "f16", precision
+            )
+        if (group := str(properties.get("DYNAMIC_QUANTIZATION_GROUP_SIZE", 0))) != "0":
+            message = f"DYNAMIC_QUANTIZATION_GROUP_SIZE is {shortened(group)}."
+            yield Fault(file, message, "If answers are worse than on the CPU, load with 0.", 0, group)
+
+
+@rule("SET002", "warning")
+def cache_inside_model(subject: Subject) -> Iterator[Fault]:
+    """A cache of compiled models lies, or is to lie, in the model's directory.
+
+    On a GPU, optimum-intel makes model_cache/ there unasked. It is tied to one driver, grows without limit, travels
+    with every copy and upload, and users report models that work cold and fail from it.
+    """
+    folder = subject.directory.path.resolve()
+    fix = 'Delete it, and load with CACHE_DIR="" or with a folder elsewhere.'
+    if (folder / "model_cache").is_dir():
+        yield Fault("model_cache", "The directory holds a cache of compiled models.", fix)
+    for file, properties in _stated_properties(subject).items():
+        cache = _for_device(properties, subject.target.device.upper()).get("CACHE_DIR")
+        with contextlib.suppress(OSError, ValueError, RuntimeError):
+            if isinstance(cache, str) and cache and Path(cache).expanduser().resolve().is_relative_to(folder):
+                yield Fault(file, "CACHE_DIR points into the model's directory.", fix)
+
+
+@rule("SET003", "error")
+def misplaced_npu_length(subject: Subject) -> Iterator[Fault]:
+    """MAX_PROMPT_LEN or MIN_RESPONSE_LEN is not nested under the NPU, or is not a number.
+
+    A flat property also goes to the CPU plugin, which runs the vision submodels and says `Unsupported property
+    MAX_PROMPT_LEN by CPU plugin`. A length in quotes is refused too, except by OVMS, which converts it.
+    """
+    subject.require_genai()
+    fix = 'Write it as DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.'
+    for file, properties in _stated_properties(subject).items():
+        on_npu = _for_device(properties, "NPU")
+        if flat := [name for name in _LENGTHS if name in properties]:
+            yield Fault(file, f"{listed(flat)} stands at the top level of the properties.", fix)
+        elif file != OVMS_GRAPH and (text := [name for name in _LENGTHS if type(on_npu.get(name, 0)) is not int]):
+            yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
+
+
+@rule("SET004", "error")
+def bad_server_graph(subject: Subject) -> Iterator[Fault]:
+    """graph.pbtxt is missing or would not serve this model in OVMS.
+
+    The node and its options are checked against `src/llm/llm_calculator.proto` and `servable_initializer.cpp` of
+    OpenVINO Model Server, which refuses a pipeline type that contradicts the directory. `ovms --pull` writes its own
+    graph, so a missing one is a warning, and so is any fault when OVMS is not the target.
+    """
+    target, present = subject.target, OVMS_GRAPH in subject.directory.sizes
+    if target.runtime != "ovms" and not present:
+        raise NotApplicable("it concerns OVMS")
+    if not present:
+        yield Fault(
+            OVMS_GRAPH,
+            "OVMS serves a local directory by this file.",
+            "Run `vlmconvert fix DIR -o NEW --runtime ovms`.",
+            severity="warning",
+        )
+        return
+    try:
+        options = _server_options(subject)
+        nested = _for_device(_plugin_config(options), "NPU")
+        kind, path = ovms.scalar(options, "pipeline_type") or "AUTO", str(ovms.scalar(options, "models_path"))
+        device = ovms.scalar(options, "device") or "CPU"
+        if kind not in ("AUTO", "VLM", *(() if device == "NPU" else ("VLM_CB",))):
+            raise ValueError(
+                f"asks for the pipeline type {shortened(kind)}, which cannot serve a VLM on {shortened(device)}"
+            )
+    except ValueError as error:
+        yield Fault(
+            OVMS_GRAPH, f"The file {error}.", _WRITE_GRAPH, severity=None if target.runtime == "ovms" else "warning"
+        )
+        return
+    limit = str(nested.get("MAX_PROMPT_LEN", 1024))
+    for what, stated, expected in (
+        ("models_path", path.rstrip("/") or path, "."),
+        ("device", device.partition(".")[0], target.device.upper()),
+        ("MAX_PROMPT_LEN", limit, str(target.max_prompt_len) if target.device == "npu" else limit),
+    ):
+        if stated != expected and target.runtime == "ovms":
+            message = f"Its {what} is {shortened(stated)}, but these checks were made for {expected}."
+            yield Fault(
+                OVMS_GRAPH, message, "Edit the file, or validate for what it states.", expected, stated, "warning"
+            )
+            return

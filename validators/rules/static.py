@@ -1,0 +1,119 @@
+"""Whether the graphs in static/ are static, and still fit the rest of the directory."""
+
+from collections.abc import Iterator
+
+from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.families import Submodel
+from vlmconvert.validators.budget import layouts_for
+from vlmconvert.validators.directory import STATIC_INDEX, Blocked
+from vlmconvert.validators.ir import Graph, shape_text
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.static_set import TEXT_SUBMODELS, has_static_graphs, read_shapes, static_files
+from vlmconvert.validators.subject import NotApplicable, Subject
+
+_BUILD_AGAIN = "Build again; the static graphs are derived from the others and from `prompt`."
+
+
+def _static_graphs(subject: Subject) -> Iterator[tuple[Submodel, str, Graph]]:
+    if not has_static_graphs(subject.directory):
+        raise NotApplicable("the directory has no static/ folder")
+    for submodel in subject.submodels:
+        present = [file for file in static_files(submodel) if file in subject.directory.sizes]
+        for file, graph in subject.graphs(present):
+            yield submodel, file, graph
+
+
+@rule("STATIC001", "error", condemns=True)
+def incomplete_static_set(subject: Subject) -> Iterator[Fault]:
+    """static/ lacks its shapes.json, or a graph that shapes.json lists.
+
+    The prompt needs the prefill graph and each further token the decode graph, so neither runs alone.
+    """
+    if not has_static_graphs(subject.directory):
+        raise NotApplicable("the directory has no static/ folder")
+    present = subject.directory.sizes
+    named = subject.directory.values(STATIC_INDEX, optional=True).get("weights")
+    wanted = [
+        STATIC_INDEX,
+        *(file for file in (named if isinstance(named, dict) else ()) if file.startswith("static/")),
+    ]
+    if absent := [file for file in wanted if file not in present]:
+        yield Fault(shortened(absent[0]), f"The static set lacks {shortened(listed(absent), 200)}.", _BUILD_AGAIN)
+
+
+@rule("STATIC002", "error", condemns=True)
+def static_graph_is_foreign(subject: Subject) -> Iterator[Fault]:
+    """A static graph was not made from the submodel whose weights it reads.
+
+    It has no .bin of its own, and finds its constants at fixed offsets in the one at the top of the directory. After
+    that submodel is replaced or compressed again, it reads noise.
+    """
+    for submodel, file, graph in _static_graphs(subject):
+        with subject.part():
+            places = {(constant.offset, constant.size) for constant in subject.directory.graph(submodel.xml).constants}
+            strays = [constant for constant in graph.constants if (constant.offset, constant.size) not in places]
+            if strays:
+                message = f"{counted(len(strays), 'constant')} of it are not where {submodel.xml} has any."
+                yield Fault(file, message, _BUILD_AGAIN, also=tuple(static_files(submodel)))
+
+
+@rule("STATIC003", "error", condemns=True)
+def static_graph_is_dynamic(subject: Subject) -> Iterator[Fault]:
+    """A graph in static/ has a dynamic dimension.
+
+    The NPU's compiler says `Upper bounds were not specified`, and `to_shape was called on a dynamic shape` is what a
+    caller gets who asks for the input's size.
+    """
+    for _, file, graph in _static_graphs(subject):
+        tensors = [
+            *graph.inputs.items(),
+            *((layer, t) for layer in graph.layers.values() for t in layer.outputs.values()),
+        ]
+        for layer, tensor in [entry for entry in tensors if entry[1].shape is None or None in entry[1].shape][:1]:
+            yield Fault(file, f"{shortened(layer.name)!r} has the shape {shape_text(tensor.shape)}.", _BUILD_AGAIN)
+
+
+@rule("STATIC004", "error", after=("FILE005", "SHAPE005", "PROMPT006"))
+def static_shape_mismatch(subject: Subject) -> Iterator[Fault]:
+    """A static graph has another size than shapes.json and the image settings call for.
+
+    Changing `max_pixels` or `num_crops` after the build changes the patches that an image of the stated size gives.
+    The static graph then refuses its input.
+    """
+    for submodel, file, graph in _static_graphs(subject):
+        shapes, imaging = read_shapes(subject.directory), subject.imaging
+        if imaging.layout is None:
+            raise Blocked(f"the image sizes of {subject.family.title} are not known")
+        first, output = graph.input(submodel.inputs[0].name if submodel.inputs else ""), graph.output()
+        pairs: list[tuple[str, int | None, int | None]] = []
+        if submodel.name in TEXT_SUBMODELS:
+            is_prefill, mask = file.endswith("prefill.xml"), graph.input("attention_mask")
+            pairs.append(("new tokens", shapes.max_prompt_len if is_prefill else 1, first and first.axis(1)))
+            pairs.append(
+                ("tokens in all", shapes.max_prompt_len if is_prefill else shapes.capacity, mask and mask.axis(1))
+            )
+        else:
+            try:
+                (layout,) = layouts_for(imaging, subject.settings, shapes.image_size, 1)
+            except ValueError as reason:
+                raise Blocked(f"an image of {shapes.image_size} is refused: {reason}") from reason
+            if submodel.name in ("merger", "vision_projection"):
+                pairs.append((f"rows for {shapes.image_size}", layout.rows, output and output.axis(-2)))
+            elif submodel.name == "vision_embeddings":
+                pairs.append(
+                    (
+                        f"inputs along one side for {shapes.image_size}",
+                        layout.encoder_input[-2],
+                        first and first.axis(-2),
+                    )
+                )
+        for what, expected, actual in pairs:
+            if expected and actual and expected != actual:
+                yield Fault(
+                    file,
+                    f"The graph has {actual} {what}, but the settings give {expected}.",
+                    _BUILD_AGAIN,
+                    expected,
+                    actual,
+                )
+                return
