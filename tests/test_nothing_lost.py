@@ -29,10 +29,14 @@ def quick_recipe(store, recipe):
     return recipe(store.export("llava"))
 
 
+def _as_in_a_terminal():
+    """A test run in the background ignores Ctrl-C, and hands that down."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start_until(stage, *arguments):
     process = subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+        [*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True, preexec_fn=_as_in_a_terminal)
     assert any(line.startswith(stage) for line in process.stderr), f"the build ended before {stage}"
     return process
 

@@ -173,13 +173,14 @@ def open_directory(location: str | Path, *, with_weights: bool = False, progress
     if named is None or (path.parent != Path() and path.parent.is_dir()):
         raise UsageError(f"There is no directory {location}.", "Check the path, or give a Hub id as owner/name.")
     repository = hub.open_hub(*named, STATIC_FOLDER)
-    wanted = {
-        file
-        for file, size in repository.sizes.items()
-        if size <= (size_limit(file) or -1)
-        or (_TOKENIZER_WEIGHTS.fullmatch(file) and size <= SIZE_LIMITS[ORIGINAL_TOKENIZER])
-        or (with_weights and re.fullmatch(r"openvino_\w+\.bin|.*\.(py|txt|model|tiktoken)", file))
-    }
     hashes = repository.lfs_sha256 if isinstance(repository, hub.HubRepository) else {}
+
+    def is_wanted(file: str, size: int) -> bool:
+        if file.startswith("openvino_") and file.endswith(".bin"):
+            return with_weights or (bool(_TOKENIZER_WEIGHTS.fullmatch(file)) and size <= SIZE_LIMITS[ORIGINAL_TOKENIZER])
+        # The Hub tells the SHA-256 of large files only, so the other small ones are fetched to be hashed.
+        return size <= (size_limit(file) or SIZE_LIMITS[".json"]) and not file.endswith((".bin", ".safetensors"))
+
+    wanted = {file for file, size in repository.sizes.items() if is_wanted(file, size)}
     remote = {file: hashes.get(file) for file in repository.sizes if file not in wanted}
     return ModelDirectory(repository.name, repository.fetch(sorted(wanted), progress), repository.sizes, remote)
