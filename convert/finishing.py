@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.core import textfiles
-from vlmconvert.core.manifest import Manifest, record_files
+from vlmconvert.core.manifest import FileRecord, Manifest, record_files
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES
 from vlmconvert.validators.ovms import graph_text
@@ -27,13 +28,15 @@ def _is_weights(name: str) -> bool:
     return name.startswith("openvino_") or name.endswith((".safetensors", ".bin", ".index.json"))
 
 
-def collect_small_files(source: Path, traced: Path, model: Path) -> None:
+def collect_small_files(source: Path, traced: Path, model: Path, leave_out: Collection[str] = ()) -> None:
     """The exporter's files win: its config.json holds learned values. It skips others without a word, though."""
     has_template = any(traced.glob("chat_template.*"))
     for folder in dict.fromkeys((source, traced)):
         for path in folder.iterdir():
-            outdated = folder != traced and has_template and path.name.startswith("chat_template.")
-            if path.is_file() and not _is_weights(path.name) and not outdated:
+            outdated = (
+                path.name in leave_out if folder == traced else has_template and path.name.startswith("chat_template.")
+            )
+            if not _is_weights(path.name) and not outdated and path.is_file():
                 shutil.copyfile(path, model / path.name)
     for file in SETTINGS_FILES:
         if (model / file).exists():
@@ -78,7 +81,7 @@ def checks_record(report: Report, level: str, folder: Path) -> dict[str, Any]:
     return clean
 
 
-def write_manifest(plan: Plan, report: Report, model: Path) -> None:
+def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, FileRecord]) -> None:
     source = plan.source
     Manifest(
         recipe=plan.resolved_recipe,
@@ -86,9 +89,10 @@ def write_manifest(plan: Plan, report: Report, model: Path) -> None:
             "model": source.model.name if source.model.commit else None,
             "commit": source.model.commit,
             "model_type": source.model_type,
+            "engine": plan.engine,
             "local": list(plan.local_keys),
         },
         versions=library_versions(plan.toolchain.pins),
-        files=record_files(model),
+        files=record_files(model, hashed),
         checks=checks_record(report, plan.checks, model),
     ).write(model)

@@ -24,10 +24,6 @@ from vlmconvert.validators.report import Report
 from vlmconvert.validators.subject import Options, Subject
 from vlmconvert.validators.target import Target
 
-_TOKENIZER_FILES = tuple(
-    name for xml in (names.TOKENIZER, names.DETOKENIZER) for name in (xml, names.weights_file(xml))
-)
-
 
 @dataclass(frozen=True)
 class FixResult:
@@ -97,7 +93,7 @@ def _reason_to_convert(folder: Path, target: Target) -> str | None:
     directory = open_directory(folder)
     report = examine(Subject(directory, target), chosen_codes(["FILE00", "PARAM001", "RT002", "TOK"]))
     for finding in report.findings:
-        if finding.file in _TOKENIZER_FILES:
+        if finding.file in names.TOKENIZER_FILES:
             return f"{finding.rule} {finding.name}"
     template = repairs.editable_template(folder)
     if template and not directory.is_condemned(names.TOKENIZER) and names.TOKENIZER in directory.sizes:

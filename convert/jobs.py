@@ -1,6 +1,7 @@
 """Run a conversion job in a worker, and put its failure in plain words."""
 
 import shutil
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ class Workshop:
     folder: Path
     log: Path
     progress: Progress
+    stop: threading.Event | None = None
+    """Ends the jobs of a thread that Ctrl-C does not reach."""
 
     def run(self, job: str, request: object, stage: str, toolchain: Toolchain | None = None) -> Any:
         packages = provide(toolchain, self.progress) if toolchain else None
@@ -40,7 +43,9 @@ class Workshop:
             self.progress(Step(stage, event.get("done"), event.get("total")))
 
         try:
-            return run_worker(f"vlmconvert.convert.{job}", request, on_event=relay, log=self.log, packages=packages)
+            return run_worker(
+                f"vlmconvert.convert.{job}", request, on_event=relay, log=self.log, packages=packages, stop=self.stop
+            )
         except WorkerFailure as failure:
             raise self._explained(failure, stage) from failure
 

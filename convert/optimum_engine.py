@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vlmconvert.convert.export.compress_job import Compress
-from vlmconvert.convert.export.trace_job import Trace
+from vlmconvert.convert.export.trace_job import trace_request
 from vlmconvert.convert.finishing import collect_small_files
 from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.plan.model import Compression, Plan, SubmodelPlan
@@ -15,7 +15,7 @@ from vlmconvert.families import Submodel
 def export(plan: Plan, source: Path, model: Path, workshop: Workshop) -> None:
     traced = source if plan.source.is_openvino else workshop.folder / "traced"
     if not plan.source.is_openvino:
-        request = Trace(source, traced, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
+        request = trace_request(plan, source, traced)
         workshop.run("export.trace_job:trace", request, "Starting optimum-intel", plan.toolchain)
     written = {path.name for path in traced.glob("openvino_*_model.xml")}
     if absent := [

@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.convert import graph_cache
 from vlmconvert.convert.export.tokenizer_job import ConvertTokenizer
+from vlmconvert.convert.finishing import library_versions
 from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.source.inspecting import is_tokenizer_file
 from vlmconvert.core import textfiles
+from vlmconvert.core.manifest import sha256_of
 from vlmconvert.core.toolchains import Toolchain, with_openvino
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
@@ -84,7 +88,16 @@ def align_templates(folder: Path) -> Iterator[str]:
 def convert_tokenizer(folder: Path, target: Target, toolchain: Toolchain, workshop: Workshop, *, trusted: bool) -> None:
     request = ConvertTokenizer(folder, (editable_template(folder) or (None, None))[1], trusted)
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
-    workshop.run("export.tokenizer_job:convert", request, "Converting the tokenizer", toolchain)
+    outputs = [folder / file for file in names.TOKENIZER_FILES]
+    inputs = {
+        path.name: sha256_of(path)
+        for path in sorted(folder.iterdir())
+        if is_tokenizer_file(path.name) or path.suffix == ".py"
+    }
+    key = graph_cache.key("tokenizer", inputs, request.template, trusted, library_versions(toolchain.pins))
+    if not graph_cache.restore(key, folder):
+        workshop.run("export.tokenizer_job:convert", request, "Converting the tokenizer", toolchain)
+        graph_cache.store(key, "tokenizer IRs", outputs)
 
 
 def fit_prompts(folder: Path, target: Target, *, up_to_context: bool) -> Iterator[str]:

@@ -36,7 +36,12 @@ def _as_in_a_terminal():
 
 def start_until(stage, *arguments):
     process = subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True, preexec_fn=_as_in_a_terminal)
+        [*COMMAND, *map(str, arguments)],
+        stderr=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=_as_in_a_terminal,
+    )
     assert any(line.startswith(stage) for line in process.stderr), f"the build ended before {stage}"
     return process
 

@@ -83,7 +83,10 @@ def test_against_genai(store, family, sizes):
 
 @pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "phi3_v", "minicpmv", "llava_next", "idefics3"])
 @settings(max_examples=150)
-@given(size=st.builds(Size, st.integers(200, 6000), st.integers(200, 6000)).filter(lambda s: max(s) < 4 * min(s)), share=st.floats(0.5, 0.99))
+@given(
+    size=st.builds(Size, st.integers(200, 6000), st.integers(200, 6000)).filter(lambda s: max(s) < 4 * min(s)),
+    share=st.floats(0.5, 0.99),
+)
 def test_a_cap_holds_for_every_size(store, family, size, share):
     subject = subject_for(open_directory(store.export(family)), Options())
     imaging, before = subject.imaging, subject.settings

@@ -25,6 +25,7 @@ TEMPLATE_JINJA = "chat_template.jinja"
 TEMPLATE_JSON = "chat_template.json"
 TOKENIZER = "openvino_tokenizer.xml"
 DETOKENIZER = "openvino_detokenizer.xml"
+TOKENIZER_FILES = (TOKENIZER, "openvino_tokenizer.bin", DETOKENIZER, "openvino_detokenizer.bin")
 STATIC_FOLDER = "static"
 STATIC_INDEX = f"{STATIC_FOLDER}/shapes.json"
 PROPERTIES = "runtime_properties.json"
@@ -35,7 +36,6 @@ SETTINGS_FILES = (
 )
 
 SIZE_LIMITS = {".xml": 64 << 20, ".json": 16 << 20, ".jinja": 1 << 20, ".pbtxt": 1 << 20, ORIGINAL_TOKENIZER: 128 << 20}
-_TOKENIZER_WEIGHTS = re.compile(r"openvino_(de)?tokenizer\.bin")
 
 T = TypeVar("T")
 
@@ -177,7 +177,7 @@ def open_directory(location: str | Path, *, with_weights: bool = False, progress
 
     def is_wanted(file: str, size: int) -> bool:
         if file.startswith("openvino_") and file.endswith(".bin"):
-            return with_weights or (bool(_TOKENIZER_WEIGHTS.fullmatch(file)) and size <= SIZE_LIMITS[ORIGINAL_TOKENIZER])
+            return with_weights or (file in TOKENIZER_FILES and size <= SIZE_LIMITS[ORIGINAL_TOKENIZER])
         # The Hub tells the SHA-256 of large files only, so the other small ones are fetched to be hashed.
         return size <= (size_limit(file) or SIZE_LIMITS[".json"]) and not file.endswith((".bin", ".safetensors"))
 

@@ -27,6 +27,9 @@ class Tensor:
         return f"{self.type} {shape_text(self.shape)}"
 
 
+ABSENT = Tensor((), "", None)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Layer:
     id: str
@@ -37,7 +40,7 @@ class Layer:
     outputs: dict[str, Tensor]
 
     def input(self, index: int) -> Tensor:
-        return self.inputs.get(str(index)) or Tensor((), "", None)
+        return self.inputs.get(str(index)) or ABSENT
 
 
 @dataclass(frozen=True, slots=True)

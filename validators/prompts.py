@@ -1,6 +1,5 @@
 """Put images into a prompt the way a runtime does, and count its tokens."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +46,11 @@ class Prompter:
         if row_token is None:
             pieces = [codec.encode(piece) if piece else [] for piece in pattern.split(codec.render([message]))]
             between = [[IMAGE_ROW] * layout.rows for layout in layouts]
-            return [id for pair in itertools.zip_longest(pieces, between, fillvalue=[]) for ids in pair for id in ids]
+            return [
+                id
+                for text_ids, rows in zip(pieces, [*between, *[[]] * len(pieces)], strict=False)
+                for id in text_ids + rows
+            ]
 
         # One token stands for each run of rows while the text is encoded, which keeps that quick.
         expansions = iter(re.sub(f"{ROW}+", ROW, layout.text).replace(ROW, row_token) for layout in layouts)

@@ -49,7 +49,7 @@ def _run_around(file: BinaryIO, constant: Constant, offset: int) -> tuple[int, i
     return start, end
 
 
-def count_not_finite(data: bytes, element_type: str) -> int:
+def count_not_finite(data: bytes | memoryview, element_type: str) -> int:
     """By the exponent's bits, which also serves for bf16."""
     import numpy as np  # keeps `--help` quick
 

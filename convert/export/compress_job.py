@@ -7,11 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.plan.model import FOUR_BITS, QUANTIZED, SubmodelPlan
+from vlmconvert.convert.source.gathering import link
 from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.convert.stream.retyping import retype
+from vlmconvert.convert.stream.template import Binding, Template
+from vlmconvert.convert.stream.writer import Weights, not_finite, write_model
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit
-from vlmconvert.validators.weights import LARGEST_FP16, parameter_name
+from vlmconvert.validators.ir import parse_graph
+from vlmconvert.validators.sampling import count_not_finite, pieces
+from vlmconvert.validators.weights import parameter_name, weights_of
 
 
 @dataclass(frozen=True)
@@ -32,15 +38,16 @@ def compress(request: Compress, emit: Emit) -> None:
         if not plan.submodel.required and not traced.exists():
             continue
         emit({"stage": f"Compressing {plan.submodel.name} to {plan.compression}"})
-        model = read_onnx(plan.onnx, plan.submodel) if plan.onnx else openvino.Core().read_model(traced)
+        if plan.onnx:
+            traced = request.traced / f"onnx_{plan.submodel.xml}"
+            openvino.save_model(read_onnx(plan.onnx, plan.submodel), traced, compress_to_fp16=False)
+        _check_finite(traced, plan)
         if plan.compression.weights in QUANTIZED:
-            model = quantize(model, plan)
+            model = quantize(openvino.Core().read_model(traced), plan)
+            openvino.save_model(model, request.output / plan.submodel.xml, compress_to_fp16=False)
+            del model
         else:
-            _store_floats_as(model, plan.compression.weights)
-        openvino.save_model(
-            model, request.output / plan.submodel.xml, compress_to_fp16=plan.compression.weights == "fp16"
-        )
-        del model
+            _write_floats(traced, plan, request.output / plan.submodel.xml)
 
 
 def quantize(model: Any, plan: SubmodelPlan) -> Any:
@@ -105,32 +112,32 @@ def _ignored_nodes(model: Any, plan: SubmodelPlan) -> list[str]:
     return sorted(nodes)
 
 
-def _store_floats_as(model: Any, weights: str) -> None:
-    """Saving narrows f32 to fp16 by itself, but it leaves bf16 as it is and widens nothing."""
-    import numpy as np
-    import openvino
-    from openvino import opset13
+def _check_finite(xml: Path, plan: SubmodelPlan) -> None:
+    """NNCF would quantize a NaN without a word."""
+    with xml.with_suffix(".bin").open("rb") as file:
+        for constant in (weight.values for weight in weights_of(parse_graph(xml.read_text("utf-8")))):
+            if any(count_not_finite(data, constant.type) for _, data in pieces(file, constant, whole=True)):
+                raise not_finite(_tensor_name(constant.name, math.prod(constant.shape), plan))
 
-    for constant in [node for node in model.get_ops() if node.get_type_name() == "Constant"]:
-        stored = constant.get_element_type().get_type_name()
-        if stored not in (("bf16", "f16") if weights == "fp32" else ("bf16",)):
-            continue
-        values = constant.data
-        values = (
-            (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-            if stored == "bf16"
-            else values.astype(np.float32)
+
+def _tensor_name(constant: str, count: int, plan: SubmodelPlan) -> str:
+    tensor = tensor_behind(constant, count, plan.tensors)
+    return tensor.name if tensor else parameter_name(constant)
+
+
+def _write_floats(traced: Path, plan: SubmodelPlan, output: Path) -> None:
+    """The traced .bin serves as the checkpoint, and the streaming writer converts from it."""
+    retyped = traced.with_name(f"retyped_{traced.name}")
+    changed = set(retype(traced, retyped, plan.compression.weights))
+    slots = {slot.id: slot for slot in Template(traced, {}).slots() if slot.id in changed and slot.id}
+    file = traced.with_suffix(".bin").name
+    tensors = {
+        id: Tensor(
+            _tensor_name(slot.name, math.prod(slot.shape), plan), slot.shape, slot.type.upper(), file, slot.offset
         )
-        if weights == "fp16" and values.size > 1 and (largest := max(values.max(), -values.min())) > LARGEST_FP16:
-            message = f"{parameter_name(constant.get_friendly_name())} holds {largest:g}, which is too large for fp16."
-            raise VlmconvertError(message, "Use fp32 for this submodel.")
-        conversions = [port.get_node() for port in constant.output(0).get_target_inputs()]
-        if any(node.get_type_name() != "Convert" for node in conversions):
-            continue  # the graph computes in this type here
-        replacement = opset13.constant(values.astype(np.float16) if weights == "fp16" else values, shared_memory=True)
-        replacement.set_friendly_name(constant.get_friendly_name())
-        for conversion in conversions:
-            widens = weights == "fp32" and conversion.get_element_type() == openvino.Type.f32
-            for port in conversion.output(0).get_target_inputs() if widens else [conversion.input(0)]:
-                port.replace_source_output(replacement.output(0))
-    model.validate_nodes_and_infer_types()
+        for id, slot in slots.items()
+    }
+    link(traced.with_suffix(".bin"), retyped.with_suffix(".bin"))
+    write_model(
+        Template(retyped, {id: Binding(id) for id in slots}), Weights(traced.parent, tensors), output, lambda _: None
+    )

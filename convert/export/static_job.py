@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.export.static_graphs import EditableGraph
+from vlmconvert.convert.export.static_graphs import StaticGraph
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.wording import counted, shortened
@@ -34,7 +34,7 @@ def make_static(request: MakeStatic, emit: Emit) -> None:
     for submodel in map(request.family.submodel, request.submodels):
         emit({"stage": f"Making {submodel.name} static"})
         for phase in PHASES if submodel.name not in vision_shapes else ("",):
-            graph = EditableGraph(folder / submodel.xml)
+            graph = StaticGraph(folder / submodel.xml)
             if phase:
                 _fix_for_text(graph, submodel, phase, shapes)
             else:
@@ -74,7 +74,7 @@ def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]
     return fed
 
 
-def _fix_for_text(graph: EditableGraph, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
+def _fix_for_text(graph: StaticGraph, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
     new, past = (shapes.max_prompt_len, 0) if phase == "prefill" else (1, shapes.capacity - 1)
     if submodel.name == "text_embeddings":
         graph.fix_inputs({"": (1, new)})
@@ -94,7 +94,7 @@ def _fix_for_text(graph: EditableGraph, submodel: Submodel, phase: str, shapes: 
         graph.score_last_token_only()
 
 
-def _write_checked(graph: EditableGraph, path: Path, submodel: Submodel) -> None:
+def _write_checked(graph: StaticGraph, path: Path, submodel: Submodel) -> None:
     import openvino
 
     graph.write(path)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.convert.plan.model import Plan
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import counted, listed
@@ -32,18 +33,31 @@ def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **opti
     return model
 
 
+def trace_request(plan: Plan, source: Path, output: Path) -> Trace:
+    return Trace(source, output, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
+
+
 def trace(request: Trace, emit: Emit) -> None:
+    export_through(
+        request,
+        lambda from_pretrained, _, *arguments, **options: load_completely(from_pretrained, *arguments, **options),
+        emit,
+    )
+
+
+def export_through(request: Trace, load: Callable[..., Any], emit: Emit) -> None:
+    """`load` gets the model class's `from_pretrained`, the class, and the arguments."""
     from optimum.exporters.openvino import main_export
     from optimum.intel import OVConfig
 
-    def load(from_pretrained: Callable[..., Any], _: type, *arguments: Any, **options: Any) -> Any:
-        emit({"stage": "Loading the checkpoint"})
-        model = load_completely(from_pretrained, *arguments, **options)
+    def announced(*arguments: Any, **options: Any) -> Any:
+        emit({"stage": "Loading the model"})
+        model = load(*arguments, **options)
         emit({"stage": "Tracing the submodels"})
         return model
 
     upstream.skip_trace_check()
-    with upstream.model_loading_through(load):
+    with upstream.model_loading_through(announced):
         main_export(
             str(request.source),
             request.output,

@@ -10,8 +10,9 @@ from vlmconvert.convert.plan.prompt import plan_budget
 from vlmconvert.convert.plan.static import plan_static
 from vlmconvert.convert.plan.submodels import plan_submodels
 from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.recipe.reading import Recipe
+from vlmconvert.convert.recipe.reading import Recipe, in_schema_order
 from vlmconvert.convert.source.inspecting import Source, inspect_source
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
@@ -25,7 +26,7 @@ ENGINES = ("auto", "stream", "optimum")
 
 
 def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -> Plan:
-    checks, engine = _checks(recipe, checks), _engine(engine)
+    checks = _checks(recipe, checks)
     source, verdicts = inspect_source(recipe), Verdicts(recipe)
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
     toolchain = _toolchain(source.family, verdicts)
@@ -35,7 +36,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         budget = plan_budget(source, target, verdicts)
     except UnusableValue as error:
         raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
-    needs = estimate_needs(source, submodels, checks)
+    chosen_engine = _engine(engine, source, submodels, verdicts)
+    needs = estimate_needs(source, submodels, checks, chosen_engine)
     if target.memory and (weights := sum(needs.output.values())) > target.memory:
         message = f"The weights alone take about {byte_size(weights)}, and the device has {byte_size(target.memory)}."
         verdicts.refuse("target.memory", message, "Use smaller weight formats or a smaller model.")
@@ -51,7 +53,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         submodels=submodels,
         trust_remote_code=recipe.get("source.trust_remote_code"),
         checks=checks,
-        engine=engine,
+        engine=chosen_engine,
+        may_fall_back=engine == "auto",
         needs=needs,
         budget=budget,
         notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),
@@ -73,12 +76,24 @@ def _checks(recipe: Recipe, checks: str | None) -> str:
     return checks
 
 
-def _engine(engine: str) -> str:
-    if engine not in ENGINES:
-        raise UsageError(f"{engine!r} is not an engine.", f"Choose {listed(ENGINES, 'or')}.")
-    if engine == "stream":
-        raise UsageError("This release of vlmconvert has no streaming engine.", "Leave --engine out.")
-    return "optimum"
+def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts) -> str:
+    if asked not in ENGINES:
+        raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed(ENGINES, 'or')}.")
+    types = {tensor.dtype for tensor in source.tensors} - {*FLOAT_BYTES, *INTEGER_TYPES}
+    obstacles = {
+        "an OpenVINO directory is already traced": source.is_openvino,
+        "the checkpoint is not in safetensors": not source.adapter and source.weight_files[0].endswith(".bin"),
+        f"the checkpoint has tensors in {listed(sorted(types))}": types,
+        "a submodel comes from ONNX": any(part.onnx for part in submodels),
+        "a ratio below 1 ranks the layers by their weights": any(part.compression.ratio < 1 for part in submodels),
+        "the family's submodels are not known": not source.family.known,
+    }
+    reason = next((reason for reason, applies in obstacles.items() if applies), None)
+    if reason and asked == "stream":
+        raise UsageError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.")
+    if reason and asked == "auto" and not source.is_openvino:
+        verdicts.note(f"The optimum engine is used, because {reason}.")
+    return "optimum" if reason or asked == "optimum" else "stream"
 
 
 def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdicts) -> None:
@@ -149,4 +164,4 @@ def _resolved(
         plan.submodel.name: {**plan.compression.as_recipe(), "static": plan.static} for plan in submodels
     }
     local |= {f"submodels.{plan.submodel.name}.onnx": plan.onnx for plan in submodels if plan.onnx}
-    return data, local
+    return in_schema_order(data), local

@@ -77,6 +77,8 @@ class Plan:
     trust_remote_code: bool
     checks: str
     engine: str
+    may_fall_back: bool
+    """To the optimum engine, if the trace shows that the weights cannot be streamed."""
     needs: Needs
     budget: str | None
     notes: tuple[str, ...]

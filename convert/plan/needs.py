@@ -16,6 +16,9 @@ from vlmconvert.core.wording import byte_size
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
 _EXPORT_MEMORY_PER_BYTE = 1.1
+_STREAM_MEMORY = 1100e6
+_STREAM_MEMORY_PER_TENSOR = 500e3
+_TEMPLATE_BYTES_PER_TENSOR = 10_000
 _RUN_MEMORY_PER_BYTE = 2.0
 _GRAPH_BYTES_PER_TENSOR = 6000
 _DISK_MARGIN = 1.05
@@ -35,7 +38,7 @@ def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
     return compression.ratio * as_four_bits + (1 - compression.ratio) * as_int8
 
 
-def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: str) -> Needs:
+def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: str, engine: str) -> Needs:
     output = {
         plan.submodel.name: int(sum(_stored_bytes(tensor, plan) + _GRAPH_BYTES_PER_TENSOR for tensor in plan.tensors))
         for plan in submodels
@@ -44,11 +47,17 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     output["tokenizer and configs"] = int(1.6 * sum(repo.sizes[file] for file, repo in source.small_files.items()))
     uncompressed = [plan.weight_count * FLOAT_BYTES[source.dtype] for plan in submodels]
     traced = 0 if source.is_openvino else sum(uncompressed)
+    memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
+    if engine == "stream":
+        merging = traced if source.adapter else 0
+        memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
     return Needs(
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,
-        temporary_disk=traced * (2 if source.adapter else 1),
-        memory=int(_LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())),
+        temporary_disk=traced * (bool(source.adapter) + (engine == "optimum"))
+        + _TEMPLATE_BYTES_PER_TENSOR * len(source.tensors)
+        + output["tokenizer and configs"],
+        memory=int(memory),
         check_memory=0 if checks == "static" else int(_LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())),
     )
 

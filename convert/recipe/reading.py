@@ -175,6 +175,10 @@ def _overridden(tree: Node, override: str, problems: list[Problem]) -> Node:
     return changed(tree, names)
 
 
+def in_schema_order(data: dict[str, Any]) -> dict[str, Any]:
+    return _with_defaults(data, recipe_schema())
+
+
 def _with_defaults(data: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     filled = {}
     for key, inner in schema.get("properties", {}).items():

@@ -79,6 +79,10 @@ class Source:
         return needed + ([(self.adapter.repository, self.adapter.files)] if self.adapter else [])
 
 
+def is_tokenizer_file(name: str) -> bool:
+    return bool(_TOKENIZER.fullmatch(name))
+
+
 def inspect_source(recipe: Recipe) -> Source:
     model = open_location(recipe, "source.model", "source.revision")
     is_openvino = formats.is_openvino(model)

@@ -15,6 +15,7 @@ from vlmconvert.core.textfiles import is_lfs_pointer
 from vlmconvert.core.wording import shortened
 
 FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
+INTEGER_TYPES = {"I64": "int64", "I32": "int32", "U8": "uint8", "BOOL": "bool"}
 _LONGEST_HEADER = 100 << 20  # the safetensors format's own limit
 _FIRST_READ = 256 << 10
 _STORAGES = {"FloatStorage": "F32", "HalfStorage": "F16", "BFloat16Storage": "BF16"}

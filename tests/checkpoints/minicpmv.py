@@ -8,7 +8,12 @@ def create(folder):
     named = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": "<unk>"}
     tokenizer = make_tokenizer(special, chatml("(<image>./</image>)\n"), **named)
     config = MiniCPMVStandinConfig(
-        **DECODER, eos_token_id=tokenizer.eos_token_id, query_num=16, use_image_id=True, patch_size=14, vision_config={**ENCODER, "image_size": 980}
+        **DECODER,
+        eos_token_id=tokenizer.eos_token_id,
+        query_num=16,
+        use_image_id=True,
+        patch_size=14,
+        vision_config={**ENCODER, "image_size": 980},
     )
     slicing = {"max_slice_nums": 4, "scale_resolution": 224, "patch_size": 14}
     save_standin(folder, MiniCPMVStandin(config), tokenizer, {**slicing, "norm_mean": [0.5] * 3, "norm_std": [0.5] * 3})

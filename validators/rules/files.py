@@ -10,7 +10,6 @@ from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import (
     CONFIG,
-    DETOKENIZER,
     ORIGINAL_TOKENIZER,
     OVMS_GRAPH,
     PREPROCESSOR,
@@ -18,12 +17,11 @@ from vlmconvert.validators.directory import (
     SETTINGS_FILES,
     STATIC_INDEX,
     TEMPLATE_JINJA,
-    TOKENIZER,
     TOKENIZER_CONFIG,
+    TOKENIZER_FILES,
     Blocked,
     Unreadable,
     preprocessor_values,
-    weights_file,
 )
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.subject import NotApplicable, Subject
@@ -69,7 +67,7 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
     for submodel in subject.submodels:
         if files := absent(submodel.xml, submodel.bin):
             yield fault(files, f"that is the {submodel.name} submodel", AGAIN)
-    if files := absent(TOKENIZER, weights_file(TOKENIZER), DETOKENIZER, weights_file(DETOKENIZER)):
+    if files := absent(*TOKENIZER_FILES):
         fix = f"{REPAIR}, which converts the tokenizer."
         yield fault(files, "GenAI and OVMS need both tokenizer IRs", fix, needed=subject.target.genai)
     if not subject.target.genai and absent(TOKENIZER_CONFIG):

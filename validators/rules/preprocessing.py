@@ -6,7 +6,7 @@ from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Claim, Measure, UnusableValue
 from vlmconvert.validators.budget import assorted_layouts, layouts_for
 from vlmconvert.validators.directory import PREPROCESSOR, PROCESSOR, Blocked
-from vlmconvert.validators.ir import Shape, Tensor, shape_text
+from vlmconvert.validators.ir import ABSENT, Shape, Tensor, shape_text
 from vlmconvert.validators.report import Severity
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.subject import NotApplicable, Subject
@@ -23,7 +23,7 @@ def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
     """The values that the graphs allow. Empty where they do not show it."""
     vision = subject.graph("vision_embeddings")
     last = subject.graph(subject.family.image_rows_from or "vision_embeddings")
-    output = last.output() or Tensor((), "", None)
+    output = last.output() or ABSENT
     value: int | None = None
     if measure in (Measure.PATCH_EDGE, Measure.PATCH_FRAMES):
         kernels = [layer.input(1) for layer in vision.of_type("Convolution")]

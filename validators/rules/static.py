@@ -6,7 +6,7 @@ from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
 from vlmconvert.validators.budget import layouts_for
 from vlmconvert.validators.directory import STATIC_INDEX, Blocked
-from vlmconvert.validators.ir import Graph, shape_text
+from vlmconvert.validators.ir import ABSENT, Graph, shape_text
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.static_set import TEXT_SUBMODELS, has_static_graphs, read_shapes, static_files
 from vlmconvert.validators.subject import NotApplicable, Subject
@@ -84,27 +84,28 @@ def static_shape_mismatch(subject: Subject) -> Iterator[Fault]:
         shapes, imaging = read_shapes(subject.directory), subject.imaging
         if imaging.layout is None:
             raise Blocked(f"the image sizes of {subject.family.title} are not known")
-        first, output = graph.input(submodel.inputs[0].name if submodel.inputs else ""), graph.output()
+        first, output = (
+            graph.input(submodel.inputs[0].name if submodel.inputs else "") or ABSENT,
+            graph.output() or ABSENT,
+        )
         pairs: list[tuple[str, int | None, int | None]] = []
         if submodel.name in TEXT_SUBMODELS:
-            is_prefill, mask = file.endswith("prefill.xml"), graph.input("attention_mask")
-            pairs.append(("new tokens", shapes.max_prompt_len if is_prefill else 1, first and first.axis(1)))
-            pairs.append(
-                ("tokens in all", shapes.max_prompt_len if is_prefill else shapes.capacity, mask and mask.axis(1))
-            )
+            is_prefill, mask = file.endswith("prefill.xml"), graph.input("attention_mask") or ABSENT
+            pairs.append(("new tokens", shapes.max_prompt_len if is_prefill else 1, first.axis(1)))
+            pairs.append(("tokens in all", shapes.max_prompt_len if is_prefill else shapes.capacity, mask.axis(1)))
         else:
             try:
                 (layout,) = layouts_for(imaging, subject.settings, shapes.image_size, 1)
             except ValueError as reason:
                 raise Blocked(f"an image of {shapes.image_size} is refused: {reason}") from reason
             if submodel.name in ("merger", "vision_projection"):
-                pairs.append((f"rows for {shapes.image_size}", layout.rows, output and output.axis(-2)))
+                pairs.append((f"rows for {shapes.image_size}", layout.rows, output.axis(-2)))
             elif submodel.name == "vision_embeddings":
                 pairs.append(
                     (
                         f"inputs along one side for {shapes.image_size}",
                         layout.encoder_input[-2],
-                        first and first.axis(-2),
+                        first.axis(-2),
                     )
                 )
         for what, expected, actual in pairs:

@@ -3,6 +3,7 @@
 import click
 
 from vlmconvert.cli.build import build
+from vlmconvert.cli.cache import cache
 from vlmconvert.cli.explain import explain
 from vlmconvert.cli.fix import fix
 from vlmconvert.cli.recipes import init, recipes
@@ -13,7 +14,7 @@ from vlmconvert.cli.validate import validate
 
 
 @click.group(
-    commands=[init, recipes, build, validate, run, usage, fix, explain],
+    commands=[init, recipes, build, validate, run, usage, fix, explain, cache],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="vlmconvert")

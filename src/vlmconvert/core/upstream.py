@@ -5,10 +5,15 @@ Every import is inside a function, since only workers may load these libraries.
 
 import ast
 import contextlib
+import gc
 import importlib.metadata
+import math
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+_NNCF_LOCK = threading.Lock()
 
 
 def paged_attention_rewrite(model: Any) -> None:
@@ -41,6 +46,86 @@ def model_loading_through(load: Callable[..., Any]) -> Iterator[None]:
         yield
     finally:
         PreTrainedModel.from_pretrained = original
+
+
+@contextlib.contextmanager
+def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
+    """Hand each traced submodel to `save`, in place of optimum-intel writing it."""
+    from optimum.exporters.openvino import __main__ as exporter
+    from optimum.exporters.openvino import convert
+
+    original = convert.save_model, exporter._apply_model_size_based_quantization
+    convert.save_model = lambda model, path, compress_to_fp16: save(model, path)
+    exporter._apply_model_size_based_quantization = lambda *_: None  # it would read the files back
+    try:
+        yield
+    finally:
+        convert.save_model, exporter._apply_model_size_based_quantization = original
+
+
+def skip_garbage_collection() -> None:
+    """The exporter collects after every step to free weights. Without any, that only takes seconds."""
+    gc.disable()
+    gc.collect = lambda *_: 0
+
+
+def save_processors(source: Path, output: Path, trust_remote_code: bool) -> None:
+    from optimum.exporters.openvino.utils import load_preprocessors, save_preprocessors
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+    processors = load_preprocessors(str(source), trust_remote_code=trust_remote_code, model_type=config.model_type)
+    save_preprocessors(processors, config, output, trust_remote_code)
+
+
+def compress_tensor(values: Any, axes: tuple[int, ...], mode: str) -> tuple[Any, Any, Any]:
+    """NNCF's own quantization of one f32 array: values, scales and zero points. nf4 values come packed."""
+    import nncf
+    import openvino
+    from nncf.quantization.algorithms.weight_compression.config import WeightCompressionConfig
+    from nncf.quantization.algorithms.weight_compression.weight_lowering import compress_weight
+    from nncf.tensor import Tensor
+
+    with _NNCF_LOCK:  # it shares one inference request between all callers
+        result = compress_weight(Tensor(values), axes, WeightCompressionConfig(nncf.CompressWeightsMode(mode), -1))
+        quantized = result.tensor.data
+        if isinstance(quantized, openvino.Tensor):
+            quantized = quantized.data
+        elif mode == "nf4":
+            quantized = openvino.opset13.constant(quantized, openvino.Type.nf4).data
+        zero_point = None if result.zero_point is None else result.zero_point.as_numpy_tensor().data.astype("uint8")
+        return quantized.copy(), result.scale.data.copy(), zero_point
+
+
+@contextlib.contextmanager
+def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any) -> Iterator[None]:
+    """Let `nncf.compress_weights` edit the graph, and give it `zeros` for the weights at the addresses named."""
+    import openvino
+    from nncf.quantization.algorithms.weight_compression import openvino_backend as backend
+    from nncf.quantization.algorithms.weight_compression.parameters import CompressedWeight
+    from nncf.quantization.algorithms.weight_compression.weight_lowering import reshape_weight_for_grouped_quantization
+    from nncf.tensor import Tensor
+
+    def blank(shape: tuple[int, ...], element_type: Any) -> Any:
+        size = -(-math.prod(shape) * element_type.bitwidth // 8)
+        return Tensor(openvino.Tensor(zeros[:size], openvino.Shape(shape), element_type))
+
+    def only_shapes(weight: Any, axes: Any, config: Any, precomputed: Any = None) -> Any:
+        if not is_weight(weight.data.data.ctypes.data):
+            return original(weight, axes, config, precomputed)
+        if config.group_size != -1:
+            weight, axes = reshape_weight_for_grouped_quantization(weight, axes, config.group_size)
+        shape, element_type = tuple(weight.shape), backend.DTYPE_MAP[config.compression_dtype]
+        reduced = {axis % len(shape) for axis in ((axes,) if isinstance(axes, int) else axes)}
+        per_group = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+        zero_point = blank(per_group, element_type) if config.is_asym_mode else None
+        return CompressedWeight(blank(shape, element_type), blank(per_group, openvino.Type.f16), zero_point)
+
+    original, backend.compress_weight = backend.compress_weight, only_shapes
+    try:
+        yield
+    finally:
+        backend.compress_weight = original
 
 
 def exportable_model_types() -> list[str]:

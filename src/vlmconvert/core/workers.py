@@ -57,6 +57,7 @@ def run_worker(
     packages: Path | None = None,
     silence_limit: float | None = None,
     memory_limit: int | None = None,
+    stop: threading.Event | None = None,
 ) -> Any:
     """Return the job's JSON result.
 
@@ -79,7 +80,7 @@ def run_worker(
         ]
         for reader in readers:
             reader.start()
-        watch = _Watch(process.pid, silence_limit, memory_limit)
+        watch = _Watch(process.pid, silence_limit, memory_limit, stop)
         try:
             with contextlib.suppress(OSError), process.stdin:
                 pickle.dump(request, process.stdin)
@@ -96,14 +97,19 @@ def run_worker(
 
 
 class _Watch:
-    def __init__(self, pid: int, silence_limit: float | None, memory_limit: int | None) -> None:
+    def __init__(
+        self, pid: int, silence_limit: float | None, memory_limit: int | None, stop: threading.Event | None
+    ) -> None:
         self.pid = pid
+        self.stop = stop
         self.silence_limit = silence_limit
         self.memory_limit = memory_limit
         self.peak_memory = 0
         self.last_heard = time.monotonic()
 
     def check(self) -> None:
+        if self.stop and self.stop.is_set():
+            raise WorkerFailure("was stopped")
         with contextlib.suppress(psutil.Error):
             # On Windows the process that we started is a launcher, and its child does the work.
             process = psutil.Process(self.pid)
@@ -129,6 +135,7 @@ def _follow(messages: queue.Queue[Event | None], watch: _Watch, on_event: Emit |
         if on_event:
             on_event(message["event"])
         watch.last_heard = time.monotonic()
+        watch.check()
 
 
 def _result(outcome: Event) -> Any:

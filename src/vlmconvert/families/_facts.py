@@ -85,6 +85,8 @@ class Family:
     """False where layers share a cache or keep another kind of state."""
     learned_values: tuple[tuple[str, int | None], ...] = ()
     """Weights that the export copies into config.json, with their length; None is the language width."""
+    unused_tensors: str = "(?!)"
+    """A pattern for the tensors that its graphs may leave out, although transformers loads them."""
     evidence: Literal["real weights", "random weights", "stand-in", "not built here"] = "not built here"
     known: bool = True
 

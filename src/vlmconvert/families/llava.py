@@ -7,6 +7,8 @@ from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, S
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._submodels import PLAIN
 
+UNUSED = r"vision_tower\..*(post_layernorm|head|encoder\.layers\.\d+)\."
+"""The features are taken from before the encoder's end."""
 MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_index", "image_token_id")}
 
 
@@ -58,5 +60,6 @@ FAMILY = Family(
     PLAIN,
     genai_since="2024.5",
     imaging=Imaging("<image>", "<image>", MARKERS, layout, claims, one_tile=True),
+    unused_tensors=UNUSED,
     evidence="random weights",
 )

@@ -66,5 +66,6 @@ FAMILY = Family(
     genai_since="2024.5",
     imaging=Imaging("<image>", "<image>", llava.MARKERS, layout, llava.claims, caps),
     learned_values=(("image_newline", None),),
+    unused_tensors=llava.UNUSED,
     evidence="random weights",
 )

@@ -28,8 +28,13 @@ def scaled_and_grid(settings: Settings, size: Size) -> tuple[Size, Size]:
     return scaled, Size(*(math.ceil(side / TILE) for side in scaled))
 
 
+def as_laid_out(settings: Settings, grid: Size) -> Size:
+    """GenAI mixes up width and height as it lays the tiles' features out, which changes the number of line ends."""
+    return Size(grid.height, grid.width) if settings.genai else grid
+
+
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    across, down = scaled_and_grid(settings, size)[1]
+    across, down = as_laid_out(settings, scaled_and_grid(settings, size)[1])
 
     def with_line_ends(across: int, down: int) -> int:
         return _ROWS_ALONG_TILE * down * (_ROWS_ALONG_TILE * across + 1)
@@ -66,5 +71,6 @@ FAMILY = Family(
     ),
     image_rows_from="vision_projection",
     learned_values=(("sub_GN", 4096), ("glb_GN", 4096)),
+    unused_tensors=r"img_processor\..*(post_layernorm|encoder\.layers\.\d+)\.",
     evidence="stand-in",
 )

@@ -26,7 +26,7 @@ def encode(run: Run, settings: Settings, image: Image) -> Encoded:
         merged = blocks.reshape(grid.height * 12, grid.width * 12, -1)
         return np.concatenate([row for line in merged for row in (line, line_end)])
 
-    detail = lines([normalized(tile, settings) for tile in tiles(canvas, _TILE)], grid)
+    detail = lines([normalized(tile, settings) for tile in tiles(canvas, _TILE)], phi3_v.as_laid_out(settings, grid))
     features = np.concatenate([detail, separator, lines([overview], Size(1, 1))])
     return Encoded(run("vision_projection", {"": features[None]})[0])
 

@@ -1,0 +1,60 @@
+"""Format each template and stream the weights through it, as soon as the trace has written it."""
+
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.plan.model import SubmodelPlan
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.convert.stream.formatting import formatted
+from vlmconvert.convert.stream.template import bindings_file, load_template
+from vlmconvert.convert.stream.writer import Weights, write_model
+from vlmconvert.core.workers import Emit
+
+TRACE_ENDED = "ended"
+
+
+@dataclass(frozen=True)
+class Assemble:
+    plans: tuple[SubmodelPlan, ...]
+    traced: Path
+    formatted: Path
+    """A template that is here already, from the cache, is used as it is."""
+    source: Path
+    tensors: tuple[Tensor, ...]
+    output: Path
+    expected_bytes: int
+
+
+def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
+    """Returns the record of each .bin."""
+    sys.modules["torch"] = None  # type: ignore[assignment]  # NNCF imports it when it can: seconds, and 600 MB
+    weights = Weights(request.source, {tensor.name: tensor for tensor in request.tensors})
+    records, waiting, done, reported = {}, list(request.plans), 0, 0.0
+
+    def advance(written: int) -> None:
+        nonlocal done, reported
+        done += written
+        if time.monotonic() - reported > 0.2:
+            reported = time.monotonic()
+            emit({"stage": stage, "done": min(done, request.expected_bytes), "total": request.expected_bytes})
+
+    while waiting:
+        ended = (request.traced / TRACE_ENDED).exists()
+        plan = next((plan for plan in waiting if bindings_file(request.traced / plan.submodel.xml).exists()), None)
+        if plan is None:
+            if ended:
+                break
+            time.sleep(0.05)
+            continue
+        waiting.remove(plan)
+        emit({"stage": (stage := f"Compressing {plan.submodel.name} to {plan.compression}")})
+        xml = request.formatted / plan.submodel.xml
+        if not bindings_file(xml).exists():
+            formatted(load_template(request.traced / plan.submodel.xml), plan, xml).save()
+        records[plan.submodel.bin] = asdict(
+            write_model(load_template(xml), weights, request.output / plan.submodel.xml, advance)
+        )
+    return records

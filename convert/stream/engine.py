@@ -1,0 +1,193 @@
+"""Run the trace and the streaming side by side, and keep what can serve again in the cache."""
+
+import hashlib
+import json
+import shutil
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert import graph_cache
+from vlmconvert.convert.export.trace_job import trace_request
+from vlmconvert.convert.finishing import collect_small_files, library_versions
+from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.plan.model import Plan, SubmodelPlan
+from vlmconvert.convert.source.formats import weight_files
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
+from vlmconvert.convert.stream.assemble_job import TRACE_ENDED, Assemble
+from vlmconvert.convert.stream.floats import widened
+from vlmconvert.convert.stream.template import Binding, Unstreamable, bindings_file
+from vlmconvert.convert.stream.trace_job import LEARNED, WeightlessTrace, integer_bytes
+from vlmconvert.convert.stream.writer import Weights, not_finite
+from vlmconvert.core.manifest import FileRecord, sha256_of
+from vlmconvert.core.progress import Step
+from vlmconvert.core.repository import open_folder
+from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.validators.directory import CONFIG, GENERATION
+
+_REFUSAL = "unstreamable.txt"
+_VOLATILE = ("_name_or_path", "transformers_version")
+
+
+def export(
+    plan: Plan, source: Path, model: Path, workshop: Workshop, finish_text: Callable[[Workshop], None]
+) -> dict[str, FileRecord]:
+    """Returns the record of each .bin. Raises Unstreamable. `finish_text` is called once the small files are there."""
+    folder = open_folder(source)
+    tensors = read_tensors(folder, weight_files(folder)[0])  # an adapter's merge has its own names and offsets
+    build = _Build(plan, source, model, tensors, workshop)
+    if graph_cache.restore(build.graph_key, build.traced):
+        if (build.traced / _REFUSAL).exists():
+            raise Unstreamable((build.traced / _REFUSAL).read_text("utf-8"))
+        workshop.progress(Step("Using the cached graphs"))
+        records = build.from_cache(finish_text)
+    else:
+        records = build.with_trace(finish_text)
+    for part in build.parts:
+        graph_cache.store(
+            build.format_key(part),
+            f"{part.submodel.name} in {part.compression}",
+            _template_files(build.formatted / part.submodel.xml),
+        )
+    return {file: FileRecord(**record) for file, record in records.items()}
+
+
+def _template_files(xml: Path) -> list[Path]:
+    return [xml, xml.with_suffix(".bin"), bindings_file(xml)] if bindings_file(xml).exists() else []
+
+
+def _stable(config: Any) -> Any:
+    return (
+        {key: _stable(value) for key, value in config.items() if key not in _VOLATILE}
+        if isinstance(config, dict)
+        else config
+    )
+
+
+class _Build:
+    def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], workshop: Workshop) -> None:
+        self.plan, self.source, self.model, self.tensors, self.workshop = plan, source, model, tensors, workshop
+        self.traced, self.formatted = workshop.folder / "templates", workshop.folder / "formatted"
+        self.parts = plan.submodels
+        self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e9:.2f} B weights"
+        versions, small = library_versions(plan.toolchain.pins), plan.source.small_files
+        hashes = {
+            path.name: sha256_of(path)
+            for path in sorted(source.iterdir())
+            if path.name not in (CONFIG, GENERATION) and not path.name.endswith((".safetensors", ".index.json"))
+        }
+        code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
+        shapes = sorted(
+            (
+                t.name,
+                t.shape,
+                t.dtype,
+                "" if t.dtype in FLOAT_BYTES else hashlib.sha256(integer_bytes(source, t)).hexdigest(),
+            )
+            for t in tensors
+        )
+        config = _stable(read_json_object(source / CONFIG))
+        self.graph_key = graph_cache.key("graphs", config, shapes, code, versions, GENERATION in small)
+        self.processor_key = graph_cache.key("processor", config, hashes, versions)
+
+    def format_key(self, part: SubmodelPlan) -> str:
+        return graph_cache.key("format", self.graph_key, part.submodel.name, part.compression.as_recipe())
+
+    def from_cache(self, finish_text: Callable[[Workshop], None]) -> dict[str, Any]:
+        (self.traced / TRACE_ENDED).touch()
+        processor = self.workshop.folder / "processor"
+        if not graph_cache.restore(self.processor_key, processor):
+            request = trace_request(self.plan, self.source, processor)
+            self.workshop.run("stream.trace_job:save_processors", request, "Reading the processor", self.plan.toolchain)
+            self._store_processor(processor)
+        for path in processor.iterdir():
+            shutil.copyfile(path, self.traced / path.name)
+        self._write_small_files()
+        finish_text(self.workshop)
+        return self._assemble(self.workshop)
+
+    def with_trace(self, finish_text: Callable[[Workshop], None]) -> dict[str, Any]:
+        """Tracing keeps one core busy. The other converts the tokenizer, then streams each submodel as it is traced."""
+        abandoned, traced = threading.Event(), threading.Event()
+        quiet = replace(
+            self.workshop,
+            stop=abandoned,
+            progress=lambda step: self.workshop.progress(step) if traced.is_set() else None,
+        )
+
+        def follow_the_trace() -> dict[str, Any]:
+            while not (self.traced / LEARNED).exists():
+                if abandoned.wait(0.05):
+                    return {}
+            self._write_small_files()
+            finish_text(quiet)
+            return self._assemble(quiet)
+
+        request = WeightlessTrace(
+            trace_request(self.plan, self.source, self.traced), self.tensors, self.plan.source.family.unused_tensors
+        )
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                following = pool.submit(follow_the_trace)
+                refusal = self.workshop.run(
+                    "stream.trace_job:trace", request, "Starting optimum-intel", self.plan.toolchain
+                )
+                self._keep_trace(refusal)
+                traced.set()
+                return following.result()
+            finally:
+                abandoned.set()
+
+    def _keep_trace(self, refusal: str | None) -> None:
+        planned = {part.submodel.xml for part in self.parts}
+        graphs = sorted(self.traced.glob("openvino_*.xml"))
+        required = {part.submodel.xml for part in self.parts if part.submodel.required}
+        if not refusal and not required <= {xml.name for xml in graphs} <= planned:
+            refusal = "the export has other submodels than the family is known to have"
+        if refusal:
+            self.traced.mkdir(exist_ok=True)
+            (self.traced / _REFUSAL).write_text(refusal, "utf-8")
+            graph_cache.store(self.graph_key, f"{self.label}: not streamable", [self.traced / _REFUSAL])
+            raise Unstreamable(refusal)
+        own = [path for path in (self.traced / name for name in (CONFIG, GENERATION, LEARNED)) if path.exists()]
+        graph_cache.store(
+            self.graph_key,
+            f"graphs of {self.label}",
+            [*own, *(file for xml in graphs for file in _template_files(xml))],
+        )
+        self._store_processor(self.traced)
+        (self.traced / TRACE_ENDED).touch()
+
+    def _store_processor(self, folder: Path) -> None:
+        files = [
+            path
+            for path in folder.iterdir()
+            if path.name not in (CONFIG, GENERATION, LEARNED) and not path.name.startswith("openvino_")
+        ]
+        graph_cache.store(self.processor_key, f"processor of {self.label}", [path for path in files if path.is_file()])
+
+    def _write_small_files(self) -> None:
+        # The trace saw no generation config, so the source's own stands.
+        internal = (LEARNED, TRACE_ENDED, *([GENERATION] if (self.source / GENERATION).exists() else []))
+        collect_small_files(self.source, self.traced, self.model, leave_out=internal)
+        config, weights = read_json_object(self.model / CONFIG), Weights(self.source, {t.name: t for t in self.tensors})
+        for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
+            values = widened(*weights.read(Binding(learned["tensor"]), 0, weights.tensors[learned["tensor"]].count))
+            if not (abs(values) < float("inf")).all():
+                raise not_finite(learned["tensor"])
+            config[key] = values.reshape(learned["shape"]).tolist()
+        write_json(self.model / CONFIG, config)
+
+    def _assemble(self, workshop: Workshop) -> dict[str, Any]:
+        self.formatted.mkdir()
+        for part in self.parts:
+            graph_cache.restore(self.format_key(part), self.formatted)
+        expected = sum(self.plan.needs.output[part.submodel.name] for part in self.parts)
+        request = Assemble(self.parts, self.traced, self.formatted, self.source, self.tensors, self.model, expected)
+        records: dict[str, Any] = workshop.run(
+            "stream.assemble_job:assemble", request, "Starting to stream the weights"
+        )
+        return records
