@@ -23,7 +23,7 @@ from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import FileRecord
 from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.core.toolchains import provide, with_peft
+from vlmconvert.core.toolchains import provide, with_openvino, with_peft
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import ModelDirectory, open_directory, weights_file
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -31,6 +31,7 @@ from vlmconvert.validators.formats import finding_lines
 from vlmconvert.validators.report import Report
 from vlmconvert.validators.static_set import StaticShapes
 from vlmconvert.validators.subject import Options, Subject
+from vlmconvert.validators.target import release
 from vlmconvert.validators.weights import describe_formats
 
 DEFAULT_FOLDER = Path("output")
@@ -127,7 +128,8 @@ def build_recipe(
 def _export(plan: Plan, model: Path, workshop: Workshop, notes: list[str]) -> tuple[Plan, dict[str, FileRecord]]:
     """Write the submodels and the tokenizer. Returns the plan with the engine that did it, and the hashes at hand."""
     family, source = plan.source.family, workshop.folder / "source"
-    provide(plan.toolchain, workshop.progress)  # before the download, since it may be refused
+    for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
+        provide(toolchain, workshop.progress)  # before the download, since it may be refused
     gather(plan.source, source, plan.toolchain.transformers, workshop.progress)
     if plan.source.adapter:
         request = Merge(source, adapter_folder(source), plan.source.dtype, family.remote_code)
@@ -136,7 +138,7 @@ def _export(plan: Plan, model: Path, workshop: Workshop, notes: list[str]) -> tu
     def finish_text(workshop: Workshop) -> None:
         notes.extend([*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)])
         repairs.convert_tokenizer(model, plan.target, plan.toolchain, workshop, trusted=plan.trust_remote_code)
-        notes.extend(repairs.fit_prompts(model, plan.target, up_to_context=False))
+        notes.extend(repairs.fit_prompts(model, plan.target, is_building=True))
 
     if plan.engine == "stream":
         try:

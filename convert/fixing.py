@@ -82,7 +82,7 @@ def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
-    changes += repairs.fit_prompts(folder, target, up_to_context=True)
+    changes += repairs.fit_prompts(folder, target, is_building=False)
     if target.runtime == "ovms" and not (folder / names.OVMS_GRAPH).exists():
         changes.append(f"Wrote {names.OVMS_GRAPH}.")
     write_runtime_files(folder, target)

@@ -100,9 +100,15 @@ def convert_tokenizer(folder: Path, target: Target, toolchain: Toolchain, worksh
         graph_cache.store(key, "tokenizer IRs", outputs)
 
 
-def fit_prompts(folder: Path, target: Target, *, up_to_context: bool) -> Iterator[str]:
-    """The repairs that need a working tokenizer: the stop token, and the cap on image size."""
-    subject = Subject(open_directory(folder), target)
+def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[str]:
+    """The repairs that need a working tokenizer: the stop token, and the cap on image size.
+
+    A build caps images to a stated prompt limit only; `fix` also caps them to the context length.
+    """
+    directory = open_directory(folder)
+    for file in [file for file in directory.sizes if file.endswith("_model.xml") and is_building]:
+        del directory.sizes[file]  # in a build they may still be being written, and the settings say enough
+    subject = Subject(directory, target)
     with contextlib.suppress(*_CANNOT_TELL):
         (id, token), stops = end_of_turn(subject), stop_ids(subject)
         if id not in stops:
@@ -110,7 +116,7 @@ def fit_prompts(folder: Path, target: Target, *, up_to_context: bool) -> Iterato
             yield f"Added {token}, with which the template ends a turn, to the stop tokens."
     with contextlib.suppress(*_CANNOT_TELL, ValueError):
         limit = prompt_limit(subject)[0]
-        if limit and subject.imaging.layout and (target.max_prompt_len or up_to_context):
+        if limit and subject.imaging.layout and (target.max_prompt_len or not is_building):
             room = limit - probe_of(subject)["lengths"]["bare"]
             if changes := cap_within(subject.imaging, subject.settings, target, room):
                 _set_image_settings(subject.directory, changes)

@@ -60,7 +60,7 @@ def test_one_oversized_image_really_spoils_the_next_prompt_and_validate_predicts
     pipeline = openvino_genai.VLMPipeline(uncapped, "NPU", **NPU)
     with pytest.raises(RuntimeError, match="up to 1024 tokens"):
         pipeline.generate("?", images=[openvino.Tensor(np.zeros((1344, 1344, 3), np.uint8))], max_new_tokens=1)
-    with pytest.raises(RuntimeError, match="Prompt IDs size is less than tokenized history size"):
+    with pytest.raises(RuntimeError, match=r"(?i)Prompt IDs size is less than tokenized history size"):
         pipeline.generate("Hello", max_new_tokens=1)
 
     assert [finding.rule for finding in vlmconvert.validate(uncapped, device="npu", image_size="1344x1344").errors] == [

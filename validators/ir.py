@@ -1,6 +1,7 @@
 """OpenVINO's XML graph format, read without OpenVINO so that a broken file can still be described."""
 
 import functools
+import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -127,6 +128,7 @@ def parse_shape(text: str) -> Shape | None:
     return None if text == "..." else tuple(_axis(size) for size in text.split(",") if size.strip())
 
 
+@functools.lru_cache(maxsize=1024)
 def _axis(text: str | None) -> int | None:
     text = (text or "").strip()
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
@@ -145,6 +147,16 @@ def _constant(name: str, data: dict[str, str]) -> Constant:
 
 def parse_graph(text: str) -> Graph:
     """Raises ValueError with a cause that can follow the file's name."""
+    collecting = gc.isenabled()
+    gc.disable()  # a graph is a hundred thousand new objects and no garbage; collecting doubles the time
+    try:
+        return _parse_graph(text)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _parse_graph(text: str) -> Graph:
     if "<!DOCTYPE" in text or "<!ENTITY" in text:
         raise ValueError("declares XML entities, which no OpenVINO graph has, so it was not read")
     try:

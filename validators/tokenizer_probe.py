@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from vlmconvert.core.manifest import sha256_of
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
 from vlmconvert.families import ImageLayout, UnusableValue
@@ -18,6 +19,7 @@ from vlmconvert.validators.templates import template_copies
 
 _MEMORY_LIMIT = 2 << 30
 _LONGEST_TEXT = 16384
+_latest: list[Any] = []
 
 
 @dataclass
@@ -55,8 +57,23 @@ def probe_of(subject: Subject) -> Probe:
 
 
 def _run(subject: Subject) -> Probe:
-    probe = Probe()
-    request = _request(subject, probe.obstacles)
+    obstacles: dict[str, str] = {}
+    request, directory = _request(subject, obstacles), subject.directory
+    read = (*names.TOKENIZER_FILES, *names.SETTINGS_FILES, names.ORIGINAL_TOKENIZER, names.TEMPLATE_JINJA)
+    hashes = [
+        sha256_of(directory.path / file)
+        for file in read
+        if file in directory.sizes and not directory.is_condemned(file) and file not in directory.remote
+    ]
+    # A build asks twice about the same bytes: for its repairs, and for its checks.
+    if _latest and _latest[0] == (request, hashes, obstacles):
+        probe: Probe = _latest[1]
+        return probe
+    _latest[:] = (request, hashes, obstacles), (probe := _ask(request, Probe(obstacles=dict(obstacles))))
+    return probe
+
+
+def _ask(request: Request, probe: Probe) -> Probe:
     current = ""
 
     def note(event: Event) -> None:
@@ -80,7 +97,7 @@ def _run(subject: Subject) -> Probe:
         probe.failures[current] = failure.what
 
     # A stage that was never begun waits on the first of its needs that is unmet.
-    codec = "ir" if subject.target.genai else "original"
+    codec = "ir" if request.prompter.genai else "original"
     template = f"jinja:{next(iter(request.templates), '')}"
     needs = {
         "truncation": ["ir"],

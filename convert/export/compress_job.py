@@ -1,7 +1,6 @@
 """Bring one submodel to its weight format."""
 
 import math
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.convert.stream.retyping import retype
 from vlmconvert.convert.stream.template import Binding, Template
 from vlmconvert.convert.stream.writer import Weights, not_finite, write_model
+from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit
@@ -28,7 +28,7 @@ class Compress:
 
 
 def compress(request: Compress, emit: Emit) -> None:
-    sys.modules["torch"] = None  # type: ignore[assignment]  # NNCF imports it when it can: seconds, and 600 MB
+    upstream.without_packages("torch")
     import openvino
 
     from vlmconvert.convert.export.onnx_import import read_onnx

@@ -1,10 +1,10 @@
 """Convert a directory's tokenizer to IR. Unlike optimum-cli, this fails when it cannot."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.textfiles import read_json_object
 from vlmconvert.core.workers import Emit
@@ -20,7 +20,7 @@ class ConvertTokenizer:
 
 def convert(request: ConvertTokenizer, emit: Emit) -> None:
     if not request.trust_remote_code:
-        sys.modules["torch"] = None  # type: ignore[assignment]  # transformers imports it when it can
+        upstream.without_packages("torch")
     import openvino
     import openvino_tokenizers
 

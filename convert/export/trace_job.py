@@ -37,7 +37,13 @@ def trace_request(plan: Plan, source: Path, output: Path) -> Trace:
     return Trace(source, output, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
 
 
+def import_less(request: Trace) -> None:
+    if not request.trust_remote_code:
+        upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
+
+
 def trace(request: Trace, emit: Emit) -> None:
+    import_less(request)
     export_through(
         request,
         lambda from_pretrained, _, *arguments, **options: load_completely(from_pretrained, *arguments, **options),
@@ -57,6 +63,7 @@ def export_through(request: Trace, load: Callable[..., Any], emit: Emit) -> None
         return model
 
     upstream.skip_trace_check()
+    upstream.trace_with_small_images()
     with upstream.model_loading_through(announced):
         main_export(
             str(request.source),

@@ -1,16 +1,17 @@
 """Format each template and stream the weights through it, as soon as the trace has written it."""
 
-import sys
+import importlib
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.plan.model import SubmodelPlan
+from vlmconvert.convert.plan.model import QUANTIZED, SubmodelPlan
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.convert.stream.formatting import formatted
 from vlmconvert.convert.stream.template import bindings_file, load_template
 from vlmconvert.convert.stream.writer import Weights, write_model
+from vlmconvert.core import upstream
 from vlmconvert.core.workers import Emit
 
 TRACE_ENDED = "ended"
@@ -30,7 +31,7 @@ class Assemble:
 
 def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
     """Returns the record of each .bin."""
-    sys.modules["torch"] = None  # type: ignore[assignment]  # NNCF imports it when it can: seconds, and 600 MB
+    upstream.without_packages("torch", "onnx")
     weights = Weights(request.source, {tensor.name: tensor for tensor in request.tensors})
     records, waiting, done, reported = {}, list(request.plans), 0, 0.0
 
@@ -41,6 +42,11 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
             reported = time.monotonic()
             emit({"stage": stage, "done": min(done, request.expected_bytes), "total": request.expected_bytes})
 
+    if any(
+        plan.compression.weights in QUANTIZED and not bindings_file(request.formatted / plan.submodel.xml).exists()
+        for plan in waiting
+    ):
+        importlib.import_module("nncf")  # while the trace is still importing its own libraries
     while waiting:
         ended = (request.traced / TRACE_ENDED).exists()
         plan = next((plan for plan in waiting if bindings_file(request.traced / plan.submodel.xml).exists()), None)

@@ -23,7 +23,7 @@ from vlmconvert.convert.stream.template import Binding, Unstreamable, bindings_f
 from vlmconvert.convert.stream.trace_job import LEARNED, WeightlessTrace, integer_bytes
 from vlmconvert.convert.stream.writer import Weights, not_finite
 from vlmconvert.core.manifest import FileRecord, sha256_of
-from vlmconvert.core.progress import Step
+from vlmconvert.core.progress import Step, silent
 from vlmconvert.core.repository import open_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.validators.directory import CONFIG, GENERATION
@@ -106,8 +106,15 @@ class _Build:
         for path in processor.iterdir():
             shutil.copyfile(path, self.traced / path.name)
         self._write_small_files()
-        finish_text(self.workshop)
-        return self._assemble(self.workshop)
+        abandoned = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                text = pool.submit(finish_text, replace(self.workshop, stop=abandoned, progress=silent))
+                records = self._assemble(self.workshop)
+                text.result()
+                return records
+            finally:
+                abandoned.set()
 
     def with_trace(self, finish_text: Callable[[Workshop], None]) -> dict[str, Any]:
         """Tracing keeps one core busy. The other converts the tokenizer, then streams each submodel as it is traced."""
@@ -118,26 +125,25 @@ class _Build:
             progress=lambda step: self.workshop.progress(step) if traced.is_set() else None,
         )
 
-        def follow_the_trace() -> dict[str, Any]:
+        def finish_small_files() -> None:
             while not (self.traced / LEARNED).exists():
                 if abandoned.wait(0.05):
-                    return {}
+                    return
             self._write_small_files()
             finish_text(quiet)
-            return self._assemble(quiet)
 
-        request = WeightlessTrace(
-            trace_request(self.plan, self.source, self.traced), self.tensors, self.plan.source.family.unused_tensors
-        )
-        with ThreadPoolExecutor(1) as pool:
+        unused = self.plan.source.family.unused_tensors
+        request = WeightlessTrace(trace_request(self.plan, self.source, self.traced), self.tensors, unused)
+        with ThreadPoolExecutor(2) as pool:
             try:
-                following = pool.submit(follow_the_trace)
+                text, assembly = pool.submit(finish_small_files), pool.submit(self._assemble, quiet)
                 refusal = self.workshop.run(
                     "stream.trace_job:trace", request, "Starting optimum-intel", self.plan.toolchain
                 )
                 self._keep_trace(refusal)
                 traced.set()
-                return following.result()
+                text.result()
+                return assembly.result()
             finally:
                 abandoned.set()
 

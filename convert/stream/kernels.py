@@ -1,6 +1,8 @@
 """Quantize a block of rows. The integer formats are NumPy, which tests hold byte-identical to NNCF's own."""
 
+import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from vlmconvert.core import upstream
 _EPSILON = np.finfo(np.float32).eps
 _ROUNDER = np.float32(3 << 22)
 """Adding this rounds to the nearest even integer and leaves it in the lowest bits."""
+_buffers = threading.local()
 MODES = {"i8": "int8_sym", "u8": "int8_asym", "i4": "int4_sym", "u4": "int4_asym", "nf4": "nf4"}
 
 
@@ -32,52 +35,52 @@ def packed(nibbles: Array) -> Array:
     return pairs.astype(np.uint8)
 
 
+def scratch(name: str, count: int, dtype: Any) -> Array:
+    """A thread's own buffer. Fresh memory for each block would cost more than the arithmetic."""
+    size, buffer = count * np.dtype(dtype).itemsize, getattr(_buffers, name, None)
+    if buffer is None or len(buffer) < size:
+        setattr(_buffers, name, buffer := np.empty(size, np.uint8))
+    return buffer[:size].view(dtype)
+
+
 def quantize(groups: Array, stored_as: str, element_type: str) -> Quantized:
-    """Each row of `groups` gets one scale."""
+    """Each row of `groups` gets one scale. A weight that is not finite gives a scale that is not."""
     if element_type == "nf4":
         return quantize_with_nncf(widened(groups, stored_as), (1,), element_type)
-    levels = 1 << int(element_type[1])
-    with np.errstate(all="ignore"):  # the caller judges the scales
-        values = widened(groups, stored_as)
-        values = values.copy() if values is groups else values
-        scale, zero_point = (
-            _asymmetric(values, levels) if element_type[0] == "u" else _symmetric(groups, stored_as, levels)
-        )
-        values /= scale
-        if zero_point is None:
-            np.minimum(values, np.float32(levels // 2 - 1), out=values)  # no value lies below the lowest level
+    levels, values = 1 << int(element_type[1]), scratch("values", groups.size, np.float32).reshape(groups.shape)
+    bits = values.view(np.uint32)
+    np.copyto(bits if stored_as == "bf16" else values, groups)
+    if stored_as == "bf16":
+        bits <<= 16
+    with np.errstate(all="ignore"):
+        low, high = _range_with_zero(groups, stored_as)
+        if element_type[0] == "i":  # the largest magnitude becomes the lowest level, and a negative one wins a tie
+            extreme = np.where(np.isnan(low) | (-low >= high), low, high)
+            scale, zero_point, lowest = _not_tiny(extreme / np.float32(-levels // 2)), None, -levels // 2
         else:
+            scale, lowest = _not_tiny((high - low) / np.float32(levels - 1)), 0
+            zero_point = np.clip(-np.rint(low / scale), 0, levels - 1)
+        values /= scale
+        if zero_point is not None:
             values += zero_point
-            np.clip(values, 0, levels - 1, out=values)
+            zero_point = zero_point.astype(np.uint8)
+        np.clip(values, lowest, lowest + levels - 1, out=values)
         values += _ROUNDER
-        integers = values.view(np.uint32).astype(np.uint8)
-        zero_points = None if zero_point is None else zero_point.astype(np.uint8)
-    return Quantized(packed(integers) if levels == 16 else integers, scale, zero_points)
+    integers = bits.astype(np.uint8)
+    return Quantized(packed(integers) if levels == 16 else integers, scale, zero_point)
 
 
 def _not_tiny(scale: Array) -> Array:
     return np.where(np.abs(scale) < _EPSILON, _EPSILON, scale)
 
 
-def _symmetric(groups: Array, stored_as: str, levels: int) -> tuple[Array, None]:
-    """The value of the largest magnitude becomes the lowest level. A negative one wins a tie.
-
-    Floats order like their bits. With the sign moved to the lowest bit, one integer maximum finds that value.
-    """
-    bits = groups.view(f"u{groups.itemsize}")
-    last = 8 * groups.itemsize - 1
-    turned = bits << 1
-    turned |= bits >> last
-    peak = np.maximum.reduceat(turned.reshape(-1), np.arange(0, turned.size, turned.shape[1]))
-    extreme = widened(((peak >> 1) | (peak << last)).view(groups.dtype), stored_as)
-    return _not_tiny(extreme / np.float32(-(levels // 2)))[:, None], None
-
-
-def _asymmetric(values: Array, levels: int) -> tuple[Array, Array]:
-    flat, starts = values.reshape(-1), np.arange(0, values.size, values.shape[1])
-    low, high = np.minimum(np.minimum.reduceat(flat, starts), 0), np.maximum(np.maximum.reduceat(flat, starts), 0)
-    scale = _not_tiny((high - low) / np.float32(levels - 1))
-    return scale[:, None], np.clip(-np.rint(low / scale), 0, levels - 1)[:, None]
+def _range_with_zero(groups: Array, stored_as: str) -> tuple[Array, Array]:
+    """Floats order like their bits: unsigned, the most negative is the largest, and signed, the most positive."""
+    starts, sign = np.arange(0, groups.size, groups.shape[1]), 1 << (8 * groups.itemsize - 1)
+    unsigned, signed = (groups.reshape(-1).view(f"{kind}{groups.itemsize}") for kind in "ui")
+    low = np.maximum(np.maximum.reduceat(unsigned, starts), sign).view(groups.dtype)
+    high = np.maximum(np.maximum.reduceat(signed, starts), 0).view(groups.dtype)
+    return widened(low, stored_as)[:, None], widened(high, stored_as)[:, None]
 
 
 def quantize_with_nncf(values: Array, axes: tuple[int, ...], element_type: str) -> Quantized:

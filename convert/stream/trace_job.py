@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vlmconvert.convert.export.trace_job import TORCH_TYPES, Trace, export_through, load_completely
+from vlmconvert.convert.export.trace_job import TORCH_TYPES, Trace, export_through, import_less, load_completely
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES, Tensor
 from vlmconvert.convert.stream.fingerprints import Fingerprints, may_depend_on_weights
 from vlmconvert.convert.stream.floats import STORAGE
@@ -42,6 +42,7 @@ def integer_bytes(source: Path, tensor: Tensor) -> bytes:
 
 def trace(request: WeightlessTrace, emit: Emit) -> str | None:
     """Returns why the model cannot be streamed, if it cannot."""
+    import_less(request.trace)
     upstream.skip_garbage_collection()
     tracer = _Tracer(request)
     try:

@@ -34,20 +34,20 @@ class Weights:
     folder: Path
     tensors: Mapping[str, Tensor]
 
-    def read(self, binding: Binding, start: int, count: int) -> tuple[Array, str]:
+    def read(self, binding: Binding, start: int, count: int, buffer: Array | None = None) -> tuple[Array, str]:
         """A run of a constant's values, and the type that they are in."""
         tensor = self.tensors[binding.tensor]
         element_type = tensor.dtype.lower()
         if binding.transform == "transposed":  # it is read whole, so this comes as one run
-            return self._stored(tensor, 0, tensor.count).reshape(tensor.shape).T.reshape(-1), element_type
-        stored = self._stored(tensor, start, count)
+            return self._stored(tensor, 0, tensor.count, buffer).reshape(tensor.shape).T.reshape(-1), element_type
+        stored = self._stored(tensor, start, count, buffer)
         if binding.transform == "copy":
             return stored, element_type
         with np.errstate(all="ignore"):
             return TRANSFORMS[binding.transform](widened(stored, element_type)), "f32"
 
-    def _stored(self, tensor: Tensor, start: int, count: int) -> Array:
-        values = np.empty(count, STORAGE[tensor.dtype.lower()])
+    def _stored(self, tensor: Tensor, start: int, count: int, buffer: Array | None) -> Array:
+        values = np.empty(count, STORAGE[tensor.dtype.lower()]) if buffer is None else buffer
         with (self.folder / tensor.file).open("rb", buffering=0) as file:
             file.seek((tensor.offset or 0) + start * FLOAT_BYTES[tensor.dtype])
             remaining = memoryview(values).cast("B")
@@ -76,30 +76,32 @@ def _converted(weights: Weights, binding: Binding, element_type: str, start: int
 def _quantized(
     weights: Weights, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
 ) -> kernels.Quantized:
-    (values, stored_as), name = weights.read(binding, start, count), weights.tensors[binding.tensor].name
-    if group := _group_size(slot, scale):
-        step = _whole_groups(_BLOCK, group)
-        blocks = [
-            kernels.quantize(values[at : at + step].reshape(-1, group), stored_as, slot.type)
-            for at in range(0, count, step)
-        ]
-    else:
-        axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
-        blocks = [kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, slot.type)]
-    scales = np.concatenate([block.scale.reshape(-1) for block in blocks])
-    halves = narrowed(scales, "f16")
-    if (
-        not np.isfinite(halves).all()
-        or ((slot.type == "nf4" or not group)
-        and count_not_finite(memoryview(values).cast("B"), stored_as))
-    ):
-        if count_not_finite(memoryview(values).cast("B"), stored_as):
-            raise not_finite(name)
-        message = f"{name} needs a scale of {np.abs(scales).max():g}, which is too large for fp16."
-        raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
+    tensor, group = weights.tensors[binding.tensor], _group_size(slot, scale)
+    # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
+    is_ours = group is not None and slot.type != "nf4"
+    step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
+    blocks = []
+    for at in range(start, start + count, step):
+        buffer = kernels.scratch("stored", min(step, start + count - at), STORAGE[tensor.dtype.lower()])
+        values, stored_as = weights.read(binding, at, len(buffer), buffer)
+        if group:
+            block = kernels.quantize(values.reshape(-1, group), stored_as, slot.type)
+        else:
+            axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
+            block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, slot.type)
+        largest = np.abs(block.scale).max()
+        if not (is_ours and np.isfinite(largest)) and count_not_finite(memoryview(values).cast("B"), stored_as):
+            raise not_finite(tensor.name)
+        if not np.isfinite(narrowed(np.array(largest), "f16")):
+            message = f"{tensor.name} needs a scale of {largest:g}, which is too large for fp16."
+            raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
+        blocks.append(block)
     zero_points = [block.zero_point.reshape(-1) for block in blocks if block.zero_point is not None]
-    values = np.concatenate([block.values.reshape(-1) for block in blocks])
-    return kernels.Quantized(values, halves, np.concatenate(zero_points) if zero_points else None)
+    return kernels.Quantized(
+        np.concatenate([block.values.reshape(-1) for block in blocks]),
+        narrowed(np.concatenate([block.scale.reshape(-1) for block in blocks]), "f16"),
+        np.concatenate(zero_points) if zero_points else None,
+    )
 
 
 def _group_size(slot: Slot, scale: Slot) -> int | None:

@@ -52,8 +52,13 @@ class GraphSession:
             model = self._core.read_model(load.folder / xml, load.folder / submodel.bin)
             if self._prepare:
                 self._prepare(name, model)
-            on_cpu = load.device == "NPU" and model.is_dynamic()  # the NPU takes no dynamic shapes
-            compiled = self._core.compile_model(model, *(("CPU", {}) if on_cpu else (load.device, load.properties)))
+            device, properties = load.device, load.properties
+            if device == "NPU" and model.is_dynamic():  # the NPU takes no dynamic shapes
+                device, properties = "CPU", {}
+            elif name == "resampler" and (device == "CPU" or "NPUW_DEVICES" in properties):
+                # With its fused kernels, OpenVINO 2026.4's CPU plugin gets a static resampler right only once.
+                device, properties = "CPU", {"SNIPPETS_MODE": "DISABLE"}
+            compiled = self._core.compile_model(model, device, properties)
             self.requests[key] = compiled.create_infer_request()
         return self.requests[key]
 
@@ -136,7 +141,7 @@ def _positions(is_image: Array, images: list[Encoded]) -> Array:
 
 
 def _language_inputs(request: Any, rows: Array, positions: Array, is_image: Array, mask: Array) -> dict[str, Array]:
-    ranks = {port.any_name: len(port.partial_shape) for port in request.model_inputs}
+    ranks = {name: len(port.partial_shape) for port in request.model_inputs for name in port.names}
     inputs = {
         "inputs_embeds": rows[None],
         "attention_mask": mask[None].astype(np.int64),
@@ -167,7 +172,7 @@ class _StaticLanguage:
 
     def step(self, rows: Array, positions: Array, is_image: Array) -> Array:
         request = self._session.language("decode" if self._cache else "prefill")
-        shapes = {port.any_name: list(port.shape) for port in request.model_inputs}
+        shapes = {name: list(port.shape) for port in request.model_inputs for name in port.names}
         new, seen = shapes["inputs_embeds"][1], shapes["attention_mask"][1]
         self._length += len(rows)
         padded = _left_padded(rows, new), _left_padded(positions, new, 1), _left_padded(is_image, new)

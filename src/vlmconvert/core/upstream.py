@@ -8,6 +8,7 @@ import contextlib
 import gc
 import importlib.metadata
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,6 +21,24 @@ def paged_attention_rewrite(model: Any) -> None:
     from openvino._offline_transformations import paged_attention_transformation
 
     paged_attention_transformation(model)
+
+
+def without_packages(*names: str) -> None:
+    """Libraries import these when they can, which takes seconds and hundreds of megabytes, and we never need it."""
+    sys.modules.update({name: None for name in names if name not in sys.modules})  # type: ignore[misc]
+
+
+def trace_with_small_images() -> None:
+    """Qwen's vision graphs take any size, and tracing keeps every activation: 3 GB at the exporter's own size."""
+    from optimum.exporters.openvino.input_generators import DummyQwen2VLVisionEmbedInputGenerator as Generator
+
+    original = Generator.__init__
+
+    def with_small_images(self: Any, *arguments: Any, **options: Any) -> None:
+        original(self, *arguments, **options)
+        self.height = self.width = 3 * self.patch_size * (self.spatial_merge_size or 2)
+
+    Generator.__init__ = with_small_images
 
 
 def skip_trace_check() -> None:

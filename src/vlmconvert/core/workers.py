@@ -34,6 +34,8 @@ _ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "PYTHONHASHSEED": "0",  # set order reaches the names in a graph
     "PYTHONUTF8": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),  # glibc would map and fault in each block of weights anew
+    "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 _WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
 
