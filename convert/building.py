@@ -1,29 +1,22 @@
 """The stages of a build, in order."""
 
-import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from vlmconvert.convert import optimum_engine, repairs
-from vlmconvert.convert.export.merge_job import Merge
 from vlmconvert.convert.export.static_job import MakeStatic
+from vlmconvert.convert.exporting import export
 from vlmconvert.convert.finishing import write_manifest, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.plan.describing import describe
 from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.plan.model import Plan
-from vlmconvert.convert.plan.needs import estimate_needs, refuse_without_disk
+from vlmconvert.convert.plan.needs import refuse_without_disk
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe
-from vlmconvert.convert.source.gathering import adapter_folder, gather
 from vlmconvert.convert.staging import check_destination, staging
-from vlmconvert.convert.stream import engine as stream_engine
-from vlmconvert.convert.stream.template import Unstreamable
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.manifest import FileRecord
 from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.core.toolchains import provide, with_openvino, with_peft
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import ModelDirectory, open_directory, weights_file
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -31,7 +24,6 @@ from vlmconvert.validators.formats import finding_lines
 from vlmconvert.validators.report import Report
 from vlmconvert.validators.static_set import StaticShapes
 from vlmconvert.validators.subject import Options, Subject
-from vlmconvert.validators.target import release
 from vlmconvert.validators.weights import describe_formats
 
 DEFAULT_FOLDER = Path("output")
@@ -111,7 +103,7 @@ def build_recipe(
     with staging(destination) as stage:
         workshop = Workshop(stage.work, new_log(plan.name), progress)
         changes: list[str] = []
-        plan, hashed = _export(plan, stage.model, workshop, changes)
+        plan, hashed = export(plan, stage.model, workshop, changes)
         changes += _make_static(plan, stage.model, workshop)
         write_runtime_files(stage.model, plan.target)
         directory = open_directory(stage.model)
@@ -123,42 +115,6 @@ def build_recipe(
         check_destination(destination, plan.local_paths, force=force)  # files may have been put there meanwhile
         stage.swap()
     return BuildResult(destination, describe(plan, output), submodels, tuple(changes), report, workshop.log)
-
-
-def _export(plan: Plan, model: Path, workshop: Workshop, notes: list[str]) -> tuple[Plan, dict[str, FileRecord]]:
-    """Write the submodels and the tokenizer. Returns the plan with the engine that did it, and the hashes at hand."""
-    family, source = plan.source.family, workshop.folder / "source"
-    for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
-        provide(toolchain, workshop.progress)  # before the download, since it may be refused
-    gather(plan.source, source, plan.toolchain.transformers, workshop.progress)
-    if plan.source.adapter:
-        request = Merge(source, adapter_folder(source), plan.source.dtype, family.remote_code)
-        workshop.run("export.merge_job:merge", request, "Merging the adapter", with_peft(plan.toolchain))
-
-    def finish_text(workshop: Workshop) -> None:
-        notes.extend([*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)])
-        repairs.convert_tokenizer(model, plan.target, plan.toolchain, workshop, trusted=plan.trust_remote_code)
-        notes.extend(repairs.fit_prompts(model, plan.target, is_building=True))
-
-    if plan.engine == "stream":
-        try:
-            return plan, stream_engine.export(plan, source, model, workshop, finish_text)
-        except Unstreamable as reason:
-            if not plan.may_fall_back:
-                raise VlmconvertError(
-                    f"The weights cannot be streamed, because {reason}.", "Leave --engine out."
-                ) from reason
-            notes[:] = [f"The optimum engine was used, because {reason}."]
-            workshop.progress(Step(notes[0]))
-            shutil.rmtree(model)
-            model.mkdir()
-            plan = replace(
-                plan, engine="optimum", needs=estimate_needs(plan.source, plan.submodels, plan.checks, "optimum")
-            )
-            refuse_without_disk(plan, model)
-    optimum_engine.export(plan, source, model, workshop)
-    finish_text(workshop)
-    return plan, {}
 
 
 def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:

@@ -78,7 +78,7 @@ def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
     if cause := _reason_to_convert(folder, target):
         try:
             toolchain = Toolchain(installed_version("transformers") or "", ())
-            repairs.convert_tokenizer(folder, target, toolchain, workshop, trusted=False)
+            repairs.convert_tokenizer(folder, folder, target, toolchain, workshop, trusted=False)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")

@@ -1,17 +1,21 @@
 """Run a conversion job in a worker, and put its failure in plain words."""
 
+import contextlib
 import shutil
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.progress import Progress, Step
+from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
 from vlmconvert.validators.known_errors import gist
 
+T = TypeVar("T")
 _FULL_BELOW = 1 << 20
 _WRITE_FAILURES = ("iostream error", "No space left", "File too large", "Disk quota", "basic_ios::clear")
 
@@ -63,3 +67,14 @@ class Workshop:
         if "requires the following packages" in failure.detail or "No module named" in failure.detail:
             return VlmconvertError(message, "Pin the missing packages under toolchain.packages in the recipe.")
         return VlmconvertError(message, f"The whole story is in {self.log}")
+
+
+@contextlib.contextmanager
+def in_background(workshop: Workshop, work: Callable[[Workshop], T]) -> Iterator[Future[T]]:
+    """Do `work` in a thread, without progress. Leaving the block stops its jobs and waits for it."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.submit(work, replace(workshop, stop=stop, progress=silent))
+        finally:
+            stop.set()

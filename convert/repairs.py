@@ -85,17 +85,19 @@ def align_templates(folder: Path) -> Iterator[str]:
             yield f"Copied the template in {origin} to {listed(differing)}."
 
 
-def convert_tokenizer(folder: Path, target: Target, toolchain: Toolchain, workshop: Workshop, *, trusted: bool) -> None:
-    request = ConvertTokenizer(folder, (editable_template(folder) or (None, None))[1], trusted)
+def convert_tokenizer(
+    folder: Path, output: Path, target: Target, toolchain: Toolchain, workshop: Workshop, *, trusted: bool
+) -> None:
+    request = ConvertTokenizer(folder, output, (editable_template(folder) or (None, None))[1], trusted)
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
-    outputs = [folder / file for file in names.TOKENIZER_FILES]
+    outputs = [output / file for file in names.TOKENIZER_FILES]
     inputs = {
         path.name: sha256_of(path)
         for path in sorted(folder.iterdir())
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
     key = graph_cache.key("tokenizer", inputs, request.template, trusted, library_versions(toolchain.pins))
-    if not graph_cache.restore(key, folder):
+    if not graph_cache.restore(key, output):
         workshop.run("export.tokenizer_job:convert", request, "Converting the tokenizer", toolchain)
         graph_cache.store(key, "tokenizer IRs", outputs)
 

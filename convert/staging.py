@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from vlmconvert.convert.jobs import disk_is_full
 from vlmconvert.core.cache import cache_root
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.hub import hub_cache
+from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.manifest import MANIFEST, read_manifest
 from vlmconvert.core.wording import listed
 

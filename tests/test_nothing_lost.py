@@ -9,11 +9,10 @@ import psutil
 import pytest
 
 import vlmconvert
+from tests.support import damage
 from tests.support.commands import COMMAND, invoke, spawn
-from tests.support.files import hashes, overwrite
+from tests.support.files import hashes
 from vlmconvert.convert.staging import staging
-from vlmconvert.validators.ir import parse_graph
-from vlmconvert.validators.weights import weights_of
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -146,14 +145,13 @@ def test_a_refused_write_leaves_the_previous_output(previous, quick_recipe):
 
 
 def test_a_failed_check_leaves_the_previous_output(store, previous, copy_of, recipe):
-    before, source = hashes(previous), copy_of(store.export("llava"), "diverged")
-    matrix = weights_of(parse_graph((source / "openvino_language_model.xml").read_text()))[0].values
-    overwrite(source / "openvino_language_model.bin", matrix.offset, b"\x00\x7e")
+    before, source = hashes(previous), copy_of(store.export("llava"), "holed")
+    damage.fill_matrix(damage.LANGUAGE, b"\0")(source, store)
 
     with pytest.raises(vlmconvert.CheckFailed) as error:
         vlmconvert.build(recipe(source), previous, overrides={"submodels.language.weights": "fp16"})
 
-    assert [finding.rule for finding in error.value.report.errors] == ["FILE010"]
+    assert [finding.rule for finding in error.value.report.errors] == ["FILE009"]
     assert hashes(previous) == before
     assert beside(previous) == ["llava"]
 

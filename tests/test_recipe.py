@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from vlmconvert import RecipeError, UsageError
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.recipe.schema import recipe_schema
-from vlmconvert.core.hub import parse_hub_name
+from vlmconvert.core.hub_names import parse_hub_name
 
 CLEAN = """\
 # Modèle

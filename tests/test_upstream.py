@@ -45,3 +45,14 @@ def test_model_loading_can_still_be_intercepted(store):
         loaded = transformers.AutoModelForImageTextToText.from_pretrained(store.checkpoint("llava"))
 
     assert loaded is transformers.LlavaForConditionalGeneration
+
+
+def test_the_names_that_streaming_replaces_are_still_called():
+    from nncf.quantization.algorithms.weight_compression.openvino_backend import OVWeightCompressionAlgoBackend
+    from optimum.exporters.openvino import convert, main_export
+    from optimum.exporters.openvino.input_generators import DummyQwen2VLVisionEmbedInputGenerator
+
+    assert "save_model(model, path, compress_to_fp16)" in inspect.getsource(convert._save_model)
+    assert "_apply_model_size_based_quantization(" in inspect.getsource(main_export)
+    assert "= compress_weight(" in inspect.getsource(OVWeightCompressionAlgoBackend._create_compression_subgraph)
+    assert "self.height // self.patch_size" in inspect.getsource(DummyQwen2VLVisionEmbedInputGenerator.generate)

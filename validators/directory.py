@@ -167,9 +167,9 @@ def open_directory(location: str | Path, *, with_weights: bool = False, progress
     if path.exists():
         raise UsageError(f"{location} is a file, not a model directory.", f"Name its folder: {path.parent}")
 
-    from vlmconvert.core import hub  # only a Hub id pays for this import
+    from vlmconvert.core import hub, hub_names  # only a Hub id pays for this import
 
-    named = hub.parse_hub_name(location) if isinstance(location, str) else None
+    named = hub_names.parse_hub_name(location) if isinstance(location, str) else None
     if named is None or (path.parent != Path() and path.parent.is_dir()):
         raise UsageError(f"There is no directory {location}.", "Check the path, or give a Hub id as owner/name.")
     repository = hub.open_hub(*named, STATIC_FOLDER)

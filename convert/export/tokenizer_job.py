@@ -14,11 +14,13 @@ from vlmconvert.validators.directory import DETOKENIZER, ORIGINAL_TOKENIZER, TOK
 @dataclass(frozen=True)
 class ConvertTokenizer:
     folder: Path
+    output: Path
     template: str | None
     trust_remote_code: bool
 
 
 def convert(request: ConvertTokenizer, emit: Emit) -> None:
+    upstream.skip_garbage_collection()
     if not request.trust_remote_code:
         upstream.without_packages("torch")
     import openvino
@@ -29,7 +31,7 @@ def convert(request: ConvertTokenizer, emit: Emit) -> None:
     tokenizer.chat_template = request.template
     graphs = openvino_tokenizers.convert_tokenizer(tokenizer, with_detokenizer=True)
     for graph, file in zip(graphs, (TOKENIZER, DETOKENIZER), strict=True):
-        openvino.save_model(graph, request.folder / file)
+        openvino.save_model(graph, request.output / file)
 
 
 def _load(request: ConvertTokenizer) -> Any:

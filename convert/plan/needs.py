@@ -10,7 +10,7 @@ from vlmconvert.convert.plan.model import CHANNEL_WISE, FOUR_BITS, Needs, Plan, 
 from vlmconvert.convert.source.inspecting import Source
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.hub import hub_cache
+from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.wording import byte_size
 
 # Fitted to the measurements in docs/performance.md.

@@ -14,7 +14,7 @@ from vlmconvert.convert.recipe.schema import place_of, recipe_schema, schema_pro
 from vlmconvert.convert.recipe.syntax import Node
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError, nearest
-from vlmconvert.core.hub import parse_hub_name
+from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.manifest import MANIFEST, read_manifest
 from vlmconvert.families import Values
 

@@ -13,7 +13,7 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from vlmconvert.convert.recipe.problems import Place, Problem
 from vlmconvert.convert.recipe.syntax import Node
 from vlmconvert.core.errors import nearest
-from vlmconvert.core.hub import parse_hub_name
+from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.validators.target import LONGEST_SIDE, parse_bytes, parse_size
 

@@ -6,7 +6,7 @@ from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe, exists
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.hub import open_hub, parse_hub_name
+from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.repository import Repository, open_folder
 from vlmconvert.core.wording import byte_size
 from vlmconvert.validators.directory import size_limit
@@ -32,6 +32,8 @@ def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:
     elif revision and named[1] and revision != named[1]:
         message, fix = f"The address names the revision {named[1]}, and {revision_key} names {revision}.", "Keep one."
     else:
+        from vlmconvert.core.hub import open_hub  # only a Hub model pays for this import
+
         return open_hub(named[0], revision or named[1])
     raise RecipeError([recipe.problem(key, message, fix)])
 

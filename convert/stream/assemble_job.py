@@ -1,5 +1,6 @@
 """Format each template and stream the weights through it, as soon as the trace has written it."""
 
+import gc
 import importlib
 import time
 from dataclasses import asdict, dataclass
@@ -32,6 +33,7 @@ class Assemble:
 def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
     """Returns the record of each .bin."""
     upstream.without_packages("torch", "onnx")
+    gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
     weights = Weights(request.source, {tensor.name: tensor for tensor in request.tensors})
     records, waiting, done, reported = {}, list(request.plans), 0, 0.0
 
@@ -42,17 +44,16 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
             reported = time.monotonic()
             emit({"stage": stage, "done": min(done, request.expected_bytes), "total": request.expected_bytes})
 
-    if any(
-        plan.compression.weights in QUANTIZED and not bindings_file(request.formatted / plan.submodel.xml).exists()
-        for plan in waiting
-    ):
-        importlib.import_module("nncf")  # while the trace is still importing its own libraries
+    unformatted = [plan for plan in waiting if not bindings_file(request.formatted / plan.submodel.xml).exists()]
+    needs_nncf = any(plan.compression.weights in QUANTIZED for plan in unformatted)
     while waiting:
         ended = (request.traced / TRACE_ENDED).exists()
         plan = next((plan for plan in waiting if bindings_file(request.traced / plan.submodel.xml).exists()), None)
         if plan is None:
             if ended:
                 break
+            if needs_nncf and request.traced.exists():  # the trace has done its own importing, and leaves a core idle
+                importlib.import_module("nncf")
             time.sleep(0.05)
             continue
         waiting.remove(plan)

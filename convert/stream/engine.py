@@ -1,11 +1,11 @@
 """Run the trace and the streaming side by side, and keep what can serve again in the cache."""
 
+import contextlib
 import hashlib
 import json
 import shutil
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from vlmconvert.convert import graph_cache
 from vlmconvert.convert.export.trace_job import trace_request
 from vlmconvert.convert.finishing import collect_small_files, library_versions
-from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.jobs import Workshop, in_background
 from vlmconvert.convert.plan.model import Plan, SubmodelPlan
 from vlmconvert.convert.source.formats import weight_files
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
@@ -23,7 +23,7 @@ from vlmconvert.convert.stream.template import Binding, Unstreamable, bindings_f
 from vlmconvert.convert.stream.trace_job import LEARNED, WeightlessTrace, integer_bytes
 from vlmconvert.convert.stream.writer import Weights, not_finite
 from vlmconvert.core.manifest import FileRecord, sha256_of
-from vlmconvert.core.progress import Step, silent
+from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import open_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.validators.directory import CONFIG, GENERATION
@@ -33,7 +33,7 @@ _VOLATILE = ("_name_or_path", "transformers_version")
 
 
 def export(
-    plan: Plan, source: Path, model: Path, workshop: Workshop, finish_text: Callable[[Workshop], None]
+    plan: Plan, source: Path, model: Path, workshop: Workshop, finish_text: Callable[[], None]
 ) -> dict[str, FileRecord]:
     """Returns the record of each .bin. Raises Unstreamable. `finish_text` is called once the small files are there."""
     folder = open_folder(source)
@@ -96,7 +96,7 @@ class _Build:
     def format_key(self, part: SubmodelPlan) -> str:
         return graph_cache.key("format", self.graph_key, part.submodel.name, part.compression.as_recipe())
 
-    def from_cache(self, finish_text: Callable[[Workshop], None]) -> dict[str, Any]:
+    def from_cache(self, finish_text: Callable[[], None]) -> dict[str, Any]:
         (self.traced / TRACE_ENDED).touch()
         processor = self.workshop.folder / "processor"
         if not graph_cache.restore(self.processor_key, processor):
@@ -106,46 +106,45 @@ class _Build:
         for path in processor.iterdir():
             shutil.copyfile(path, self.traced / path.name)
         self._write_small_files()
-        abandoned = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                text = pool.submit(finish_text, replace(self.workshop, stop=abandoned, progress=silent))
-                records = self._assemble(self.workshop)
-                text.result()
-                return records
-            finally:
-                abandoned.set()
+        with in_background(self.workshop, lambda _: finish_text()) as text:
+            records = self._assemble(self.workshop, self.parts)
+            text.result()
+        return records
 
-    def with_trace(self, finish_text: Callable[[Workshop], None]) -> dict[str, Any]:
-        """Tracing keeps one core busy. The other converts the tokenizer, then streams each submodel as it is traced."""
-        abandoned, traced = threading.Event(), threading.Event()
-        quiet = replace(
-            self.workshop,
-            stop=abandoned,
-            progress=lambda step: self.workshop.progress(step) if traced.is_set() else None,
-        )
+    def with_trace(self, finish_text: Callable[[], None]) -> dict[str, Any]:
+        """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""
+        traced = threading.Event()
+        done: dict[str, int] = dict.fromkeys((part.submodel.name for part in self.parts), 0)
 
-        def finish_small_files() -> None:
+        def finish_small_files(quiet: Workshop) -> dict[str, Any]:
             while not (self.traced / LEARNED).exists():
-                if abandoned.wait(0.05):
-                    return
+                if quiet.stop is None or quiet.stop.wait(0.05):
+                    return {}
             self._write_small_files()
-            finish_text(quiet)
+            finish_text()
+            return {}
+
+        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[Workshop], dict[str, Any]]:
+            def report(step: Step) -> None:
+                done[parts[0].submodel.name] = step.done or done.get(parts[0].submodel.name, 0)
+                if traced.is_set():
+                    self.workshop.progress(
+                        Step("Streaming the weights", sum(done.values()), self._bytes_of(self.parts))
+                    )
+
+            return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
 
         unused = self.plan.source.family.unused_tensors
         request = WeightlessTrace(trace_request(self.plan, self.source, self.traced), self.tensors, unused)
-        with ThreadPoolExecutor(2) as pool:
-            try:
-                text, assembly = pool.submit(finish_small_files), pool.submit(self._assemble, quiet)
-                refusal = self.workshop.run(
-                    "stream.trace_job:trace", request, "Starting optimum-intel", self.plan.toolchain
-                )
-                self._keep_trace(refusal)
-                traced.set()
-                text.result()
-                return assembly.result()
-            finally:
-                abandoned.set()
+        # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
+        works = (finish_small_files, assembler(self.parts[:1]), assembler(self.parts[1:]))
+        with contextlib.ExitStack() as stack:
+            futures = [stack.enter_context(in_background(self.workshop, work)) for work in works]
+            self._keep_trace(
+                self.workshop.run("stream.trace_job:trace", request, "Starting optimum-intel", self.plan.toolchain)
+            )
+            traced.set()
+            return {file: record for future in futures for file, record in future.result().items()}
 
     def _keep_trace(self, refusal: str | None) -> None:
         planned = {part.submodel.xml for part in self.parts}
@@ -181,18 +180,23 @@ class _Build:
         collect_small_files(self.source, self.traced, self.model, leave_out=internal)
         config, weights = read_json_object(self.model / CONFIG), Weights(self.source, {t.name: t for t in self.tensors})
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
-            values = widened(*weights.read(Binding(learned["tensor"]), 0, weights.tensors[learned["tensor"]].count))
+            count = weights.tensors[learned["tensor"]].count
+            (values,) = (widened(*run) for run in weights.runs(Binding(learned["tensor"]), 0, count, count))
             if not (abs(values) < float("inf")).all():
                 raise not_finite(learned["tensor"])
             config[key] = values.reshape(learned["shape"]).tolist()
         write_json(self.model / CONFIG, config)
 
-    def _assemble(self, workshop: Workshop) -> dict[str, Any]:
-        self.formatted.mkdir()
-        for part in self.parts:
+    def _bytes_of(self, parts: tuple[SubmodelPlan, ...]) -> int:
+        return sum(self.plan.needs.output[part.submodel.name] for part in parts)
+
+    def _assemble(self, workshop: Workshop, parts: tuple[SubmodelPlan, ...]) -> dict[str, Any]:
+        self.formatted.mkdir(exist_ok=True)
+        for part in parts:
             graph_cache.restore(self.format_key(part), self.formatted)
-        expected = sum(self.plan.needs.output[part.submodel.name] for part in self.parts)
-        request = Assemble(self.parts, self.traced, self.formatted, self.source, self.tensors, self.model, expected)
+        request = Assemble(
+            parts, self.traced, self.formatted, self.source, self.tensors, self.model, self._bytes_of(parts)
+        )
         records: dict[str, Any] = workshop.run(
             "stream.assemble_job:assemble", request, "Starting to stream the weights"
         )

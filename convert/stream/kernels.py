@@ -1,5 +1,6 @@
 """Quantize a block of rows. The integer formats are NumPy, which tests hold byte-identical to NNCF's own."""
 
+import functools
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +36,7 @@ def packed(nibbles: Array) -> Array:
     return pairs.astype(np.uint8)
 
 
-def scratch(name: str, count: int, dtype: Any) -> Array:
+def _scratch(name: str, count: int, dtype: Any) -> Array:
     """A thread's own buffer. Fresh memory for each block would cost more than the arithmetic."""
     size, buffer = count * np.dtype(dtype).itemsize, getattr(_buffers, name, None)
     if buffer is None or len(buffer) < size:
@@ -47,7 +48,7 @@ def quantize(groups: Array, stored_as: str, element_type: str) -> Quantized:
     """Each row of `groups` gets one scale. A weight that is not finite gives a scale that is not."""
     if element_type == "nf4":
         return quantize_with_nncf(widened(groups, stored_as), (1,), element_type)
-    levels, values = 1 << int(element_type[1]), scratch("values", groups.size, np.float32).reshape(groups.shape)
+    levels, values = 1 << int(element_type[1]), _scratch("values", groups.size, np.float32).reshape(groups.shape)
     bits = values.view(np.uint32)
     np.copyto(bits if stored_as == "bf16" else values, groups)
     if stored_as == "bf16":
@@ -64,10 +65,20 @@ def quantize(groups: Array, stored_as: str, element_type: str) -> Quantized:
         if zero_point is not None:
             values += zero_point
             zero_point = zero_point.astype(np.uint8)
-        np.clip(values, lowest, lowest + levels - 1, out=values)
         values += _ROUNDER
-    integers = bits.astype(np.uint8)
+    # Clipping is quickest on narrow integers, and against an array. No symmetric value lies below the lowest level.
+    narrow = _scratch("narrow", groups.size, np.int8 if levels == 16 else np.int16)
+    np.copyto(narrow, bits.reshape(-1), casting="unsafe")
+    np.minimum(narrow, _filled(lowest + levels - 1, len(narrow), narrow.dtype), out=narrow)
+    if zero_point is not None:
+        np.maximum(narrow, _filled(0, len(narrow), narrow.dtype), out=narrow)
+    integers = narrow.view(np.uint8) if levels == 16 else narrow.astype(np.uint8)
     return Quantized(packed(integers) if levels == 16 else integers, scale, zero_point)
+
+
+@functools.lru_cache(maxsize=16)
+def _filled(value: int, count: int, dtype: Any) -> Array:
+    return np.full(count, value, dtype)
 
 
 def _not_tiny(scale: Array) -> Array:

@@ -1,6 +1,7 @@
 """Trace a model through optimum-intel with stand-in weights, and write a template of each submodel."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ def integer_bytes(source: Path, tensor: Tensor) -> bytes:
 
 def trace(request: WeightlessTrace, emit: Emit) -> str | None:
     """Returns why the model cannot be streamed, if it cannot."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin on the core that streams
     import_less(request.trace)
     upstream.skip_garbage_collection()
     tracer = _Tracer(request)

@@ -6,6 +6,7 @@ Memory stays within a few blocks per core, plus the scales of one tensor.
 import collections
 import hashlib
 import math
+import mmap
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -34,28 +35,28 @@ class Weights:
     folder: Path
     tensors: Mapping[str, Tensor]
 
-    def read(self, binding: Binding, start: int, count: int, buffer: Array | None = None) -> tuple[Array, str]:
-        """A run of a constant's values, and the type that they are in."""
+    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, str]]:
+        """A constant's values in runs, each with the type that it is in."""
         tensor = self.tensors[binding.tensor]
-        element_type = tensor.dtype.lower()
-        if binding.transform == "transposed":  # it is read whole, so this comes as one run
-            return self._stored(tensor, 0, tensor.count, buffer).reshape(tensor.shape).T.reshape(-1), element_type
-        stored = self._stored(tensor, start, count, buffer)
-        if binding.transform == "copy":
-            return stored, element_type
-        with np.errstate(all="ignore"):
-            return TRANSFORMS[binding.transform](widened(stored, element_type)), "f32"
+        element_type, stored = tensor.dtype.lower(), self._mapped(tensor, start, count)
+        for run in (stored[at : at + step] for at in range(0, count, step)):
+            if binding.transform == "transposed":  # its one run is the whole tensor
+                yield run.reshape(tensor.shape).T.reshape(-1), element_type
+            elif binding.transform == "copy":
+                yield run, element_type
+            else:
+                with np.errstate(all="ignore"):
+                    computed = TRANSFORMS[binding.transform](widened(run, element_type))
+                yield computed, "f32"
 
-    def _stored(self, tensor: Tensor, start: int, count: int, buffer: Array | None) -> Array:
-        values = np.empty(count, STORAGE[tensor.dtype.lower()]) if buffer is None else buffer
+    def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
+        """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""
+        width = FLOAT_BYTES[tensor.dtype]
+        first = (tensor.offset or 0) + start * width
+        lead = first % mmap.ALLOCATIONGRANULARITY
         with (self.folder / tensor.file).open("rb", buffering=0) as file:
-            file.seek((tensor.offset or 0) + start * FLOAT_BYTES[tensor.dtype])
-            remaining = memoryview(values).cast("B")
-            while remaining:
-                if not (length := file.readinto(remaining)):
-                    raise VlmconvertError(f"{tensor.file} ends inside {tensor.name}.", "Download the checkpoint again.")
-                remaining = remaining[length:]
-        return values
+            pages = mmap.mmap(file.fileno(), lead + count * width, access=mmap.ACCESS_READ, offset=first - lead)
+        return np.frombuffer(pages, STORAGE[tensor.dtype.lower()], count, lead)
 
 
 def not_finite(tensor: str) -> VlmconvertError:
@@ -63,14 +64,14 @@ def not_finite(tensor: str) -> VlmconvertError:
 
 
 def _converted(weights: Weights, binding: Binding, element_type: str, start: int, count: int) -> kernels.Quantized:
-    (values, stored_as), name = weights.read(binding, start, count), weights.tensors[binding.tensor].name
+    ((values, stored_as),), name = weights.runs(binding, start, count, count), weights.tensors[binding.tensor].name
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
     if count_not_finite(memoryview(result).cast("B"), element_type):
         if count_not_finite(memoryview(values).cast("B"), stored_as):
             raise not_finite(name)
         message = f"{name} holds {np.abs(widened(values, stored_as)).max():g}, which is too large for fp16."
         raise VlmconvertError(message, "Use fp32 for this submodel.")
-    return kernels.Quantized(result, np.empty(0, np.float16))
+    return kernels.Quantized(result.copy(), np.empty(0, np.float16))
 
 
 def _quantized(
@@ -81,9 +82,7 @@ def _quantized(
     is_ours = group is not None and slot.type != "nf4"
     step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
     blocks = []
-    for at in range(start, start + count, step):
-        buffer = kernels.scratch("stored", min(step, start + count - at), STORAGE[tensor.dtype.lower()])
-        values, stored_as = weights.read(binding, at, len(buffer), buffer)
+    for values, stored_as in weights.runs(binding, start, count, step):
         if group:
             block = kernels.quantize(values.reshape(-1, group), stored_as, slot.type)
         else:

@@ -79,16 +79,24 @@ class Store:
             f"{family}-{name}", lambda to: python(toolchain, "-c", load + code, self.checkpoint(family), to)
         )
 
-    def export(self, family, *options):
+    def export(self, family, *options, checkpoint=None):
         """By optimum-cli, in fp16 unless told otherwise."""
         options = options or ("--weight-format", "fp16")
 
         def export(folder):
             command = ["-m", "optimum.commands.optimum_cli", "export", "openvino", "--task", "image-text-to-text"]
             trust = ["--trust-remote-code"] if family_of(family).remote_code else []
-            python(toolchain_of(family), *command, "--model", self.checkpoint(family), *trust, *options, folder)
+            python(
+                toolchain_of(family),
+                *command,
+                "--model",
+                checkpoint or self.checkpoint(family),
+                *trust,
+                *options,
+                folder,
+            )
 
-        return self.once(f"export-{family}{''.join(options)}", export)
+        return self.once(f"export-{checkpoint.name if checkpoint else family}{''.join(options)}", export)
 
     def static(self, family):
         """Every submodel static and in fp16, from the family's export."""

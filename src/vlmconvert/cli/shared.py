@@ -1,6 +1,7 @@
 """What the commands share: options, output, and the turning of errors into an exit status."""
 
 import contextlib
+import gc
 import shlex
 import signal
 import subprocess
@@ -105,4 +106,5 @@ class Command(click.Command):
             raise
         except Exception as error:
             status = report_error(error)
+        gc.freeze()  # or Python would spend half a second walking the graphs on its way out
         ctx.exit(status or 0)

@@ -1,19 +1,18 @@
 """Read from the Hugging Face Hub at one commit, and say plainly why that fails."""
 
 import contextlib
-import re
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
 import huggingface_hub
 import requests
-from huggingface_hub import constants, errors, utils
+from huggingface_hub import errors, utils
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.manifest import stays_inside
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.repository import Repository, open_folder, read_range
@@ -21,25 +20,8 @@ from vlmconvert.core.wording import shortened, without_secrets
 
 # Short enough that an unreachable Hub is reported within ten seconds.
 FIRST_CONTACT_SECONDS = 6
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_HUB_URL = re.compile(
-    rf"(?:(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/|hf://)(?P<id>{_HUB_ID.pattern})"
-    r"(?:/(?:tree|blob|resolve|commit)/(?P<revision>refs/pr/\d+|[^/?#]+))?(?:[/?#].*)?",
-    re.ASCII | re.IGNORECASE,
-)
 _UNREACHABLE = (requests.ConnectionError, requests.Timeout, errors.OfflineModeIsEnabled)
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
-
-
-def parse_hub_name(text: str) -> tuple[str, str | None] | None:
-    """The id, and the revision if one is named, of `owner/name` or of a pasted Hub address."""
-    if url := _HUB_URL.fullmatch(text):
-        return url["id"].removesuffix(".git"), unquote(url["revision"]) if url["revision"] else None
-    return (text, None) if _HUB_ID.fullmatch(text) else None
-
-
-def hub_cache() -> Path:
-    return Path(constants.HF_HUB_CACHE)
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
 
 
 def skip_garbage_collection() -> None:
-    """The exporter collects after every step to free weights. Without any, that only takes seconds."""
+    """For a short job that holds no weights. The exporter collects after every step, which takes seconds."""
     gc.disable()
     gc.collect = lambda *_: 0
 

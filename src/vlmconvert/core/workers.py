@@ -37,6 +37,7 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),  # glibc would map and fault in each block of weights anew
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
+_BACKGROUND_NICENESS = 15
 _WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
 
 
@@ -64,7 +65,7 @@ def run_worker(
     """Return the job's JSON result.
 
     `packages` shadows the installed ones. `silence_limit` is the time allowed between two events; a job
-    changes it by sending a `silence_limit`.
+    changes it by sending a `silence_limit`. A job with a `stop` runs in the background, and gives way to the others.
     """
     environment = {**os.environ, **_ENVIRONMENT}
     if packages:
@@ -74,6 +75,9 @@ def run_worker(
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process:
         assert process.stdin and process.stdout and process.stderr
+        if stop:
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _BACKGROUND_NICENESS))
         messages: queue.Queue[Event | None] = queue.Queue()
         last_lines: collections.deque[str] = collections.deque(maxlen=5)
         readers = [

@@ -1,0 +1,72 @@
+"""Write a plan's submodels and its tokenizer, with whichever engine can."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from vlmconvert.convert import optimum_engine, repairs
+from vlmconvert.convert.export.merge_job import Merge
+from vlmconvert.convert.jobs import Workshop, in_background
+from vlmconvert.convert.plan.model import Plan
+from vlmconvert.convert.plan.needs import estimate_needs, refuse_without_disk
+from vlmconvert.convert.source.gathering import adapter_folder, gather
+from vlmconvert.convert.stream import engine as stream_engine
+from vlmconvert.convert.stream.template import Unstreamable
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.manifest import FileRecord
+from vlmconvert.core.progress import Step
+from vlmconvert.core.toolchains import provide, with_openvino, with_peft
+from vlmconvert.validators.directory import TOKENIZER_FILES
+from vlmconvert.validators.target import release
+
+
+def export(plan: Plan, model: Path, workshop: Workshop, notes: list[str]) -> tuple[Plan, dict[str, FileRecord]]:
+    """Returns the plan with the engine that did the work, and the hashes at hand. Changes are added to `notes`."""
+    source, tokenizer = _prepare_source(plan, workshop), workshop.folder / "tokenizer"
+    tokenizer.mkdir()
+    trusted = plan.trust_remote_code and plan.source.family.remote_code
+
+    def convert_tokenizer(quiet: Workshop) -> None:
+        repairs.convert_tokenizer(source, tokenizer, plan.target, plan.toolchain, quiet, trusted=trusted)
+
+    with in_background(workshop, convert_tokenizer) as conversion:
+
+        def finish_text() -> None:
+            """Once the exporter's small files are in `model`."""
+            conversion.result()
+            for file in TOKENIZER_FILES:
+                shutil.copyfile(tokenizer / file, model / file)
+            notes.extend([*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)])
+            notes.extend(repairs.fit_prompts(model, plan.target, is_building=True))
+
+        if plan.engine == "stream":
+            try:
+                return plan, stream_engine.export(plan, source, model, workshop, finish_text)
+            except Unstreamable as reason:
+                plan = _fall_back(plan, reason, model, workshop, notes)
+        optimum_engine.export(plan, source, model, workshop)
+        finish_text()
+        return plan, {}
+
+
+def _prepare_source(plan: Plan, workshop: Workshop) -> Path:
+    source = workshop.folder / "source"
+    for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
+        provide(toolchain, workshop.progress)  # before the download, since it may be refused
+    gather(plan.source, source, plan.toolchain.transformers, workshop.progress)
+    if plan.source.adapter:
+        request = Merge(source, adapter_folder(source), plan.source.dtype, plan.source.family.remote_code)
+        workshop.run("export.merge_job:merge", request, "Merging the adapter", with_peft(plan.toolchain))
+    return source
+
+
+def _fall_back(plan: Plan, reason: Unstreamable, model: Path, workshop: Workshop, notes: list[str]) -> Plan:
+    if not plan.may_fall_back:
+        raise VlmconvertError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.") from reason
+    notes[:] = [f"The optimum engine was used, because {reason}."]
+    workshop.progress(Step(notes[0]))
+    shutil.rmtree(model)
+    model.mkdir()
+    plan = replace(plan, engine="optimum", needs=estimate_needs(plan.source, plan.submodels, plan.checks, "optimum"))
+    refuse_without_disk(plan, model)
+    return plan

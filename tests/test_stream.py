@@ -1,0 +1,212 @@
+"""The streaming engine against the optimum engine, which runs NNCF itself on the loaded weights."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import vlmconvert
+from tests.support.commands import invoke
+from tests.support.files import edit_json, hashes
+from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
+from vlmconvert.convert import graph_cache
+from vlmconvert.families import family_of
+
+QWEN = "qwen2_5_vl"
+FORMATS = {
+    "fp32": {"weights": "fp32"},
+    "fp16": {"weights": "fp16"},
+    "int8": {"weights": "int8", "symmetric": False},
+    "int8-symmetric": {"weights": "int8", "symmetric": True},
+    "int4": {"weights": "int4", "symmetric": False, "group_size": 32},
+    "int4-symmetric": {"weights": "int4", "symmetric": True, "group_size": 64},
+    "int4-rows": {"weights": "int4", "symmetric": False, "group_size": -1},
+    "int4-symmetric-rows": {"weights": "int4", "symmetric": True, "group_size": -1},
+    "nf4": {"weights": "nf4", "group_size": 32},
+    "nf4-rows": {"weights": "nf4", "group_size": -1},
+}
+# The exporter slices one tensor of MiniCPM-V's resampler into three, which does not bind.
+STREAMED = [family for family in WITH_CHECKPOINT if family != "minicpmv"]
+
+
+def in_format(family, name):
+    return {f"submodels.{part.name}": FORMATS[name] for part in family_of(family).submodels if part.required}
+
+
+def streamed(source, output, overrides=None, **options):
+    steps = []
+    result = build_from(source, output, overrides, checks="static", engine="stream", progress=steps.append, **options)
+    return result.directory, any("Tracing" in step.stage for step in steps)
+
+
+def by_the_optimum_engine(store, family, dtype, output, overrides):
+    """Traced once with its weights. optimum-cli's own export without compression is what that engine would write."""
+    traced = store.export(family, "--library", "transformers", checkpoint=store.checkpoint(family, dtype))
+    return build_from(traced, output, overrides, checks="static").directory
+
+
+def combinations():
+    for family in STREAMED:
+        for dtype in (None, "bfloat16", "float16") if family == QWEN else (None,):
+            for name in FORMATS if dtype != "float16" else ("fp32", "fp16", "int4"):
+                every_time = (family, dtype, name) in [
+                    (QWEN, "bfloat16", "int4-symmetric"),
+                    (QWEN, None, "fp16"),
+                    (QWEN, None, "nf4"),
+                ]
+                if family == QWEN or name in ("fp16", "int8", "int4-symmetric", "nf4"):
+                    yield pytest.param(family, dtype, name, marks=() if every_time else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("family", "dtype", "name"), list(combinations()))
+def test_both_engines_write_the_same_weights(store, tmp_path, family, dtype, name):
+    expected = by_the_optimum_engine(store, family, dtype, tmp_path / "optimum", in_format(family, name))
+
+    built, _ = streamed(store.checkpoint(family, dtype), tmp_path / "stream", in_format(family, name))
+
+    assert hashes(built, "*.bin") == hashes(expected, "*.bin")
+    for key, _ in family_of(family).learned_values:
+        assert (
+            json.loads((built / "config.json").read_text())[key]
+            == json.loads((expected / "config.json").read_text())[key]
+        )
+
+
+@pytest.mark.parametrize("family", ["gemma3", pytest.param("llava_next", marks=pytest.mark.slow)])
+def test_tied_and_computed_weights_in_bf16(store, tmp_path, family):
+    tie = (
+        "model.config.tie_word_embeddings = model.config.text_config.tie_word_embeddings = True; model.tie_weights()\n"
+    )
+    source = store.resaved(
+        family, "tied", tie + "model.to(torch.bfloat16).save_pretrained(to); processor.save_pretrained(to)"
+    )
+    overrides = {"submodels.language": {"weights": "int4", "ignored_layers": ["layers.0.mlp"]}}
+
+    expected = build_from(source, tmp_path / "optimum", overrides, checks="static", engine="optimum").directory
+    built, _ = streamed(source, tmp_path / "stream", overrides)
+
+    assert b"lm_head" not in (source / "model.safetensors").read_bytes()
+    for pattern in ("*.bin", "*config.json"):
+        assert hashes(built, pattern).keys() == hashes(expected, pattern).keys()
+    assert hashes(built, "*.bin") == hashes(expected, "*.bin")
+
+
+@pytest.fixture
+def fine_tune(store, copy_of):
+    """A copy of the checkpoint with one tensor changed. The graphs of the original are in the cache."""
+    store.build(QWEN)
+
+    def tune(name, change):
+        folder = copy_of(store.checkpoint(QWEN), "tuned")
+        tensors = load_file(folder / "model.safetensors")
+        (key,) = (key for key in tensors if key.endswith(name))
+        tensors[key] = change(tensors[key].copy(), tensors)
+        save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+        return folder
+
+    return tune
+
+
+def test_a_fine_tune_with_its_own_template_and_another_format_needs_no_tracing(store, fine_tune, tmp_path):
+    source = fine_tune("model.layers.0.mlp.up_proj.weight", lambda values, _: -values)
+    (source / "chat_template.jinja").write_text("Be brief. " + (source / "chat_template.jinja").read_text())
+    edit_json(source / "config.json", _name_or_path="/home/me/tuned")
+
+    same_format, traced = streamed(source, tmp_path / "fp16", everywhere(QWEN, "fp16"))
+    _, traced_again = streamed(source, tmp_path / "int4", everywhere(QWEN, "int4"))
+
+    assert not (traced or traced_again)
+    ours, original = hashes(same_format, "*_model.*"), hashes(store.build(QWEN), "*_model.*")
+    assert [file for file in ours if ours[file] != original[file]] == ["openvino_language_model.bin"]
+    assert "Be brief." in (same_format / "openvino_tokenizer.xml").read_text()
+
+
+def test_equal_tensors_are_stored_once_as_openvino_does(store, fine_tune, tmp_path):
+    source = fine_tune(
+        "model.layers.1.mlp.up_proj.weight", lambda _, tensors: tensors["model.layers.0.mlp.up_proj.weight"].copy()
+    )
+
+    built, _ = streamed(source, tmp_path / "out", everywhere(QWEN, "fp16"))
+
+    sizes = [(folder / "openvino_language_model.bin").stat().st_size for folder in (store.build(QWEN), built)]
+    assert sizes[0] - sizes[1] == 2 * 256 * 128
+
+
+def with_first(value):
+    def change(values, _):
+        values.flat[0] = value
+        return values
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("value", "weights", "says"),
+    [
+        (np.nan, "int4", "holds NaN or infinity"),
+        (-np.inf, "nf4", "holds NaN or infinity"),
+        (np.nan, "fp16", "holds NaN or infinity"),
+        (1e6, "fp16", r"holds 1e\+06, which is too large for fp16"),
+        (1e6, "int4", "needs a scale of .* too large for fp16"),
+    ],
+)
+def test_weights_that_cannot_be_stored_fail_by_their_tensors_name(fine_tune, tmp_path, value, weights, says):
+    source = fine_tune("model.layers.1.mlp.up_proj.weight", with_first(value))
+
+    with pytest.raises(vlmconvert.VlmconvertError, match=rf"model\.layers\.1\.mlp\.up_proj\.weight {says}"):
+        streamed(source, tmp_path / "out", {"submodels.language.weights": weights})
+
+
+def test_another_config_is_traced_anew_and_a_damaged_entry_is_a_miss(store, copy_of, tmp_path, monkeypatch):
+    store.build(QWEN)
+    shutil.copytree(
+        store.root / "cache" / "graphs", tmp_path / "cache" / "graphs", ignore=shutil.ignore_patterns(".partial*")
+    )
+    monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
+    for xml in (tmp_path / "cache").glob("graphs/format-*/*.xml"):
+        xml.write_text(xml.read_text().replace("Multiply", "Divide"))
+    source = copy_of(store.checkpoint(QWEN))
+
+    mended, traced = streamed(source, tmp_path / "mended", everywhere(QWEN, "fp16"))
+    edit_json(source / "config.json", text_config__rope_theta=5000.0)
+    other, traced_anew = streamed(source, tmp_path / "other", everywhere(QWEN, "fp16"))
+
+    assert (traced, traced_anew) == (False, True)
+    assert hashes(mended, "*_model.*") == hashes(store.build(QWEN), "*_model.*") != hashes(other, "*_model.*")
+    assert "graphs of qwen2_5_vl" in invoke("cache", "list").stdout
+    assert invoke("cache", "clear").stdout.startswith("Removed")
+    assert graph_cache.entries() == []
+
+
+@pytest.mark.slow
+def test_the_same_bytes_with_a_cold_cache_as_with_a_warm_one(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
+
+    (cold, traced), (warm, traced_again) = (
+        streamed(store.checkpoint(QWEN), tmp_path / name) for name in ("cold", "warm")
+    )
+
+    assert (traced, traced_again) == (True, False)
+    assert hashes(cold) == hashes(warm)
+
+
+def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path):
+    manifest = json.loads((store.build("minicpmv") / "vlmconvert.json").read_text())
+
+    assert manifest["source"]["engine"] == "optimum"
+    with pytest.raises(
+        vlmconvert.VlmconvertError, match=r"cannot be streamed, because the constant .* is computed from weights"
+    ):
+        streamed(store.checkpoint("minicpmv"), tmp_path / "out")
+
+
+def test_a_method_that_needs_the_weights_is_planned_for_the_optimum_engine(store, tmp_path):
+    overrides = {"submodels.language": {"weights": "int4", "ratio": 0.8}}
+
+    plan = build_from(store.checkpoint(QWEN), tmp_path / "out", overrides, dry_run=True).plan
+
+    assert "The optimum engine is used, because a ratio below 1" in plan
+    with pytest.raises(vlmconvert.UsageError, match="cannot be streamed"):
+        streamed(store.checkpoint(QWEN), tmp_path / "out", overrides)
