@@ -1,0 +1,48 @@
+"""Wall time, CPU time, peak memory and disk of a command and all its children."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+SAMPLE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+    memory: int
+    disk: int
+    """The most that the disk held beyond what the command left on it."""
+
+
+def measure(command: list[object], folder: Path, **environment: object) -> Cost:
+    """Temporary files go to `folder`'s disk too, so that they are counted."""
+    os.sync()
+    (temporary := folder / "tmp").mkdir(exist_ok=True)
+    variables = {**os.environ, "TMPDIR": temporary, "OPENVINO_TELEMETRY_OPTOUT": 1, **environment}
+    memory, fullest, began = 0, 0, time.monotonic()
+    with (folder / "last.log").open("w") as log:
+        process = psutil.Popen(
+            list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env={k: str(v) for k, v in variables.items()}
+        )
+        sampled = 0.0
+        while (ended := os.wait4(process.pid, os.WNOHANG))[0] == 0:
+            if time.monotonic() - sampled > SAMPLE_SECONDS:
+                sampled = time.monotonic()
+                with contextlib.suppress(psutil.Error):
+                    memory = max(memory, sum(member.memory_info().rss for member in (process, *process.children(True))))
+                fullest = max(fullest, shutil.disk_usage(folder).used)
+            time.sleep(0.02)
+    wall, (_, status, usage) = time.monotonic() - began, ended
+    if status:
+        raise SystemExit(f"{command} failed:\n{(folder / 'last.log').read_text()[-2000:]}")
+    # The kernel's own record catches one process's peak between two samples.
+    memory = max(memory, usage.ru_maxrss * 1024)
+    return Cost(wall, usage.ru_utime + usage.ru_stime, memory, max(0, fullest - shutil.disk_usage(folder).used))

@@ -1,0 +1,37 @@
+import re
+import runpy
+import shlex
+
+import click
+import pytest
+
+from tests.support.store import ROOT
+from vlmconvert.cli import main
+from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.validators.rules import GROUPS, RULES
+
+GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", GENERATOR["PARTS"])
+def test_generated_pages_are_current(page):
+    assert (ROOT / "docs" / page).read_text("utf-8") == GENERATOR["current"](page), "run `make docs`"
+
+
+def test_every_rule_is_in_the_catalogue_once():
+    assert {rule.code.rstrip("0123456789") for rule in RULES} == set(GROUPS)
+    assert len({rule.code for rule in RULES}) == len({rule.name for rule in RULES}) == len(RULES)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_and_recipes_parse(page, tmp_path):
+    text = page.read_text("utf-8")
+
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+    for line in re.findall(r"(?m)^(?:\$ )?vlmconvert ([a-z]+ .*)$", "".join(re.findall(r"(?s)```console.*?```", text))):
+        name, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
+        main.commands[name].make_context(name, arguments, click.Context(main))
+    for recipe in re.findall(r"(?s)```yaml\n(.*?)```", text):
+        (tmp_path / "recipe.yaml").write_text(recipe)
+        assert load_recipe(tmp_path / "recipe.yaml").get("source.model")
