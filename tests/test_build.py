@@ -119,7 +119,8 @@ def test_int4_weights_equal_optimum_clis(store):
 def test_optimum_intel_opens_the_output_unchanged(store):
     built = store.build(QWEN)
     before = hashes(built)
-    code = "import sys; from optimum.intel import OVModelForVisualCausalLM as M; print(M.from_pretrained(sys.argv[1]).config.model_type)"
+    code = "import sys; from optimum.intel import OVModelForVisualCausalLM as Model\n"
+    code += "print(Model.from_pretrained(sys.argv[1]).config.model_type)"
 
     assert python(toolchain_of(QWEN), "-c", code, built).strip() == QWEN
     assert hashes(built) == before

@@ -86,7 +86,8 @@ def test_a_directory_built_for_2025_4_loads_in_2025_4(store, tmp_path):
     old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
     built = build_from(store.checkpoint(QWEN), tmp_path / "out", {"target.runtime_version": "2025.4"}).directory
     code = (
-        "import sys, numpy, openvino, openvino_genai as genai; image = openvino.Tensor(numpy.zeros((56, 56, 3), 'uint8'))\n"
+        "import sys, numpy, openvino, openvino_genai as genai\n"
+        "image = openvino.Tensor(numpy.zeros((56, 56, 3), 'uint8'))\n"
         "result = genai.VLMPipeline(sys.argv[1], 'CPU').generate('?', images=[image], max_new_tokens=3)\n"
         "print(genai.__version__, result.perf_metrics.get_num_generated_tokens())"
     )

@@ -6,7 +6,7 @@ from vlmconvert.validators.rules import RULES
 
 # A message from a public report, and a word of the cause that it must get.
 MESSAGES = {
-    "Model references undeclared parameters: opset1::Parameter past_key_values.9.value () -> (f16[1,32,0,96])": "KV cache inputs",
+    "Model references undeclared parameters: opset1::Parameter past_key_values.9.value": "KV cache inputs",
     "Model references undeclared parameters: opset1::Parameter beam_idx () -> (i32[?])": "paged attention",
     "Model references undeclared parameters: opset1::Parameter attention_mask": "paged attention",
     "Model references undeclared parameters: opset1::Parameter token_type_ids": "removed from the graph",

@@ -16,7 +16,8 @@ class Encoder(torch.nn.Module):
     def forward(self, pixels):
         return torch.stack(self.model.get_image_features(pixels))
 os.mkdir(to)
-torch.onnx.export(Encoder(), torch.zeros(1, 3, 56, 56), to + "/vision.onnx", input_names=["images"], opset_version=17, dynamo=False)
+options = {"input_names": ["images"], "opset_version": 17, "dynamo": False}
+torch.onnx.export(Encoder(), torch.zeros(1, 3, 56, 56), to + "/vision.onnx", **options)
 """
 
 

@@ -85,7 +85,7 @@ def _summary(question: Question, answer: Answer) -> str:
         return summary
     if len(answer.tokens) >= question.max_new_tokens:
         return f"{summary}\nThe answer was cut at --max-new-tokens."
-    return f"{summary}\nThe answer was cut because the static KV cache is full. Build with a larger prompt.min_response_len."
+    return f"{summary}\nThe answer was cut because the static KV cache is full. Raise prompt.min_response_len."
 
 
 def refuse_faulty(subject: Subject) -> None:

@@ -55,7 +55,7 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         r"Prompt IDs size is less than tokenized history size|prompt_ids\.get_size\(\) >= tokenized_history",
-        "An earlier prompt was refused as too long, and the pipeline kept its tokens. Other triggers are not confirmed.",
+        "An earlier prompt was refused as too long, and the pipeline kept its tokens. No other cause is known.",
         f"Create the pipeline anew. {_SMALLER_PROMPT}",
         _BUDGET,
         ("PROMPT008", "PROMPT009"),
@@ -203,7 +203,7 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         r"iostream error|No space left on device",
-        "The disk filled up while a model was written. optimum-cli also writes a full-size copy to the temporary folder.",
+        "The disk filled up while a model was written. optimum-cli also writes a full-size temporary copy.",
         "Free some space, or write elsewhere. Files from that export are not whole.",
         _PLAN,
         ("FILE008",),

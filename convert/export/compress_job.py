@@ -107,7 +107,8 @@ def _ignored_nodes(model: Any, plan: SubmodelPlan) -> list[str]:
             nodes |= {reader.get_friendly_name() for reader in _readers(constant)}
             found.add(tensor.name)
     if plan.ignored and not found:
-        message = f"ignored_layers finds {listed(sorted(plan.ignored), most=3)}, which the {plan.submodel.name} graph does not use."
+        names = listed(sorted(plan.ignored), most=3)
+        message = f"ignored_layers finds {names}, which the {plan.submodel.name} graph does not use."
         raise VlmconvertError(message, "Remove that entry.")
     return sorted(nodes)
 

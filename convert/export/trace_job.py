@@ -27,7 +27,7 @@ def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **opti
     model, report = from_pretrained(*arguments, **options, output_loading_info=True)
     if missing := sorted(report["missing_keys"]):
         raise VlmconvertError(
-            f"The checkpoint lacks {counted(len(missing), 'tensor')} that its config calls for: {listed(missing, most=3)}.",
+            f"The checkpoint lacks {counted(len(missing), 'tensor')} of its model: {listed(missing, most=3)}.",
             "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter.",
         )
     return model

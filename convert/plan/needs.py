@@ -70,7 +70,7 @@ def memory_notes(needs: Needs) -> list[str]:
         )
     if needs.check_memory > total:
         notes.append(
-            f"Generating needs about {byte_size(needs.check_memory)} of memory, and this machine has {byte_size(total)}. "
+            f"Generating needs about {byte_size(needs.check_memory)}, and this machine has {byte_size(total)}. "
             "`--checks static` builds without generating."
         )
     return notes
@@ -90,5 +90,6 @@ def refuse_without_disk(plan: Plan, destination: Path) -> None:
         demands += [(cache, plan.needs.download, "Free some space, or point HF_HOME at another disk.")]
     for folder, needed, fix in demands:
         if (free := shutil.disk_usage(folder).free) < needed * _DISK_MARGIN:
-            message = f"The build needs {byte_size(needed * _DISK_MARGIN)} on the disk of {folder}, which has {byte_size(free)} free."
+            wanted = byte_size(needed * _DISK_MARGIN)
+            message = f"The build needs {wanted} on the disk of {folder}, which has {byte_size(free)} free."
             raise VlmconvertError(message, fix)

@@ -207,5 +207,5 @@ def _refuse_incomplete(source: Source, recipe: Recipe) -> None:
     }
     if lacking := [what for what, there in present.items() if not there]:
         message = f"{name} lacks {listed(lacking)}{', and so does its base' if source.base else ''}."
-        fix = "Name the instruction-tuned model that it was made from as source.base, which then supplies what is missing."
+        fix = "Name the instruction-tuned model that it was made from as source.base, to supply what is missing."
         raise RecipeError([recipe.problem("source.model", message, fix)])

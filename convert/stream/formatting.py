@@ -44,6 +44,6 @@ def _quantized(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
             weights.append((constants[name], by_name[name]))
             continue
         for part, constant in {"values": constants[name], **parts}.items():
-            weights.append((constant, replace(by_name[name], part=part, weight=name)))  # type: ignore[arg-type]
+            weights.append((constant, replace(by_name[name], part=part, weight=name)))
     assert by_name.keys() <= constants.keys(), "NNCF has changed how it names a compressed weight"
     return save_hollow(model, weights, xml)

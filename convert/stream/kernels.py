@@ -30,8 +30,7 @@ class Quantized:
 def packed(nibbles: Array) -> Array:
     """Two to a byte, the first in the low bits."""
     nibbles = nibbles.reshape(-1)
-    pairs = (np.append(nibbles, np.uint8(0)) if len(nibbles) % 2 else nibbles).view(np.uint16)
-    pairs = pairs & 0x0F0F
+    pairs: Array = (np.append(nibbles, np.uint8(0)) if len(nibbles) % 2 else nibbles).view(np.uint16) & 0x0F0F
     pairs |= pairs >> 4
     return pairs.astype(np.uint8)
 
@@ -41,7 +40,8 @@ def _scratch(name: str, count: int, dtype: Any) -> Array:
     size, buffer = count * np.dtype(dtype).itemsize, getattr(_buffers, name, None)
     if buffer is None or len(buffer) < size:
         setattr(_buffers, name, buffer := np.empty(size, np.uint8))
-    return buffer[:size].view(dtype)
+    part: Array = buffer[:size].view(dtype)
+    return part
 
 
 def quantize(groups: Array, stored_as: str, element_type: str) -> Quantized:

@@ -66,8 +66,8 @@ def not_finite(tensor: str) -> VlmconvertError:
 def _converted(weights: Weights, binding: Binding, element_type: str, start: int, count: int) -> kernels.Quantized:
     ((values, stored_as),), name = weights.runs(binding, start, count, count), weights.tensors[binding.tensor].name
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
-    if count_not_finite(memoryview(result).cast("B"), element_type):
-        if count_not_finite(memoryview(values).cast("B"), stored_as):
+    if count_not_finite(result.data.cast("B"), element_type):
+        if count_not_finite(values.data.cast("B"), stored_as):
             raise not_finite(name)
         message = f"{name} holds {np.abs(widened(values, stored_as)).max():g}, which is too large for fp16."
         raise VlmconvertError(message, "Use fp32 for this submodel.")
@@ -89,7 +89,7 @@ def _quantized(
             axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
             block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, slot.type)
         largest = np.abs(block.scale).max()
-        if not (is_ours and np.isfinite(largest)) and count_not_finite(memoryview(values).cast("B"), stored_as):
+        if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
             raise not_finite(tensor.name)
         if not np.isfinite(narrowed(np.array(largest), "f16")):
             message = f"{tensor.name} needs a scale of {largest:g}, which is too large for fp16."
@@ -154,7 +154,7 @@ class _Bin:
         offset, matched = self.size, 0
         twins: list[int] | None = None
         for piece in pieces:
-            data = memoryview(piece).cast("B")
+            data = memoryview(piece) if isinstance(piece, bytes) else piece.data.cast("B")
             if twins is None:
                 earlier = self._by_start[size, bytes(data[:64])]
                 twins = list(earlier)

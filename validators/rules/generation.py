@@ -143,7 +143,8 @@ def _answer_to_one_image(subject: Subject, role: Role) -> tuple[Outcome, Answer]
 def _disagreement(outcome: Outcome, answer: Answer, other: Answer, other_name: str, compared: int | None) -> str | None:
     if answer.tokens[:compared] == other.tokens[:compared]:
         return None
-    return f"On {outcome.place} the answer is {shortened(answer.text)!r}, but {other_name} it is {shortened(other.text)!r}."
+    ours, theirs = shortened(answer.text), shortened(other.text)
+    return f"On {outcome.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
 
 
 @rule("RUN006", "warning", after=_NO_KNOWN_CAUSE)

@@ -63,10 +63,11 @@ def does_not_fit_in_memory(subject: Subject) -> Iterator[Fault]:
         raise Blocked(f"this machine has no {target.device.upper()}; state its memory with --memory")
     if estimate.total > limit:
         load = counted(estimate.requests * estimate.images, "image")
-        message = f"With {load} of {target.typical_image} in flight it needs about {byte_size(estimate.total)} of {byte_size(limit)}."
+        need = f"about {byte_size(estimate.total)}, and the device has {byte_size(limit)}"
+        message = f"With {load} of {target.typical_image} in flight it needs {need}."
         fix = f"Allow at most {counted(estimate.images_that_fit or 0, 'image')} in flight, or use smaller ones."
         if not estimate.images_that_fit:
-            fix = f"The weights alone take {byte_size(estimate.weights)}. Use a smaller model or format, or another device."
+            fix = f"The weights alone take {byte_size(estimate.weights)}. Use a smaller model or another device."
         yield Fault("", message, fix, limit, estimate.total, None if target.memory else "warning")
 
 

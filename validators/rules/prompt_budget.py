@@ -61,7 +61,8 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
     if (needed := lengths["typical"] + ROOM_FOR_TEXT) > limit:
         message = (
             f"{budget.images} x {budget.image_size} take {budget.image_tokens:,} tokens. With {budget.template_tokens} "
-            f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, but the {limit_name} is {limit:,}."
+            f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, "
+            f"but the {limit_name} is {limit:,}."
         )
         cures = [f"Use images up to {budget.largest_image}."] if budget.largest_image not in (None, "any") else []
         cures += [f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}."] if limit_name == "prompt limit" else []
@@ -80,6 +81,7 @@ def large_image_overflows(subject: Subject) -> Iterator[Fault]:
         raise Blocked("neither a prompt limit nor a context length is stated")
     size, _ = costliest(imaging, subject.settings)
     if (needed := probe_of(subject)["lengths"]["costliest"] + ROOM_FOR_TEXT) > limit:
-        message = f"With {subject.target.images} x {size} a prompt takes {needed:,} tokens, but the {limit_name} is {limit:,}."
+        images = f"{subject.target.images} x {size}"
+        message = f"With {images} a prompt takes {needed:,} tokens, but the {limit_name} is {limit:,}."
         fix = "Scale images down before sending them, or have `vlmconvert fix` cap the image size."
         yield Fault(subject.settings.preprocessor.file, message, fix, limit, needed)

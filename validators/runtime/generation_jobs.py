@@ -92,7 +92,8 @@ def answer(question: Question, emit: Emit) -> dict[str, Any]:
         if length > question.limit:
             rows = sum(layout.rows for layout in question.layouts)
             raise UsageError(
-                f"The prompt takes {length:,} tokens, {rows:,} of them for images, and the limit is {question.limit:,}.",
+                f"The prompt takes {length:,} tokens, {rows:,} of them for images, "
+                f"and the limit is {question.limit:,}.",
                 "Use smaller or fewer images or a shorter text, or build with a larger prompt.max_prompt_len.",
             )
     emit({"loaded": True})

@@ -51,7 +51,7 @@ class Folder:
 
 
 def open_folder(path: Path, name: str | None = None, commit: str | None = None, subfolder: str = "") -> Folder:
-    """List the regular files at the top of a folder and in one subfolder. Links count, as the Hub's cache is made of them."""
+    """List the files of a folder and of one subfolder. Links count, as the Hub's cache is made of them."""
     try:
         with os.scandir(path) as entries:
             sizes = {entry.name: entry.stat().st_size for entry in entries if os.path.isfile(entry)}  # noqa: PTH113
