@@ -24,7 +24,13 @@ def takes_four_bits(tensor: Tensor, submodel: Submodel) -> bool:
     if submodel.is_table:
         return len(tensor.shape) == 2
     is_linear = len(tensor.shape) == 2 or (len(tensor.shape) == 3 and ".experts." in tensor.name)
-    return is_linear and is_matrix(tensor) and not is_output_layer(tensor) and not _TABLE.search(tensor.name)
+    return (
+        tensor.is_linear is not False
+        and is_linear
+        and is_matrix(tensor)
+        and not is_output_layer(tensor)
+        and not _TABLE.search(tensor.name)
+    )
 
 
 def matches(pattern: str, tensor: Tensor) -> bool:

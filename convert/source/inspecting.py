@@ -155,8 +155,9 @@ def _graph_tensors(model: Repository, family: Family) -> tuple[list[str], tuple[
                 raise UsageError(
                     f"The {submodel.name} submodel of {model.name} is already compressed, to {weight}.", again
                 )
+            shape, is_linear = weight.values.shape, weight.reader.type == "MatMul"
             tensors.append(
-                Tensor(weight.parameter_name, weight.values.shape, _IR_TYPES[weight.values.type], submodel.xml)
+                Tensor(weight.parameter_name, shape, _IR_TYPES[weight.values.type], submodel.xml, None, is_linear)
             )
         files += [submodel.xml, submodel.bin]
     return files, tuple(tensors)

@@ -29,6 +29,8 @@ class Tensor:
     file: str
     offset: int | None = None
     """Where its bytes start in a safetensors file."""
+    is_linear: bool | None = None
+    """Whether a matrix product reads it, where a graph tells."""
 
     @property
     def count(self) -> int:

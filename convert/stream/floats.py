@@ -15,7 +15,7 @@ TRANSFORMS: dict[str, Callable[[Array], Array]] = {
     "copy": lambda values: values,
     "transposed": lambda values: values,  # the order changes; see `fingerprints` and `writer`
     "one_plus": lambda values: np.float32(1) + values,
-    "minus_exp": lambda values: -np.exp(values.astype(np.float64)).astype(np.float32),
+    "exp": lambda values: np.exp(values.astype(np.float64)).astype(np.float32),  # rounded once, as C's expf is
 }
 """What a model may compute from a weight alone, which tracing then folds into a constant."""
 
