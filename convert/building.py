@@ -13,9 +13,10 @@ from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.needs import refuse_without_disk
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe
-from vlmconvert.convert.staging import check_destination, staging
+from vlmconvert.convert.staging import check_destination, refuse_other_model, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import ModelDirectory, open_directory, weights_file
@@ -78,18 +79,28 @@ def build(
     what is refused before the start, CheckFailed for a model that fails a check, and otherwise VlmconvertError.
     """
     loaded = load_recipe(recipe, overrides)
-    destination = Path(output) if output is not None else DEFAULT_FOLDER / loaded.name
+    destination = None if output is None else Path(output)
     return build_recipe(
         loaded, destination, checks=checks, engine=engine, dry_run=dry_run, force=force, progress=progress
     )
 
 
 def build_recipe(
-    recipe: Recipe, output: Path, *, checks: str | None, engine: str, dry_run: bool, force: bool, progress: Progress
+    recipe: Recipe,
+    named: Path | None,
+    *,
+    checks: str | None,
+    engine: str,
+    dry_run: bool,
+    force: bool,
+    progress: Progress,
 ) -> BuildResult:
     progress(Step("Planning"))
-    plan, destination = make_plan(recipe, checks, engine), output.expanduser().resolve()
+    output = named or DEFAULT_FOLDER / recipe.name
+    plan, destination = make_plan(recipe, checks, engine), user_path(output).resolve()
     check_destination(destination, plan.local_paths, force=force)
+    if named is None and not force:
+        refuse_other_model(destination, plan.resolved_recipe["source"].get("model"), plan.source.model_type)
     refuse_without_disk(plan, destination)
     if dry_run:
         planned = (

@@ -9,11 +9,11 @@ from typing import Any
 from vlmconvert.convert import repairs
 from vlmconvert.convert.finishing import checks_record, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
-from vlmconvert.convert.plan.needs import nearest_existing
 from vlmconvert.convert.staging import check_destination, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.manifest import MANIFEST, Manifest, record_files
+from vlmconvert.core.paths import nearest_existing, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, installed_version
 from vlmconvert.core.wording import byte_size
@@ -38,7 +38,7 @@ def fix(
     original = open_directory(directory, with_weights=True, progress=progress)
     if not original.graph_files:
         raise UsageError(f"{directory} holds no OpenVINO model.", "Name the folder with the openvino_*.xml files.")
-    target, destination = subject_for(original, Options(), **stated).target, output.expanduser().resolve()
+    target, destination = subject_for(original, Options(), **stated).target, user_path(output).resolve()
     if destination.is_relative_to(original.path.resolve()):
         raise UsageError(
             f"{output} is in the directory to repair, which is never changed.", "Name a new folder with -o."

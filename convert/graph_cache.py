@@ -9,7 +9,6 @@ import hashlib
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.core.cache import cache_folder
@@ -18,13 +17,6 @@ from vlmconvert.core.textfiles import read_json_object, write_json
 
 FOLDER = "graphs"
 _RECORD = "entry.json"
-
-
-@dataclass(frozen=True)
-class Entry:
-    key: str
-    label: str
-    size: int
 
 
 @functools.cache
@@ -71,10 +63,10 @@ def restore(key: str, folder: Path) -> bool:
     return True
 
 
-def entries() -> list[Entry]:
-    found = []
-    for folder in sorted(cache_folder(FOLDER).iterdir()):
+def labels() -> dict[str, str]:
+    """What each entry holds, by its key."""
+    found = {}
+    for folder in cache_folder(FOLDER).iterdir():
         with contextlib.suppress(OSError, ValueError):
-            label = str(read_json_object(folder / _RECORD).get("label"))
-            found.append(Entry(folder.name, label, sum(path.stat().st_size for path in folder.iterdir())))
+            found[folder.name] = str(read_json_object(folder / _RECORD).get("label"))
     return found

@@ -20,6 +20,10 @@ _FULL_BELOW = 1 << 20
 _WRITE_FAILURES = ("iostream error", "No space left", "File too large", "Disk quota", "basic_ios::clear")
 
 
+class JobFailed(VlmconvertError):
+    """For a cause other than the machine's memory, disk or packages."""
+
+
 def disk_is_full(folder: Path) -> VlmconvertError:
     return VlmconvertError(
         f"The disk of {folder} is full, or refused a file that large. Any earlier output is as it was.",
@@ -66,7 +70,7 @@ class Workshop:
             )
         if "requires the following packages" in failure.detail or "No module named" in failure.detail:
             return VlmconvertError(message, "Pin the missing packages under toolchain.packages in the recipe.")
-        return VlmconvertError(message, f"The whole story is in {self.log}")
+        return JobFailed(message, f"The whole story is in {self.log}")
 
 
 @contextlib.contextmanager

@@ -16,11 +16,14 @@ from vlmconvert.convert.jobs import disk_is_full
 from vlmconvert.core.cache import cache_root
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
-from vlmconvert.core.manifest import MANIFEST, read_manifest
+from vlmconvert.core.manifest import MANIFEST, FileRecord, read_manifest, sha256_of
+from vlmconvert.core.paths import exists, nearest_existing
 from vlmconvert.core.wording import listed
 
 # What runtimes and file managers leave in a folder by themselves.
 _DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini")
+_LONGEST_NAME = 230  # 255, less what the lock file adds
+_HASHED_UP_TO = 16 << 20
 _PREVIOUS = "previous"
 _AT_CURRENT_FOLDER, _RENAME_EXCHANGE = -100, 2
 
@@ -33,7 +36,10 @@ def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool)
     for what, path in kept.items():
         if any(spelling.is_relative_to(destination) for spelling in (path.resolve(), path.absolute().parent.resolve())):
             raise UsageError(f"{destination} would be replaced, but it holds {what}.", "Name a new folder with -o.")
-    if not destination.exists():
+    parent = nearest_existing(destination.parent)
+    if not parent.is_dir() or not os.access(parent, os.W_OK) or len(os.fsencode(destination.name)) > _LONGEST_NAME:
+        raise UsageError(f"No folder of that name can be made in {parent}.", "Name another place with -o.")
+    if not exists(destination):
         return
     if not destination.is_dir():
         raise UsageError(f"{destination} is a file.", "Name a folder with -o.")
@@ -46,10 +52,23 @@ def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool)
         raise UsageError(message, "Name a new folder with -o, or pass --force to replace this one and lose them.")
 
 
-def _foreign_files(folder: Path) -> list[str]:
-    ours: set[str] = set()
+def refuse_other_model(destination: Path, model: str | None, model_type: str) -> None:
+    """For a folder that the user did not name: every recipe.yaml has the same default."""
     with contextlib.suppress(OSError, ValueError):
-        ours = {MANIFEST, *read_manifest(folder / MANIFEST).files}
+        earlier = read_manifest(destination / MANIFEST).source
+        if (earlier.get("model"), earlier.get("model_type")) != (model, model_type):
+            message = (
+                f"{destination} holds a build of another model, {earlier.get('model') or earlier.get('model_type')}."
+            )
+            raise UsageError(message, "Name a folder with -o, or pass --force to replace it.")
+
+
+def _foreign_files(folder: Path) -> list[str]:
+    """Files that someone added, and small ones that someone edited."""
+    records: dict[str, FileRecord] = {}
+    with contextlib.suppress(OSError, ValueError):
+        records = read_manifest(folder / MANIFEST).files
+    ours = {MANIFEST, *records} if records else set()
 
     def foreign(parent: Path) -> Iterator[str]:
         for path in sorted(parent.iterdir()):
@@ -58,6 +77,8 @@ def _foreign_files(folder: Path) -> list[str]:
                 yield from foreign(path)
             elif name not in ours and not (path.name in _DISPOSABLE and (ours or path.is_file())):
                 yield name
+            elif name in records and path.suffix != ".bin" and path.is_file() and path.stat().st_size < _HASHED_UP_TO:
+                yield from [f"an edited {name}"] if sha256_of(path) != records[name].sha256 else []
 
     return list(foreign(folder))
 

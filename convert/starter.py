@@ -49,7 +49,7 @@ def _location(plan: Plan, key: str, folder: Path) -> list[str]:
             f'  {revision}: "{repository.commit}"  # or a branch, to follow it',
         ]
     try:
-        path = Path(os.path.relpath(repository.name, folder.absolute())).as_posix()
+        path = Path(os.path.relpath(Path(repository.name).resolve(), folder.resolve())).as_posix()
     except ValueError:  # another drive
         path = repository.name
     return [f"  {key}: {_quoted(path if path.startswith(('.', '/')) or ':' in path else f'./{path}')}"]

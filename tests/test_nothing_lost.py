@@ -200,3 +200,30 @@ def test_force_never_replaces_what_the_build_stands_on(store, copy_of, tmp_path,
 
     assert result.exit_code == 2
     assert "would be replaced, but it holds" in result.stderr
+
+
+def test_an_edited_output_needs_force(previous, quick_recipe):
+    (previous / "chat_template.jinja").write_text("mine")
+
+    assert "holds an edited chat_template.jinja" in invoke("build", quick_recipe, "-o", previous).stderr
+
+
+def test_force_never_replaces_the_folder_that_a_linked_weight_lies_in(store, copy_of, recipe):
+    base, tuned = copy_of(store.checkpoint("llava"), "base"), copy_of(store.checkpoint("llava"), "tuned")
+    (tuned / "model.safetensors").unlink()
+    (tuned / "model.safetensors").symlink_to(base / "model.safetensors")
+
+    assert "would be replaced, but it holds" in invoke("build", recipe(tuned), "-o", base, "--force").stderr
+
+
+def test_the_default_folder_of_another_model_is_not_replaced_unasked(store, copy_of, recipe, tmp_path, monkeypatch):
+    copy_of(store.build("llava"), "output/recipe")
+    monkeypatch.chdir(tmp_path)
+
+    assert "a build of another model" in invoke("build", recipe(store.checkpoint("qwen2_5_vl")), "--dry-run").stderr
+    assert invoke("build", recipe(store.checkpoint("llava")), "--dry-run").exit_code == 0
+
+
+@pytest.mark.parametrize("output", ["x" * 300, "recipe.yaml/inside"], ids=["too long", "under a file"])
+def test_a_destination_that_cannot_be_made_is_refused(quick_recipe, tmp_path, output):
+    assert invoke("build", quick_recipe, "-o", tmp_path / output).exit_code == 2

@@ -19,6 +19,7 @@ def hollow_checkpoint(folder, width, layers=2):
     """Give a checkpoint other dimensions. The file is sparse, and only its header is real."""
     shapes = {"model.embed_tokens.weight": [512, width], "visual.patch_embed.proj.weight": [64, 3, 2, 14, 14]}
     shapes |= {f"model.layers.{layer}.mlp.up_proj.weight": [4 * width, width] for layer in range(layers)}
+    edit_json(folder / "config.json", text_config__num_hidden_layers=layers)
     header, end = {}, 0
     for name, shape in shapes.items():
         size = 2 * shape[0] * shape[1] * (392 if len(shape) > 2 else 1)
@@ -140,6 +141,7 @@ def config(**changes):
         (lambda folder: (folder / "model.safetensors").open("r+b").truncate(100_000), "cut short"),
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
         (lambda folder: (folder / "preprocessor_config.json").unlink(), "source.base"),
+        (config(text_config__num_hidden_layers=28), "states 28 layers, and its weights have 2"),
         (shutil.rmtree, "There is no folder"),
     ],
 )
@@ -169,7 +171,12 @@ def test_a_dry_run_of_a_hub_model_fetches_no_weights_and_imports_no_torch(store,
     assert done.returncode == 0, done.stderr[-500:]
     assert f"owner/tiny at {COMMIT[:12]}" in done.stdout
     assert "merger" in done.stdout
-    assert {file for file, _ in hub.downloads} <= {"config.json", "preprocessor_config.json", "tokenizer_config.json"}
+    assert {file for file, _ in hub.downloads} <= {
+        "chat_template.jinja",
+        "config.json",
+        "preprocessor_config.json",
+        "tokenizer_config.json",
+    }
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "huggingface_hub" in imported
     assert not imported & {"torch", "transformers", "nncf", "openvino"}
@@ -202,3 +209,11 @@ def test_offline_without_a_cached_copy_says_what_to_fetch(recipe, tmp_path):
     assert done.returncode == 1
     assert "hf download owner/tiny" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_remote_code_that_is_not_there_is_refused(store, copy_of, plan):
+    folder = copy_of(store.checkpoint("minicpmv"))
+    (folder / "minicpmv.py").unlink()
+
+    with pytest.raises(RecipeError, match=r"lacks minicpmv\.py"):
+        plan(folder, "  trust_remote_code: true")

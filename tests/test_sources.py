@@ -78,6 +78,18 @@ def test_a_fine_tunes_own_files_win_over_the_bases(store, copy_of, recipe):
     ]
 
 
+def test_a_template_that_only_came_with_the_tokenizer_yields_to_the_bases(store, copy_of, recipe):
+    base, source = copy_of(store.checkpoint(QWEN), "base"), copy_of(store.checkpoint(QWEN))
+    edit_json(base / "tokenizer_config.json", chat_template="text only")
+
+    def template_with(own):
+        (source / "chat_template.jinja").write_text(own)
+        return make_plan(load_recipe(recipe(source, f"  base: '{base}'"))).source.template
+
+    assert template_with("text only") == (base / "chat_template.jinja").read_text()
+    assert template_with("tuned") == "tuned"
+
+
 def test_a_pickle_that_would_call_a_function_is_refused_unread(store, copy_of, recipe, tmp_path):
     class Payload:
         def __reduce__(self):
@@ -136,6 +148,22 @@ def test_a_lora_build_equals_the_build_of_the_merged_checkpoint(store, lora, tmp
         "source.adapter",
     ]
     assert hashes(store.checkpoint(QWEN)) == before
+
+
+@pytest.mark.slow
+def test_an_adapter_with_the_layer_names_of_an_older_transformers(store, lora, copy_of, tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    file = copy_of(lora / "adapter") / "adapter_model.safetensors"
+    older = {
+        name.replace(".model.language_model.", ".model.").replace(".model.model.visual.", ".model.visual."): value
+        for name, value in load_file(file).items()
+    }
+    save_file(older, file)
+
+    adapted = fp16_build(store.checkpoint(QWEN), tmp_path / "adapted", adapter=file.parent).directory
+
+    assert weights(adapted) == weights(fp16_build(lora / "merged", tmp_path / "merged").directory)
 
 
 def test_an_adapter_that_does_not_fit_is_refused_by_name(store, lora, copy_of, recipe):

@@ -176,8 +176,9 @@ def test_another_config_is_traced_anew_and_a_damaged_entry_is_a_miss(store, copy
     assert (traced, traced_anew) == (False, True)
     assert hashes(mended, "*_model.*") == hashes(store.build(QWEN), "*_model.*") != hashes(other, "*_model.*")
     assert "graphs of qwen2_5_vl" in invoke("cache", "list").stdout
+    (mine := tmp_path / "cache" / "logs" / "training.log").write_text("not vlmconvert's")
     assert invoke("cache", "clear").stdout.startswith("Removed")
-    assert graph_cache.entries() == []
+    assert (graph_cache.labels(), list(mine.parent.iterdir())) == ({}, [mine])
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.manifest import MANIFEST, Manifest, read_manifest
+from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress, silent
 from vlmconvert.core.repository import open_folder, read_range
 from vlmconvert.core.wording import byte_size
@@ -161,16 +162,16 @@ def size_limit(file: str) -> int | None:
 
 def open_directory(location: str | Path, *, with_weights: bool = False, progress: Progress = silent) -> ModelDirectory:
     """A folder, or a Hub repository of which only the small files are fetched unless `with_weights`."""
-    path = Path(location).expanduser()
-    if path.is_dir():
+    path = user_path(location)
+    if exists(path) and path.is_dir():
         return ModelDirectory(str(location), path.absolute(), open_folder(path, subfolder=STATIC_FOLDER).sizes)
-    if path.exists():
+    if exists(path):
         raise UsageError(f"{location} is a file, not a model directory.", f"Name its folder: {path.parent}")
 
     from vlmconvert.core import hub, hub_names  # only a Hub id pays for this import
 
     named = hub_names.parse_hub_name(location) if isinstance(location, str) else None
-    if named is None or (path.parent != Path() and path.parent.is_dir()):
+    if named is None or (path.parent != Path() and exists(path.parent)):
         raise UsageError(f"There is no directory {location}.", "Check the path, or give a Hub id as owner/name.")
     repository = hub.open_hub(*named, STATIC_FOLDER)
     hashes = repository.lfs_sha256 if isinstance(repository, hub.HubRepository) else {}

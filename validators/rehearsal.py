@@ -118,7 +118,7 @@ def _rehearse_all(subject: Subject) -> list[Outcome]:
         load, device = runtime_load(subject, backend)
         with_cache = index == 0 and not why_no_cache(subject)
         with (
-            tempfile.TemporaryDirectory(dir=cache_folder("compiled"))
+            tempfile.TemporaryDirectory(prefix="vlmconvert-", dir=cache_folder("compiled"))
             if with_cache
             else contextlib.nullcontext() as cache
         ):

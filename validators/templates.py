@@ -1,5 +1,7 @@
 """The places that can hold a chat template, and which of them each runtime believes."""
 
+from typing import Any
+
 from vlmconvert.validators.directory import (
     PROCESSOR,
     TEMPLATE_JINJA,
@@ -28,7 +30,11 @@ def _template_in(directory: ModelDirectory, file: str) -> str | None:
     if file == TOKENIZER:
         info = directory.graph(file).info
         return info.get("chat_template") or info.get("chat_template/default")
-    template = directory.values(file).get("chat_template")
+    return template_in(directory.values(file).data)
+
+
+def template_in(settings: dict[str, Any]) -> str | None:
+    template = settings.get("chat_template")
     if isinstance(template, list):
         named = (entry for entry in template if isinstance(entry, dict) and entry.get("name") == "default")
         template = next(named, {}).get("template")

@@ -27,21 +27,31 @@ def merge(request: Merge, emit: Emit) -> None:
     import transformers
 
     loader = transformers.AutoModelForCausalLM if request.remote_code else transformers.AutoModelForImageTextToText
-    options = {"torch_dtype": getattr(torch, TORCH_TYPES[request.dtype]), "trust_remote_code": request.remote_code}
+    options: dict[str, object] = {
+        "torch_dtype": getattr(torch, TORCH_TYPES[request.dtype]),
+        "trust_remote_code": request.remote_code,
+    }
+    options["_attn_implementation"] = "eager"  # a config may ask for flash attention, which needs a GPU
     model = load_completely(loader.from_pretrained, request.source, **options)
 
     config = peft.PeftConfig.from_pretrained(request.adapter)
     config.task_type, config.inference_mode = None, True
     adapted = peft.PeftModel(model, config)
     # PEFT only reports the tensors that it could not place, and would merge what is left.
-    placed = adapted.load_adapter(str(request.adapter), "default", torch_device="cpu")
+    older_names = getattr(model, "_checkpoint_conversion_mapping", None) or None
+    placed = adapted.load_adapter(str(request.adapter), "default", torch_device="cpu", key_mapping=older_names)
     if strays := sorted(placed.unexpected_keys):
         raise VlmconvertError(
             f"{counted(len(strays), 'tensor')} of the adapter fit no layer of the model: {listed(strays, most=2)}.",
             "Name the model that it was trained on, or merge it with PEFT in the environment that trained it.",
         )
     merged = request.source.with_name("merged")
-    adapted.merge_and_unload().save_pretrained(merged)
+    model = adapted.merge_and_unload()
+    # A weight that has two names is saved under its first; Phi-3-vision does not declare its second.
+    seconds = dict(model.named_parameters(remove_duplicate=False)).keys() - dict(model.named_parameters()).keys()
+    model.save_pretrained(
+        merged, state_dict={name: value for name, value in model.state_dict().items() if name not in seconds}
+    )
     for pattern in _WEIGHT_FILES:
         for file in request.source.glob(pattern):
             file.unlink()

@@ -11,7 +11,8 @@ from vlmconvert.convert.plan.static import plan_static
 from vlmconvert.convert.plan.submodels import plan_submodels
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.recipe.reading import Recipe, in_schema_order
-from vlmconvert.convert.source.inspecting import Source, inspect_source
+from vlmconvert.convert.source.adapter import ADAPTER_CONFIG
+from vlmconvert.convert.source.inspecting import Source, inspect_source, is_tokenizer_file
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Folder, Repository
@@ -44,7 +45,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
     verdicts.raise_if_refused()
 
     resolved, local = _resolved(recipe, source, target, toolchain, submodels)
-    cached = [repository.path for repository, _ in source.needed if isinstance(repository, Folder)]
+    # Each file, since a link may lead elsewhere.
+    read = [repo.path / file for repo, files in source.needed if isinstance(repo, Folder) for file in files]
     return Plan(
         name=recipe.name,
         source=source,
@@ -60,7 +62,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),
         resolved_recipe=resolved,
         local_keys=tuple(local),
-        local_paths=(*cached, *local.values(), *filter(None, [recipe.file])),
+        local_paths=(*local.values(), *read, *filter(None, [recipe.file])),
     )
 
 
@@ -130,6 +132,15 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
         notes.append(f"vlmconvert has no image facts for {family.title}, so it gets the general checks only.")
     if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
         notes.append(f"The base supplies {listed(borrowed)}.")
+    if ADAPTER_CONFIG in source.model.sizes and not source.adapter:
+        notes.append("An adapter lies beside the weights. It is merged only if source.adapter names that folder.")
+    beside = (
+        [file for file in source.adapter.repository.sizes if is_tokenizer_file(file) or "chat_template" in file]
+        if source.adapter
+        else []
+    )
+    if beside:
+        notes.append(f"The model's own tokenizer and template are used, not the adapter's {listed(beside, most=3)}.")
     if family.remote_code and not source.is_openvino:
         notes.append("The Python code that comes with the model will run.")
     if source.model.commit is None and recipe.get("source.revision") not in (None, "main"):

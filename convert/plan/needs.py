@@ -11,6 +11,7 @@ from vlmconvert.convert.source.inspecting import Source
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
+from vlmconvert.core.paths import nearest_existing
 from vlmconvert.core.wording import byte_size
 
 # Fitted to the measurements in docs/performance.md.
@@ -74,10 +75,6 @@ def memory_notes(needs: Needs) -> list[str]:
             "`--checks static` builds without generating."
         )
     return notes
-
-
-def nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
 def refuse_without_disk(plan: Plan, destination: Path) -> None:

@@ -39,6 +39,9 @@ def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[
         # Tied to the embeddings, and exported as a second copy.
         tensors["language"] += [replace(table, name=layers.OUTPUT_LAYER) for table in tensors["text_embeddings"][:1]]
     wanted = [submodel for submodel in family.submodels if submodel.required or tensors[submodel.name]]
+    for submodel in [submodel for submodel in wanted if submodel.switched_off_by and not source.is_openvino]:
+        verdicts.note(f"The {submodel.name} submodel is left out; generation does not need it.")
+        wanted.remove(submodel)
     return tuple(_plan_one(submodel, tensors[submodel.name], source, target, verdicts) for submodel in wanted)
 
 

@@ -16,6 +16,7 @@ from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.manifest import MANIFEST, read_manifest
+from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import Values
 
 MAX_BYTES = 1 << 20
@@ -43,19 +44,9 @@ class Recipe:
     def path(self, key: str) -> Path:
         """Relative to the recipe file, or for `--set` to the working directory."""
         text = self.get(key)
-        try:
-            path = self.place(key).folder / Path(text).expanduser()
-        except RuntimeError:  # ~ of an unknown user
-            path = Path(text)
+        path = self.place(key).folder / user_path(text)
         from_windows = self.place(key).folder / text.replace("\\", "/")
         return (from_windows if not exists(path) and exists(from_windows) else path).absolute()
-
-
-def exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:  # a name that is too long, say
-        return False
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -89,7 +80,7 @@ def recipe_from(data: dict[str, Any], name: str) -> Recipe:
 
 
 def _find(recipe: str | Path) -> Path:
-    path, shipped = Path(recipe).expanduser(), shipped_recipes()
+    path, shipped = user_path(recipe), shipped_recipes()
     is_folder = exists(path) and path.is_dir()
     if exists(path) and not is_folder:
         return path

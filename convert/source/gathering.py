@@ -7,11 +7,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from vlmconvert.convert.source.inspecting import Source
-from vlmconvert.convert.source.locating import read_json
 from vlmconvert.convert.source.older_form import for_transformers_4
 from vlmconvert.core import textfiles
 from vlmconvert.core.progress import Progress
-from vlmconvert.validators.directory import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER_CONFIG
+from vlmconvert.validators.directory import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
 
 
 def gather(source: Source, folder: Path, transformers: str, progress: Progress) -> None:
@@ -28,6 +27,9 @@ def gather(source: Source, folder: Path, transformers: str, progress: Progress) 
     settings = {file: source.json(file) for file in SETTINGS_FILES if file in source.small_files}
     if not source.family.remote_code:  # transformers has the classes, and the exporter is written against them
         settings[CONFIG].pop("auto_map", None)
+    for key in filter(None, (submodel.switched_off_by for submodel in source.family.submodels)):
+        for section in (settings[CONFIG], settings[CONFIG].get("text_config") or {}):
+            section.update({key: 0} if key in section and not source.is_openvino else {})
     if Version(transformers) < Version("5"):
         settings = for_transformers_4(settings)
     for file in SETTINGS_FILES:
@@ -36,23 +38,14 @@ def gather(source: Source, folder: Path, transformers: str, progress: Progress) 
         textfiles.write_json(folder / file, data)
 
     # Processors read a template from a file of its own only, and transformers prefers the older of the two.
-    if (folder / TEMPLATE_JINJA).exists():
+    if source.template:
         (folder / TEMPLATE_JSON).unlink(missing_ok=True)
-    elif TEMPLATE_JSON not in settings and (template := _embedded_template(source)):
-        (folder / TEMPLATE_JINJA).write_bytes(template.encode())
+        (folder / TEMPLATE_JINJA).write_bytes(source.template.encode("utf-8", "replace"))
 
 
 def adapter_folder(folder: Path) -> Path:
     """Apart from the model, since transformers loads an adapter that it finds beside the weights."""
     return folder.with_name("adapter")
-
-
-def _embedded_template(source: Source) -> str | None:
-    for repository in filter(None, (source.model, source.base)):
-        for file in ("processor_config.json", TOKENIZER_CONFIG):
-            if isinstance(template := read_json(repository, file).get("chat_template"), str):
-                return template
-    return None
 
 
 def _copy_small(origin: Path, copy: Path) -> None:

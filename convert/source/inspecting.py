@@ -19,12 +19,12 @@ from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Settings, Submodel, Values, all_families, family_of
 from vlmconvert.validators import directory as names
 from vlmconvert.validators.ir import parse_graph
+from vlmconvert.validators.templates import template_in
 from vlmconvert.validators.weights import FLOATS, weights_of
 
 _VOCABULARY = re.compile(r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|.*\.tiktoken")
 _TOKENIZER = re.compile(rf"{_VOCABULARY.pattern}|(tokenizer_config|special_tokens_map|added_tokens)\.json|merges\.txt")
 _LICENCE = re.compile(r"(LICEN[CS]E|NOTICE|USE_POLICY)[\w.-]*", re.IGNORECASE)
-_TEMPLATE_FILES = (names.TEMPLATE_JINJA, names.TEMPLATE_JSON)
 _PROCESSOR_FILES = (names.PREPROCESSOR, names.PROCESSOR, "video_preprocessor_config.json", names.GENERATION)
 _IR_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_code to true."
@@ -42,6 +42,7 @@ class Source:
     weight_files: tuple[str, ...]
     small_files: dict[str, Repository]
     """Each with the repository that supplies it: the model, or for what it lacks the base."""
+    template: str | None
 
     @property
     def family(self) -> Family:
@@ -112,7 +113,18 @@ def inspect_source(recipe: Recipe) -> Source:
         adapter = inspect_adapter(open_location(recipe, "source.adapter", "source.adapter_revision"), tensors)
 
     small = _small_files(model, base, with_code=trusted) | ({index: model} if index else {})
-    source = Source(model, base, adapter, family.model_type, config, is_openvino, tensors, tuple(weights), small)
+    source = Source(
+        model,
+        base,
+        adapter,
+        family.model_type,
+        config,
+        is_openvino,
+        tensors,
+        tuple(weights),
+        small,
+        _template(model, base),
+    )
     _refuse_incomplete(source, recipe)
     return source
 
@@ -163,14 +175,28 @@ def _graph_tensors(model: Repository, family: Family) -> tuple[list[str], tuple[
     return files, tuple(tensors)
 
 
-def _has_template(repository: Repository) -> bool:
-    in_json = (read_json(repository, file).get("chat_template") for file in (names.TOKENIZER_CONFIG, names.PROCESSOR))
-    return any(file in repository.sizes for file in _TEMPLATE_FILES) or any(in_json)
+def _templates(repository: Repository | None) -> dict[str, str]:
+    """By file, the processor's before the tokenizer's."""
+    if repository is None:
+        return {}
+    found = {
+        file: template_in(read_json(repository, file))
+        for file in (names.TEMPLATE_JSON, names.PROCESSOR, names.TOKENIZER_CONFIG)
+    }
+    if names.TEMPLATE_JINJA in repository.sizes:
+        found = {names.TEMPLATE_JINJA: decode(read_small(repository, names.TEMPLATE_JINJA), "replace"), **found}
+    return {file: template for file, template in found.items() if template}
+
+
+def _template(model: Repository, base: Repository | None) -> str | None:
+    """A fine-tune that saved only its tokenizer has the base's tokenizer template, which may know no images."""
+    own, inherited = next(iter(_templates(model).values()), None), _templates(base)
+    return next(iter(inherited.values()), None) if own in (None, inherited.get(names.TOKENIZER_CONFIG)) else own
 
 
 def _small_files(model: Repository, base: Repository | None, *, with_code: bool) -> dict[str, Repository]:
     def useful(file: str) -> bool:
-        named = file in (names.CONFIG, *_TEMPLATE_FILES, *_PROCESSOR_FILES)
+        named = file in (names.CONFIG, *_PROCESSOR_FILES)
         return bool(
             named or _TOKENIZER.fullmatch(file) or _LICENCE.fullmatch(file) or (with_code and file.endswith(".py"))
         )
@@ -178,14 +204,20 @@ def _small_files(model: Repository, base: Repository | None, *, with_code: bool)
     files = {file: model for file in model.sizes if useful(file)}
     if base is None:
         return files
-    has_tokenizer, has_template = any(map(_VOCABULARY.fullmatch, files)), _has_template(model)
+    has_tokenizer = any(map(_VOCABULARY.fullmatch, files))
     has_images = "image_processor" in read_json(model, names.PROCESSOR)
     for file in filter(useful, base.sizes):
         # A tokenizer's files only make sense together, and the fine-tune's own settings must not be outranked.
-        outranks = (has_tokenizer and _TOKENIZER.fullmatch(file)) or (has_template and file in _TEMPLATE_FILES)
-        if not outranks and not (has_images and file == names.PREPROCESSOR):
+        if not (has_tokenizer and _TOKENIZER.fullmatch(file)) and not (has_images and file == names.PREPROCESSOR):
             files.setdefault(file, base)
     return files
+
+
+def _code_files(source: Source) -> set[str]:
+    """The modules that config.json names in its own repository."""
+    auto_map = source.config.get("auto_map") if source.family.remote_code and not source.is_openvino else None
+    classes = map(str, auto_map.values() if isinstance(auto_map, dict) else ())
+    return {f"{name.partition('.')[0]}.py" for name in classes if "--" not in name}
 
 
 def _refuse_incomplete(source: Source, recipe: Recipe) -> None:
@@ -200,11 +232,19 @@ def _refuse_incomplete(source: Source, recipe: Recipe) -> None:
         raise UsageError(
             f"{name} has no weights for a vision encoder.", "Save the whole model, not its language model alone."
         )
-    has_template = _has_template(source.model) or bool(source.base and _has_template(source.base))
+    config = Values(names.CONFIG, source.config)
+    stated = config.get(source.family.text_key(config, "num_hidden_layers"))
+    in_language = (tensor.name for tensor in source.tensors if source.owner_of(tensor).name == "language")
+    layers = {match[1] for tensor in in_language if (match := re.search(r"\blayers\.(\d+)\.", tensor))}
+    if type(stated) is int and 0 < len(layers) < stated and not source.is_openvino:
+        raise UsageError(
+            f"config.json of {name} states {stated} layers, and its weights have {len(layers)}.", "Restore the file."
+        )
     present = {
         "a tokenizer": any(map(_VOCABULARY.fullmatch, source.small_files)),
         "preprocessor_config.json": source.settings(False).preprocessor.data or not source.family.imaging,
-        "a chat template": has_template or not source.family.imaging,
+        "a chat template": source.template or not source.family.imaging,
+        **{file: file in source.small_files for file in _code_files(source)},
     }
     if lacking := [what for what, there in present.items() if not there]:
         message = f"{name} lacks {listed(lacking)}{', and so does its base' if source.base else ''}."

@@ -3,10 +3,11 @@
 from typing import Any
 
 from vlmconvert.convert.recipe.problems import RecipeError
-from vlmconvert.convert.recipe.reading import Recipe, exists
+from vlmconvert.convert.recipe.reading import Recipe
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_hub_name
+from vlmconvert.core.paths import exists
 from vlmconvert.core.repository import Repository, open_folder
 from vlmconvert.core.wording import byte_size
 from vlmconvert.validators.directory import size_limit

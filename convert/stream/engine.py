@@ -13,7 +13,7 @@ from typing import Any
 from vlmconvert.convert import graph_cache
 from vlmconvert.convert.export.trace_job import trace_request
 from vlmconvert.convert.finishing import collect_small_files, library_versions
-from vlmconvert.convert.jobs import Workshop, in_background
+from vlmconvert.convert.jobs import JobFailed, Workshop, in_background
 from vlmconvert.convert.plan.model import Plan, SubmodelPlan
 from vlmconvert.convert.source.formats import weight_files
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
@@ -135,16 +135,27 @@ class _Build:
             return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
 
         unused = self.plan.source.family.unused_tensors
-        request = WeightlessTrace(trace_request(self.plan, self.source, self.traced), self.tensors, unused)
+        # The exporter gets a folder without the weights, so that no real value can slip into a cached graph.
+        bare = Path(
+            shutil.copytree(self.source, self.workshop.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
+        )
+        request = WeightlessTrace(trace_request(self.plan, bare, self.traced), self.source, self.tensors, unused)
         # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
         works = (finish_small_files, assembler(self.parts[:1]), assembler(self.parts[1:]))
         with contextlib.ExitStack() as stack:
             futures = [stack.enter_context(in_background(self.workshop, work)) for work in works]
-            self._keep_trace(
-                self.workshop.run("stream.trace_job:trace", request, "Starting optimum-intel", self.plan.toolchain)
-            )
+            self._keep_trace(self._trace(request))
             traced.set()
             return {file: record for future in futures for file, record in future.result().items()}
+
+    def _trace(self, request: WeightlessTrace) -> str | None:
+        try:
+            refusal: str | None = self.workshop.run(
+                "stream.trace_job:trace", request, "Starting optimum-intel", self.plan.toolchain
+            )
+        except JobFailed as error:  # a model's own code may insist on its real weights
+            raise Unstreamable(f"tracing without them failed ({error.message.rstrip('.')})") from error
+        return refusal
 
     def _keep_trace(self, refusal: str | None) -> None:
         planned = {part.submodel.xml for part in self.parts}

@@ -29,6 +29,7 @@ LEARNED = "learned.json"
 @dataclass(frozen=True)
 class WeightlessTrace:
     trace: Trace
+    checkpoint: Path
     tensors: tuple[Tensor, ...]
     unused: str
     """A pattern for the tensors that the family's graphs may leave out."""
@@ -73,7 +74,7 @@ class _Tracer:
             if tensor.dtype in FLOAT_BYTES:
                 values = torch.from_numpy(self.prints.stand_in(tensor)).view(getattr(torch, TORCH_TYPES[tensor.dtype]))
             else:
-                data = integer_bytes(self.request.trace.source, tensor)
+                data = integer_bytes(self.request.checkpoint, tensor)
                 values = torch.from_numpy(np.frombuffer(data, INTEGER_TYPES[tensor.dtype]).copy())
             state[tensor.name] = values.reshape(tensor.shape)
         model = load_completely(from_pretrained, None, **options, state_dict=state)

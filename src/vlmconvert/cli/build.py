@@ -55,13 +55,13 @@ def build(
         )
     status = 0
     for recipe in loaded:
-        folder = output if output and len(loaded) == 1 else (output or DEFAULT_FOLDER) / recipe.name
+        folder = output / recipe.name if output and len(loaded) > 1 else output
         try:
             with Display(lasting=not dry_run) as display:
                 result = build_recipe(
                     recipe, folder, checks=checks, engine=engine, dry_run=dry_run, force=force, progress=display
                 )
-            say(result.plan if dry_run else _summary(result, folder))
+            say(result.plan if dry_run else _summary(result, folder or DEFAULT_FOLDER / recipe.name))
         except VlmconvertError as error:  # one failure does not stop the rest
             status = max(status, report_error(error))
     return status

@@ -5,10 +5,8 @@ import shutil
 import click
 
 from vlmconvert.cli.shared import Command, choice, say
-from vlmconvert.core.cache import cache_root
+from vlmconvert.core.cache import OWN_ENTRIES, cache_root
 from vlmconvert.core.wording import byte_size, table
-
-_OTHER_FOLDERS = ("toolchains", "logs", "compiled")
 
 
 @click.command(cls=Command)
@@ -22,15 +20,23 @@ def cache(action: str) -> None:
     """
     from vlmconvert.convert import graph_cache
 
-    root = cache_root()
-    rows = [(entry.key, entry.size, entry.label) for entry in graph_cache.entries()]
-    for folder in (*sorted(root.glob("toolchains/*/")), *root.glob("logs/")):
-        rows.append((folder.name, sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()), ""))
-    total = byte_size(sum(size for _, size, _ in rows))
+    root, labels = cache_root(), graph_cache.labels()
+    entries = sorted(
+        path for name, patterns in OWN_ENTRIES.items() for pattern in patterns for path in (root / name).glob(pattern)
+    )
+    sizes = {
+        entry: sum(path.stat().st_size for path in (entry, *entry.rglob("*")) if path.is_file()) for entry in entries
+    }
+    total = byte_size(sum(sizes.values()))
     if action == "list":
-        say("\n".join([*table([(name, byte_size(size), label) for name, size, label in rows]), f"{total} in {root}"]))
+        rows = [
+            (entry.name, byte_size(size), labels.get(entry.name, "")) for entry, size in sizes.items() if entry.is_dir()
+        ]
+        say("\n".join([*table(rows), f"{total} in {root}, logs included"]))
         return
-    # Only our own folders: VLMCONVERT_CACHE may name one that holds other things.
-    for name in (graph_cache.FOLDER, *_OTHER_FOLDERS):
-        shutil.rmtree(root / name, ignore_errors=True)
+    for entry in entries:
+        if entry.is_dir():
+            shutil.rmtree(entry, ignore_errors=True)
+        else:
+            entry.unlink()
     say(f"Removed {total} from {root}")

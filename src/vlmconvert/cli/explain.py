@@ -1,6 +1,5 @@
 """`vlmconvert explain`."""
 
-import os
 import re
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ import click
 
 from vlmconvert.cli.shared import Command, say
 from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.paths import exists
 from vlmconvert.core.textfiles import decode
 
 MAX_LOG_BYTES = 16 << 20
@@ -36,7 +36,7 @@ def explain(subject: str | None, list_all: bool) -> int:
     if rule := find_rule(subject):
         say(explain_rule(rule))
         return 0
-    is_log = subject == "-" or os.path.exists(subject)  # noqa: PTH110  # Path.exists raises on a long message
+    is_log = subject == "-" or exists(subject)
     explanation = explain_log(_read_log(subject) if is_log else subject)
     if explanation is None and not is_log and not re.search(r"\s", subject):
         guess = nearest(subject, [word for rule in RULES for word in (rule.code, rule.name)])

@@ -6,6 +6,7 @@ import click
 
 from vlmconvert.cli.shared import DEVICE, Command, say
 from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.paths import exists
 from vlmconvert.core.wording import table
 
 
@@ -26,7 +27,7 @@ def init(model: str, device: str, base: str | None, output: Path | None, force: 
     """
     from vlmconvert.convert.starter import starter_recipe
 
-    if output and output.exists() and not force:
+    if output and exists(output) and not force:
         raise UsageError(f"{output} exists.", "Name another file, or pass --force to replace it.")
     text = starter_recipe(model, device, output.parent if output else Path(), base)
     if output is None:

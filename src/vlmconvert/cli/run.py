@@ -6,6 +6,7 @@ import click
 
 from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import DEVICE, Command, choice, say, trust_option
+from vlmconvert.core.paths import user_path
 
 
 @click.command(cls=Command)
@@ -58,6 +59,6 @@ def run(
             runtime=runtime,
             max_prompt_len=max_prompt_len,
         )
-        answer = ask(subject, prompt, [image.expanduser() for image in images], max_new_tokens, show, static=static)
+        answer = ask(subject, prompt, [user_path(image) for image in images], max_new_tokens, show, static=static)
     say("")
     say(answer.summary, err=True)

@@ -12,6 +12,14 @@ import platformdirs
 from vlmconvert.core.errors import UsageError
 
 LOGS_KEPT = 50
+_HEX = "[0-9a-f]"
+# VLMCONVERT_CACHE may name a folder that holds other things too, and only these are ever removed.
+OWN_ENTRIES = {
+    "graphs": (f"*-{_HEX * 24}", ".partial-*"),
+    "toolchains": (f"transformers-*-{_HEX * 12}*",),
+    "compiled": ("vlmconvert-*",),
+    "logs": ("*.vlmconvert.log",),
+}
 
 
 def cache_root() -> Path:
@@ -33,10 +41,10 @@ def cache_folder(name: str) -> Path:
 
 def new_log(label: str) -> Path:
     folder = cache_folder("logs")
-    for old in sorted(folder.glob("*.log"))[:-LOGS_KEPT]:
+    for old in sorted(folder.glob(*OWN_ENTRIES["logs"]))[:-LOGS_KEPT]:
         with contextlib.suppress(OSError):
             old.unlink()
     label = re.sub(r"[^\w.-]+", "-", label)[:60]
-    handle, name = tempfile.mkstemp(".log", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-", folder)
+    handle, name = tempfile.mkstemp(".vlmconvert.log", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-", folder)
     os.close(handle)
     return Path(name)

@@ -63,6 +63,7 @@ class HubRepository:
         return sum(self.sizes[file] for file in files if not self._cached(file))
 
     def fetch(self, files: Iterable[str], progress: Progress = silent) -> Path:
+        files = list(files)
         wanted = [file for file in files if not self._cached(file)]
         total, done = self.missing_bytes(wanted), 0
         with _explained(self.name, self.revision), _without_progress_bars():
@@ -72,7 +73,10 @@ class HubRepository:
                     progress(Step(f"Downloading {self.name}", min(total, done + self._partial_bytes()), total))
                 download.result()
                 done += self.sizes[file]
-        self._remember_revision()
+        if any(
+            file.endswith((".safetensors", ".bin")) for file in files
+        ):  # a plan alone must not hide an older, whole copy
+            self._remember_revision()
         return self._storage / "snapshots" / self.commit
 
     def _start_download(self, file: str) -> Future[str]:

@@ -35,6 +35,8 @@ class Submodel:
     is_table: bool = False
     """It looks rows up, so its weights are not those of a linear layer."""
     required: bool = True
+    switched_off_by: str = ""
+    """For one that a build leaves out: the key of the language config that is set to 0 for that."""
 
     @property
     def xml(self) -> str:

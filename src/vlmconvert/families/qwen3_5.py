@@ -14,7 +14,8 @@ FAMILY = replace(
         language(positions=Port("position_ids", INTEGER, 3, leading=4)),
         TEXT_EMBEDDINGS,
         *qwen3_vl.VISION,
-        Submodel("mtp", r"^mtp\.", required=False),
+        # The draft head for speculative decoding. transformers drops it on loading, so no fine-tune has one.
+        Submodel("mtp", r"^mtp\.", required=False, switched_off_by="mtp_num_hidden_layers"),
     ),
     transformers=Window("5.2.0", "5.2.99", pin="5.2.0"),
     genai_since="2026.2",
