@@ -132,3 +132,24 @@ def test_a_hole_of_one_mebibyte_is_found_by_sampling(store, copy_of):
 
     assert finding.rule == "FILE009"
     assert "1.0 MB of weights are zero, from byte 3,000,100" in finding.message
+
+
+def test_a_template_is_judged_as_the_pipeline_edits_it(store, copy_of):
+    folder = copy_of(store.export("gemma3"))
+    before = vlmconvert.validate(folder)
+    damage.template(lambda text: text.replace("{{ message['content'] }}", "{{ message['content'] | trim }}"))(
+        folder, store
+    )
+
+    report = vlmconvert.validate(folder, run=True)
+
+    assert "| trim" in (folder / "chat_template.jinja").read_text()
+    assert not report.findings
+    assert report.budget.image_tokens == before.budget.image_tokens
+
+
+def test_a_template_is_not_passed_for_a_release_that_did_not_try_it(store):
+    report = vlmconvert.validate(store.export("llava"), runtime_version="2026.9")
+
+    assert "PROMPT003" not in report.passed
+    assert "2026.9" in next(skipped.reason for skipped in report.skipped if skipped.rule == "PROMPT003")

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ Address = tuple[str, str]
 """A layer's id and a port's id."""
 
 _PRECISIONS = {"FP32": "f32", "FP16": "f16", "FP64": "f64", "BOOL": "boolean"}
+_BITS = {"f32": 32, "f16": 16, "bf16": 16, "i64": 64, "i32": 32, "i8": 8, "u8": 8, "i4": 4, "u4": 4, "nf4": 4}
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +144,10 @@ def _constant(name: str, data: dict[str, str]) -> Constant:
     offset, size, shape = _axis(data.get("offset")), _axis(data.get("size")), parse_shape(data.get("shape", "..."))
     if offset is None or size is None or shape is None or None in shape or len(shape) > 16:
         raise ValueError(f"has a constant, {name[:80]!r}, without a valid shape, offset or size")
-    return Constant(name, data.get("element_type", ""), tuple(axis or 0 for axis in shape), offset, size)
+    kind, axes = data.get("element_type", ""), tuple(axis or 0 for axis in shape)
+    if kind in _BITS and size * 8 < math.prod(axes) * _BITS[kind]:
+        raise ValueError(f"has a constant, {name[:80]!r}, whose shape needs more than its {size:,} bytes")
+    return Constant(name, kind, axes, offset, size)
 
 
 def parse_graph(text: str) -> Graph:

@@ -1,5 +1,6 @@
 """Look at a weights file without holding more than a few megabytes of it."""
 
+import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -12,6 +13,9 @@ _CHUNK = 4 << 20
 
 
 def read_at(file: BinaryIO, offset: int, length: int) -> bytes:
+    """Empty past the file's end, however far a damaged graph points."""
+    if offset >= file.seek(0, os.SEEK_END):
+        return b""
     file.seek(offset)
     return file.read(length)
 
@@ -19,7 +23,7 @@ def read_at(file: BinaryIO, offset: int, length: int) -> bytes:
 def pieces(file: BinaryIO, constant: Constant, *, whole: bool) -> Iterator[tuple[int, bytes]]:
     """Offsets and bytes of a constant: all of it, or a window every STRIDE."""
     step, length = (_CHUNK, _CHUNK) if whole else (STRIDE, _WINDOW)
-    for offset in range(constant.offset, constant.end, step):
+    for offset in range(constant.offset, min(constant.end, file.seek(0, os.SEEK_END)), step):
         yield offset, read_at(file, offset, min(length, constant.end - offset))
 
 

@@ -16,8 +16,8 @@ from vlmconvert.core.wording import byte_size
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
-_EXPORT_MEMORY_PER_BYTE = 1.1
-_STREAM_MEMORY = 1100e6
+_EXPORT_MEMORY_PER_BYTE = 0.9
+_STREAM_MEMORY = 1350e6
 _STREAM_MEMORY_PER_TENSOR = 500e3
 _TEMPLATE_BYTES_PER_TENSOR = 10_000
 _RUN_MEMORY_PER_BYTE = 2.0

@@ -15,6 +15,7 @@ OPTIMUM, OVMS, NPU, RUN = (
     {"run": True},
 )
 WRONG = "answers otherwise"
+NO_TEMPLATE = d.both(d.template(lambda _: ""), d.remove("chat_template.jinja"))
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,18 @@ CASES = [
     Case("FILE006", "phi3", d.setting(CONFIG, sub_GN=None, glb_GN=None), "sub_GN is absent", WRONG, "phi3_v"),
     Case("FILE006", "llava next", d.setting(CONFIG, image_newline=[0.0] * 128), "all zero", WRONG, "llava_next"),
     Case("FILE007", "other bin", d.borrow(QWEN, f"{LANGUAGE}.bin"), "not its graph's", "failed|crashed"),
+    Case("FILE001", "no vocabulary", d.remove("tokenizer.json"), "vocabulary", target=OPTIMUM),
+    Case("FILE003", "shape past size", d.text(f"{LANGUAGE}.xml", 'shape="128, 128"', 'shape="256, 128"', 1), "bytes"),
+    Case("FILE005", "text for a number", d.setting("generation_config.json", temperature="0.7"), "a number", "failed"),
+    Case("FILE005", "small resize", d.setting(PRE, size={"shortest_edge": 20}), "size.shortest_edge is 20"),
+    Case(
+        "FILE005",
+        "no window",
+        d.text(CONFIG, '"window_size": ', '"window_size": 0, "was": '),
+        "window_size is 0",
+        family="qwen2_5_vl",
+    ),
+    Case("FILE008", "wild offset", d.text(f"{LANGUAGE}.xml", 'offset="0"', f'offset="{10**17}"', 1), "graph needs"),
     Case("FILE008", "short bin", d.cut(f"{LANGUAGE}.bin"), "its graph needs", "Incorrect weights in bin file"),
     Case("FILE009", "text embeddings", d.fill_matrix(TEXT, b"\0"), "131 kB of weights are zero", WRONG),
     Case("FILE009", "a hole", d.fill_matrix(VISION, b"\0", 20000), "20.0 kB", WRONG, target={"all_weights": True}),
@@ -215,6 +228,9 @@ CASES = [
     warns("SHAPE006", "static patches in genai", STATIC_PATCHES, "[64,1176]", family=QWEN),
     Case("SHAPE006", "static text", d.graph(TEXT, lambda m: m.reshape([1, 8])), "[1,8]", "failed"),
     Case("SHAPE007", "no mean", d.setting(PRE, image_mean=None, image_std=None), "GenAI takes 0", WRONG),
+    Case("SHAPE007", "no rescaling", d.setting(PRE, do_rescale=False), "divides them by 255"),
+    warns("SHAPE007", "bare size", d.setting(PRE, size=56), "GenAI takes 336"),
+    warns("SHAPE007", "no grids", d.setting(PRE, image_grid_pinpoints=None), "336-pixel", family="llava_next"),
     warns("SHAPE007", "no slices", d.setting(PRE, max_slice_nums=None), "GenAI takes 0", family="minicpmv"),
     warns("SHAPE008", "two copies", d.setting("processor_config.json", image_processor={"size": 99}), "but 99 in"),
     Case(
@@ -255,10 +271,11 @@ CASES = [
     Case(
         "PROMPT001",
         "none",
-        d.both(d.template(lambda _: ""), d.remove("chat_template.jinja")),
+        NO_TEMPLATE,
         "No file",
         "[Cc]hat template",
     ),
+    warns("PROMPT001", "none in optimum", NO_TEMPLATE, "No file", target=OPTIMUM),
     Case("PROMPT002", "syntax", d.template(lambda t: t + "{% if %}"), "TemplateSyntaxError", "failed"),
     Case(
         "PROMPT002",

@@ -8,8 +8,10 @@ from typing import Any
 
 from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
 from vlmconvert.core.wording import listed
+from vlmconvert.families import UnusableValue
 from vlmconvert.validators.directory import (
     CONFIG,
+    GENERATION,
     ORIGINAL_TOKENIZER,
     OVMS_GRAPH,
     PREPROCESSOR,
@@ -26,6 +28,12 @@ from vlmconvert.validators.directory import (
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.subject import NotApplicable, Subject
 
+_VOCABULARIES = (ORIGINAL_TOKENIZER, "tokenizer.model", "vocab.json", "vocab.txt", "qwen.tiktoken", "tekken.json")
+_GENERATION_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("temperature", "top_p", "min_p", "repetition_penalty", "length_penalty"), (int, float)),
+    **dict.fromkeys(("top_k", "max_length", "max_new_tokens", "min_new_tokens", "num_beams"), (int, float)),
+    "do_sample": (bool,),
+}
 AGAIN = "Download or export the model again."
 REPAIR = "Run `vlmconvert fix DIR -o NEW`"
 
@@ -72,6 +80,10 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
         yield fault(files, "GenAI and OVMS need both tokenizer IRs", fix, needed=subject.target.genai)
     if not subject.target.genai and absent(TOKENIZER_CONFIG):
         yield fault([TOKENIZER_CONFIG], "optimum-intel loads the tokenizer by it", "Copy it from the source model.")
+    if not subject.target.genai and not any(file in present for file in _VOCABULARIES):
+        yield fault(
+            [ORIGINAL_TOKENIZER], "optimum-intel reads the vocabulary from it", "Copy it from the source model."
+        )
     if absent(PREPROCESSOR):
         needed = True
         with contextlib.suppress(Blocked):
@@ -163,6 +175,11 @@ def unusable_setting(subject: Subject) -> Iterator[Fault]:
     if (imaging := subject.family.imaging) and imaging.layout:
         with contextlib.suppress(ValueError):  # a refused image is not a matter of settings
             imaging.layout(subject.settings, subject.target.typical_image, 0)
+    if subject.target.genai:
+        generation = subject.directory.values(GENERATION, optional=True)
+        for key, types in _GENERATION_TYPES.items():
+            if (value := generation.get(key)) is not None and type(value) not in types:
+                raise UnusableValue(GENERATION, key, value, "true or false" if bool in types else "a number")
     yield from ()
 
 

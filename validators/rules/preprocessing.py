@@ -136,8 +136,8 @@ def silent_default(subject: Subject) -> Iterator[Fault]:
     """GenAI will prepare images otherwise than the model's own processor, and not say so.
 
     For an absent key GenAI takes a built-in value: a mean of 0 and a deviation of 1, no slices for MiniCPM-V. It
-    never reads `do_normalize` or `do_rescale`. Wrong normalisation changes every answer and is an error; the other
-    keys are warnings.
+    never reads `do_normalize`, `do_rescale` or `rescale_factor`. Wrong normalisation changes every answer and is an
+    error; the other keys are warnings.
     """
     subject.require_genai()
     values, defaults = subject.settings.preprocessor, subject.imaging.genai_defaults
@@ -146,6 +146,12 @@ def silent_default(subject: Subject) -> Iterator[Fault]:
         message = f"{listed(f'{default.key} is absent, so GenAI takes {default.default}' for default in absent)}."
         severity: Severity | None = None if any(default.certainly_wrong for default in absent) else "warning"
         yield Fault(values.file, message, "Copy the values from the source model's processor.", severity=severity)
+    factor = 1 if values.get("do_rescale") is False else values.get("rescale_factor")
+    if defaults and type(factor) in (int, float) and abs(factor * 255 - 1) > 0.01:
+        message = f"The processor multiplies pixels by {factor:g}, but GenAI always divides them by 255."
+        fix = "Set do_rescale to true and rescale_factor to 1/255, and scale the mean and the deviation to match."
+        yield Fault(values.file, message, fix, "1/255", factor)
+        return
     for default in defaults:
         value = values.get(default.key)
         numbers = value if isinstance(value, list) and len(value) == 3 else [value]

@@ -4,13 +4,20 @@ from collections.abc import Iterator
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.families import Family
-from vlmconvert.validators.directory import CONFIG, TOKENIZER
+from vlmconvert.validators.directory import CONFIG, TOKENIZER, Blocked
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.static_set import has_static_graphs
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.target import Target, release
 
 NEWEST_KNOWN_GENAI = (2026, 4)
+
+
+def require_installed_genai(target: Target) -> None:
+    """What the installed GenAI accepts says nothing of another release."""
+    installed = installed_version("openvino-genai") or ""
+    if target.runtime_version and release(target.runtime_version) != release(installed):
+        raise Blocked(f"it was tried with the installed GenAI, not with {target.runtime_version}")
 
 
 def genai_version(target: Target) -> str:

@@ -8,6 +8,7 @@ from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.rules.files import REPAIR
 from vlmconvert.validators.rules.preprocessing import RESTORE, broken_claims
+from vlmconvert.validators.rules.support import require_installed_genai
 from vlmconvert.validators.runtime.tokenizer_job import QUESTION
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.templates import template_copies
@@ -28,11 +29,14 @@ def _files(subject: Subject) -> list[str]:
 def missing_template(subject: Subject) -> Iterator[Fault]:
     """No file holds a chat template.
 
-    GenAI says `Chat template wasn't found`, and a transformers processor refuses to apply one.
+    GenAI says `Chat template wasn't found`, and a transformers processor refuses to apply one. For LLaVA, InternVL,
+    MiniCPM-V and Phi-3-vision, optimum-intel writes a plain prompt instead, so there it is a warning.
     """
     if not template_copies(subject.directory, subject.target.runtime):
         subject.directory.local(TOKENIZER if subject.target.genai else TOKENIZER_CONFIG)  # it may have gone with this
-        yield Fault(TEMPLATE_JINJA, "No file that the runtime reads holds a chat template.", _FROM_SOURCE)
+        needed = subject.target.genai or subject.family.optimum_needs_template
+        message = "No file that the runtime reads holds a chat template."
+        yield Fault(TEMPLATE_JINJA, message, _FROM_SOURCE, severity=None if needed else "warning")
 
 
 @rule("PROMPT002", "error", after=_LOADABLE)
@@ -67,11 +71,9 @@ def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
     file = _files(subject)[0]
     if failure := probe_of(subject).failure("chat"):
         fix = f"Write the template without that feature in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
-        yield Fault(
-            file,
-            f"In GenAI the template {failure}.",
-            fix,
-        )
+        yield Fault(file, f"In GenAI the template {failure}.", fix)
+    else:
+        require_installed_genai(subject.target)
 
 
 @rule("PROMPT004", "warning", after=(*_LOADABLE, "PROMPT002", "PROMPT003"))

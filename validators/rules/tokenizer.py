@@ -8,6 +8,7 @@ from vlmconvert.validators.directory import CONFIG, DETOKENIZER, GENERATION, ORI
 from vlmconvert.validators.report import Severity
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.rules.files import AGAIN, REPAIR
+from vlmconvert.validators.rules.support import require_installed_genai
 from vlmconvert.validators.runtime.tokenizer_job import PLAIN_SAMPLE
 from vlmconvert.validators.stop_tokens import end_of_turn, stop_ids
 from vlmconvert.validators.subject import NotApplicable, Subject
@@ -36,6 +37,8 @@ def tokenizer_does_not_load(subject: Subject) -> Iterator[Fault]:
     later = (probe.failures.get(stage) for stage in ("truncation", "encoding", "decoding"))
     if failure := probe.failure("ir") or next(filter(None, later), None):
         yield Fault(TOKENIZER, f"In GenAI the tokenizer {failure}.", CONVERT_AGAIN, severity=_ir_severity(subject))
+    elif subject.target.genai:
+        require_installed_genai(subject.target)
 
 
 def _first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:

@@ -56,7 +56,9 @@ class OriginalCodec:
 
 
 class GenAICodec:
-    def __init__(self, tokenizer: Any, template: str = "") -> None:
+    def __init__(self, tokenizer: Any, template: str = "", edits: tuple[tuple[str, str], ...] = ()) -> None:
+        for pattern, replacement in edits:
+            template = re.sub(pattern, replacement, template)
         self.tokenizer = tokenizer
         self.template = template
 

@@ -31,7 +31,8 @@ class GraphSession:
         if load.prompter.genai:
             import openvino_genai
 
-            self.codec = GenAICodec(openvino_genai.Tokenizer(load.folder))
+            tokenizer = openvino_genai.Tokenizer(load.folder)
+            self.codec = GenAICodec(tokenizer, tokenizer.chat_template, load.prompter.family.genai_template_edits)
         else:
             template = JinjaTemplate(self._setup.template, self._setup.special_tokens)
             self.codec = OriginalCodec(load.folder / ORIGINAL_TOKENIZER, template)

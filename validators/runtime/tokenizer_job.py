@@ -112,7 +112,8 @@ class _Look:
         import openvino_genai
 
         tokenizer = openvino_genai.Tokenizer(self.request.folder)
-        self.ir = GenAICodec(tokenizer, next(iter(self.request.templates.values()), ""))
+        template = next(iter(self.request.templates.values()), "")
+        self.ir = GenAICodec(tokenizer, template, self.prompter.family.genai_template_edits)
         self.ir.encode(QUESTION)
         return {"eos": tokenizer.get_eos_token_id()}
 

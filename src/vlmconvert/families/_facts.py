@@ -78,6 +78,10 @@ class Family:
     genai_on_npu: bool = True
     genai_sdpa_drifts: bool = False
     """Without paged attention, GenAI numbers prompt positions from 1 and later ones from 0, so its tokens drift."""
+    genai_template_edits: tuple[tuple[str, str], ...] = ()
+    """Patterns and their replacements, which GenAI's pipeline applies to the chat template before it uses it."""
+    optimum_needs_template: bool = True
+    """False where optimum-intel writes a plain prompt for a model that has no chat template."""
     imaging: Imaging | None = None
     image_rows_from: str | None = "vision_embeddings"
     """The submodel whose output rows go into the prompt."""

@@ -1,4 +1,4 @@
-"""Gemma 3. Every image is edges to one square and pooled to a fixed number of tokens."""
+"""Gemma 3. Every image is resized to one square and pooled to a fixed number of tokens."""
 
 from collections.abc import Iterator
 
@@ -49,5 +49,6 @@ FAMILY = Family(
         one_tile=True,
     ),
     genai_sdpa_drifts=True,
+    genai_template_edits=((r"\| trim", ""),),
     evidence="random weights",
 )

@@ -16,6 +16,7 @@ FAMILY = Family(
     transformers=Window("5.5", pin="5.5.4"),
     genai_since="2026.2",
     genai_on_npu=False,
+    genai_template_edits=((r'"[ \t]*\r?\n[ \t]*"', ""),),
     imaging=Imaging(
         placeholder="<|image|>",
         row_token="<|image|>",

@@ -61,5 +61,6 @@ FAMILY = Family(
         claims=claims,
         genai_suffix="\n",
     ),
+    optimum_needs_template=False,
     evidence="stand-in",
 )

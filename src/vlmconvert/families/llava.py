@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from vlmconvert.families._facts import Family
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+from vlmconvert.families._imaging import NORMALIZATION, Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size, rows
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._submodels import PLAIN
 
 UNUSED = r"vision_tower\..*(post_layernorm|head|encoder\.layers\.\d+)\."
 """The features are taken from before the encoder's end."""
 MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_index", "image_token_id")}
+GENAI_DEFAULTS = (*NORMALIZATION, GenAIDefault("size.shortest_edge", 336))
 
 
 def crop(settings: Settings) -> Size:
@@ -17,6 +18,11 @@ def crop(settings: Settings) -> Size:
     # GenAI ignores a bare number here.
     bare = 336 if settings.genai or isinstance(values.get("crop_size"), dict) else values.count("crop_size", 336)
     return Size(values.count("crop_size.width", bare), values.count("crop_size.height", bare))
+
+
+def require_room_to_crop(settings: Settings) -> None:
+    if settings.genai:  # a transformers processor pads instead
+        settings.preprocessor.count("size.shortest_edge", 1 << 16, least=min(*crop(settings), 1 << 16))
 
 
 def patch_edge(settings: Settings) -> int:
@@ -40,6 +46,7 @@ def expansion(count: int, settings: Settings) -> str:
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     tile = crop(settings)
+    require_room_to_crop(settings)
     count = settings.rows_per_tile(stated_rows(settings))
     return ImageLayout(expansion(count, settings), (1, 3, tile.height, tile.width))
 
@@ -59,7 +66,8 @@ FAMILY = Family(
     "LLaVA",
     PLAIN,
     genai_since="2024.5",
-    imaging=Imaging("<image>", "<image>", MARKERS, layout, claims, one_tile=True),
+    imaging=Imaging("<image>", "<image>", MARKERS, layout, claims, one_tile=True, genai_defaults=GENAI_DEFAULTS),
     unused_tensors=UNUSED,
+    optimum_needs_template=False,
     evidence="random weights",
 )

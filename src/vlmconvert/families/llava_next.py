@@ -5,12 +5,13 @@ from typing import Any
 
 from vlmconvert.families import llava
 from vlmconvert.families._facts import Family
-from vlmconvert.families._imaging import ImageLayout, Imaging, Size, single
+from vlmconvert.families._imaging import GenAIDefault, ImageLayout, Imaging, Size, single
 from vlmconvert.families._settings import Settings, UnusableValue
 from vlmconvert.families._submodels import PLAIN
 
 _GRIDS = "image_grid_pinpoints"
 _DEFAULT_GRIDS = [[336, 672], [672, 336], [672, 672], [1008, 336], [336, 1008]]
+_GENAI_DEFAULTS = (*llava.GENAI_DEFAULTS, GenAIDefault(_GRIDS, "grids of 336-pixel tiles"))
 
 
 def _pinpoints(settings: Settings) -> list[list[int]]:
@@ -31,6 +32,7 @@ def _best_canvas(size: Size, canvases: list[Size], real: Callable[[float], float
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
+    llava.require_room_to_crop(settings)
     real: Callable[[float], float] = single if settings.genai else float
     # GenAI reads each pair as width and height, transformers as height and width.
     canvases = [Size(*pair) if settings.genai else Size(*reversed(pair)) for pair in _pinpoints(settings)]
@@ -64,8 +66,9 @@ FAMILY = Family(
     "LLaVA-NeXT",
     PLAIN,
     genai_since="2024.5",
-    imaging=Imaging("<image>", "<image>", llava.MARKERS, layout, llava.claims, caps),
+    imaging=Imaging("<image>", "<image>", llava.MARKERS, layout, llava.claims, caps, genai_defaults=_GENAI_DEFAULTS),
     learned_values=(("image_newline", None),),
     unused_tensors=llava.UNUSED,
+    optimum_needs_template=False,
     evidence="random weights",
 )

@@ -90,5 +90,6 @@ FAMILY = Family(
         ),
     ),
     image_rows_from="resampler",
+    optimum_needs_template=False,
     evidence="stand-in",
 )

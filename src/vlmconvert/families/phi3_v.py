@@ -72,5 +72,6 @@ FAMILY = Family(
     image_rows_from="vision_projection",
     learned_values=(("sub_GN", 4096), ("glb_GN", 4096)),
     unused_tensors=r"img_processor\..*(post_layernorm|encoder\.layers\.\d+)\.",
+    optimum_needs_template=False,
     evidence="stand-in",
 )

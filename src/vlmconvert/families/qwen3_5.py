@@ -10,6 +10,7 @@ FAMILY = replace(
     qwen3_vl.FAMILY,
     model_type="qwen3_5",
     title="Qwen3.5",
+    genai_template_edits=((r"\b([\w.]+)\s+is\s+undefined", r"not \1 is defined"),),
     submodels=(
         language(positions=Port("position_ids", INTEGER, 3, leading=4)),
         TEXT_EMBEDDINGS,
