@@ -68,6 +68,12 @@ def cache_bytes(language: Graph, tokens: int) -> int:
     return sum(_CACHE_BYTES * math.prod(tokens if size is None else size for size in shape[1:]) for shape in shapes)
 
 
+def repacked_bytes(subject: Subject) -> int:
+    """The CPU plugin lays each linear layer out anew, and the mapped file stays resident beside that copy."""
+    linear = (weight for _, graph in subject.graphs() for weight in weights_of(graph) if weight.reader.type == "MatMul")
+    return sum(weight.values.size for weight in linear)
+
+
 def largest_constant(subject: Subject) -> tuple[int, str]:
     sizes = ((constant.size, file) for file, graph in subject.graphs() for constant in graph.constants)
     return max(sizes, default=(0, ""))

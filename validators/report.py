@@ -78,7 +78,7 @@ class Memory:
 
     weights: int
     runtime: int
-    """The libraries, and the language model's activations."""
+    """The libraries, the language model's activations, and on a CPU its repacked copy of the linear layers."""
     kv_cache: int
     """For one request of `kv_cache_tokens`."""
     kv_cache_tokens: int

@@ -48,9 +48,10 @@ def does_not_fit_in_memory(subject: Subject) -> Iterator[Fault]:
     prompt = target.max_prompt_len or target.images * layout.rows + 4 * ROOM_FOR_TEXT
     tokens = prompt + (target.min_response_len or memory.ANSWER_TOKENS)
     limit = target.memory or _device_limit(subject, "memory")
+    repacked = memory.repacked_bytes(subject) if target.device == "cpu" else 0
     estimate = subject.memory = Memory(
         weights=sum(sizes.get(submodel.bin, 0) for submodel in subject.submodels),
-        runtime=int(memory.RUNTIME_BYTES) + memory.layer_activations(language, prompt),
+        runtime=int(memory.RUNTIME_BYTES) + repacked + memory.layer_activations(language, prompt),
         kv_cache=memory.cache_bytes(language, tokens),
         kv_cache_tokens=tokens,
         per_image=memory.vision_bytes(subject, layout),
