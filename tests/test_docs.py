@@ -28,7 +28,8 @@ def test_every_rule_is_in_the_catalogue_once():
 def test_links_lead_somewhere_and_commands_and_recipes_parse(page, tmp_path):
     text = page.read_text("utf-8")
 
-    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+    prose = re.sub(r"(?s)```.*?```", "", text)
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", prose) if not (page.parent / link).exists()] == []
     for line in re.findall(r"(?m)^(?:\$ )?vlmconvert ([a-z]+ .*)$", "".join(re.findall(r"(?s)```console.*?```", text))):
         name, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
         main.commands[name].make_context(name, arguments, click.Context(main))

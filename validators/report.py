@@ -69,7 +69,9 @@ class Budget:
         largest = {None: "no image fits", "any": "any image fits"}.get(
             self.largest_image, f"the largest square that fits is {self.largest_image}"
         )
-        return f"{spent} + {self.room_for_text:,} left for text = the {self.limit_name} of {self.limit:,}; {largest}"
+        if (room := self.room_for_text or 0) < 0:
+            return f"{spent} is {-room:,} past the {self.limit_name} of {self.limit:,}; {largest}"
+        return f"{spent} + {room:,} left for text = the {self.limit_name} of {self.limit:,}; {largest}"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.core.wording import either
 from vlmconvert.families import Imaging, Settings
 from vlmconvert.validators import budget
 from vlmconvert.validators.target import Target
@@ -52,7 +53,7 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         key = next(
             (key for key in ("prompt.image_size", "prompt.max_prompt_len") if verdicts.recipe.get(key)), "target.device"
         )
-        verdicts.refuse(key, message, f"{'. Or: '.join(cures) or 'Use another model'}.")
+        verdicts.refuse(key, message, either(cures or ["Use another model"]))
     fits = "any image fits" if largest == "any" else f"the largest square that fits is {largest}"
     return (
         f"{tokens:,} for {target.images} x {target.typical_image} + at most {_TEMPLATE_TOKENS} for the template + "

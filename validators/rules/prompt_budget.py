@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vlmconvert.core.wording import either
 from vlmconvert.families import Imaging
 from vlmconvert.validators.budget import ROOM_FOR_TEXT, costliest, largest_square, layouts_for
 from vlmconvert.validators.directory import Blocked
@@ -64,10 +65,10 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
             f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, "
             f"but the {limit_name} is {limit:,}."
         )
-        cures = [f"Use images up to {budget.largest_image}."] if budget.largest_image not in (None, "any") else []
-        cures += [f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}."] if limit_name == "prompt limit" else []
-        cures += ["Have `vlmconvert fix` cap the image size."]
-        yield Fault(settings.preprocessor.file, message, " Or: ".join(cures), limit, needed)
+        cures = [f"Use images up to {budget.largest_image}"] if budget.largest_image not in (None, "any") else []
+        cures += [f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}"] if limit_name == "prompt limit" else []
+        cures += ["Have `vlmconvert fix` cap the image size"]
+        yield Fault(settings.preprocessor.file, message, either(cures), limit, needed)
 
 
 @rule("PROMPT009", "warning", after=(*_SOUND_PROMPT, "PROMPT008"))

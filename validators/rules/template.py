@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from vlmconvert.core.wording import listed
+from vlmconvert.core.wording import counted, listed
 from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG, Blocked
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.rules.files import REPAIR
@@ -117,7 +117,7 @@ def placeholders_do_not_match_images(subject: Subject) -> Iterator[Fault]:
     placeholder = subject.imaging.tag(0)
     for images, found in enumerate(chat["placeholders"]):
         if found != images:
-            message = f"For {images} image{'' if images == 1 else 's'} the template writes {placeholder} {found} times."
+            message = f"For {counted(images, 'image')} the template writes {placeholder} {counted(found, 'time')}."
             only_several = images == 2 and subject.target.images < 2
             yield Fault(file, message, _FROM_SOURCE, images, found, "warning" if only_several else None)
             return

@@ -42,3 +42,8 @@ def printable(text: str) -> str:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def either(cures: list[str]) -> str:
+    """One sentence of alternatives, each given as it would start a sentence."""
+    return ", or ".join([cures[0], *(cure[0].lower() + cure[1:] for cure in cures[1:])]) + "."
