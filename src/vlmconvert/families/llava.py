@@ -21,7 +21,8 @@ def crop(settings: Settings) -> Size:
 
 
 def require_room_to_crop(settings: Settings) -> None:
-    if settings.genai:  # a transformers processor pads instead
+    # A transformers processor pads instead. A crop that GenAI does not read is a fault of its own.
+    if settings.genai and isinstance(settings.preprocessor.get("crop_size"), dict):
         settings.preprocessor.count("size.shortest_edge", 1 << 16, least=min(*crop(settings), 1 << 16))
 
 
