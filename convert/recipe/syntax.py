@@ -63,6 +63,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, builder: "_Builder")
     line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
     if "\t" in line and ("'\\t'" in problem or re.match(r" *\t", line)):
         return Problem(place, "YAML does not allow a tab here.", "Use spaces.")
+    if line.startswith("```"):
+        return Problem(place, "This line is a Markdown code fence.", "Delete it, and its twin at the other end.")
     if "escape" in problem:
         return Problem(place, "A backslash between double quotes starts an escape.", "Put the path in single quotes.")
     if "alias" in (error.context or ""):

@@ -355,7 +355,7 @@ CASES = [
     in_static(
         "STATIC002",
         "other weights",
-        d.graph(MERGER, lambda model: d.add_to_output(model, model.input(0))),
+        d.graph(MERGER, d.compressed),
         "are not where",
     ),
     in_static("STATIC003", "dynamic", d.text("static/language_prefill.xml", 'shape="1,1024"', 'shape="1,?"'), "[1,?]"),

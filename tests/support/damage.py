@@ -101,6 +101,12 @@ def graph(stem, change):
     return damage
 
 
+def compressed(model):
+    import nncf
+
+    return nncf.compress_weights(model)
+
+
 def after_output(model, operation):
     result = model.get_results()[0]
     source = result.input_value(0)

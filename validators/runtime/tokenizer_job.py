@@ -5,6 +5,7 @@ before it still count.
 """
 
 import contextlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,6 +84,7 @@ class _Look:
         self.template: JinjaTemplate | None = None
         self.original: OriginalCodec | None = None
         self.ir: GenAICodec | None = None
+        self.cut_at = math.inf
 
     @property
     def codec(self) -> GenAICodec | OriginalCodec | None:
@@ -129,7 +131,7 @@ class _Look:
         original, ir = self.original, self.ir
         samples = {**SAMPLES, "words from its vocabulary": " ".join(word.strip() for word in self._words().values())}
         pairs = ([name, original.encode(text), ir.encode(text)] for name, text in samples.items())
-        differing = [pair for pair in pairs if pair[1] != pair[2]]
+        differing = [pair for pair in pairs if pair[1] != pair[2] and len(pair[1]) <= self.cut_at]
         added = sorted(original.tokenizer.get_added_tokens_decoder().items())
         for id, token in [entry for entry in added if entry[1].special][:256]:
             if id in original.encode(token.content) and id not in (ids := ir.encode(token.content)):
@@ -148,7 +150,9 @@ class _Look:
         """How many tokens a long text should give at least, and how many it gave."""
         assert self.ir
         words = self.request.long_text_tokens
-        return [words, len(self.ir.encode("a " * words))]
+        if (tokens := len(self.ir.encode("a " * words))) < words:
+            self.cut_at = tokens
+        return [words, tokens]
 
     def markers(self) -> dict[str, list[int]]:
         assert self.codec
