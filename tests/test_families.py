@@ -11,7 +11,7 @@ from vlmconvert.families import all_families, family_of
 QUICK = ("qwen2_5_vl", "llava")
 # At these sizes no runtime has to resample, which each does in its own way. LLaVA-NeXT needs a square grid
 # of tiles instead, since both runtimes lay an oblong one out otherwise than transformers.
-NATIVE_EDGE = {"llava": 56, "llava_next": 112, "gemma3": 112}
+NATIVE_EDGE = {"llava": 56, "llava_next": 112, "gemma3": 112, "qwen2_vl": 224}
 TOKENS = 20
 
 

@@ -69,7 +69,7 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         r"Unsupported property (MAX_PROMPT_LEN|MIN_RESPONSE_LEN)",
-        "A flat property also goes to the CPU plugin, which runs the vision submodels and does not know it.",
+        "A flat property goes to every plugin, and the CPU's does not know this one.",
         'Nest it: DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.',
         _ON_NPU,
     ),

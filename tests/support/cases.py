@@ -408,9 +408,10 @@ CASES = [
         nothing,
         "top level",
         "Unsupported property MAX_PROMPT_LEN",
-        target={**NPU, "properties": FLAT},
+        target={"properties": FLAT},
         observed_with={"extra": FLAT},
     ),
+    warns("SET003", "flat on the npu", nothing, "top level", target={**NPU, "properties": FLAT}),
     Case(
         "SET003",
         "quoted",

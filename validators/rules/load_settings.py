@@ -110,15 +110,17 @@ def cache_inside_model(subject: Subject) -> Iterator[Fault]:
 def misplaced_npu_length(subject: Subject) -> Iterator[Fault]:
     """MAX_PROMPT_LEN or MIN_RESPONSE_LEN is not nested under the NPU, or is not a number.
 
-    A flat property also goes to the CPU plugin, which runs the vision submodels and says `Unsupported property
-    MAX_PROMPT_LEN by CPU plugin`. A length in quotes is refused too, except by OVMS, which converts it.
+    A flat property goes to every plugin, and the CPU's says `Unsupported property MAX_PROMPT_LEN by CPU plugin`.
+    For the NPU it is a warning: users of earlier releases report that message there too, but GenAI 2026.4 accepts it.
+    A length in quotes is refused, except by OVMS, which converts it.
     """
     subject.require_genai()
     fix = 'Write it as DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.'
     for file, properties in _stated_properties(subject).items():
         on_npu = _for_device(properties, "NPU")
         if flat := [name for name in _LENGTHS if name in properties]:
-            yield Fault(file, f"{listed(flat)} stands at the top level of the properties.", fix)
+            message = f"{listed(flat)} stands at the top level of the properties."
+            yield Fault(file, message, fix, severity="warning" if subject.target.device == "npu" else None)
         elif file != OVMS_GRAPH and (text := [name for name in _LENGTHS if type(on_npu.get(name, 0)) is not int]):
             yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
 
