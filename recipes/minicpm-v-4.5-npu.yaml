@@ -18,7 +18,7 @@ submodels:
   language: {weights: int4, symmetric: true, group_size: -1}
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
-  resampler: {weights: int8}
+  resampler: {weights: fp16}  # its static graph does not compile with quantized weights
 
 prompt:
   image_size: 448x448

@@ -8,10 +8,9 @@ import pytest
 import vlmconvert
 from tests.support.commands import invoke
 from tests.support.files import edit_json
-from tests.support.runtime import NPU, observe
+from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
 from tests.support.store import build_from, python, toolchain_of
 from vlmconvert.core.images import shape_picture
-from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.validators import ovms
 from vlmconvert.validators.target import parse_bytes
 
@@ -83,19 +82,9 @@ def test_the_prompt_that_overran_openvino_2025_1_is_refused(store):
 
 @pytest.mark.slow
 def test_a_directory_built_for_2025_4_loads_in_2025_4(store, tmp_path):
-    old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
     built = build_from(store.checkpoint(QWEN), tmp_path / "out", {"target.runtime_version": "2025.4"}).directory
-    code = (
-        "import sys, numpy, openvino, openvino_genai as genai\n"
-        "image = openvino.Tensor(numpy.zeros((56, 56, 3), 'uint8'))\n"
-        "result = genai.VLMPipeline(sys.argv[1], 'CPU').generate('?', images=[image], max_new_tokens=3)\n"
-        "print(genai.__version__, result.perf_metrics.get_num_generated_tokens())"
-    )
 
-    version, tokens = python(old, "-c", code, built).split()
-
-    assert (version[:6], tokens) == ("2025.4", "3")
-    assert provide(old)
+    assert plain_answer(OLD_RUNTIME, built) == ["2025.4", "3"]
 
 
 @pytest.mark.parametrize("runtime", ["genai", "optimum"])

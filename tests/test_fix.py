@@ -6,8 +6,7 @@ import vlmconvert
 from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes, overwrite
-from tests.support.runtime import observe
-from vlmconvert.core.toolchains import Toolchain, provide
+from tests.support.runtime import OLD_RUNTIME, observe, plain_answer
 
 QWEN = "qwen2_5_vl"
 
@@ -70,11 +69,6 @@ def test_the_original_is_never_the_destination(store, copy_of, output):
 
 @pytest.mark.slow
 def test_a_tokenizer_for_an_older_runtime_loads_there(store, tmp_path):
-    old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
-
     assert invoke("fix", store.export("llava"), "-o", tmp_path / "old", "--runtime-version", "2025.4").exit_code == 0
 
-    assert (
-        observe(tmp_path / "old", "llava", packages=provide(old))["tokens"]
-        == observe(store.export("llava"), "llava")["tokens"]
-    )
+    assert plain_answer(OLD_RUNTIME, tmp_path / "old") == ["2025.4", "3"]

@@ -88,6 +88,7 @@ def test_a_group_size_that_does_not_fit_names_the_channels_and_offers_one_that_d
         ("qwen3_vl", "target: {runtime_version: 2025.4}", "needs OpenVINO GenAI 2026.1"),
         ("idefics3", "target: {runtime: genai}", "Use the optimum runtime"),
         ("idefics3", NPU + "submodels: {language: {static: false}}", "every submodel static"),
+        ("minicpmv", "  trust_remote_code: true\n" + NPU + "submodels: {resampler: {weights: int8}}", "weights: fp16"),
         ("minicpmv", "", "set source.trust_remote_code to true"),
         (
             "phi3_v",

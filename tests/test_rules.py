@@ -9,8 +9,8 @@ import vlmconvert
 from tests.support import damage
 from tests.support.cases import CASES, WRONG
 from tests.support.files import edit_json
-from tests.support.runtime import observe, observe_static
-from vlmconvert.core.toolchains import Toolchain, provide
+from tests.support.runtime import OLD_RUNTIME, observe, observe_static
+from vlmconvert.core.toolchains import provide
 from vlmconvert.families import family_of
 from vlmconvert.validators.rules import RULES
 
@@ -91,9 +91,7 @@ def test_group_size_32_is_refused_for_the_npu_and_fails_in_its_plugin(store):
 
 @pytest.mark.slow
 def test_a_newer_tokenizer_really_crashes_an_older_runtime(store):
-    old = Toolchain("runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0"))
-
-    assert "crashed (Segmentation fault)" in observe(store.export("llava"), "llava", packages=provide(old))
+    assert "crashed (Segmentation fault)" in observe(store.export("llava"), "llava", packages=provide(OLD_RUNTIME))
 
 
 def test_generation_really_runs_past_a_token_that_is_not_listed_as_a_stop(store, copy_of):

@@ -59,7 +59,13 @@ def _plan_one(
 
     is_language, count = submodel.name == "language", sum(tensor.count for tensor in tensors)
     on_npu = is_language and target.device == "npu"
-    weights = stated.get("weights") or ("int4" if on_npu or (is_language and count > _INT4_FROM) else "int8")
+    static = stated.get("static", target.device == "npu")
+    needs_floats = static and submodel.static_needs_floats
+    usual = "int4" if on_npu or (is_language and count > _INT4_FROM) else "fp16" if needs_floats else "int8"
+    weights = stated.get("weights") or usual
+    if needs_floats and weights in QUANTIZED:
+        message = f"OpenVINO cannot compile a static {submodel.name} with {weights} weights for the CPU."
+        verdicts.refuse(f"{key}.weights", message, "Use weights: fp16, or static: false.")
     if weights in FOUR_BITS and tensors and not any(layers.takes_four_bits(tensor, submodel) for tensor in tensors):
         verdicts.note(f"{submodel.name} has no linear layer, and NNCF keeps convolutions in int8, so it is int8.")
         weights, stated = "int8", {name: value for name, value in stated.items() if name not in ("group_size", "ratio")}
@@ -81,9 +87,7 @@ def _plan_one(
     compression = Compression(weights, symmetric, group_size, float(stated.get("ratio", 1)), patterns)
     if on_npu:
         _judge_for_npu(compression, fitting, key, verdicts)
-    return SubmodelPlan(
-        submodel, compression, tuple(tensors), ignored, fitting, stated.get("static", target.device == "npu"), onnx
-    )
+    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx)
 
 
 def _ignored(patterns: tuple[str, ...], tensors: list[Tensor], key: str, verdicts: Verdicts) -> frozenset[str]:

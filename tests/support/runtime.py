@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from vlmconvert.core.toolchains import choose_toolchain, provide
+from tests.support.store import python
+from vlmconvert.core.toolchains import Toolchain, choose_toolchain, provide
 from vlmconvert.core.workers import WorkerFailure, run_worker
 from vlmconvert.families import Size, family_of
 from vlmconvert.validators import rehearsal
@@ -16,6 +17,20 @@ from vlmconvert.validators.runtime.sessions import Load
 from vlmconvert.validators.subject import Options
 
 NPU = {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}
+OLD_RUNTIME = Toolchain(
+    "runtime", ("openvino==2025.4.1", "openvino-genai==2025.4.1.0", "openvino-tokenizers==2025.4.1.0")
+)
+
+
+def plain_answer(toolchain, folder):
+    """GenAI's release and the number of tokens that it generates, by calls that older releases have too."""
+    code = (
+        "import sys, numpy, openvino, openvino_genai as genai\n"
+        "image = openvino.Tensor(numpy.zeros((56, 56, 3), 'uint8'))\n"
+        "result = genai.VLMPipeline(sys.argv[1], 'CPU').generate('?', images=[image], max_new_tokens=3)\n"
+        "print(genai.__version__[:6], result.perf_metrics.get_num_generated_tokens())"
+    )
+    return python(toolchain, "-c", code, folder).split()
 
 
 def observe(

@@ -34,6 +34,8 @@ class Submodel:
     stem: str = ""
     is_table: bool = False
     """It looks rows up, so its weights are not those of a linear layer."""
+    static_needs_floats: bool = False
+    """OpenVINO 2026.4's CPU plugin cannot compile its static graph with quantized weights."""
     required: bool = True
     switched_off_by: str = ""
     """For one that a build leaves out: the key of the language config that is set to 0 for that."""

@@ -69,6 +69,7 @@ FAMILY = Family(
             r"^resampler\.",
             (Port("image_feature", FLOAT, 3), Port("pos_embed", FLOAT, 3), Port("key_padding_mask", MASK, 2)),
             3,
+            static_needs_floats=True,
         ),
     ),
     transformers=Window(highest="4.57.6"),
