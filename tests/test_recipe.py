@@ -167,7 +167,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [
         (CLEAN.replace("128", "0"), 10, "-1 for channel-wise"),
         (f"{CLEAN}---\n{CLEAN}", 14, "second document"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_refusals(read, content, line, says):
     (problem,) = problems(read, content)
