@@ -86,3 +86,16 @@ def test_evidence_is_claimed_only_for_families_with_a_checkpoint():
 
     assert sorted(claimed) == sorted(WITH_CHECKPOINT)
     assert all((family.evidence == "stand-in") == family.remote_code for family in claimed.values())
+
+
+@pytest.mark.slow
+def test_a_qwen3_5_fine_tune_builds_without_the_draft_head_that_its_config_names(store, copy_of, tmp_path):
+    tuned = copy_of(store.checkpoint("qwen3_5"))
+    config = json.loads((tuned / "config.json").read_text())
+    config["text_config"]["mtp_num_hidden_layers"] = 1
+    (tuned / "config.json").write_text(json.dumps(config))
+
+    result = build_from(tuned, tmp_path / "out", {})
+
+    assert result.report.ok
+    assert not list(result.directory.glob("*mtp*"))

@@ -46,7 +46,8 @@ def test_each_recipe_builds(store, tmp_path, name):
     """From the family's export, which spares tracing the same checkpoint for every recipe."""
     result = vlmconvert.build(name, tmp_path / "out", overrides=through_small_checkpoint(store, name, store.export))
 
-    assert {finding.rule for finding in result.report.findings} <= {"RUN005"}
+    drifts = {"RUN006"} if name == "qwen3-vl-4b-npu" else set()  # upstream's; see docs/families.md
+    assert {finding.rule for finding in result.report.findings} - {"RUN005"} == drifts
     assert result.report.runs
 
 

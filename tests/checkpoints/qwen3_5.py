@@ -11,7 +11,6 @@ def create(folder):
     text = {
         **DECODER,
         "head_dim": 64,
-        "mtp_num_hidden_layers": 1,  # as in a fine-tune: the key stays, and the tensors are gone
         "layer_types": ["linear_attention", "full_attention"],
         "linear_key_head_dim": 32,
         "linear_value_head_dim": 32,
