@@ -14,10 +14,12 @@ _TYPES = {"fp16": ("f16", "FP16", 2), "fp32": ("f32", "FP32", 4)}
 def retype(xml: Path, output: Path, weights: str, only: set[str] | None = None) -> list[str]:
     """Returns the ids of the constants that changed, out of `only` if that is given.
 
-    Norms and other vectors that were traced in f32 stay so: they are small, and sensitive.
+    Norms and other vectors that were traced in f32 stay so: they are small, and sensitive. So does Pixtral's table
+    of rotary angles, which looks like a weight.
     """
     graph, (element_type, precision, width) = EditableGraph(xml), _TYPES[weights]
     matrices = {weight.values.name for weight in weights_of(parse_graph(xml.read_text("utf-8")))}
+    matrices = {name for name in matrices if not name.endswith(".inv_freq")}
     readers = graph.readers()
     changed, obsolete = [], []
     for layer in graph.of_type("Const"):
