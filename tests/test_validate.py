@@ -41,7 +41,7 @@ def test_optimum_clis_exports_give_no_finding(store, family):
 
 @pytest.mark.parametrize(
     "family",
-    [QWEN, "idefics3", *(pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES if f not in (QWEN, "idefics3"))],
+    [f if f in (QWEN, "idefics3") else pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES if f != "qwen3_vl"],
 )
 def test_a_run_covers_every_scenario_on_every_backend(store, family):
     report = vlmconvert.validate(store.export(family), run=True)
@@ -53,6 +53,16 @@ def test_a_run_covers_every_scenario_on_every_backend(store, family):
     assert {run.scenarios for run in (cold, *others)} == {
         ("text only", "one image", "a second turn", "another image", "two images")
     }
+
+
+@pytest.mark.slow
+def test_a_run_finds_that_qwen3_vl_needs_an_image_without_paged_attention(store):
+    report = vlmconvert.validate(store.export("qwen3_vl"), run=True)
+
+    (finding,) = report.findings
+    assert (finding.rule, len(report.runs[0].scenarios)) == ("RUN002", 5)
+    assert "text only on CPU with the SDPA backend" in finding.message
+    assert "Use paged attention" in finding.fix
 
 
 def test_crlf_and_links_and_an_accented_path_change_nothing(store, copy_of, tmp_path):

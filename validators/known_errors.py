@@ -68,6 +68,13 @@ KNOWN_ERRORS = (
         ("PROMPT008", "PROMPT009"),
     ),
     KnownError(
+        r"language_model/aten::reshape.{0,200}input data \(1\.\d+\) conflicts with the reshape pattern",
+        "For a prompt without an image, GenAI 2026.4 gives Qwen3-VL a visual mask of one token, and the graph needs "
+        "one for each. It shows only without paged attention.",
+        "Use paged attention, the default on a CPU or GPU, or send an image. Another export does not help.",
+        "vlmconvert validate DIR --run",
+    ),
+    KnownError(
         r"Unsupported property (MAX_PROMPT_LEN|MIN_RESPONSE_LEN)",
         "A flat property goes to every plugin, and the CPU's does not know this one.",
         'Nest it: DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.',
