@@ -68,7 +68,7 @@ KNOWN_ERRORS = (
         ("PROMPT008", "PROMPT009"),
     ),
     KnownError(
-        r"language_model/aten::reshape.{0,200}input data \(1\.\d+\) conflicts with the reshape pattern",
+        r"language_model/aten::reshape[\s\S]{0,400}input data \(1\.\d+\) conflicts with the reshape pattern",
         "For a prompt without an image, GenAI 2026.4 gives Qwen3-VL a visual mask of one token, and the graph needs "
         "one for each. It shows only without paged attention.",
         "Use paged attention, the default on a CPU or GPU, or send an image. Another export does not help.",
