@@ -42,6 +42,7 @@ def undamaged(folder, family, **how):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.proof and not case.static], ids=str)
+@pytest.mark.slow
 def test_the_runtime_really_fails_or_answers_wrongly(case, store, copy_of):
     folder = copy_of(store.export(case.family))
     case.damage(folder, store)

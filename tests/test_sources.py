@@ -42,6 +42,7 @@ def lora(store):
     return store.resaved(QWEN, "lora", LORA, with_peft(toolchain_of(QWEN)))
 
 
+@pytest.mark.slow
 def test_sharded_pickles_without_processor_files_and_with_a_base(store, copy_of, tmp_path):
     source = copy_of(store.resaved(QWEN, "pickled", SHARDED.format(", safe_serialization=False")))
     for path in source.iterdir():
@@ -107,6 +108,7 @@ def test_a_pickle_that_would_call_a_function_is_refused_unread(store, copy_of, r
 @pytest.mark.parametrize(
     "family", [QWEN, *(pytest.param(f, marks=pytest.mark.slow) for f in ("llava", "gemma3", "idefics3", "qwen3_vl"))]
 )
+@pytest.mark.slow
 def test_a_checkpoint_saved_by_transformers_5(store, tmp_path, family):
     five = choose_toolchain(family_of(family), "5.2.0")
     source = store.resaved(family, "five", "model.save_pretrained(to); processor.save_pretrained(to)", five)

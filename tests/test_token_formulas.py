@@ -47,6 +47,7 @@ def with_processor(folder):
 @settings(max_examples=60)
 @given(sizes=IMAGES)
 @example(sizes=[Size(4032, 3024)])
+@pytest.mark.slow
 def test_against_transformers(store, family, sizes):
     subject, codec, processor = with_processor(store.export(family))
     message = Prompter(subject.family, False).message("user", TEXT, len(sizes))
