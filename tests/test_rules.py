@@ -16,8 +16,8 @@ from vlmconvert.validators.rules import RULES
 
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"NPU001", "RT002", "TOK007"}
-# These need a GPU or OVMS to fail, and cite their sources. No damage to a directory spoils only its warm cache.
-CITED, NOT_PROVOKED = {"MEM001", "MEM002", "SET004"}, {"RUN007"}
+# These need a GPU or OVMS to fail, and cite their sources.
+CITED = {"MEM001", "MEM002", "SET004"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -69,7 +69,7 @@ def test_the_static_graphs_really_fail_or_answer_wrongly(case, store, copy_of):
 
 
 def test_every_rule_has_a_case_and_every_error_a_proof():
-    assert {case.rule for case in CASES} | TESTED_BELOW | NOT_PROVOKED == {rule.code for rule in RULES}
+    assert {case.rule for case in CASES} | TESTED_BELOW == {rule.code for rule in RULES}
     errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith("RUN")}
     assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW | CITED
 

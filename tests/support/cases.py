@@ -426,6 +426,7 @@ CASES = [
     served("bad json", '"{}"', "'{1}'", "plugin_config that is not valid JSON"),
     served("open brace", "node {", "node { node {", "braces"),
     served("other device", '"CPU"', '"GPU"', "device is GPU", "warning"),
+    warns("RUN007", "noise", d.graph(TEXT, d.noisy), "warm cache", target=RUN),
     warns(
         "RUN006",
         "other graph",

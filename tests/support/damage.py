@@ -107,6 +107,15 @@ def compressed(model):
     return nncf.compress_weights(model)
 
 
+def noisy(model):
+    """The noise moves on with each inference, so a fresh load answers otherwise than one that has already run."""
+
+    def with_noise(output):
+        return ops.add(output, ops.random_uniform(ops.shape_of(output), np.float32(-9), np.float32(9), "f32", 1, 1))
+
+    return after_output(model, with_noise)
+
+
 def after_output(model, operation):
     result = model.get_results()[0]
     source = result.input_value(0)
