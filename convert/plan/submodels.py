@@ -61,8 +61,8 @@ def _plan_one(
     on_npu = is_language and target.device == "npu"
     static = stated.get("static", target.device == "npu")
     needs_floats = static and submodel.static_needs_floats
-    usual = "int4" if on_npu or (is_language and count > _INT4_FROM) else "fp16" if needs_floats else "int8"
-    weights = stated.get("weights") or usual
+    usual = "int4" if on_npu or (is_language and count > _INT4_FROM) else "int8"
+    weights = stated.get("weights") or ("fp16" if needs_floats else usual)
     if needs_floats and weights in QUANTIZED:
         message = f"OpenVINO cannot compile a static {submodel.name} with {weights} weights for the CPU."
         verdicts.refuse(f"{key}.weights", message, "Use weights: fp16, or static: false.")

@@ -18,8 +18,8 @@ def retype(xml: Path, output: Path, weights: str, only: set[str] | None = None) 
     of rotary angles, which looks like a weight.
     """
     graph, (element_type, precision, width) = EditableGraph(xml), _TYPES[weights]
-    matrices = {weight.values.name for weight in weights_of(parse_graph(xml.read_text("utf-8")))}
-    matrices = {name for name in matrices if not name.endswith(".inv_freq")}
+    found = weights_of(parse_graph(xml.read_text("utf-8")))
+    matrices = {weight.values.name for weight in found if not weight.values.name.endswith(".inv_freq")}
     readers = graph.readers()
     changed, obsolete = [], []
     for layer in graph.of_type("Const"):
