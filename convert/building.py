@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.convert.export.static_job import MakeStatic
-from vlmconvert.convert.exporting import export
 from vlmconvert.convert.finishing import write_manifest, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.plan.describing import describe
 from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.needs import refuse_without_disk
+from vlmconvert.convert.quality.comparing import Comparison
+from vlmconvert.convert.quality.recovering import export_recovering
+from vlmconvert.convert.quality.workbench import Workbench
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe
 from vlmconvert.convert.staging import check_destination, refuse_other_model, staging
 from vlmconvert.core.cache import new_log
@@ -19,13 +21,13 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
-from vlmconvert.validators.directory import ModelDirectory, open_directory, weights_file
+from vlmconvert.validators.directory import open_directory
 from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.formats import finding_lines
+from vlmconvert.validators.page import PAGE, write_page
 from vlmconvert.validators.report import Report
 from vlmconvert.validators.static_set import StaticShapes
 from vlmconvert.validators.subject import Options, Subject
-from vlmconvert.validators.weights import describe_formats
 
 DEFAULT_FOLDER = Path("output")
 
@@ -48,18 +50,22 @@ class BuildResult:
     report: Report | None = None
     """None after a dry run."""
     log: Path | None = None
+    page: Path | None = None
+    """The report as HTML."""
 
 
 class CheckFailed(VlmconvertError):
     """The new model failed a check, so it was discarded and any earlier output kept. `report` has the findings."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, page: Path | None = None) -> None:
         lines = [line for finding in report.errors for line in finding_lines(finding)]
+        lines += [f"Report: {page}"] if page else []
         super().__init__("\n".join(["The new model failed its checks. Any earlier output is as it was.", *lines]))
         self.report = report
+        self.page = page
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return CheckFailed, (self.report,)
+        return CheckFailed, (self.report, self.page)
 
 
 def build(
@@ -104,7 +110,9 @@ def build_recipe(
     refuse_without_disk(plan, destination)
     if dry_run:
         planned = (
-            BuiltSubmodel(p.submodel.name, str(p.compression), plan.needs.output[p.submodel.name])
+            BuiltSubmodel(
+                p.submodel.name, "auto" if p.ladder else str(p.compression), plan.needs.output[p.submodel.name]
+            )
             for p in plan.submodels
         )
         return BuildResult(destination, describe(plan, output), tuple(planned), plan.notes)
@@ -114,18 +122,27 @@ def build_recipe(
     with staging(destination) as stage:
         workshop = Workshop(stage.work, new_log(plan.name), progress)
         changes: list[str] = []
-        plan, hashed = export(plan, stage.model, workshop, changes)
+        comparison = Comparison(Workbench(plan, workshop))
+        plan, hashed = export_recovering(comparison, stage.model, changes)
         changes += _make_static(plan, stage.model, workshop)
         write_runtime_files(stage.model, plan.target)
         directory = open_directory(stage.model)
         directory.name = str(output)
-        report = _check(plan, directory, workshop)
+        subject = Subject(directory, plan.target, _options(plan, comparison))
+        report = examine(subject, chosen_codes())
+        page = stage.work / PAGE if report.ok else stage.failure_page
+        write_page(page, report, subject, comparison.thumbnails(report.quality))
+        if not report.ok:
+            raise CheckFailed(report, page)
         progress(Step("Writing the manifest"))
         write_manifest(plan, report, stage.model, hashed)
-        submodels = tuple(_as_built(plan, directory))
+        page.rename(stage.model / PAGE)  # after the manifest: it is no part of the model, and may show private probes
+        submodels = tuple(BuiltSubmodel(*row) for row in subject.submodel_table())
         check_destination(destination, plan.local_paths, force=force)  # files may have been put there meanwhile
         stage.swap()
-    return BuildResult(destination, describe(plan, output), submodels, tuple(changes), report, workshop.log)
+        stage.failure_page.unlink(missing_ok=True)
+    described = describe(plan, output)
+    return BuildResult(destination, described, submodels, tuple(changes), report, workshop.log, destination / PAGE)
 
 
 def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
@@ -141,20 +158,11 @@ def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
     return [f"Static graphs of {listed(names)} are written; `vlmconvert run --static` uses them.{replaced}"]
 
 
-def _check(plan: Plan, directory: ModelDirectory, workshop: Workshop) -> Report:
-    options = Options(
+def _options(plan: Plan, comparison: Comparison) -> Options:
+    return Options(
         run="no" if plan.checks == "static" else "once",
         trust_remote_code=plan.trust_remote_code,
-        progress=workshop.progress,
-        log=workshop.log,
+        progress=comparison.workshop.progress,
+        log=comparison.workshop.log,
+        compare=comparison if plan.checks == "quality" else None,
     )
-    report = examine(Subject(directory, plan.target, options), chosen_codes())
-    if not report.ok:
-        raise CheckFailed(report)
-    return report
-
-
-def _as_built(plan: Plan, directory: ModelDirectory) -> Iterable[BuiltSubmodel]:
-    for submodel in (part.submodel for part in plan.submodels if part.submodel.xml in directory.sizes):
-        size = directory.sizes[submodel.xml] + directory.sizes[weights_file(submodel.xml)]
-        yield BuiltSubmodel(submodel.name, describe_formats(directory.graph(submodel.xml)), size)

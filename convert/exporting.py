@@ -20,9 +20,11 @@ from vlmconvert.validators.directory import TOKENIZER_FILES
 from vlmconvert.validators.target import release
 
 
-def export(plan: Plan, model: Path, workshop: Workshop, notes: list[str]) -> tuple[Plan, dict[str, FileRecord]]:
+def export(
+    plan: Plan, source: Path, model: Path, workshop: Workshop, notes: list[str]
+) -> tuple[Plan, dict[str, FileRecord]]:
     """Returns the plan with the engine that did the work, and the hashes at hand. Changes are added to `notes`."""
-    source, tokenizer = _prepare_source(plan, workshop), workshop.folder / "tokenizer"
+    tokenizer = workshop.folder / "tokenizer"
     tokenizer.mkdir()
     trusted = plan.trust_remote_code and plan.source.family.remote_code
 
@@ -49,7 +51,7 @@ def export(plan: Plan, model: Path, workshop: Workshop, notes: list[str]) -> tup
         return plan, {}
 
 
-def _prepare_source(plan: Plan, workshop: Workshop) -> Path:
+def prepare_source(plan: Plan, workshop: Workshop) -> Path:
     source = workshop.folder / "source"
     for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
         provide(toolchain, workshop.progress)  # before the download, since it may be refused

@@ -75,6 +75,7 @@ def checks_record(report: Report, level: str, folder: Path) -> dict[str, Any]:
         "skipped": [asdict(skipped) for skipped in report.skipped],
         "runs": [asdict(run) for run in report.runs],
         "budget": asdict(report.budget) if report.budget else None,
+        "quality": report.quality.figures() if report.quality else None,
     }
     # A runtime's message may quote the folder that it read.
     clean: dict[str, Any] = json.loads(json.dumps(record).replace(json.dumps(str(folder))[1:-1], "."))

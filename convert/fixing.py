@@ -20,6 +20,7 @@ from vlmconvert.core.wording import byte_size
 from vlmconvert.validators import directory as names
 from vlmconvert.validators.directory import ModelDirectory, open_directory
 from vlmconvert.validators.engine import chosen_codes, examine, subject_for
+from vlmconvert.validators.page import PAGE
 from vlmconvert.validators.report import Report
 from vlmconvert.validators.subject import Options, Subject
 from vlmconvert.validators.target import Target
@@ -44,7 +45,7 @@ def fix(
             f"{output} is in the directory to repair, which is never changed.", "Name a new folder with -o."
         )
     check_destination(destination, [original.path], force=force)
-    files = {file: size for file, size in original.sizes.items() if file not in (*original.remote, MANIFEST)}
+    files = {file: size for file, size in original.sizes.items() if file not in (*original.remote, MANIFEST, PAGE)}
     if (free := shutil.disk_usage(nearest_existing(destination)).free) < sum(files.values()):
         message = (
             f"The copy needs {byte_size(sum(files.values()))}, and the disk of {output} has {byte_size(free)} free."

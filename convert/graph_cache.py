@@ -22,7 +22,8 @@ _RECORD = "entry.json"
 @functools.cache
 def _own_code() -> str:
     """A version number does not change with every change to how entries are made."""
-    files = sorted(path for folder in ("stream", "export") for path in (Path(__file__).parent / folder).glob("*.py"))
+    folders = (Path(__file__).parent / name for name in ("stream", "export", "quality"))
+    files = sorted(path for folder in folders for path in folder.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 

@@ -48,7 +48,7 @@ class Workshop:
         def relay(event: Event) -> None:
             nonlocal stage
             stage = event["stage"]
-            self.progress(Step(stage, event.get("done"), event.get("total")))
+            self.progress(Step(stage, event.get("done"), event.get("total"), event.get("unit", "bytes")))
 
         try:
             return run_worker(

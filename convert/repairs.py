@@ -50,11 +50,11 @@ def flatten_preprocessor(folder: Path, target: Target) -> Iterator[str]:
         flat = directory.values(names.PREPROCESSOR, optional=True).data
         if isinstance(nested, dict) and any(flat.get(key) != value for key, value in nested.items()):
             used = preprocessor_values(directory, target.genai).data if flat else nested
-            _set_image_settings(directory, used)
+            set_image_settings(directory, used)
             yield f"Wrote the same image settings to {names.PREPROCESSOR} and {names.PROCESSOR}."
 
 
-def _set_image_settings(directory: ModelDirectory, changes: dict[str, Any]) -> None:
+def set_image_settings(directory: ModelDirectory, changes: dict[str, Any]) -> None:
     update_json(directory.path / names.PREPROCESSOR, changes)
     if isinstance(nested := directory.values(names.PROCESSOR, optional=True).get("image_processor"), dict):
         update_json(directory.path / names.PROCESSOR, {"image_processor": nested | changes})
@@ -121,7 +121,7 @@ def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[
         if limit and subject.imaging.layout and (target.max_prompt_len or not is_building):
             room = limit - probe_of(subject)["lengths"]["bare"]
             if changes := cap_within(subject.imaging, subject.settings, target, room):
-                _set_image_settings(subject.directory, changes)
+                set_image_settings(subject.directory, changes)
                 # LLaVA-NeXT's grids stand in config.json too, and optimum-intel reads both.
                 if doubled := {key: value for key, value in changes.items() if key in subject.config.data}:
                     update_json(folder / names.CONFIG, doubled)

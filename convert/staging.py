@@ -19,9 +19,10 @@ from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.manifest import MANIFEST, FileRecord, read_manifest, sha256_of
 from vlmconvert.core.paths import exists, nearest_existing
 from vlmconvert.core.wording import listed
+from vlmconvert.validators.page import PAGE
 
-# What runtimes and file managers leave in a folder by themselves.
-_DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini")
+# What runtimes and file managers leave in a folder by themselves, and our own report.
+_DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", PAGE)
 _LONGEST_NAME = 230  # 255, less what the lock file adds
 _HASHED_UP_TO = 16 << 20
 _PREVIOUS = "previous"
@@ -92,6 +93,10 @@ class Stage:
     @property
     def model(self) -> Path:
         return self.work / "model"
+
+    @property
+    def failure_page(self) -> Path:
+        return self.destination.with_name(f"{self.destination.name}.vlmconvert-failed.html")
 
     def swap(self) -> None:
         if not self.destination.exists():

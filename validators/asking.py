@@ -15,7 +15,7 @@ from vlmconvert.families import ImageLayout, Size
 from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.known_errors import cure_for, gist
 from vlmconvert.validators.loading import graph_load, is_present, packages_for, runtime_load
-from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.prompts import reserved_in
 from vlmconvert.validators.rules.prompt_budget import prompt_limit
 from vlmconvert.validators.runtime.generation_jobs import Question
 from vlmconvert.validators.runtime.sessions import Answer
@@ -110,11 +110,9 @@ def _refuse_unrunnable(subject: Subject, static: bool) -> None:
 
 
 def _refuse_placeholders(subject: Subject, text: str) -> None:
-    imaging = subject.family.imaging
-    reserved = [marker for marker in ("<ov_genai_image_", *(imaging.markers if imaging else ())) if marker in text]
-    if reserved or Prompter(subject.family, subject.target.genai).placeholders(text):
+    if reserved := reserved_in(text, subject.family):
         raise UsageError(
-            f"The prompt holds {reserved[0] if reserved else 'a tag'}, which the model reads as the place of an image.",
+            f"The prompt holds {reserved}, which the model reads as the place of an image.",
             "Leave it out. Each --image gets its place by itself.",
         )
 

@@ -2,64 +2,19 @@
 
 import contextlib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError, VlmconvertError, nearest
-from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import shortened
 from vlmconvert.families import Family, UnusableValue
-from vlmconvert.validators.directory import Blocked, ModelDirectory, open_directory
+from vlmconvert.validators.directory import Blocked, ModelDirectory
 from vlmconvert.validators.report import Finding, Report, Skipped
 from vlmconvert.validators.rule import Fault, Rule
 from vlmconvert.validators.rules import RULES
 from vlmconvert.validators.rules.files import unusable_setting
 from vlmconvert.validators.subject import NotApplicable, Options, Subject, family_in
 from vlmconvert.validators.target import resolve_target
-
-
-def validate(
-    directory: str | Path,
-    *,
-    device: str | None = None,
-    runtime: str | None = None,
-    runtime_version: str | None = None,
-    image_size: str | tuple[int, int] | None = None,
-    images: int | None = None,
-    max_prompt_len: int | None = None,
-    memory: str | int | None = None,
-    max_allocation: str | int | None = None,
-    concurrency: int | None = None,
-    properties: dict[str, Any] | None = None,
-    run: bool = False,
-    all_weights: bool = False,
-    select: Iterable[str] = (),
-    ignore: Iterable[str] = (),
-    trust_remote_code: bool = False,
-    timeout: float | None = None,
-    progress: Progress = silent,
-) -> Report:
-    """Check a model directory or a Hub repository. Faults are findings in the report, not exceptions.
-
-    Unstated arguments come from the directory's manifest; without one, the target is the CPU and a runtime that
-    supports the family. `select` and `ignore` take rule codes, their prefixes or rule names.
-    """
-    codes = chosen_codes(select, ignore)
-    subject = subject_for(
-        open_directory(directory, with_weights=run or all_weights, progress=progress),
-        Options("full" if run else "no", all_weights, trust_remote_code, progress, timeout),
-        device=device,
-        runtime=runtime,
-        runtime_version=runtime_version,
-        image_size=image_size,
-        images=images,
-        max_prompt_len=max_prompt_len,
-        memory=memory,
-        max_allocation=max_allocation,
-        concurrency=concurrency,
-        properties=properties,
-    )
-    return examine(subject, codes)
 
 
 def subject_for(directory: ModelDirectory, options: Options, **target: Any) -> Subject:
@@ -109,6 +64,7 @@ def examine(subject: Subject, codes: set[str]) -> Report:
         runs=tuple(subject.runs),
         budget=subject.budget,
         memory=subject.memory,
+        quality=subject.quality,
     )
 
 

@@ -44,7 +44,8 @@ def detail_lines(report: Report) -> list[str]:
     lines += skipped_lines(report)
     lines += [f"prompt tokens: {report.budget}"] if report.budget else []
     lines += [f"memory: {report.memory}"] if report.memory else []
-    return lines + [f"ran {run}" for run in report.runs]
+    lines += [f"ran {run}" for run in report.runs]
+    return lines + ([f"quality: {report.quality}"] if report.quality else [])
 
 
 def as_text(report: Report) -> str:

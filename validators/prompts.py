@@ -70,5 +70,12 @@ class Prompter:
         return len(self.tokens(codec, text, layouts))
 
 
+def reserved_in(text: str, family: Family) -> str | None:
+    """What in a user's prompt the model would read as the place of an image."""
+    imaging = family.imaging
+    markers = [marker for marker in ("<ov_genai_image_", *(imaging.markers if imaging else ())) if marker in text]
+    return next(iter(markers or (_placeholder_pattern(imaging).findall(text) if imaging else ())), None)
+
+
 def _placeholder_pattern(imaging: Imaging) -> re.Pattern[str]:
     return re.compile(re.escape(imaging.placeholder).replace(re.escape("{number}"), r"\d+"))

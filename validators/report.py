@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from vlmconvert.core.wording import byte_size, counted
+from vlmconvert.validators.quality import Quality
 
 Severity = Literal["error", "warning", "note"]
 
@@ -129,6 +130,7 @@ class Report:
     runs: tuple[Run, ...] = ()
     budget: Budget | None = None
     memory: Memory | None = None
+    quality: Quality | None = None
 
     @property
     def ok(self) -> bool:
@@ -142,4 +144,6 @@ class Report:
         data = {"ok": self.ok, **asdict(self)}
         if self.memory:
             data["memory"] |= {"total": self.memory.total, "images_that_fit": self.memory.images_that_fit}
+        if self.quality:
+            data["quality"] |= self.quality.figures()
         return data

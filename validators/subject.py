@@ -12,8 +12,10 @@ from vlmconvert.core.progress import Progress, silent
 from vlmconvert.families import Family, Imaging, Settings, Submodel, UnusableValue, Values, family_of
 from vlmconvert.validators.directory import CONFIG, PROCESSOR, Blocked, ModelDirectory, preprocessor_values
 from vlmconvert.validators.ir import Graph
+from vlmconvert.validators.quality import Quality
 from vlmconvert.validators.report import Budget, Finding, Memory, Run
 from vlmconvert.validators.target import Target
+from vlmconvert.validators.weights import describe_formats
 
 T = TypeVar("T")
 
@@ -30,6 +32,8 @@ class Options:
     progress: Progress = silent
     timeout: float | None = None
     log: Path | None = None
+    compare: Callable[["Subject"], Quality] | None = None
+    """Measures the directory against its source."""
 
 
 def family_in(directory: ModelDirectory) -> Family:
@@ -50,6 +54,7 @@ class Subject:
     runs: list[Run] = field(default_factory=list)
     budget: Budget | None = None
     memory: Memory | None = None
+    quality: Quality | None = None
     _learned: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     @contextlib.contextmanager
@@ -114,6 +119,15 @@ class Subject:
                 graph = self.directory.graph(file)
             if graph:
                 yield file, graph
+
+    def submodel_table(self) -> list[tuple[str, str, int]]:
+        """The name, the formats as read from the graph, and the bytes of each submodel that can be read."""
+        rows, sizes = [], self.directory.sizes
+        for part in self.submodels:
+            with contextlib.suppress(Blocked):
+                formats = describe_formats(self.directory.graph(part.xml))
+                rows.append((part.name, formats, sizes[part.xml] + sizes.get(part.bin, 0)))
+        return rows
 
     def text_count(self, key: str) -> int | None:
         """A size of the language model, as config.json states it."""

@@ -1,11 +1,13 @@
 """Bring one submodel to its weight format."""
 
 import math
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.plan.model import FOUR_BITS, QUANTIZED, SubmodelPlan
+from vlmconvert.convert.export.calibrating import calibration_options
+from vlmconvert.convert.plan.model import AS_STORED, FOUR_BITS, QUANTIZED, SubmodelPlan
 from vlmconvert.convert.source.gathering import link
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.convert.stream.retyping import retype
@@ -25,6 +27,8 @@ class Compress:
     plans: tuple[SubmodelPlan, ...]
     traced: Path
     output: Path
+    activations: tuple[Path, ...] = ()
+    """One file for each calibration sample."""
 
 
 def compress(request: Compress, emit: Emit) -> None:
@@ -33,24 +37,28 @@ def compress(request: Compress, emit: Emit) -> None:
 
     from vlmconvert.convert.export.onnx_import import read_onnx
 
+    scratch = Path(tempfile.mkdtemp(dir=request.output.parent))
     for plan in request.plans:
         traced = request.traced / plan.submodel.xml
         if not plan.submodel.required and not traced.exists():
             continue
         emit({"stage": f"Compressing {plan.submodel.name} to {plan.compression}"})
         if plan.onnx:
-            traced = request.traced / f"onnx_{plan.submodel.xml}"
+            traced = scratch / f"onnx_{plan.submodel.xml}"
             openvino.save_model(read_onnx(plan.onnx, plan.submodel), traced, compress_to_fp16=False)
         _check_finite(traced, plan)
         if plan.compression.weights in QUANTIZED:
-            model = quantize(openvino.Core().read_model(traced), plan)
+            model = quantize(openvino.Core().read_model(traced), plan, request.activations)
             openvino.save_model(model, request.output / plan.submodel.xml, compress_to_fp16=False)
             del model
+        elif plan.compression.weights == AS_STORED:
+            for suffix in (".xml", ".bin"):
+                link(traced.with_suffix(suffix), (request.output / plan.submodel.xml).with_suffix(suffix))
         else:
-            _write_floats(traced, plan, request.output / plan.submodel.xml)
+            _write_floats(traced, plan, scratch, request.output / plan.submodel.xml)
 
 
-def quantize(model: Any, plan: SubmodelPlan) -> Any:
+def quantize(model: Any, plan: SubmodelPlan, activations: tuple[Path, ...] = ()) -> Any:
     import nncf
 
     compression = plan.compression
@@ -63,6 +71,8 @@ def quantize(model: Any, plan: SubmodelPlan) -> Any:
             "ratio": compression.ratio,
             "all_layers": plan.submodel.is_table,
         }
+    if compression.is_calibrated:
+        options |= calibration_options(compression, plan.submodel.name, activations)
     model = nncf.compress_weights(model, mode=nncf.CompressWeightsMode(mode), **options)
     # As optimum-cli does: the f16 KV cache is for uncompressed models, and runtimes choose one for the others.
     if model.has_rt_info(["runtime_options", "KV_CACHE_PRECISION"]):
@@ -126,9 +136,9 @@ def _tensor_name(constant: str, count: int, plan: SubmodelPlan) -> str:
     return tensor.name if tensor else parameter_name(constant)
 
 
-def _write_floats(traced: Path, plan: SubmodelPlan, output: Path) -> None:
+def _write_floats(traced: Path, plan: SubmodelPlan, scratch: Path, output: Path) -> None:
     """The traced .bin serves as the checkpoint, and the streaming writer converts from it."""
-    retyped = traced.with_name(f"retyped_{traced.name}")
+    retyped = scratch / f"retyped_{traced.name}"
     changed = set(retype(traced, retyped, plan.compression.weights))
     slots = {slot.id: slot for slot in Template(traced, {}).slots() if slot.id in changed and slot.id}
     file = traced.with_suffix(".bin").name

@@ -31,8 +31,8 @@ def describe(plan: Plan, destination: Path) -> str:
     for part in plan.submodels:
         name, fitting = part.submodel.name, ", ".join(map(str, (*part.group_sizes, -1)))
         extras = (", from ONNX" if part.onnx else "") + (", static" if part.static else "")
-        rows.append(
-            (name, _weights(part.weight_count), f"{part.compression}{extras}", byte_size(needs.output[name]), fitting)
-        )
-    notes = [f"note: {note}" for note in plan.notes]
+        setting = "auto" if part.ladder else part.compression
+        rows.append((name, _weights(part.weight_count), f"{setting}{extras}", byte_size(needs.output[name]), fitting))
+    notes = [f"auto tries for {p.submodel.name}: {'; '.join(map(str, p.ladder))}" for p in plan.submodels if p.ladder]
+    notes += [f"note: {note}" for note in plan.notes]
     return printable("\n".join([*table(facts), "", *table(rows), *([""] if notes else []), *notes]))

@@ -7,6 +7,7 @@ from typing import Any
 from vlmconvert.convert.plan.model import Plan, SubmodelPlan
 from vlmconvert.convert.plan.needs import estimate_needs, memory_notes
 from vlmconvert.convert.plan.prompt import plan_budget
+from vlmconvert.convert.plan.quality import plan_quality
 from vlmconvert.convert.plan.static import plan_static
 from vlmconvert.convert.plan.submodels import plan_submodels
 from vlmconvert.convert.plan.verdicts import Verdicts
@@ -37,6 +38,9 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         budget = plan_budget(source, target, verdicts)
     except UnusableValue as error:
         raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
+    searching = [part.submodel.name for part in submodels if part.ladder]
+    calibrates = any(part.may_calibrate for part in submodels)
+    quality = plan_quality(source, verdicts, searching, compares=checks == "quality", calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
     needs = estimate_needs(source, submodels, checks, chosen_engine)
     if target.memory and (weights := sum(needs.output.values())) > target.memory:
@@ -45,8 +49,11 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
     verdicts.raise_if_refused()
 
     resolved, local = _resolved(recipe, source, target, toolchain, submodels)
+    local |= quality.local
+    resolved = in_schema_order(quality.resolved(resolved))
     # Each file, since a link may lead elsewhere.
     read = [repo.path / file for repo, files in source.needed if isinstance(repo, Folder) for file in files]
+    read += quality.pictures
     return Plan(
         name=recipe.name,
         source=source,
@@ -57,6 +64,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         checks=checks,
         engine=chosen_engine,
         may_fall_back=engine == "auto",
+        quality=quality,
         needs=needs,
         budget=budget,
         notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),
@@ -67,14 +75,9 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
 
 
 def _checks(recipe: Recipe, checks: str | None) -> str:
-    checks = checks or ("quality" if recipe.get("quality") else "run")
+    checks = checks or ("run" if recipe.get("quality") is None else "quality")
     if checks not in CHECKS:
         raise UsageError(f"{checks!r} is not a level of checks.", f"Choose {listed(CHECKS, 'or')}.")
-    if checks == "quality":
-        raise UsageError(
-            "This release of vlmconvert cannot measure quality against the source.",
-            "Pass --checks run to build without that check.",
-        )
     return checks
 
 
@@ -145,8 +148,6 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
         notes.append("The Python code that comes with the model will run.")
     if source.model.commit is None and recipe.get("source.revision") not in (None, "main"):
         notes.append("source.revision has no effect on a folder.")
-    if recipe.get("quality"):
-        notes.append("The quality floors are not checked.")
     return notes
 
 
@@ -172,7 +173,8 @@ def _resolved(
     lengths = {"max_prompt_len": target.max_prompt_len, "min_response_len": target.min_response_len}
     data["prompt"] |= {key: length for key, length in lengths.items() if length}
     data["submodels"] = {
-        plan.submodel.name: {**plan.compression.as_recipe(), "static": plan.static} for plan in submodels
+        plan.submodel.name: recipe.get(f"submodels.{plan.submodel.name}") if plan.ladder else plan.as_recipe()
+        for plan in submodels
     }
     local |= {f"submodels.{plan.submodel.name}.onnx": plan.onnx for plan in submodels if plan.onnx}
-    return in_schema_order(data), local
+    return data, local

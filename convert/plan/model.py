@@ -4,15 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.convert.plan.quality import QualityPlan
 from vlmconvert.convert.source.inspecting import Source
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.toolchains import Toolchain
+from vlmconvert.core.wording import listed
 from vlmconvert.families import Submodel
 from vlmconvert.validators.target import Target
 
 FOUR_BITS = ("int4", "nf4")
 QUANTIZED = ("int8", *FOUR_BITS)
 CHANNEL_WISE = -1
+AS_STORED = "the source's precision"
+"""In place of a format, for the export that others are compared with and calibrated on."""
+METHODS = ("awq", "scale_estimation", "gptq")
+BY_WEIGHTS, BY_ACTIVATIONS = "weight_quantization_error", "max_activation_variance"
 
 
 @dataclass(frozen=True)
@@ -22,12 +28,20 @@ class Compression:
     group_size: int = CHANNEL_WISE
     ratio: float = 1.0
     ignored_layers: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+    sensitivity: str = BY_WEIGHTS
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.methods) or self.sensitivity != BY_WEIGHTS
 
     def as_recipe(self) -> dict[str, Any]:
         """Only the settings that bear on this format."""
         settings: dict[str, Any] = {"weights": self.weights}
         settings |= {"symmetric": self.symmetric} if self.weights in ("int8", "int4") else {}
         settings |= {"group_size": self.group_size, "ratio": self.ratio} if self.weights in FOUR_BITS else {}
+        settings |= dict.fromkeys(self.methods, True)
+        settings |= {"sensitivity": self.sensitivity} if self.is_calibrated and self.ratio < 1 else {}
         return settings | ({"ignored_layers": list(self.ignored_layers)} if self.ignored_layers else {})
 
     def __str__(self) -> str:
@@ -36,7 +50,8 @@ class Compression:
         if self.weights in FOUR_BITS:
             words += ["channel-wise" if self.group_size == CHANNEL_WISE else f"group {self.group_size}"]
             words += [f"ratio {self.ratio:g}"] if self.ratio < 1 else []
-        return " ".join(words)
+        recovery = (*self.methods, *([self.sensitivity] if self.sensitivity != BY_WEIGHTS else []))
+        return " ".join([*words, *([f"with {listed(recovery)}"] if recovery else [])])
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,19 @@ class SubmodelPlan:
     """The usual ones that divide every layer."""
     static: bool = False
     onnx: Path | None = None
+    ladder: tuple[Compression, ...] = ()
+    """For `weights: auto`, the settings to try. Until one is chosen, `compression` only serves the estimates."""
+
+    @property
+    def candidates(self) -> tuple[Compression, ...]:
+        return self.ladder or (self.compression,)
+
+    @property
+    def may_calibrate(self) -> bool:
+        return any(compression.is_calibrated for compression in self.candidates)
+
+    def as_recipe(self) -> dict[str, Any]:
+        return {**self.compression.as_recipe(), "static": self.static}
 
     @property
     def weight_count(self) -> int:
@@ -79,6 +107,7 @@ class Plan:
     engine: str
     may_fall_back: bool
     """To the optimum engine, if the trace shows that the weights cannot be streamed."""
+    quality: QualityPlan
     needs: Needs
     budget: str | None
     notes: tuple[str, ...]

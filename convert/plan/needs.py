@@ -1,6 +1,7 @@
 """Estimate the output, the disk and the memory that a build takes."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,8 @@ _STREAM_MEMORY = 1350e6
 _STREAM_MEMORY_PER_TENSOR = 500e3
 _TEMPLATE_BYTES_PER_TENSOR = 10_000
 _RUN_MEMORY_PER_BYTE = 2.0
+_REFERENCE_MEMORY_PER_WEIGHT = 6
+_CALIBRATION_MEMORY_PER_WEIGHT = 12
 _GRAPH_BYTES_PER_TENSOR = 6000
 _DISK_MARGIN = 1.05
 
@@ -39,6 +42,11 @@ def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
     return compression.ratio * as_four_bits + (1 - compression.ratio) * as_int8
 
 
+def reference_memory(source: Source) -> float:
+    """To run the source in fp32."""
+    return _LIBRARIES + _REFERENCE_MEMORY_PER_WEIGHT * sum(tensor.count for tensor in source.tensors)
+
+
 def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: str, engine: str) -> Needs:
     output = {
         plan.submodel.name: int(sum(_stored_bytes(tensor, plan) + _GRAPH_BYTES_PER_TENSOR for tensor in plan.tensors))
@@ -52,14 +60,29 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     if engine == "stream":
         merging = traced if source.adapter else 0
         memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
+    generating = _LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())
+    # Comparing and calibrating keep an uncompressed export, and each setting that is tried.
+    beside = 0.0
+    if checks == "quality" or any(plan.may_calibrate for plan in submodels):
+        trials = (replace(plan, compression=compression) for plan in submodels for compression in plan.ladder)
+        beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
+        generating = max(generating, reference_memory(source)) if checks == "quality" else generating
+    for plan in submodels:
+        if plan.may_calibrate:
+            memory = max(
+                memory, _LIBRARIES + _CALIBRATION_MEMORY_PER_WEIGHT * plan.weight_count, reference_memory(source)
+            )
+        elif plan.ladder:
+            memory = max(memory, reference_memory(source))
     return Needs(
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,
         temporary_disk=traced * (bool(source.adapter) + (engine == "optimum"))
         + _TEMPLATE_BYTES_PER_TENSOR * len(source.tensors)
-        + output["tokenizer and configs"],
+        + output["tokenizer and configs"]
+        + int(beside),
         memory=int(memory),
-        check_memory=0 if checks == "static" else int(_LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())),
+        check_memory=0 if checks == "static" else int(generating),
     )
 
 

@@ -17,7 +17,7 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         if target.max_prompt_len:
             verdicts.note(f"The token formula of {source.family.title} is not known, so images are not capped.")
         return None
-    settings = _as_exported(source.settings(target.genai))
+    settings = as_exported(source.settings(target.genai))
     context = settings.config.optional_count(source.family.text_key(settings.config, "max_position_embeddings"))
     limit = min(filter(None, (target.max_prompt_len, context)), default=None)
     try:
@@ -66,7 +66,7 @@ def _tokens(imaging: Imaging, settings: Settings, target: Target) -> int:
     return sum(budget.estimated_tokens(imaging, layout) for layout in layouts)
 
 
-def _as_exported(settings: Settings) -> Settings:
+def as_exported(settings: Settings) -> Settings:
     """transformers spells a bare size out as it saves the preprocessor."""
     size, crop = settings.preprocessor.get("size"), settings.preprocessor.get("crop_size")
     changes = {"size": {"shortest_edge": size}} if isinstance(size, int) else {}

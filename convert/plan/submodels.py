@@ -4,7 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 from vlmconvert.convert.plan import layers
-from vlmconvert.convert.plan.model import CHANNEL_WISE, FOUR_BITS, QUANTIZED, Compression, SubmodelPlan
+from vlmconvert.convert.plan.ladder import RECOVERY, ladder
+from vlmconvert.convert.plan.model import (
+    BY_ACTIVATIONS,
+    BY_WEIGHTS,
+    CHANNEL_WISE,
+    FOUR_BITS,
+    METHODS,
+    QUANTIZED,
+    Compression,
+    SubmodelPlan,
+)
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.source.inspecting import Source
 from vlmconvert.convert.source.onnx_submodel import inspect_onnx
@@ -20,7 +30,12 @@ _INT4_FROM = 1e9
 """Smaller language models lose too much in 4 bits, and are small enough in 8."""
 _NPU_CHANNEL_WISE_FROM = 5e9
 """Intel's NPU guide advises groups up to about this size."""
-_APPLIES_TO = {"symmetric": ("int8", "int4"), "group_size": FOUR_BITS, "ratio": FOUR_BITS, "ignored_layers": QUANTIZED}
+_APPLIES_TO = {
+    "symmetric": ("int8", "int4", "auto"),
+    "ignored_layers": (*QUANTIZED, "auto"),
+    **dict.fromkeys(("group_size", *METHODS), (*FOUR_BITS, "auto")),
+    **dict.fromkeys(("ratio", "sensitivity"), FOUR_BITS),
+}
 
 
 def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[SubmodelPlan, ...]:
@@ -66,9 +81,10 @@ def _plan_one(
     if needs_floats and weights in QUANTIZED:
         message = f"OpenVINO cannot compile a static {submodel.name} with {weights} weights for the CPU."
         verdicts.refuse(f"{key}.weights", message, "Use weights: fp16, or static: false.")
+    weights = "fp16" if needs_floats and weights == "auto" else weights
     if weights in FOUR_BITS and tensors and not any(layers.takes_four_bits(tensor, submodel) for tensor in tensors):
         verdicts.note(f"{submodel.name} has no linear layer, and NNCF keeps convolutions in int8, so it is int8.")
-        weights, stated = "int8", {name: value for name, value in stated.items() if name not in ("group_size", "ratio")}
+        weights, stated = "int8", {name: stated[name] for name in ("symmetric", "ignored_layers") if name in stated}
     for setting, formats in _APPLIES_TO.items():
         if weights not in formats and stated.pop(setting, None) is not None:
             verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
@@ -84,10 +100,35 @@ def _plan_one(
         group_size = stated.get("group_size", CHANNEL_WISE if prefers_rows or not fitting else fitting[0])
         _refuse_misfit(group_size, grouped, fitting, key, verdicts)
     symmetric = stated.get("symmetric", on_npu or not is_language)
-    compression = Compression(weights, symmetric, group_size, float(stated.get("ratio", 1)), patterns)
+    ratio = float(stated.get("ratio", 1))
+    rungs: tuple[Compression, ...] = ()
+    methods, sensitivity = _recovery(stated, RECOVERY if weights == "auto" else (), submodel, key, verdicts)
+    compression = Compression(weights, symmetric, group_size, ratio, patterns, methods, sensitivity)
+    if weights == "auto":
+        sizes = (stated["group_size"],) if "group_size" in stated else (CHANNEL_WISE, *fitting[:1])
+        _refuse_misfit(sizes[-1], grouped, fitting, key, verdicts)
+        compression = Compression("int8", symmetric, ignored_layers=patterns)
+        # Intel's NPU guide asks for every layer in 4 bits.
+        rungs = ladder(compression, sizes if grouped else (), methods, may_mix=not on_npu)
     if on_npu:
-        _judge_for_npu(compression, fitting, key, verdicts)
-    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx)
+        _judge_for_npu(rungs[0] if rungs else compression, fitting, key, verdicts)
+    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)
+
+
+def _recovery(
+    stated: dict[str, Any], usual: tuple[str, ...], submodel: Submodel, key: str, verdicts: Verdicts
+) -> tuple[tuple[str, ...], str]:
+    """The calibrated methods, and how layers are ranked."""
+    if submodel.is_table:
+        for setting in filter(stated.get, (*METHODS, "sensitivity")):
+            verdicts.note(f"{key}.{setting} has no effect on a lookup table.")
+        return (), BY_WEIGHTS
+    methods = tuple(method for method in METHODS if stated.get(method, method in usual))
+    if stated.get("ratio", 1) < 1:
+        return methods, stated.get("sensitivity", BY_ACTIVATIONS if methods else BY_WEIGHTS)
+    if "sensitivity" in stated:
+        verdicts.note(f"{key}.sensitivity has no effect without a ratio below 1.")
+    return methods, BY_WEIGHTS
 
 
 def _ignored(patterns: tuple[str, ...], tensors: list[Tensor], key: str, verdicts: Verdicts) -> frozenset[str]:

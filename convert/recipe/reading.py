@@ -135,6 +135,9 @@ def _checked(name: str, file: Path | None, tree: Node, overrides: Iterable[str],
     for override in overrides:
         tree = _overridden(tree, override, problems)
     data = typed(tree, recipe_schema())
+    # A bare `quality:` asks for the comparison without a floor. `--set quality=null` takes the section away.
+    if isinstance(tree.value, dict) and "quality" in tree.value and tree.key_places["quality"].line:
+        data.setdefault("quality", {})
     if problems := [*problems, *schema_problems(data, tree)]:
         raise RecipeError(problems)
     return Recipe(name, file, _with_defaults(data, recipe_schema()), tree)

@@ -12,11 +12,10 @@ from typing import Any, NoReturn
 import yaml
 
 from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
+from vlmconvert.core.textfiles import TYPOGRAPHY
 
 MOST_NODES = 5000
 DEEPEST = 16
-# What word processors and web pages put in place of a space, and what they hide.
-_TYPOGRAPHY = {**dict.fromkeys((0xA0, 0x2007, 0x202F, 0x3000), " "), **dict.fromkeys((0x200B, 0x2060, 0xFEFF))}
 
 
 @dataclass
@@ -43,7 +42,7 @@ def tree_of(data: Any, place: Place) -> Node:
 
 def parse(text: str, origin: Place, *, keep_positions: bool = True) -> tuple[Node, list[Problem]]:
     """The tree and its duplicate keys. Raises RecipeError where no tree can be had."""
-    text = text.translate(_TYPOGRAPHY)
+    text = text.translate(TYPOGRAPHY)
     if text.lstrip().startswith("{"):  # JSON may be indented with tabs
         text = text.replace("\t", " ")
     builder = _Builder(text, origin, keep_positions)

@@ -12,6 +12,7 @@ from vlmconvert.convert.source.adapter import Adapter, inspect_adapter
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
@@ -78,6 +79,14 @@ class Source:
         needed = [(self.model, [*supplied_by(self.model), *self.weight_files])]
         needed += [(self.base, supplied_by(self.base))] if self.base else []
         return needed + ([(self.adapter.repository, self.adapter.files)] if self.adapter else [])
+
+    @property
+    def identity(self) -> list[object]:
+        """Changes when the source does: a commit, or for a folder each file's place, size and time."""
+        return [
+            [repository.commit or [stamp_of(repository.fetch([]) / file) for file in files], files]
+            for repository, files in self.needed
+        ]
 
 
 def is_tokenizer_file(name: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.repository import Repository
+from vlmconvert.core.repository import RemoteFile, Repository
 from vlmconvert.core.textfiles import is_lfs_pointer
 from vlmconvert.core.wording import shortened
 
@@ -84,26 +84,6 @@ def _safetensors(repository: Repository, file: str, start: bytes) -> list[Tensor
     ]
 
 
-class _RemoteFile(io.RawIOBase):
-    def __init__(self, repository: Repository, file: str) -> None:
-        self.repository, self.file, self.position = repository, file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self.position = max(0, offset + (0, self.position, self.repository.sizes[self.file])[whence])
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.repository.read(self.file, self.position, len(buffer))
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
-
-
 class _StateDict(dict[str, Any]):
     """Takes the attributes that torch sets on its OrderedDict."""
 
@@ -132,7 +112,7 @@ class _ShapesOnly(pickle.Unpickler):
 
 
 def _pickled(repository: Repository, file: str, start: bytes) -> list[Tensor]:
-    stream = io.BufferedReader(_RemoteFile(repository, file), _FIRST_READ)
+    stream = io.BufferedReader(RemoteFile(repository, file), _FIRST_READ)
 
     def load(source: Any) -> Any:
         unpickler = _ShapesOnly(source)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.export.compress_job import quantize
-from vlmconvert.convert.plan.model import QUANTIZED, SubmodelPlan
+from vlmconvert.convert.plan.model import AS_STORED, QUANTIZED, SubmodelPlan
 from vlmconvert.convert.stream.floats import untouched_zeros
 from vlmconvert.convert.stream.retyping import retype
 from vlmconvert.convert.stream.template import Binding, Part, Template
@@ -21,7 +21,10 @@ def formatted(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
     if plan.compression.weights in QUANTIZED:
         return _quantized(traced, plan, xml)
     shutil.copyfile(traced.literals, xml.with_suffix(".bin"))
-    retype(traced.xml, xml, plan.compression.weights, only=set(traced.bindings))
+    if plan.compression.weights == AS_STORED:
+        shutil.copyfile(traced.xml, xml)
+    else:
+        retype(traced.xml, xml, plan.compression.weights, only=set(traced.bindings))
     return Template(xml, traced.bindings)
 
 

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from vlmconvert.convert.recipe.problems import RecipeError
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
-    from vlmconvert.validators.engine import validate
+    from vlmconvert.validating import validate
+    from vlmconvert.validators.quality import Floors, ProbeResult, Quality, Swap, Trial
     from vlmconvert.validators.report import Budget, Finding, Memory, Report, Run, Skipped
 
 __all__ = [
@@ -20,12 +21,17 @@ __all__ = [
     "BuiltSubmodel",
     "CheckFailed",
     "Finding",
+    "Floors",
     "Memory",
+    "ProbeResult",
+    "Quality",
     "RecipeError",
     "Report",
     "Run",
     "Skipped",
     "Step",
+    "Swap",
+    "Trial",
     "UsageError",
     "VlmconvertError",
     "build",
@@ -34,7 +40,7 @@ __all__ = [
 
 # Cheapest first. Every worker and `--help` import this package, and must not pay for all of it.
 _HOMES = (
-    *("core.errors", "core.progress", "validators.report", "validators.engine"),
+    *("core.errors", "core.progress", "validators.quality", "validators.report", "validating"),
     *("convert.recipe.problems", "convert.building"),
 )
 

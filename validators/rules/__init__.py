@@ -2,6 +2,7 @@
 
 from vlmconvert.validators.rule import Rule
 from vlmconvert.validators.rules import (
+    accuracy,
     files,
     generation,
     integrity,
@@ -23,7 +24,7 @@ from vlmconvert.validators.rules import (
 _MODULES = (
     *(files, weight_files, support, parameters, rewrites, shapes, preprocessing),
     *(tokenizer, template, prompt_budget, static, npu, memory_fit, load_settings),
-    *(integrity, generation),
+    *(integrity, generation, accuracy),
 )
 RULES: tuple[Rule, ...] = tuple(
     value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)
@@ -41,4 +42,5 @@ GROUPS = {
     "MEM": "Memory",
     "SET": "Load settings",
     "RUN": "Generation",
+    "QUAL": "Quality",
 }

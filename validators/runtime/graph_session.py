@@ -67,17 +67,14 @@ class GraphSession:
         outputs = self._request(name, phase).infer({port or 0: value for port, value in inputs.items()})
         return np.asarray(outputs[0])
 
-    def say(
-        self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
-    ) -> Answer:
-        if self._has_answered:
-            raise Unsupported("the static graphs are driven for one turn")
-        self._has_answered, setup, imaging = True, self._setup, self._family.imaging
+    def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> tuple[Array, Array, Array]:
+        """The language model's rows for a prompt and the start of its answer, their positions, and which are images."""
+        setup, imaging = self._setup, self._family.imaging
         assert imaging and imaging.layout
         if setup.shapes and self._encoder.ONE_SIZE:
             images = [ImageOps.pad(image, setup.shapes.image_size, Resampling.BICUBIC, "white") for image in images]
         layouts = [imaging.layout(setup.settings, Size(*image.size), index) for index, image in enumerate(images)]
-        ids = np.array(self._load.prompter.tokens(self.codec, text, layouts))
+        ids = np.array([*self._load.prompter.tokens(self.codec, text, layouts), *answer])
         if setup.shapes and len(ids) > setup.shapes.max_prompt_len:
             raise Unsupported(
                 f"the prompt takes {len(ids):,} tokens, and the graphs hold {setup.shapes.max_prompt_len:,}"
@@ -88,9 +85,17 @@ class GraphSession:
         rows = self._embed(np.where(is_image, 0, ids), "prefill")
         if encoded:
             rows[is_image] = np.concatenate([image.rows for image in encoded])
-        positions = _positions(is_image, encoded)
+        return rows, _positions(is_image, encoded), is_image
+
+    def say(
+        self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
+    ) -> Answer:
+        if self._has_answered:
+            raise Unsupported("the static graphs are driven for one turn")
+        self._has_answered, setup = True, self._setup
+        rows, positions, is_image = self.embedded(text, images)
         model = _StaticLanguage(self) if self._is_static("language") else _StatefulLanguage(self)
-        room = setup.shapes.capacity - len(ids) if setup.shapes and self._is_static("language") else max_new_tokens
+        room = setup.shapes.capacity - len(rows) if setup.shapes and self._is_static("language") else max_new_tokens
         logits = model.step(rows, positions, is_image)
 
         tokens: list[int] = []
@@ -104,7 +109,7 @@ class GraphSession:
                 on_text(answer[len(shown) :])
                 shown = answer
             if last:
-                return Answer(answer, tokens, score, len(ids), finished, int(is_image.sum()))
+                return Answer(answer, tokens, score, len(rows), finished, int(is_image.sum()))
             position = np.full((3, 1), positions.max() + len(tokens))
             logits = model.step(self._embed(np.array(tokens[-1:]), "decode"), position, np.zeros(1, bool))
 
@@ -141,7 +146,7 @@ def _positions(is_image: Array, images: list[Encoded]) -> Array:
     return positions
 
 
-def _language_inputs(request: Any, rows: Array, positions: Array, is_image: Array, mask: Array) -> dict[str, Array]:
+def language_inputs(request: Any, rows: Array, positions: Array, is_image: Array, mask: Array) -> dict[str, Array]:
     ranks = {name: len(port.partial_shape) for port in request.model_inputs for name in port.names}
     inputs = {
         "inputs_embeds": rows[None],
@@ -160,7 +165,7 @@ class _StatefulLanguage:
 
     def step(self, rows: Array, positions: Array, is_image: Array) -> Array:
         self._length += len(rows)
-        inputs = _language_inputs(self._request, rows, positions, is_image, np.ones(self._length))
+        inputs = language_inputs(self._request, rows, positions, is_image, np.ones(self._length))
         return np.asarray(self._request.infer(inputs, share_outputs=True)["logits"][0, -1]).copy()
 
 
@@ -177,7 +182,7 @@ class _StaticLanguage:
         new, seen = shapes["inputs_embeds"][1], shapes["attention_mask"][1]
         self._length += len(rows)
         padded = _left_padded(rows, new), _left_padded(positions, new, 1), _left_padded(is_image, new)
-        inputs = _language_inputs(request, *padded, _left_padded(np.ones(self._length), seen))
+        inputs = language_inputs(request, *padded, _left_padded(np.ones(self._length), seen))
         for name, present in self._cache.items():
             inputs[name] = _left_padded(present[:, :, -(seen - 1) :], seen - 1, 2)
         outputs = request.infer(inputs)

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Print the plan; download no weights and write nothing.")
 @force_option
 @click.option(
-    "--checks", type=choice("static", "run", "quality"), help="Each level includes those before. Default: run."
+    "--checks",
+    type=choice("static", "run", "quality"),
+    help="Each level includes those before. Default: quality if the recipe has that section, or else run.",
 )
 @click.option(
     "--engine", type=choice("auto", "stream", "optimum"), default="auto", help="How to export. Default: auto."
@@ -70,6 +72,7 @@ def build(
 def _summary(result: "BuildResult", folder: Path) -> str:
     from vlmconvert.validators.formats import detail_lines, tally
     from vlmconvert.validators.ovms import serve_command
+    from vlmconvert.validators.page import PAGE
 
     assert result.report
     total = sum(path.stat().st_size for path in result.directory.rglob("*") if path.is_file())
@@ -83,6 +86,7 @@ def _summary(result: "BuildResult", folder: Path) -> str:
             *(f"note: {note}" for note in result.notes),
             *detail_lines(result.report),
             tally(result.report),
+            f"Report: {folder / PAGE}",
             f"Next: {shell_line(command)}",
             f"Serve: {shell_line(serve)}"
             if result.report.runtime == "ovms"

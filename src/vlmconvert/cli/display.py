@@ -57,7 +57,8 @@ class Display:
                 self._bar.console.print(line, markup=False, highlight=False, style="dim")
 
     def __call__(self, step: Step) -> None:
-        amount = f"{byte_size(step.done)} of {byte_size(step.total)}" if step.done is not None and step.total else ""
+        shown = byte_size if step.unit == "bytes" else "{:,}".format
+        amount = f"{shown(step.done)} of {shown(step.total)}" if step.done is not None and step.total else ""
         is_new, now = step.stage != self._stage, time.monotonic()
         if self._bar:
             if is_new:

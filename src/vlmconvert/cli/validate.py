@@ -19,6 +19,11 @@ from vlmconvert.cli.shared import Command, choice, say, target_options, trust_op
 )
 @click.option("--run", is_flag=True, help="Also generate for real, on each backend of the target.")
 @click.option("--all-weights", is_flag=True, help="Read every weight, not a sample.")
+@click.option("--against", metavar="SOURCE", help="Compare the answers with this model's: a Hub id, folder or recipe.")
+@click.option("--probes", metavar="PATH", help="With --against, your own pictures and prompts.")
+@click.option("--min-top1", metavar="SHARE", help="With --against, the least top-1 agreement. Default: the manifest's.")
+@click.option("--max-kl", metavar="NATS", help="With --against, the most mean KL divergence. Default: the manifest's.")
+@click.option("--page", metavar="FILE", help="Also write the report as an HTML page.")
 @click.option("--select", multiple=True, metavar="CODES", help="Only these rules: codes, prefixes or names.")
 @click.option("--ignore", multiple=True, metavar="CODES", help="Not these rules.")
 @click.option("--format", "form", type=choice("text", "json", "github"), default="text", help="Default: text.")
@@ -38,8 +43,9 @@ def validate(directory: str, form: str, assignments: tuple[str, ...], **options:
     \b
     Example:
       vlmconvert validate my-model --device npu --image-size 1280x720
+      vlmconvert validate my-model --against HuggingFaceTB/SmolVLM-256M-Instruct --page report.html
     """
-    from vlmconvert.validators import engine
+    from vlmconvert import validating
     from vlmconvert.validators.formats import FORMATS
     from vlmconvert.validators.properties import parse_properties
 
@@ -47,7 +53,7 @@ def validate(directory: str, form: str, assignments: tuple[str, ...], **options:
         options["properties"] = parse_properties(assignments)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--property") from error
-    with Display(lasting=options["run"]) as display:
-        report = engine.validate(directory, progress=display, **options)
+    with Display(lasting=bool(options["run"] or options["against"])) as display:
+        report = validating.validate(directory, progress=display, **options)
     say(FORMATS[form](report))
     return 0 if report.ok else 1

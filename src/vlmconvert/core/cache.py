@@ -17,7 +17,9 @@ _HEX = "[0-9a-f]"
 OWN_ENTRIES = {
     "graphs": (f"*-{_HEX * 24}", ".partial-*"),
     "toolchains": (f"transformers-*-{_HEX * 12}*",),
+    "readings": (f"*-{_HEX * 24}",),
     "compiled": ("vlmconvert-*",),
+    "work": ("vlmconvert-*",),
     "logs": ("*.vlmconvert.log",),
 }
 

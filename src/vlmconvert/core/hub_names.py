@@ -21,5 +21,9 @@ def parse_hub_name(text: str) -> tuple[str, str | None] | None:
     return (text, None) if _HUB_ID.fullmatch(text) else None
 
 
+def parse_dataset_name(text: str) -> tuple[str, str | None] | None:
+    return parse_hub_name(re.sub(r"(?i)(\.co/|hf://)datasets/", r"\1", text, count=1))
+
+
 def hub_cache() -> Path:
     return Path(constants.HF_HUB_CACHE)

@@ -19,3 +19,9 @@ def exists(path: str | Path) -> bool:
 
 def nearest_existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if exists(folder))
+
+
+def stamp_of(path: Path) -> str:
+    """Tells whether a file was changed, without reading it."""
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"

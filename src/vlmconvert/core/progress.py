@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Step:
-    """The stage that is under way. `done` and `total` count bytes where a stage can tell."""
+    """The stage that is under way. `done` and `total` count in `unit` where a stage can tell."""
 
     stage: str
     done: int | None = None
     total: int | None = None
+    unit: str = "bytes"
 
 
 Progress = Callable[[Step], None]

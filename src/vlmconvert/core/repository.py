@@ -1,10 +1,11 @@
 """A set of model files, in a folder or on the Hub, that can be inspected before it is fetched."""
 
+import io
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.progress import Progress, silent
@@ -48,6 +49,28 @@ class Folder:
 
     def fetch(self, files: Iterable[str], progress: Progress = silent) -> Path:
         return self.path
+
+
+class RemoteFile(io.RawIOBase):
+    """Fetches only the parts that are read."""
+
+    def __init__(self, repository: Repository, file: str) -> None:
+        self.repository, self.file, self.position = repository, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.position = max(0, offset + (0, self.position, self.repository.sizes[self.file])[whence])
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.repository.read(self.file, self.position, len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
 
 
 def open_folder(path: Path, name: str | None = None, commit: str | None = None, subfolder: str = "") -> Folder:

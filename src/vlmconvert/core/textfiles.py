@@ -13,6 +13,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _LFS_POINTER = b"version https://git-lfs"
+TYPOGRAPHY = {**dict.fromkeys((0xA0, 0x2007, 0x202F, 0x3000), " "), **dict.fromkeys((0x200B, 0x2060, 0xFEFF))}
+"""What word processors and web pages put in place of a space, and what they hide."""
 
 
 def encoding_of(data: bytes) -> str:

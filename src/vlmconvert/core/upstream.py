@@ -10,7 +10,7 @@ import importlib.metadata
 import math
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -145,6 +145,47 @@ def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any)
         yield
     finally:
         backend.compress_weight = original
+
+
+def tap_optimum_graphs(
+    model: Any, note: Callable[[Any, Any], None], call: Callable[[str, Any, Any], Any], stems: Iterable[str]
+) -> None:
+    """Tell `note` the language graph's inputs and logits, and send the other graphs' calls through `call`."""
+    import numpy as np
+    from openvino.utils.data_helpers import OVDict
+
+    language = model.language_model
+    prepare, forward, fed = language.prepare_inputs, language.forward, {}
+
+    def prepare_and_keep(*arguments: Any, **options: Any) -> Any:
+        fed["inputs"] = prepare(*arguments, **options)
+        return fed["inputs"]
+
+    def forward_and_note(*arguments: Any, **options: Any) -> Any:
+        output = forward(*arguments, **options)
+        note(fed["inputs"], output.logits.numpy())
+        return output
+
+    def tapped(stem: str, compiled: Any) -> Callable[[Any], Any]:
+        def compute(inputs: dict[str, Any]) -> list[Any]:
+            # optimum-intel feeds all pictures at once, and a static encoder takes one.
+            one_by_one = compiled.inputs[0].partial_shape[0] == 1
+            count = len(next(iter(inputs.values()))) if one_by_one else 1
+            parts = [{name or 0: np.split(np.asarray(v), count)[i] for name, v in inputs.items()} for i in range(count)]
+            return [
+                np.concatenate(output) for output in zip(*(compiled(part).to_tuple() for part in parts), strict=True)
+            ]
+
+        def request(inputs: Any) -> Any:
+            outputs = call(stem, inputs if isinstance(inputs, dict) else {"": inputs}, compute)
+            return OVDict(dict(zip(compiled.outputs, outputs, strict=True)))
+
+        return request
+
+    language.prepare_inputs, language.forward = prepare_and_keep, forward_and_note
+    for stem in stems:
+        if callable(getattr(part := getattr(model, stem, None), "request", None)):
+            part.request = tapped(stem, part.request)  # type: ignore[union-attr]
 
 
 def exportable_model_types() -> list[str]:

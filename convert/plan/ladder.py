@@ -1,0 +1,19 @@
+"""The settings that `weights: auto` tries for a submodel, smallest first."""
+
+from dataclasses import replace
+
+from vlmconvert.convert.plan.model import BY_ACTIVATIONS, Compression
+
+RECOVERY = ("scale_estimation", "gptq")
+"""What wins most back in docs/quality.md."""
+
+
+def ladder(
+    int8: Compression, group_sizes: tuple[int, ...], methods: tuple[str, ...], *, may_mix: bool
+) -> tuple[Compression, ...]:
+    """Each group size is tried plain first, which costs seconds where calibrating costs minutes."""
+    plain = [replace(int8, weights="int4", group_size=size) for size in group_sizes]
+    rungs = [replace(rung, methods=used) for rung in plain for used in dict.fromkeys(((), methods))]
+    if rungs and methods and may_mix:
+        rungs.append(replace(rungs[-1], ratio=0.5, sensitivity=BY_ACTIVATIONS))
+    return (*rungs, int8, Compression("fp16"))

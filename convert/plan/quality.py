@@ -1,0 +1,127 @@
+"""Plan the comparison with the source and the calibration, and refuse bad samples before any download."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.plan.verdicts import Verdicts
+from vlmconvert.convert.samples.hub_dataset import data_files
+from vlmconvert.convert.samples.own_files import read_samples
+from vlmconvert.convert.samples.sample import Sample, held_out
+from vlmconvert.convert.source.inspecting import NEEDS_CONSENT, Source
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.hub_names import parse_dataset_name
+from vlmconvert.core.paths import exists
+from vlmconvert.core.repository import Repository
+from vlmconvert.core.wording import counted
+from vlmconvert.families import Family
+from vlmconvert.validators.prompts import reserved_in
+from vlmconvert.validators.quality import Floors
+from vlmconvert.validators.static_set import encoder_module
+
+ANSWER_TOKENS = 48
+IMAGE_TOKENS = 300
+CALIBRATION_SAMPLES = 32
+
+
+@dataclass(frozen=True)
+class QualityPlan:
+    floors: Floors
+    probes: tuple[Sample, ...] | None
+    """None for the built-in ones."""
+    answer_tokens: int
+    image_tokens: int
+    calibration: tuple[Sample, ...] | Repository | None
+    calibration_samples: int
+    local: dict[str, Path]
+    """By the recipe's key."""
+
+    @property
+    def pictures(self) -> list[Path]:
+        calibration = self.calibration if isinstance(self.calibration, tuple) else ()
+        return [path for sample in (*(self.probes or ()), *calibration) for path in sample.images]
+
+    def resolved(self, recipe: dict[str, Any]) -> dict[str, Any]:
+        """Without local paths, and with a data set's commit."""
+        for section, _, name in (key.partition(".") for key in self.local):
+            recipe[section].pop(name)
+        if self.calibration and not isinstance(self.calibration, tuple):
+            recipe["calibration"] |= {"data": self.calibration.name, "revision": self.calibration.commit}
+        return recipe
+
+
+def plan_quality(
+    source: Source, verdicts: Verdicts, searching: list[str], *, compares: bool, calibrates: bool
+) -> QualityPlan:
+    """`searching` are the submodels with `weights: auto`."""
+    recipe, family, local = verdicts.recipe, source.family, {}
+    floors = Floors(recipe.get("quality.min_top1"), recipe.get("quality.max_kl"))
+    for key in [f"submodels.{name}.weights" for name in searching[:1]]:
+        if not floors:
+            verdicts.refuse(key, "weights: auto needs a floor to meet.", "Add, say, `quality: {min_top1: 0.9}`.")
+        elif not compares:
+            verdicts.refuse(key, "weights: auto needs the comparison with the source.", "Leave --checks out.")
+    if floors and not compares:
+        verdicts.note("The quality floors are not checked.")
+    if (compares or calibrates) and runs_remote_code(family) and not recipe.get("source.trust_remote_code"):
+        message = f"Comparing or calibrating {family.title} runs the Python code that comes with it."
+        verdicts.refuse("source.trust_remote_code", message, NEEDS_CONSENT)
+
+    def own(key: str) -> tuple[Sample, ...] | None:
+        try:
+            samples = read_samples(local[key])
+        except UsageError as error:
+            verdicts.refuse(key, error.message, error.fix)
+            return None
+        for sample in samples:
+            if marker := reserved_in(sample.prompt, family):
+                message = f"The prompt of {sample.name} holds {marker}, which the model reads as the place of an image."
+                verdicts.refuse(key, message, "Leave it out. Each picture gets its place by itself.")
+        return tuple(samples)
+
+    probes = None
+    if recipe.get("quality.probes"):
+        local["quality.probes"] = recipe.path("quality.probes")
+        probes = own("quality.probes") if compares or calibrates else None
+
+    calibration: tuple[Sample, ...] | Repository | None = None
+    if data := recipe.get("calibration.data"):
+        path, named = recipe.path("calibration.data"), parse_dataset_name(data)
+        if exists(path) or named is None or ("//" not in data and exists(path.parent)):
+            local["calibration.data"] = path
+            calibration = _apart(own("calibration.data"), probes, verdicts) if calibrates else None
+        elif calibrates:
+            from vlmconvert.core.hub import open_dataset  # only a Hub data set pays for this import
+
+            calibration = open_dataset(named[0], recipe.get("calibration.revision") or named[1])
+            data_files(calibration)
+    if recipe.get("calibration") and not calibrates:
+        verdicts.note("calibration has no effect, since no submodel uses awq, scale_estimation, gptq or sensitivity.")
+    return QualityPlan(
+        floors=floors,
+        probes=probes,
+        answer_tokens=recipe.get("quality.answer_tokens") or ANSWER_TOKENS,
+        image_tokens=recipe.get("quality.image_tokens") or IMAGE_TOKENS,
+        calibration=calibration,
+        calibration_samples=recipe.get("calibration.samples") or CALIBRATION_SAMPLES,
+        local=local,
+    )
+
+
+def runs_remote_code(family: Family) -> bool:
+    """Where we can drive the graphs ourselves, a comparison needs none."""
+    return family.remote_code and encoder_module(family) is None
+
+
+def _apart(
+    samples: tuple[Sample, ...] | None, probes: tuple[Sample, ...] | None, verdicts: Verdicts
+) -> tuple[Sample, ...] | None:
+    if not samples or not probes:
+        return samples
+    kept = tuple(held_out(list(samples), list(probes)))
+    if not kept:
+        message = "Every calibration sample is also a probe, and a model is not scored on what it was calibrated on."
+        verdicts.refuse("calibration.data", message, "Split the pictures into two folders.")
+    elif len(kept) < len(samples):
+        verdicts.note(f"Calibration leaves out {counted(len(samples) - len(kept), 'sample')} that the probes share.")
+    return kept

@@ -1,0 +1,159 @@
+"""Score folders against the source, find the submodel that loses most, and record activations to calibrate on."""
+
+import functools
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from vlmconvert.convert import graph_cache, repairs
+from vlmconvert.convert.finishing import library_versions
+from vlmconvert.convert.plan.needs import reference_memory
+from vlmconvert.convert.plan.prompt import as_exported
+from vlmconvert.convert.plan.quality import runs_remote_code
+from vlmconvert.convert.quality.readers import Model
+from vlmconvert.convert.quality.reading_jobs import Job, is_stored, stored_file
+from vlmconvert.convert.quality.workbench import Workbench
+from vlmconvert.convert.samples.built_in import built_in_calibration, built_in_probes
+from vlmconvert.convert.samples.hub_dataset import dataset_samples
+from vlmconvert.convert.samples.sample import Sample, held_out
+from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.progress import Step
+from vlmconvert.validators import budget
+from vlmconvert.validators.directory import Blocked, open_directory
+from vlmconvert.validators.loading import graph_load
+from vlmconvert.validators.page import Thumbnails, thumbnail, worst_probes
+from vlmconvert.validators.quality import ProbeResult, Quality, Swap, Trial
+from vlmconvert.validators.runtime.sessions import Load
+from vlmconvert.validators.subject import Subject
+
+_MEMORY_SHARE = 0.8
+
+
+class Comparison:
+    def __init__(self, workbench: Workbench) -> None:
+        self.workbench, self.plan, self.workshop = workbench, workbench.plan, workbench.workshop
+        self.trials: list[Trial] = []
+        self._scored: list[Sample] = []
+        source = self.plan.source
+        fits = reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
+        self._in_transformers = fits and not source.is_openvino and not source.family.remote_code
+
+    def __call__(self, subject: Subject) -> Quality:
+        """What the rules ask for."""
+        folder = subject.directory.path
+        quality = self.score(folder, "Comparing with the source", thorough=True)
+        swaps = []
+        for name in [part.name for part in subject.submodels] if quality.falls_short else []:
+            if (self.workbench.uncompressed / subject.file_of(name)).exists():
+                mixed = self.workbench.mixed(folder, {name: self.workbench.uncompressed})
+                swapped = self.score(mixed, f"Comparing with {name} swapped for the source's")
+                swaps.append(Swap(name, swapped.top1, swapped.kl))
+        return replace(quality, swaps=tuple(swaps), trials=tuple(self.trials))
+
+    def score(self, folder: Path, stage: str, *, thorough: bool = False) -> Quality:
+        results = self._run("score", self._model(folder), self._probes, self._reference, stage, thorough=thorough)
+        pairs = list(zip(self._probes, results, strict=True))
+        self._scored = [probe for probe, result in pairs if "left_out" not in result]
+        left_out = tuple(
+            f"{probe.name} was left out: {result['left_out']}" for probe, result in pairs if "left_out" in result
+        )
+        if not self._scored:
+            raise Blocked(left_out[0])
+        exported = "the source directory" if self.plan.source.is_openvino else "the source's uncompressed export"
+        return Quality(
+            reference="the source in transformers" if self._in_transformers else exported,
+            probes=tuple(ProbeResult(**result) for result in results if "left_out" not in result),
+            built_in=self.plan.quality.probes is None,
+            floors=self.plan.quality.floors,
+            left_out=left_out,
+        )
+
+    def thumbnails(self, quality: Quality | None) -> Thumbnails:
+        indices = worst_probes(quality) if quality else []
+        return {index: list(map(thumbnail, self._scored[index].pictures())) for index in indices}
+
+    @functools.cached_property
+    def activations(self) -> tuple[Path, ...]:
+        data, count = self.plan.quality.calibration, self.plan.quality.calibration_samples
+        folder = self.workbench.new_folder("calibration")
+        if data is None:
+            samples = built_in_calibration(folder, count)
+        elif isinstance(data, tuple):
+            samples = list(data)
+        else:
+            self.workshop.progress(Step(f"Reading {data.name}"))
+            samples = dataset_samples(data, folder, count + len(self._probes))
+        if not (samples := held_out(samples, self._probes)[:count]):
+            message = (
+                "Every calibration sample is also a probe, and a model is not scored on what it was calibrated on."
+            )
+            raise UsageError(message, "Name other samples as calibration.data.")
+        store = self._store("activations")
+        if missing := [sample for sample in samples if not is_stored(store, sample)]:
+            model = self._model(self.workbench.uncompressed)
+            self._run("record_activations", model, missing, store, "Recording activations to calibrate on")
+        return tuple(stored_file(store, sample) for sample in samples)
+
+    @functools.cached_property
+    def _probes(self) -> list[Sample]:
+        return list(self.plan.quality.probes or built_in_probes(self.workbench.new_folder("probes")))
+
+    @functools.cached_property
+    def _reference(self) -> Path:
+        store = self._store("checkpoint" if self._in_transformers else "export")
+        if missing := [probe for probe in self._probes if not is_stored(store, probe)]:
+            folder = self.workbench.source if self._in_transformers else self.workbench.uncompressed
+            model = replace(self._model(folder), is_checkpoint=self._in_transformers)
+            self._run("record_reference", model, missing, store, "Asking the source")
+        return store
+
+    def _store(self, kind: str) -> Path:
+        settings = self.plan.quality.answer_tokens, self._cap, self.plan.target.genai and self._drives_graphs
+        key = graph_cache.key(kind, self.plan.source.identity, settings, library_versions(self.plan.toolchain.pins))
+        (store := cache_folder("readings") / key).mkdir(exist_ok=True)
+        return store
+
+    def _run(
+        self, job: str, model: Model, samples: list[Sample], store: Path, stage: str, *, thorough: bool = False
+    ) -> Any:
+        memo, tokens = self.workshop.folder / "encoded", self.plan.quality.answer_tokens
+        request = Job(model, tuple(samples), store, memo, stage, tokens, thorough)
+        return self.workshop.run(f"quality.reading_jobs:{job}", request, stage, self.plan.toolchain)
+
+    def _model(self, folder: Path) -> Model:
+        family = self.plan.source.family
+        graphs = replace(self._graph_load, folder=folder) if self._drives_graphs else None
+        return Model(folder, family, self._processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
+
+    @property
+    def _drives_graphs(self) -> bool:
+        return self.plan.source.family.remote_code and not runs_remote_code(self.plan.source.family)
+
+    @functools.cached_property
+    def _graph_load(self) -> Load:
+        load, _ = graph_load(Subject(open_directory(self.workbench.uncompressed), self.plan.target), static=False)
+        assert load.graphs
+        return replace(load, graphs=replace(load.graphs, settings=budget.with_changes(load.graphs.settings, self._cap)))
+
+    @functools.cached_property
+    def _cap(self) -> dict[str, Any]:
+        """A picture in all its tiles would take many times as long, and tell no more of the weights."""
+        imaging, settings = self.plan.source.family.imaging, as_exported(self.plan.source.settings(False))
+        if imaging is None or imaging.layout is None:
+            return {}
+        limits = (int(self.plan.quality.image_tokens * 1.25**step) for step in range(40))
+        return next((cap for limit in limits if (cap := budget.cap_for(imaging, settings, limit)) is not None), {})
+
+    @functools.cached_property
+    def _processor(self) -> Path:
+        folder = self.workbench.new_folder("processor")
+        for path in self.workbench.source.iterdir():
+            if path.is_file() and path.name not in self.plan.source.weight_files and path.suffix != ".safetensors":
+                shutil.copyfile(path, folder / path.name)
+        if self._cap:
+            repairs.set_image_settings(open_directory(folder), self._cap)
+        return folder

@@ -1,0 +1,62 @@
+"""The source exported uncompressed, each submodel in any other setting, and folders that mix them."""
+
+import functools
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from vlmconvert.convert.export.compress_job import Compress
+from vlmconvert.convert.exporting import export, prepare_source
+from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.plan.model import AS_STORED, Compression, Plan, SubmodelPlan
+from vlmconvert.convert.plan.needs import estimate_needs
+from vlmconvert.convert.source.gathering import link
+
+
+class Workbench:
+    """Each thing is made when it is first needed."""
+
+    def __init__(self, plan: Plan, workshop: Workshop) -> None:
+        self.plan, self.workshop = plan, workshop
+        self.notes: list[str] = []
+        """What the uncompressed export changed in the source's settings."""
+        self.engine = plan.engine
+        self._variants: dict[tuple[str, Compression], Path] = {}
+
+    def new_folder(self, label: str) -> Path:
+        return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.workshop.folder))
+
+    @functools.cached_property
+    def source(self) -> Path:
+        return prepare_source(self.plan, self.workshop)
+
+    @functools.cached_property
+    def uncompressed(self) -> Path:
+        plan, stored = self.plan, Compression(AS_STORED)
+        parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in plan.submodels)
+        plan = replace(plan, submodels=parts, needs=estimate_needs(plan.source, parts, "static", plan.engine))
+        workshop = replace(self.workshop, folder=self.new_folder("uncompressed"))
+        (folder := workshop.folder / "model").mkdir()
+        self.engine = export(plan, self.source, folder, workshop, self.notes)[0].engine
+        return folder
+
+    def variant(self, part: SubmodelPlan, activations: tuple[Path, ...]) -> Path:
+        """A folder with this one submodel."""
+        key = part.submodel.name, part.compression
+        if key not in self._variants:
+            request = Compress((part,), self.uncompressed, self.new_folder(key[0]), activations)
+            self.workshop.run("export.compress_job:compress", request, f"Compressing {key[0]} to {key[1]}")
+            self._variants[key] = request.output
+        return self._variants[key]
+
+    def mixed(self, base: Path, others: Mapping[str, Path]) -> Path:
+        """Links to the files of `base`, with each named submodel taken from another folder."""
+        files = {path.name: path for path in base.iterdir() if path.is_file()}
+        for name, other in others.items():
+            submodel = self.plan.source.family.submodel(name)
+            files |= {file: other / file for file in (submodel.xml, submodel.bin) if (other / file).exists()}
+        folder = self.new_folder("mixed")
+        for name, path in files.items():
+            link(path, folder / name)
+        return folder

@@ -1,0 +1,38 @@
+"""One prompt with its pictures."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL.Image import Image
+
+from vlmconvert.core.images import open_image
+
+DEFAULT_PROMPT = "Describe this picture."
+MOST_SAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    prompt: str
+    images: tuple[Path, ...] = ()
+
+    def pictures(self) -> list[Image]:
+        return [open_image(path) for path in self.images]
+
+    @functools.cached_property
+    def picture_hashes(self) -> tuple[str, ...]:
+        """Of the pixels, so a copy under another name or in another lossless format is recognised."""
+        return tuple(hashlib.sha256(f"{p.size}".encode() + p.tobytes()).hexdigest() for p in self.pictures())
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(ascii((self.prompt, self.picture_hashes)).encode()).hexdigest()[:24]
+
+
+def held_out(samples: list[Sample], probes: list[Sample]) -> list[Sample]:
+    """The samples that share no picture with a probe, and that are not a probe's text."""
+    taken = {mark for probe in probes for mark in probe.picture_hashes or (probe.prompt,)}
+    return [sample for sample in samples if taken.isdisjoint(sample.picture_hashes or (sample.prompt,))]

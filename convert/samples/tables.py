@@ -1,0 +1,141 @@
+"""Rows of prompts and picture names from JSONL, JSON or CSV, as spreadsheets and editors save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from vlmconvert.core import textfiles
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.wording import listed, shortened
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+MAX_BYTES = 16 << 20
+_PROMPT = ("prompt", "question", "query", "instruction", "text")
+_IMAGE = re.compile(r"(?:image|img|picture|photo|file|path)s?(?:file|name|path|filename)?s?\d*")
+_PICTURE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
+_LINES_ABOVE_HEADER = 20
+_COLUMNS = "Name the columns `image` and `prompt`."
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    prompt: str
+    images: tuple[Any, ...]
+    """Names, or from Parquet the pictures' bytes."""
+
+
+def _key(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name).lower())
+
+
+def is_known_column(name: object) -> bool:
+    return _key(name) in _PROMPT or bool(_IMAGE.fullmatch(_key(name)))
+
+
+def row_from(record: dict[Any, Any], place: str) -> Row | None:
+    """None for an empty row."""
+    cells = {_key(name): value for name, value in record.items() if value is not None}
+    prompt = next((cells[key] for key in _PROMPT if key in cells), "")
+    if isinstance(prompt, list | dict):
+        raise UsageError(f"{place}: the prompt is a list or a mapping.", "Write it as text.")
+    images = tuple(image for key, cell in cells.items() if _IMAGE.fullmatch(key) for image in _images(cell, place))
+    # Data sets mark a picture's place so, and each picture gets its place by itself.
+    prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
+    return Row(place, prompt, images) if prompt or images else None
+
+
+def _images(cell: Any, place: str) -> Iterator[Any]:
+    if isinstance(cell, list):
+        for item in cell:
+            yield from _images(item, place)
+    elif isinstance(cell, dict):
+        yield cell.get("bytes") or str(cell.get("path"))
+    elif isinstance(cell, bytes):
+        yield cell
+    elif cell is not None:
+        # A comma or a semicolon divides names only where a picture's name ends, so a name may hold one.
+        text = re.sub(r"(?i)(\.[a-z]{3,4})['\"]?\s*[;,]", r"\1|", str(cell).translate(textfiles.TYPOGRAPHY))
+        text = text.strip()[1:-1] if re.fullmatch(r"\s*\[.*\]\s*", text) else text
+        yield from filter(None, (name.strip().strip("'\"") for name in re.split(r"[|\n]", text)))
+
+
+def read_rows(data: bytes, name: str) -> list[Row]:
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{name} is larger than 16 MiB.", "Keep a part of its rows.")
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{name} is a spreadsheet's own file.", "Save it as CSV UTF-8.")
+    try:
+        text = textfiles.decode(data).rstrip("\x1a")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise UsageError(f"{name}:{line}: this line is not UTF-8.", "Save the file as UTF-8, or CSV UTF-8.") from error
+    records = _json_records(text, name) if text.lstrip().startswith(("{", "[")) else _csv_records(text, name)
+    rows = []
+    for place, record in records:
+        if not isinstance(record, dict) or not any(map(is_known_column, record)):
+            raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)
+        rows += filter(None, [row_from(record, place)])
+    if not rows:
+        raise UsageError(f"{name} has no rows.", "Give each sample a line with `image` and `prompt`.")
+    return rows
+
+
+def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """One value after another, so a list and objects that span lines are read too."""
+    decoder, gap, at, line = json.JSONDecoder(strict=False), re.compile(r"[\s,\ufeff]*"), 0, 1
+    while (start := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", at, start)
+        try:
+            value, at = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            fix = "Use straight double quotes, and / or \\\\ in paths."
+            raise UsageError(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}.", fix) from error
+        except (RecursionError, ValueError) as error:
+            raise UsageError(f"{name}:{line}: this is nested too deeply or holds too long a number.") from error
+        yield from ((f"{name}:{line}", record) for record in (value if isinstance(value, list) else [value]))
+        line += text.count("\n", start, at)
+
+
+def _header(lines: list[str], name: str) -> tuple[int, str]:
+    """The header's index and its delimiter. A title or Excel's `sep=` may stand above it."""
+    candidates = [
+        (sum(map(is_known_column, cells)), len(cells), -index, delimiter)
+        for index, line in enumerate(lines[:_LINES_ABOVE_HEADER])
+        for delimiter in "|\t;,"
+        if (cells := line.split(delimiter))
+    ]
+    known, _, above, delimiter = max(candidates, key=lambda entry: (entry[0], entry[2], entry[1]))
+    if not known:
+        raise UsageError(f"{name} has no header row with a prompt or an image column.", _COLUMNS)
+    return -above, delimiter
+
+
+def _csv_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    lines = text.split("\n")
+    above, delimiter = _header(lines, name)
+    reader = csv.reader(io.StringIO("\n".join(lines[above:])), delimiter=delimiter, skipinitialspace=True, strict=True)
+    quoting = f"Put a cell that holds {delimiter!r} or a quote in double quotes, and double the quotes inside."
+    try:
+        header = next(reader)
+        while header and not header[-1].strip():
+            header.pop()
+        known = [_key(column) for column in header if is_known_column(column)]
+        if twice := sorted({column for column in known if known.count(column) > 1}):
+            raise UsageError(f"{name} has two columns called {listed(twice)}.", "Rename one.")
+        for cells in reader:
+            place = f"{name}:{above + reader.line_num}"
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise UsageError(f"{place}: the row has more cells than the header.", quoting)
+            if [_key(cell) for cell in cells[: len(header)]] != list(map(_key, header)):
+                yield place, dict(zip(header, [*cells, *[""] * len(header)], strict=False))
+    except csv.Error as error:
+        raise UsageError(f"{name}:{above + reader.line_num}: this is not valid CSV: {error}.", quoting) from error
+
+
+def is_picture_name(name: str) -> bool:
+    return bool(_PICTURE_NAME.search(name))

@@ -1,0 +1,144 @@
+"""How closely a model answers like its source, and what counts as too far."""
+
+from dataclasses import dataclass
+
+from vlmconvert.core.wording import counted
+
+# Measured on SmolVLM, int8 is well inside these and plain int4 well outside.
+LARGE_LOSS_TOP1, LARGE_LOSS_KL = 0.85, 0.15
+_LEAST_IMAGE_USE, _LEAST_SIMILARITY, _HARMLESS_KL = 0.1, 0.5, 0.05
+_CULPRIT_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    name: str
+    prompt: str
+    tokens: int
+    agreed: int
+    """The tokens of the source's answer that the model would have chosen too."""
+    kl: float
+    kl_without_image: float | None
+    """With a blank picture in place of each."""
+    image_similarity: float | None
+    source_answer: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Swap:
+    """The figures with one submodel taken uncompressed from the source."""
+
+    submodel: str
+    top1: float
+    kl: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting that `weights: auto` tried."""
+
+    submodel: str
+    setting: str
+    size: int
+    """Of all submodels together."""
+    top1: float
+    kl: float
+    meets_floor: bool
+    kept: bool = False
+
+
+@dataclass(frozen=True)
+class Floors:
+    min_top1: float | None = None
+    max_kl: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.min_top1 is not None or self.max_kl is not None
+
+    def missed_by(self, quality: "Quality") -> list[str]:
+        missed = []
+        if self.min_top1 is not None and quality.top1 < self.min_top1:
+            missed.append(f"top-1 agreement is {quality.top1:.3f}, below min_top1 {self.min_top1:g}")
+        if self.max_kl is not None and quality.kl > self.max_kl:
+            missed.append(f"mean KL divergence is {quality.kl:.3g}, above max_kl {self.max_kl:g}")
+        return missed
+
+
+def _mean(pairs: list[tuple[float, int]]) -> float:
+    return sum(value * weight for value, weight in pairs) / sum(weight for _, weight in pairs)
+
+
+@dataclass(frozen=True)
+class Quality:
+    reference: str
+    """What stood for the source."""
+    probes: tuple[ProbeResult, ...]
+    built_in: bool
+    floors: Floors = Floors()
+    left_out: tuple[str, ...] = ()
+    swaps: tuple[Swap, ...] = ()
+    trials: tuple[Trial, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return sum(probe.tokens for probe in self.probes)
+
+    @property
+    def top1(self) -> float:
+        return sum(probe.agreed for probe in self.probes) / self.tokens
+
+    @property
+    def kl(self) -> float:
+        return _mean([(probe.kl, probe.tokens) for probe in self.probes])
+
+    @property
+    def image_similarity(self) -> float | None:
+        known = [(probe.image_similarity, 1) for probe in self.probes if probe.image_similarity is not None]
+        return _mean(known) if known else None
+
+    @property
+    def kl_with_and_without_image(self) -> tuple[float, float] | None:
+        tried = [probe for probe in self.probes if probe.kl_without_image is not None]
+        if not tried:
+            return None
+        return _mean([(p.kl, p.tokens) for p in tried]), _mean([(p.kl_without_image or 0, p.tokens) for p in tried])
+
+    @property
+    def ignores_image(self) -> bool:
+        """The picture brings it hardly closer to the source than a blank one does, or its embeddings are unrelated."""
+        seeing, blind = self.kl_with_and_without_image or (0, 0)
+        unrelated = self.image_similarity is not None and self.image_similarity < _LEAST_SIMILARITY
+        return unrelated or (seeing > _HARMLESS_KL and seeing > (1 - _LEAST_IMAGE_USE) * blind)
+
+    @property
+    def has_large_loss(self) -> bool:
+        return self.top1 < LARGE_LOSS_TOP1 or self.kl > LARGE_LOSS_KL
+
+    @property
+    def falls_short(self) -> bool:
+        return self.ignores_image or (bool(self.floors.missed_by(self)) if self.floors else self.has_large_loss)
+
+    @property
+    def culprit(self) -> Swap | None:
+        best = min(self.swaps, key=lambda swap: swap.kl, default=None)
+        return best if best and best.kl <= (1 - _CULPRIT_SHARE) * self.kl else None
+
+    def figures(self) -> dict[str, object]:
+        """With their sample size, and without the probes' text, which may be private."""
+        measures = {"top1": self.top1, "kl": self.kl, "image_similarity": self.image_similarity}
+        return {
+            **{name: None if value is None else round(value, 4) for name, value in measures.items()},
+            "tokens": self.tokens,
+            "samples": len(self.probes),
+            "built_in": self.built_in,
+            "reference": self.reference,
+        }
+
+    def __str__(self) -> str:
+        similarity = "" if self.image_similarity is None else f", image embeddings {self.image_similarity:.3f} alike"
+        probes = counted(len(self.probes), "built-in probe" if self.built_in else "probe")
+        return (
+            f"top-1 agreement {self.top1:.3f}, mean KL {self.kl:.4f}{similarity}; "
+            f"{counted(self.tokens, 'token')} of {probes}, against {self.reference}"
+        )

@@ -1,0 +1,100 @@
+"""Whether the model still answers like its source."""
+
+from collections.abc import Iterator
+
+from vlmconvert.core.wording import listed
+from vlmconvert.validators.directory import Blocked
+from vlmconvert.validators.quality import Quality
+from vlmconvert.validators.rule import Fault, rule
+from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.weights import weights_of
+
+_CANNOT_RUN = ("FILE00", "FILE010", "RT001", "PARAM", "SHAPE", "RUN001", "RUN002", "RUN003")
+
+
+def _quality(subject: Subject) -> Quality:
+    if subject.options.compare is None:
+        raise Blocked("it was not compared with its source; build with --checks quality, or validate --against SOURCE")
+    subject.quality = subject.once(subject.options.compare)
+    return subject.quality
+
+
+def _cure(subject: Subject, name: str, quality: Quality) -> str:
+    formats, key = {weight.format for weight in weights_of(subject.graph(name))}, f"submodels.{name}"
+    if formats & {"int4", "nf4"} and not quality.ignores_image:
+        recover = f"Set {key}.gptq and {key}.scale_estimation to true" if name != "text_embeddings" else "Use int8"
+        return f"{recover}, or let {key}.weights: auto find the smallest setting that meets a floor."
+    if formats & {"int4", "nf4"}:
+        return f"Set {key}.weights to int8."
+    if "int8" in formats and not quality.ignores_image:
+        return f"Set {key}.weights to fp16."
+    return "Its format does not explain such a loss. Check that the source is the right one, and build again."
+
+
+def _fault(subject: Subject, quality: Quality, what: str, expected: object = None, actual: object = None) -> Fault:
+    message = f"{what[0].upper()}{what[1:]} ({quality.tokens:,} tokens of {len(quality.probes):,} probes)."
+    if culprit := quality.culprit:
+        message += (
+            f" The {culprit.submodel} submodel loses most: with the source's in its place, agreement is "
+            f"{culprit.top1:.3f} and KL {culprit.kl:.3g}."
+        )
+        return Fault(
+            subject.file_of(culprit.submodel), message, _cure(subject, culprit.submodel, quality), expected, actual
+        )
+    if not quality.swaps:
+        return Fault(
+            "", f"{message} The submodels could not be swapped.", "Build again from the source.", expected, actual
+        )
+    fix = "Build with every submodel in fp16. If the loss stays, the export or the source's identity is at fault."
+    return Fault("", f"{message} No single submodel is the cause.", fix, expected, actual)
+
+
+@rule("QUAL001", "error", after=(*_CANNOT_RUN, "RUN004"))
+def does_not_see_like_source(subject: Subject) -> Iterator[Fault]:
+    """The model ignores its image, or sees something else than the source does.
+
+    Each probe is scored again with a blank picture. The rule fires when the real picture takes away less than a tenth
+    of the KL divergence that the blank one leaves, or when the image embeddings' cosine with the source's is below 0.5.
+    """
+    quality = _quality(subject)
+    if quality.kl_with_and_without_image is None:
+        raise Blocked("no probe has a picture")
+    if quality.ignores_image:
+        seeing, blind = quality.kl_with_and_without_image
+        alike = (
+            "" if quality.image_similarity is None else f", and its embeddings are {quality.image_similarity:.2f} alike"
+        )
+        what = f"it does not see what the source sees: KL is {seeing:.3g} with the picture and {blind:.3g} with a blank one"
+        yield _fault(subject, quality, what + alike)
+
+
+@rule("QUAL002", "error", after=(*_CANNOT_RUN, "QUAL001"))
+def below_quality_floor(subject: Subject) -> Iterator[Fault]:
+    """The model agrees with its source less than `quality.min_top1` or `quality.max_kl` demands.
+
+    It is fed the source's greedy answers, and its choice of each next token is compared with the source's. To find
+    the cause, each submodel in turn is swapped for the source's, uncompressed.
+    """
+    quality = _quality(subject)
+    subject.gaps += map(Blocked, quality.left_out)
+    if not quality.floors:
+        raise NotApplicable("no floor is stated")
+    if missed := quality.floors.missed_by(quality):
+        floors = quality.floors
+        top1 = floors.min_top1 is not None and quality.top1 < floors.min_top1
+        figures = (floors.min_top1, round(quality.top1, 4)) if top1 else (floors.max_kl, round(quality.kl, 4))
+        yield _fault(subject, quality, listed(missed), *figures)
+
+
+@rule("QUAL003", "warning", after=(*_CANNOT_RUN, "QUAL001"))
+def large_accuracy_loss(subject: Subject) -> Iterator[Fault]:
+    """No floor is stated, and top-1 agreement with the source is below 0.85 or mean KL divergence above 0.15.
+
+    At that distance SmolVLM's answers stay fluent and often say something else than the source's.
+    """
+    quality = _quality(subject)
+    if quality.floors:
+        raise NotApplicable("a floor is stated")
+    subject.gaps += map(Blocked, quality.left_out)
+    if quality.has_large_loss:
+        yield _fault(subject, quality, f"top-1 agreement is only {quality.top1:.3f}, and mean KL {quality.kl:.3g}")
