@@ -1,9 +1,9 @@
 """The stages of a build, in order."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from vlmconvert.convert.check_failed import CheckFailed
 from vlmconvert.convert.export.static_job import MakeStatic
 from vlmconvert.convert.finishing import write_manifest, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
@@ -14,16 +14,14 @@ from vlmconvert.convert.plan.needs import refuse_without_disk
 from vlmconvert.convert.quality.comparing import Comparison
 from vlmconvert.convert.quality.recovering import export_recovering
 from vlmconvert.convert.quality.workbench import Workbench
-from vlmconvert.convert.recipe.reading import Recipe, load_recipe
+from vlmconvert.convert.recipe.reading import Overrides, Recipe, load_recipe
 from vlmconvert.convert.staging import check_destination, refuse_other_model, staging
 from vlmconvert.core.cache import new_log
-from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import open_directory
 from vlmconvert.validators.engine import chosen_codes, examine
-from vlmconvert.validators.formats import finding_lines
 from vlmconvert.validators.page import PAGE, write_page
 from vlmconvert.validators.report import Report
 from vlmconvert.validators.static_set import StaticShapes
@@ -54,25 +52,22 @@ class BuildResult:
     """The report as HTML."""
 
 
-class CheckFailed(VlmconvertError):
-    """The new model failed a check, so it was discarded and any earlier output kept. `report` has the findings."""
+@dataclass(frozen=True)
+class Order:
+    """A build that has passed planning. Another process or machine may carry it out."""
 
-    def __init__(self, report: Report, page: Path | None = None) -> None:
-        lines = [line for finding in report.errors for line in finding_lines(finding)]
-        lines += [f"Report: {page}"] if page else []
-        super().__init__("\n".join(["The new model failed its checks. Any earlier output is as it was.", *lines]))
-        self.report = report
-        self.page = page
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return CheckFailed, (self.report, self.page)
+    plan: Plan
+    output: Path
+    """As the user named it."""
+    destination: Path
+    force: bool
 
 
 def build(
     recipe: str | Path,
     output: str | Path | None = None,
     *,
-    overrides: Mapping[str, object] | Iterable[str] = (),
+    overrides: Overrides = (),
     checks: str | None = None,
     engine: str = "auto",
     dry_run: bool = False,
@@ -85,38 +80,33 @@ def build(
     what is refused before the start, CheckFailed for a model that fails a check, and otherwise VlmconvertError.
     """
     loaded = load_recipe(recipe, overrides)
-    destination = None if output is None else Path(output)
-    return build_recipe(
-        loaded, destination, checks=checks, engine=engine, dry_run=dry_run, force=force, progress=progress
-    )
-
-
-def build_recipe(
-    recipe: Recipe,
-    named: Path | None,
-    *,
-    checks: str | None,
-    engine: str,
-    dry_run: bool,
-    force: bool,
-    progress: Progress,
-) -> BuildResult:
     progress(Step("Planning"))
+    order = plan_order(loaded, None if output is None else Path(output), checks=checks, engine=engine, force=force)
+    return rehearse(order) if dry_run else carry_out(order, progress)
+
+
+def plan_order(recipe: Recipe, named: Path | None, *, checks: str | None, engine: str, force: bool) -> Order:
     output = named or DEFAULT_FOLDER / recipe.name
     plan, destination = make_plan(recipe, checks, engine), user_path(output).resolve()
-    check_destination(destination, plan.local_paths, force=force)
+    check_destination(destination, (*plan.local_paths, *filter(None, [recipe.file])), force=force)
     if named is None and not force:
         refuse_other_model(destination, plan.resolved_recipe["source"].get("model"), plan.source.model_type)
-    refuse_without_disk(plan, destination)
-    if dry_run:
-        planned = (
-            BuiltSubmodel(
-                p.submodel.name, "auto" if p.ladder else str(p.compression), plan.needs.output[p.submodel.name]
-            )
-            for p in plan.submodels
-        )
-        return BuildResult(destination, describe(plan, output), tuple(planned), plan.notes)
+    return Order(plan, output, destination, force)
 
+
+def rehearse(order: Order) -> BuildResult:
+    plan = order.plan
+    refuse_without_disk(plan, order.destination)
+    planned = (
+        BuiltSubmodel(p.submodel.name, "auto" if p.ladder else str(p.compression), plan.needs.output[p.submodel.name])
+        for p in plan.submodels
+    )
+    return BuildResult(order.destination, describe(plan, order.output), tuple(planned), plan.notes)
+
+
+def carry_out(order: Order, progress: Progress) -> BuildResult:
+    plan, output, destination, force = order.plan, order.output, order.destination, order.force
+    refuse_without_disk(plan, destination)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))
     with staging(destination) as stage:

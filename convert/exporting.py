@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.convert import optimum_engine, repairs
-from vlmconvert.convert.export.merge_job import Merge
+from vlmconvert.convert.export.merge_job import Merge, put_in_place
 from vlmconvert.convert.jobs import Workshop, in_background
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.needs import estimate_needs, refuse_without_disk
@@ -16,7 +16,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import provide, with_openvino, with_peft
-from vlmconvert.validators.directory import TOKENIZER_FILES
+from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER_FILES
 from vlmconvert.validators.target import release
 
 
@@ -59,6 +59,11 @@ def prepare_source(plan: Plan, workshop: Workshop) -> Path:
     if plan.source.adapter:
         request = Merge(source, adapter_folder(source), plan.source.dtype, plan.source.family.remote_code)
         workshop.run("export.merge_job:merge", request, "Merging the adapter", with_peft(plan.toolchain))
+        put_in_place(request)
+    if plan.target.runtime == "ovms" and plan.source.template:  # it reads this file, and so misses GenAI's edits
+        (source / TEMPLATE_JINJA).write_bytes(
+            plan.source.family.edited(plan.source.template).encode("utf-8", "replace")
+        )
     return source
 
 

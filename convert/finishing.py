@@ -11,10 +11,11 @@ from vlmconvert.convert.plan.model import Plan
 from vlmconvert.core import textfiles
 from vlmconvert.core.manifest import FileRecord, Manifest, record_files
 from vlmconvert.core.toolchains import installed_version
-from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES
+from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES, open_directory
 from vlmconvert.validators.ovms import graph_text
 from vlmconvert.validators.properties import recommended_properties, runtime_device
 from vlmconvert.validators.report import Report
+from vlmconvert.validators.subject import family_if_any
 from vlmconvert.validators.target import Target
 
 _LIBRARIES = (
@@ -41,14 +42,14 @@ def collect_small_files(source: Path, traced: Path, model: Path, leave_out: Coll
     for file in SETTINGS_FILES:
         if (model / file).exists():
             settings = textfiles.read_json_object(model / file)
-            if (clean := _without_paths(settings)) != settings:
+            if (clean := without_paths(settings)) != settings:
                 textfiles.write_json(model / file, clean)
 
 
-def _without_paths(value: Any) -> Any:
+def without_paths(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: _without_paths(inner) for key, inner in value.items() if key not in _PATH_KEYS}
+    return {key: without_paths(inner) for key, inner in value.items() if key not in _PATH_KEYS}
 
 
 def write_runtime_files(model: Path, target: Target) -> None:
@@ -59,7 +60,7 @@ def write_runtime_files(model: Path, target: Target) -> None:
     }
     textfiles.write_json(model / PROPERTIES, settings)
     if target.runtime == "ovms" and not (model / OVMS_GRAPH).exists():
-        (model / OVMS_GRAPH).write_bytes(graph_text(target).encode())
+        (model / OVMS_GRAPH).write_bytes(graph_text(target, family_if_any(open_directory(model))).encode())
 
 
 def library_versions(pins: tuple[str, ...] = ()) -> dict[str, str]:
@@ -82,6 +83,26 @@ def checks_record(report: Report, level: str, folder: Path) -> dict[str, Any]:
     return clean
 
 
+def recipe_with_target(recipe: dict[str, Any], target: Target) -> dict[str, Any]:
+    """For a directory that was checked anew, so that later checks take the same target."""
+    recipe = dict(recipe)
+    stated: dict[str, dict[str, Any]] = {
+        "target": {"device": target.device, "runtime": target.runtime, "runtime_version": target.runtime_version},
+        "prompt": {
+            "image_size": target.image_size and str(target.image_size),
+            "images": target.images,
+            "max_prompt_len": target.max_prompt_len,
+            "min_response_len": target.min_response_len,
+        },
+    }
+    for section, values in stated.items():
+        earlier = recipe.get(section)
+        recipe[section] = (earlier if isinstance(earlier, dict) else {}) | {
+            key: value for key, value in values.items() if value
+        }
+    return recipe
+
+
 def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, FileRecord]) -> None:
     source = plan.source
     Manifest(
@@ -92,6 +113,7 @@ def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, Fi
             "model_type": source.model_type,
             "engine": plan.engine,
             "local": list(plan.local_keys),
+            **source.local_licence,
         },
         versions=library_versions(plan.toolchain.pins),
         files=record_files(model, hashed),

@@ -1,15 +1,14 @@
 """Copy a model directory, make the safe repairs in the copy, and validate it."""
 
-import copy
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert import repairs
-from vlmconvert.convert.finishing import checks_record, write_runtime_files
+from vlmconvert.convert.finishing import checks_record, recipe_with_target, write_runtime_files
 from vlmconvert.convert.jobs import Workshop
-from vlmconvert.convert.staging import check_destination, staging
+from vlmconvert.convert.staging import STAMP, check_destination, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.manifest import MANIFEST, Manifest, record_files
@@ -45,7 +44,9 @@ def fix(
             f"{output} is in the directory to repair, which is never changed.", "Name a new folder with -o."
         )
     check_destination(destination, [original.path], force=force)
-    files = {file: size for file, size in original.sizes.items() if file not in (*original.remote, MANIFEST, PAGE)}
+    files = {
+        file: size for file, size in original.sizes.items() if file not in (*original.remote, MANIFEST, PAGE, STAMP)
+    }
     if (free := shutil.disk_usage(nearest_existing(destination)).free) < sum(files.values()):
         message = (
             f"The copy needs {byte_size(sum(files.values()))}, and the disk of {output} has {byte_size(free)} free."
@@ -106,21 +107,6 @@ def _reason_to_convert(folder: Path, target: Target) -> str | None:
 def _manifest(original: ModelDirectory, folder: Path, target: Target) -> Manifest:
     """Earlier checks no longer hold, and the hashes of the weights stay those of the build: a repair mends none."""
     before = original.manifest if isinstance(original.manifest, Manifest) else Manifest({}, {}, {}, {})
-    recipe = copy.deepcopy(before.recipe)
-    stated: dict[str, dict[str, Any]] = {
-        "target": {"device": target.device, "runtime": target.runtime, "runtime_version": target.runtime_version},
-        "prompt": {
-            "image_size": target.image_size and str(target.image_size),
-            "images": target.images,
-            "max_prompt_len": target.max_prompt_len,
-            "min_response_len": target.min_response_len,
-        },
-    }
-    for section, values in stated.items():
-        earlier = recipe.get(section)
-        recipe[section] = (earlier if isinstance(earlier, dict) else {}) | {
-            key: value for key, value in values.items() if value
-        }
     files = record_files(folder)
     files |= {file: record for file, record in before.files.items() if file.endswith(("_model.bin", "_model.xml"))}
-    return Manifest(recipe, before.source, before.versions, files)
+    return Manifest(recipe_with_target(before.recipe, target), before.source, before.versions, files)

@@ -52,7 +52,13 @@ class Workshop:
 
         try:
             return run_worker(
-                f"vlmconvert.convert.{job}", request, on_event=relay, log=self.log, packages=packages, stop=self.stop
+                f"vlmconvert.convert.{job}",
+                request,
+                on_event=relay,
+                log=self.log,
+                packages=packages,
+                stop=self.stop,
+                gives_way=self.stop is not None,
             )
         except WorkerFailure as failure:
             raise self._explained(failure, stage) from failure

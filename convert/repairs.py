@@ -49,7 +49,7 @@ def flatten_preprocessor(folder: Path, target: Target) -> Iterator[str]:
         nested = directory.values(names.PROCESSOR, optional=True).get("image_processor")
         flat = directory.values(names.PREPROCESSOR, optional=True).data
         if isinstance(nested, dict) and any(flat.get(key) != value for key, value in nested.items()):
-            used = preprocessor_values(directory, target.genai).data if flat else nested
+            used = preprocessor_values(directory, target).data if flat else nested
             set_image_settings(directory, used)
             yield f"Wrote the same image settings to {names.PREPROCESSOR} and {names.PROCESSOR}."
 

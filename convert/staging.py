@@ -21,8 +21,9 @@ from vlmconvert.core.paths import exists, nearest_existing
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.page import PAGE
 
-# What runtimes and file managers leave in a folder by themselves, and our own report.
-_DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", PAGE)
+STAMP = ".vlmconvert-inputs"
+# What runtimes and file managers leave in a folder by themselves, and ours that are no part of the model.
+_DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", PAGE, STAMP)
 _LONGEST_NAME = 230  # 255, less what the lock file adds
 _HASHED_UP_TO = 16 << 20
 _PREVIOUS = "previous"
@@ -114,12 +115,12 @@ class Stage:
 
 
 @contextlib.contextmanager
-def staging(destination: Path) -> Iterator[Stage]:
+def staging(destination: Path, patience: float = 0) -> Iterator[Stage]:
     """Hold the destination against other builds, and clear what an interrupted one left."""
     area = destination.with_name(f".{destination.name}.vlmconvert")
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(area.with_name(f"{area.name}.lock"), destination):
+        with _locked(area.with_name(f"{area.name}.lock"), destination, patience):
             _clear(area, destination)
             try:
                 # A name of its own: the worker of a killed build may outlive it by a moment.
@@ -135,6 +136,12 @@ def staging(destination: Path) -> Iterator[Stage]:
         raise VlmconvertError(message, "Check the permissions, or name another folder with -o.") from error
 
 
+def tidy_up(destination: Path) -> None:
+    """After a build that was killed, whose process may take a moment to go."""
+    with contextlib.suppress(VlmconvertError), staging(destination, patience=5):
+        pass
+
+
 def _clear(area: Path, destination: Path) -> None:
     if (area / _PREVIOUS).exists() and not destination.exists():  # stopped between the two renames
         (area / _PREVIOUS).rename(destination)
@@ -142,9 +149,9 @@ def _clear(area: Path, destination: Path) -> None:
 
 
 @contextlib.contextmanager
-def _locked(path: Path, destination: Path) -> Iterator[None]:
+def _locked(path: Path, destination: Path, patience: float) -> Iterator[None]:
     """The system frees the lock when its holder dies, so none is ever stale."""
-    lock = FileLock(path, timeout=0)
+    lock = FileLock(path, timeout=patience)
     try:
         lock.acquire()
     except Timeout as error:

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from vlmconvert.convert.recipe.reading import load_recipe, shipped_recipes
+from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.recipe.schema import recipe_schema, resolved
 from vlmconvert.families import all_families
+from vlmconvert.recipes import shipped_recipes
 from vlmconvert.validators.rules import GROUPS, RULES
 from vlmconvert.validators.static_set import encoder_module
 

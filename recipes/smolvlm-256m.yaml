@@ -6,9 +6,12 @@ source:
 
 target:
   device: cpu
-  runtime: optimum  # OpenVINO GenAI lacks this family, so there is no NPU recipe
+  runtime: optimum  # OpenVINO GenAI lacks this family
 
 submodels:
   language: {weights: int8}  # a model this small answers much worse in int4
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
+
+quality:
+  min_top1: 0.9  # docs/quality.md has the measurement

@@ -6,7 +6,8 @@ import pytest
 import vlmconvert
 from tests.support.commands import invoke, spawn
 from tests.support.files import edit_json, hashes
-from tests.support.hub import COMMIT, serve
+from tests.support.hub import serve
+from tests.support.hub_state import COMMIT
 from tests.support.store import build_from, everywhere, python, toolchain_of
 from vlmconvert.validators.ir import parse_graph
 from vlmconvert.validators.weights import weights_of
@@ -50,9 +51,8 @@ def test_a_hub_model_builds_from_one_line_at_one_commit_and_again_offline(store,
 
     manifest = json.loads((first / "vlmconvert.json").read_text())
     assert manifest["source"]["commit"] == manifest["recipe"]["source"]["revision"] == COMMIT
-    assert {name: entry["sha256"] for name, entry in manifest["files"].items()} | {
-        "vlmconvert.json": hashes(first)["vlmconvert.json"]
-    } == hashes(first)
+    unlisted = {name: hashes(first)[name] for name in ("vlmconvert.json", "vlmconvert-report.html")}
+    assert {name: entry["sha256"] for name, entry in manifest["files"].items()} | unlisted == hashes(first)
     assert "RUN002" in manifest["checks"]["passed"]
     assert "LICENSE" in manifest["files"]
     for path in [*first.iterdir(), *(store.root / "cache" / "logs").iterdir()]:

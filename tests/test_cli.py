@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +73,27 @@ def test_a_terminal_gets_a_bar_and_no_color_is_honoured(store, no_color):
 
 def test_the_public_api_is_what_all_names():
     assert [getattr(vlmconvert, name).__name__ for name in vlmconvert.__all__] == vlmconvert.__all__
+
+
+@pytest.mark.parametrize(
+    ("words", "offer"),
+    [
+        ("pub", "plain,publish"),
+        ("build smol", "plain,smolvlm-256m"),
+        ("validate ./", "file,./"),
+        ("run x --device n", "plain,npu"),
+    ],
+)
+def test_the_shell_is_offered_commands_recipes_files_and_choices(words, offer):
+    asking = {
+        "_VLMCONVERT_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"vlmconvert {words}",
+        "COMP_CWORD": str(len(words.split())),
+    }
+
+    done = subprocess.run(
+        [Path(sys.executable).with_name("vlmconvert")], env=os.environ | asking, capture_output=True, text=True
+    )
+
+    assert done.stdout.split() == [offer]
+    assert "_VLMCONVERT_COMPLETE=bash_complete" in invoke("completion", "bash").stdout

@@ -11,8 +11,9 @@ from tests.support.files import edit_json
 from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
 from tests.support.store import build_from, python, toolchain_of
 from vlmconvert.core.images import shape_picture
+from vlmconvert.families import family_of
 from vlmconvert.validators import ovms
-from vlmconvert.validators.target import parse_bytes
+from vlmconvert.validators.target import Target, parse_bytes
 
 QWEN = "qwen2_5_vl"
 
@@ -166,3 +167,40 @@ def test_amounts_of_memory(text, size):
 
 def test_an_amount_without_a_unit_is_not_guessed(store):
     assert invoke("validate", store.export("llava"), "--memory", "8").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("family", "device", "tokens"), [("gemma3", "gpu", "2048"), ("gemma3", "npu", None), ("llava", "gpu", None)]
+)
+def test_ovms_takes_a_prompt_whole_where_image_tokens_attend_both_ways(family, device, tokens):
+    graph = ovms.parse_message(ovms.graph_text(Target(device, "ovms", max_prompt_len=2048), family_of(family)))
+
+    (options,) = ovms.sections(graph, "node", "node_options", ovms.OPTIONS_TYPE)
+    assert ovms.scalar(options, "max_num_batched_tokens") == tokens
+
+
+def test_an_older_genai_takes_no_pixel_limit_from_size(store, copy_of):
+    folder = copy_of(store.export(QWEN))
+    size = {"shortest_edge": 3136, "longest_edge": 224 * 224}
+    edit_json(folder / "preprocessor_config.json", min_pixels=None, max_pixels=None, size=size)
+
+    old, new = (vlmconvert.validate(folder, runtime_version=v, select=["PROMPT"]).budget for v in ("2026.0", "2026.1"))
+
+    assert old.image_tokens - new.image_tokens == 256 - 64
+
+
+@pytest.mark.parametrize(
+    ("family", "template"),
+    [
+        ("qwen3_5", "{% if absent is undefined %}Hello there{% endif %}"),
+        ("gemma4", '{{ "Hello "\n  "there" }}'),
+    ],
+)
+def test_genais_engine_really_needs_the_template_edits(store, family, template):
+    import openvino_genai
+
+    tokenizer, messages = openvino_genai.Tokenizer(store.export("llava")), [{"role": "user", "content": "?"}]
+
+    assert tokenizer.apply_chat_template(messages, True, family_of(family).edited(template)) == "Hello there"
+    with pytest.raises(RuntimeError):
+        tokenizer.apply_chat_template(messages, True, template)

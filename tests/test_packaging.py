@@ -18,7 +18,7 @@ def test_a_wheel_has_every_file_under_the_one_name_even_from_a_clone_without_lin
         )
         copy = shutil.copytree(ROOT / folder, tmp_path / "clone" / folder, ignore=skip)
         expected |= {f"{package}/{path.relative_to(copy).as_posix()}" for path in copy.rglob("*") if path.is_file()}
-    for file in ("pyproject.toml", "README.md"):
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, tmp_path / "clone")
 
     command = [

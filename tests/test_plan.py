@@ -7,7 +7,8 @@ import pytest
 import vlmconvert
 from tests.support.commands import spawn
 from tests.support.files import edit_json
-from tests.support.hub import COMMIT, serve
+from tests.support.hub import serve
+from tests.support.hub_state import COMMIT
 from vlmconvert import RecipeError, UsageError
 from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe

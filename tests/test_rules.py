@@ -16,6 +16,7 @@ from vlmconvert.validators.rules import RULES
 
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"NPU001", "RT002", "TOK007"}
+IN_TEST_QUALITY = {"QUAL001", "QUAL002", "QUAL003"}
 # These need a GPU or OVMS to fail, and cite their sources.
 CITED = {"MEM001", "MEM002", "SET004"}
 
@@ -69,8 +70,8 @@ def test_the_static_graphs_really_fail_or_answer_wrongly(case, store, copy_of):
 
 
 def test_every_rule_has_a_case_and_every_error_a_proof():
-    assert {case.rule for case in CASES} | TESTED_BELOW == {rule.code for rule in RULES}
-    errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith("RUN")}
+    assert {case.rule for case in CASES} | TESTED_BELOW | IN_TEST_QUALITY == {rule.code for rule in RULES}
+    errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith(("RUN", "QUAL"))}
     assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW | CITED
 
 
@@ -113,6 +114,18 @@ def test_a_prompt_limit_above_the_chunk_size_really_cures_a_stray_cache_reader(s
     chunked = {"DEVICE_PROPERTIES": {"NPU": {"MAX_PROMPT_LEN": 2048}}}
 
     assert observe(folder, "llava", device="npu", extra=chunked)["text"] == observe(folder, "llava")["text"]
+
+
+@pytest.mark.slow
+def test_for_gemma_3_no_prompt_limit_cures_a_stray_cache_reader(store, copy_of):
+    folder = copy_of(store.export("gemma3"))
+    damage.reads_cache(folder, store)
+    raised = {"DEVICE_PROPERTIES": {"NPU": {"MAX_PROMPT_LEN": 2048}}}
+
+    (finding,) = vlmconvert.validate(folder, device="npu", max_prompt_len=2048, select=["PARAM009"]).errors
+
+    assert "MAX_PROMPT_LEN" not in finding.fix
+    assert "undeclared parameters" in observe(folder, "gemma3", device="npu", extra=raised)
 
 
 def test_a_static_encoder_is_fine_where_every_image_is_resized_to_it(store, copy_of):

@@ -6,8 +6,9 @@ import vlmconvert
 from tests.support.commands import invoke, spawn
 from tests.support.store import FAMILIES, ROOT
 from vlmconvert.convert.plan.making import make_plan
-from vlmconvert.convert.recipe.reading import load_recipe, shipped_recipes
+from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.families import family_of
+from vlmconvert.recipes import shipped_recipes
 
 FAMILY_BY_PREFIX = {
     "gemma-3": "gemma3",
@@ -44,7 +45,9 @@ def test_each_recipe_plans_and_names_every_submodel(store, name):
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_each_recipe_builds(store, tmp_path, name):
     """From the family's export, which spares tracing the same checkpoint for every recipe."""
-    result = vlmconvert.build(name, tmp_path / "out", overrides=through_small_checkpoint(store, name, store.export))
+    overrides = through_small_checkpoint(store, name, store.export)
+
+    result = vlmconvert.build(name, tmp_path / "out", overrides=overrides, checks="run")
 
     drifts = {"RUN006"} if name == "qwen3-vl-4b-npu" else set()  # upstream's; see docs/families.md
     assert {finding.rule for finding in result.report.findings} - {"RUN005"} == drifts
@@ -89,4 +92,5 @@ def test_the_demo_answers_rightly_on_real_weights(tmp_path):
 
     assert "576 input channels" in refused.stderr
     assert built.returncode == 0, built.stderr
+    assert "QUAL002" in json.loads((tmp_path / "output/smolvlm-256m/vlmconvert.json").read_text())["checks"]["passed"]
     assert "red" in answer.stdout.lower()

@@ -56,3 +56,10 @@ def test_the_names_that_streaming_replaces_are_still_called():
     assert "_apply_model_size_based_quantization(" in inspect.getsource(main_export)
     assert "= compress_weight(" in inspect.getsource(OVWeightCompressionAlgoBackend._create_compression_subgraph)
     assert "self.height // self.patch_size" in inspect.getsource(DummyQwen2VLVisionEmbedInputGenerator.generate)
+
+
+def test_the_calls_that_a_comparison_taps_are_still_made():
+    from optimum.intel.openvino import modeling_visual_language as modeling
+
+    assert "self.prepare_inputs(" in inspect.getsource(modeling.OVModelWithEmbedForCausalLM.forward)
+    assert "self.request(inputs)" in inspect.getsource(modeling.OVVisionEmbedding.forward)

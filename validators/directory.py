@@ -15,6 +15,7 @@ from vlmconvert.core.repository import open_folder, read_range
 from vlmconvert.core.wording import byte_size
 from vlmconvert.families import Values
 from vlmconvert.validators.ir import Graph, parse_graph
+from vlmconvert.validators.target import Target
 
 CONFIG = "config.json"
 GENERATION = "generation_config.json"
@@ -147,11 +148,12 @@ class ModelDirectory:
         return Values(MANIFEST, self.manifest.recipe if isinstance(self.manifest, Manifest) else {})
 
 
-def preprocessor_values(directory: ModelDirectory, genai: bool) -> Values:
-    """The image settings that win. GenAI takes the nested ones only when video settings stand beside them."""
+def preprocessor_values(directory: ModelDirectory, target: Target) -> Values:
+    """The image settings that win. GenAI takes the nested ones from 2026.2, when video settings stand beside them."""
     processor = directory.values(PROCESSOR, optional=True)
     nested = processor.get("image_processor")
-    if isinstance(nested, dict) and (not genai or "video_processor" in processor.data):
+    genai_takes_it = "video_processor" in processor.data and not target.is_before((2026, 2))
+    if isinstance(nested, dict) and (not target.genai or genai_takes_it):
         return Values(PROCESSOR, nested)
     return directory.values(PREPROCESSOR)
 

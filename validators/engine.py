@@ -1,30 +1,23 @@
 """Run the rules over a directory, so that one cause gives one finding and nothing unchecked counts as passed."""
 
-import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 from vlmconvert.core.errors import UsageError, VlmconvertError, nearest
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import shortened
-from vlmconvert.families import Family, UnusableValue
-from vlmconvert.validators.directory import Blocked, ModelDirectory
+from vlmconvert.families import UnusableValue
+from vlmconvert.validators.directory import ModelDirectory
 from vlmconvert.validators.report import Finding, Report, Skipped
 from vlmconvert.validators.rule import Fault, Rule
 from vlmconvert.validators.rules import RULES
 from vlmconvert.validators.rules.files import unusable_setting
-from vlmconvert.validators.subject import NotApplicable, Options, Subject, family_in
+from vlmconvert.validators.subject import NotApplicable, Options, Subject, family_if_any
 from vlmconvert.validators.target import resolve_target
 
 
 def subject_for(directory: ModelDirectory, options: Options, **target: Any) -> Subject:
-    return Subject(directory, resolve_target(directory.recipe, _family_if_any(directory), **target), options)
-
-
-def _family_if_any(directory: ModelDirectory) -> Family | None:
-    with contextlib.suppress(Blocked, UnusableValue):
-        return family_in(directory)
-    return None
+    return Subject(directory, resolve_target(directory.recipe, family_if_any(directory), **target), options)
 
 
 def chosen_codes(select: Iterable[str] = (), ignore: Iterable[str] = ()) -> set[str]:
@@ -52,7 +45,7 @@ def examine(subject: Subject, codes: set[str]) -> Report:
         skipped += gaps if rule.code in codes else [Skipped(rule.code, "not selected")]
     findings = tuple(finding for finding in subject.findings if finding.rule in codes)
     not_passed = {entry.rule for entry in skipped} | {finding.rule for finding in findings}
-    family = _family_if_any(subject.directory)
+    family = family_if_any(subject.directory)
     return Report(
         directory=subject.directory.name,
         model_type=family.model_type if family else None,

@@ -28,7 +28,7 @@ KNOWN_ERRORS = (
         r"undeclared parameters:[^\n]*past_key_values",
         "For the prompt, the NPU plugin removes the empty KV cache inputs and rewires the readers that it knows. This "
         "graph has another reader. Which exporters write one is not confirmed.",
-        "Set MAX_PROMPT_LEN above 1024, which keeps those inputs. Or export again with a current optimum-intel.",
+        "Except for Gemma 3, a MAX_PROMPT_LEN above 1024 keeps them. Or export again with a current optimum-intel.",
         _ON_NPU,
         ("PARAM009",),
     ),

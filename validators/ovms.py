@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from vlmconvert.families import Family
 from vlmconvert.validators.properties import recommended_properties
 from vlmconvert.validators.target import Target
 
@@ -14,16 +15,21 @@ Message = dict[str, list[Any]]
 CALCULATOR = "HttpLLMCalculator"
 OPTIONS_TYPE = "[type.googleapis.com/mediapipe.LLMCalculatorOptions]"
 REQUEST, RESPONSE, LOOPBACK = "HTTP_REQUEST_PAYLOAD", "HTTP_RESPONSE_PAYLOAD", "LOOPBACK"
+_LONGEST_BATCH = 8192
 _TOKEN = re.compile(r"""\s+|#.*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[[\w\s./]+\]|[\w.+-]+|[{}:,;\[\]])|(.)""")
 
 
-def graph_text(target: Target) -> str:
+def graph_text(target: Target, family: Family | None) -> str:
     options: Message = {
         "models_path": ["./"],
         "device": [target.device.upper()],
         "plugin_config": [json.dumps(recommended_properties(target))],
     }
     options |= {"max_num_seqs": [target.concurrency]} if target.concurrency and target.device != "npu" else {}
+    ports = family.submodel("language").inputs if family else None
+    if target.device != "npu" and any(port.name == "token_type_ids" for port in ports or ()):
+        # An image's tokens attend to each other both ways, and OVMS would feed a prompt 256 tokens at a time.
+        options["max_num_batched_tokens"] = [target.max_prompt_len or _LONGEST_BATCH]
     back_edge = {"tag_index": [f"{LOOPBACK}:0"]}
     streams: Message = {"input_stream": [f"{REQUEST}:input"], "output_stream": [f"{RESPONSE}:output"]}
     node: Message = {

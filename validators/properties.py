@@ -49,17 +49,19 @@ def parse_properties(assignments: tuple[str, ...]) -> Properties:
     return properties
 
 
-def usage_code(folder: str, family: Family, target: Target) -> str:
-    """A program that asks the directory about `photo.jpg`."""
+def usage_code(folder: str, family: Family, target: Target, revision: str | None = None) -> str:
+    """A program that asks the directory about `photo.jpg`. With a `revision`, `folder` is a Hub id."""
     properties = pprint.pformat(recommended_properties(target), width=100, sort_dicts=False)
-    start = f"folder, device = {folder!r}, {runtime_device(target)!r}\nproperties = {properties}\n"
+    place = f"snapshot_download({folder!a}, revision={revision!a})" if revision else ascii(folder)
+    hub = "from huggingface_hub import snapshot_download\n" if revision else ""
+    start = f"folder, device = {place}, {runtime_device(target)!r}\nproperties = {properties}\n"
     start += 'image, question = Image.open("photo.jpg").convert("RGB"), "What is in the picture?"\n'
     if target.genai:
         return f"""\
 import numpy as np
 import openvino
 import openvino_genai
-from PIL import Image
+{hub}from PIL import Image
 
 {start}
 pipeline = openvino_genai.VLMPipeline(folder, device, **properties)
@@ -68,7 +70,7 @@ print(pipeline.generate(question, images=[openvino.Tensor(np.array(image))], max
     trust = ", trust_remote_code=True" if family.remote_code else ""
     return f"""\
 # Needs transformers {family.transformers}.
-from optimum.intel import OVModelForVisualCausalLM
+{hub}from optimum.intel import OVModelForVisualCausalLM
 from PIL import Image
 from transformers import AutoProcessor, AutoTokenizer
 

@@ -43,6 +43,12 @@ def family_in(directory: ModelDirectory) -> Family:
     return family_of(model_type)
 
 
+def family_if_any(directory: ModelDirectory) -> Family | None:
+    with contextlib.suppress(Blocked, UnusableValue):
+        return family_in(directory)
+    return None
+
+
 @dataclass(eq=False)
 class Subject:
     directory: ModelDirectory
@@ -92,9 +98,11 @@ class Subject:
         with contextlib.suppress(Blocked):
             output = self.graph(self.family.image_rows_from or "vision_embeddings").output()
             rows = output.axis(1) if output and output.shape and len(output.shape) == 3 else None
-        preprocessor = preprocessor_values(self.directory, self.target.genai)
+        preprocessor = preprocessor_values(self.directory, self.target)
         processor = self.directory.values(PROCESSOR, optional=True)
-        return Settings(self.config, preprocessor, processor, self.target.genai, rows)
+        return Settings(
+            self.config, preprocessor, processor, self.target.genai, rows, not self.target.is_before((2026, 1))
+        )
 
     @functools.cached_property
     def submodels(self) -> tuple[Submodel, ...]:

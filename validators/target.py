@@ -41,6 +41,10 @@ class Target:
         """OVMS embeds OpenVINO GenAI."""
         return self.runtime != "optimum"
 
+    def is_before(self, first: tuple[int, int]) -> bool:
+        """Whether the runtime is GenAI, in a release that is stated and older than `first`."""
+        return self.genai and (release(self.runtime_version or "") or first) < first
+
     @property
     def typical_image(self) -> Size:
         return self.image_size or DEFAULT_IMAGE_SIZE

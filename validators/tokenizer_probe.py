@@ -147,6 +147,9 @@ def _request(subject: Subject, obstacles: dict[str, str]) -> Request:
         markers=tuple(imaging.markers) if imaging else (),
         prompts=_prompts(subject),
         long_text_tokens=min(max(subject.target.max_prompt_len or 0, _context(subject)), _LONGEST_TEXT),
+        # OVMS puts the file's own text in place of what GenAI has edited.
+        edits_template=not subject.target.is_before(subject.family.genai_edits_since)
+        and not (subject.target.runtime == "ovms" and names.TEMPLATE_JINJA in templates),
     )
 
 

@@ -19,9 +19,12 @@ class Merge:
     dtype: str
     remote_code: bool
 
+    @property
+    def merged(self) -> Path:
+        return self.source.with_name("merged")
+
 
 def merge(request: Merge, emit: Emit) -> None:
-    """Replaces the weights in `source`, which are links to the user's files."""
     import peft
     import torch
     import transformers
@@ -45,16 +48,19 @@ def merge(request: Merge, emit: Emit) -> None:
             f"{counted(len(strays), 'tensor')} of the adapter fit no layer of the model: {listed(strays, most=2)}.",
             "Name the model that it was trained on, or merge it with PEFT in the environment that trained it.",
         )
-    merged = request.source.with_name("merged")
     model = adapted.merge_and_unload()
     # A weight that has two names is saved under its first; Phi-3-vision does not declare its second.
     seconds = dict(model.named_parameters(remove_duplicate=False)).keys() - dict(model.named_parameters()).keys()
     model.save_pretrained(
-        merged, state_dict={name: value for name, value in model.state_dict().items() if name not in seconds}
+        request.merged, state_dict={name: value for name, value in model.state_dict().items() if name not in seconds}
     )
+
+
+def put_in_place(request: Merge) -> None:
+    """Replace the links to the user's weights, once the worker that had them mapped is gone."""
     for pattern in _WEIGHT_FILES:
         for file in request.source.glob(pattern):
             file.unlink()
-        for file in merged.glob(pattern):
+        for file in request.merged.glob(pattern):
             file.rename(request.source / file.name)
-    shutil.rmtree(merged)
+    shutil.rmtree(request.merged)

@@ -53,7 +53,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
     resolved = in_schema_order(quality.resolved(resolved))
     # Each file, since a link may lead elsewhere.
     read = [repo.path / file for repo, files in source.needed if isinstance(repo, Folder) for file in files]
-    read += quality.pictures
+    read += [path for sample in quality.own_samples for path in sample.images]
     return Plan(
         name=recipe.name,
         source=source,
@@ -70,7 +70,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),
         resolved_recipe=resolved,
         local_keys=tuple(local),
-        local_paths=(*local.values(), *read, *filter(None, [recipe.file])),
+        local_paths=(*local.values(), *read),
     )
 
 

@@ -1,6 +1,7 @@
 """Estimate the output, the disk and the memory that a build takes."""
 
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,6 +61,9 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     if engine == "stream":
         merging = traced if source.adapter else 0
         memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
+        memory += (
+            traced if sys.platform == "win32" else 0
+        )  # it commits the stand-in weights, though they stay untouched
     generating = _LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())
     # Comparing and calibrating keep an uncompressed export, and each setting that is tried.
     beside = 0.0

@@ -37,9 +37,8 @@ class QualityPlan:
     """By the recipe's key."""
 
     @property
-    def pictures(self) -> list[Path]:
-        calibration = self.calibration if isinstance(self.calibration, tuple) else ()
-        return [path for sample in (*(self.probes or ()), *calibration) for path in sample.images]
+    def own_samples(self) -> tuple[Sample, ...]:
+        return *(self.probes or ()), *(self.calibration if isinstance(self.calibration, tuple) else ())
 
     def resolved(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """Without local paths, and with a data set's commit."""
@@ -54,7 +53,8 @@ def plan_quality(
     source: Source, verdicts: Verdicts, searching: list[str], *, compares: bool, calibrates: bool
 ) -> QualityPlan:
     """`searching` are the submodels with `weights: auto`."""
-    recipe, family, local = verdicts.recipe, source.family, {}
+    recipe, family = verdicts.recipe, source.family
+    local: dict[str, Path] = {}
     floors = Floors(recipe.get("quality.min_top1"), recipe.get("quality.max_kl"))
     for key in [f"submodels.{name}.weights" for name in searching[:1]]:
         if not floors:

@@ -1,7 +1,6 @@
 """Set up the comparison of an existing directory with its source."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +11,12 @@ from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.quality.comparing import Comparison
 from vlmconvert.convert.quality.workbench import Workbench
 from vlmconvert.convert.recipe.problems import RecipeError
-from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from, shipped_recipes
-from vlmconvert.core.cache import cache_folder, new_log
+from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
+from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import UnusableValue
+from vlmconvert.recipes import shipped_recipes
 from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.subject import Subject
 
@@ -54,9 +54,7 @@ def compared(subject: Subject, source: str | Path, settings: dict[str, Any]) -> 
         if subject.family.model_type != plan.source.model_type:
             message = f"{source} is a {plan.source.model_type} model, and the directory is {subject.family.model_type}."
             raise UsageError(message, "Name the model that the directory was made from.")
-    with tempfile.TemporaryDirectory(
-        prefix="vlmconvert-", dir=cache_folder("work"), ignore_cleanup_errors=True
-    ) as work:
-        comparison = Comparison(Workbench(plan, Workshop(Path(work), new_log("compare"), subject.options.progress)))
+    with work_folder() as work:
+        comparison = Comparison(Workbench(plan, Workshop(work, new_log("compare"), subject.options.progress)))
         subject.options = replace(subject.options, compare=comparison)
         yield comparison

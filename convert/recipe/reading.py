@@ -4,11 +4,11 @@ import copy
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.recipe import syntax
+from vlmconvert.convert.recipe.matrix import variants_of, with_labels
 from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
 from vlmconvert.convert.recipe.schema import place_of, recipe_schema, schema_problems, typed
 from vlmconvert.convert.recipe.syntax import Node
@@ -18,9 +18,10 @@ from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.manifest import MANIFEST, read_manifest
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import Values
+from vlmconvert.recipes import SHIPPED, shipped_recipes
 
+Overrides = Mapping[str, object] | Iterable[str]
 MAX_BYTES = 1 << 20
-SHIPPED = Path(str(resources.files("vlmconvert.recipes")))
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Recipe:
     file: Path | None
     data: dict[str, Any]
     tree: Node
+    is_variant: bool = False
 
     def get(self, key: str) -> Any:
         return Values("", self.data).get(key)
@@ -49,11 +51,16 @@ class Recipe:
         return (from_windows if not exists(path) and exists(from_windows) else path).absolute()
 
 
-def shipped_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
+    first, *others = load_variants(recipe, overrides)
+    if others:
+        message = f"{recipe} has a matrix of {len(others) + 1} variants, and one model is needed here."
+        raise UsageError(message, "Name one variant's vlmconvert.json. From Python, build them with build_all.")
+    return first
 
 
-def load_recipe(recipe: str | Path, overrides: Mapping[str, object] | Iterable[str] = ()) -> Recipe:
+def load_variants(recipe: str | Path, overrides: Overrides = ()) -> list[Recipe]:
+    """One for each combination of the recipe's matrix."""
     if isinstance(overrides, Mapping):
         overrides = [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]
     overrides = [overrides] if isinstance(overrides, str) else overrides
@@ -70,9 +77,35 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, object] | Iterable[s
         )
     text = _decoded(data, origin)
     if file.name == MANIFEST or (text.lstrip().startswith("{") and '"format_version"' in text):
-        return _from_manifest(file, origin, overrides)
+        return [_from_manifest(file, origin, overrides)]
     tree, problems = syntax.parse(text, origin)
-    return _checked(file.stem, file, tree, overrides, problems)
+    return _expanded(file, tree, list(overrides), problems)
+
+
+def _expanded(file: Path, tree: Node, overrides: list[str], problems: list[Problem]) -> list[Recipe]:
+    """An override of an axis narrows the matrix. Any other wins in every variant."""
+    matrix, later = tree.value.get("matrix") if isinstance(tree.value, dict) else None, []
+    axes = matrix.value if matrix and isinstance(matrix.value, dict) else {}
+    for override in overrides:
+        key = syntax.key_name(override.partition("=")[0])
+        if key == "matrix" or key.startswith("matrix."):
+            axis = key.removeprefix("matrix.")
+            is_named = isinstance(getattr(axes.get(axis.partition(".")[0]), "value", None), dict)
+            tree = _overridden(tree, override, problems, None if key == "matrix" or is_named else ["matrix", axis])
+        elif key in axes and not isinstance(axes[key].value, dict):
+            tree = _overridden(tree, override, problems, ["matrix", key])
+        else:
+            later.append(override)
+    recipes = []
+    for variant in variants_of(tree):
+        name = "-".join([file.stem, *variant.labels.values()])
+        try:
+            recipes.append(_checked(name, file, variant.tree, later, [], variant.labels))
+        except RecipeError as error:
+            problems += error.problems
+    if problems:
+        raise RecipeError(problems)
+    return recipes
 
 
 def recipe_from(data: dict[str, Any], name: str) -> Recipe:
@@ -129,23 +162,29 @@ def _from_manifest(file: Path, origin: Place, overrides: Iterable[str]) -> Recip
     return _checked(file.absolute().parent.name, file, syntax.tree_of(manifest.recipe, origin), overrides, [])
 
 
-def _checked(name: str, file: Path | None, tree: Node, overrides: Iterable[str], problems: list[Problem]) -> Recipe:
+def _checked(
+    name: str,
+    file: Path | None,
+    tree: Node,
+    overrides: Iterable[str],
+    problems: list[Problem],
+    labels: dict[str, str] | None = None,
+) -> Recipe:
     if tree.value is None:
         tree = Node({}, tree.place)
     for override in overrides:
         tree = _overridden(tree, override, problems)
     data = typed(tree, recipe_schema())
-    # A bare `quality:` asks for the comparison without a floor. `--set quality=null` takes the section away.
-    if isinstance(tree.value, dict) and "quality" in tree.value and tree.key_places["quality"].line:
-        data.setdefault("quality", {})
+    if isinstance(data, dict) and isinstance(repo := Values("", data).get("publish.repo"), str):
+        data["publish"]["repo"] = with_labels(repo, labels or {})
     if problems := [*problems, *schema_problems(data, tree)]:
         raise RecipeError(problems)
-    return Recipe(name, file, _with_defaults(data, recipe_schema()), tree)
+    return Recipe(name, file, _with_defaults(data, recipe_schema()), tree, bool(labels))
 
 
-def _overridden(tree: Node, override: str, problems: list[Problem]) -> Node:
+def _overridden(tree: Node, override: str, problems: list[Problem], names: list[str] | None = None) -> Node:
     key, equals, text = override.partition("=")
-    place, names = Place(f"--set {key}", folder=Path.cwd()), [syntax.key_name(name) for name in key.split(".")]
+    place, names = Place(f"--set {key}", folder=Path.cwd()), names or [syntax.key_name(name) for name in key.split(".")]
     if not equals or not all(names) or len(names) > syntax.DEEPEST:
         problems.append(
             Problem(place, "An override is KEY=VALUE.", "For example: --set submodels.language.weights=int8")

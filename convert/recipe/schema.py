@@ -5,7 +5,6 @@ import functools
 import json
 import re
 from collections.abc import Iterator
-from importlib import resources
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
@@ -15,6 +14,7 @@ from vlmconvert.convert.recipe.syntax import Node
 from vlmconvert.core.errors import nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.recipes import SHIPPED
 from vlmconvert.validators.target import LONGEST_SIDE, parse_bytes, parse_size
 
 Schema = dict[str, Any]
@@ -45,7 +45,7 @@ for _name in ("location", "path"):
 
 @functools.cache
 def recipe_schema() -> Schema:
-    schema: Schema = json.loads(resources.files("vlmconvert.recipes").joinpath("recipe.schema.json").read_bytes())
+    schema: Schema = json.loads((SHIPPED / "recipe.schema.json").read_bytes())
     return schema
 
 

@@ -75,7 +75,7 @@ def read_rows(data: bytes, name: str) -> list[Row]:
         line = data[: error.start].count(b"\n") + 1
         raise UsageError(f"{name}:{line}: this line is not UTF-8.", "Save the file as UTF-8, or CSV UTF-8.") from error
     records = _json_records(text, name) if text.lstrip().startswith(("{", "[")) else _csv_records(text, name)
-    rows = []
+    rows: list[Row] = []
     for place, record in records:
         if not isinstance(record, dict) or not any(map(is_known_column, record)):
             raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)

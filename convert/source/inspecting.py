@@ -1,5 +1,6 @@
 """What a recipe's source is, which of its files a build needs, and why it cannot be converted."""
 
+import contextlib
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from vlmconvert.convert.source.adapter import Adapter, inspect_adapter
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.front_matter import CARD, licence_in, split_card
 from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
@@ -81,6 +83,14 @@ class Source:
         return needed + ([(self.adapter.repository, self.adapter.files)] if self.adapter else [])
 
     @property
+    def local_licence(self) -> dict[str, Any]:
+        """From a folder's card, which publishing will not have at hand."""
+        if self.model.commit is None and CARD in self.model.sizes:
+            with contextlib.suppress(ValueError, OSError):
+                return licence_in(split_card(decode(self.model.read(CARD, 0, 1 << 16), "replace"))[0])
+        return {}
+
+    @property
     def identity(self) -> list[object]:
         """Changes when the source does: a commit, or for a folder each file's place, size and time."""
         return [
@@ -91,6 +101,10 @@ class Source:
 
 def is_tokenizer_file(name: str) -> bool:
     return bool(_TOKENIZER.fullmatch(name))
+
+
+def is_licence_file(name: str) -> bool:
+    return bool(_LICENCE.fullmatch(name))
 
 
 def inspect_source(recipe: Recipe) -> Source:

@@ -7,7 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vlmconvert.convert.building import BuildResult, BuiltSubmodel, CheckFailed, build
+    from vlmconvert.convert.building import BuildResult, BuiltSubmodel, build
+    from vlmconvert.convert.check_failed import CheckFailed
+    from vlmconvert.convert.collection.building_all import Outcome, build_all
+    from vlmconvert.convert.publish.publishing import PublishResult, publish
     from vlmconvert.convert.recipe.problems import RecipeError
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
@@ -23,7 +26,9 @@ __all__ = [
     "Finding",
     "Floors",
     "Memory",
+    "Outcome",
     "ProbeResult",
+    "PublishResult",
     "Quality",
     "RecipeError",
     "Report",
@@ -35,13 +40,21 @@ __all__ = [
     "UsageError",
     "VlmconvertError",
     "build",
+    "build_all",
+    "publish",
     "validate",
 ]
 
 # Cheapest first. Every worker and `--help` import this package, and must not pay for all of it.
 _HOMES = (
     *("core.errors", "core.progress", "validators.quality", "validators.report", "validating"),
-    *("convert.recipe.problems", "convert.building"),
+    *(
+        "convert.recipe.problems",
+        "convert.check_failed",
+        "convert.building",
+        "convert.collection.building_all",
+        "convert.publish.publishing",
+    ),
 )
 
 

@@ -43,8 +43,8 @@ def validate(
     """Check a model directory or a Hub repository. Faults are findings in the report, not exceptions.
 
     Unstated arguments come from the directory's manifest; without one, the target is the CPU and a runtime that
-    supports the family. `select` and `ignore` take rule codes, their prefixes or rule names. `against` is the source, or
-    its recipe, to compare the answers with. `page` is where to write the report as HTML.
+    supports the family. `select` and `ignore` take rule codes, their prefixes or rule names. `against` is the source,
+    or its recipe, to compare the answers with. `page` is where to write the report as HTML.
     """
     codes = chosen_codes(select, ignore)
     settings = {"probes": probes, "min_top1": min_top1, "max_kl": max_kl}

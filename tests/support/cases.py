@@ -425,6 +425,7 @@ CASES = [
     served("no path", "models_path", "draft_models_path", "no models_path"),
     served("bad json", '"{}"', "'{1}'", "plugin_config that is not valid JSON"),
     served("open brace", "node {", "node { node {", "braces"),
+    served("no device", 'device: "CPU"', "", "own choice", "warning"),
     served("other device", '"CPU"', '"GPU"', "device is GPU", "warning"),
     warns("RUN007", "noise", d.graph(TEXT, d.noisy), "warm cache", target=RUN),
     warns(

@@ -66,7 +66,7 @@ def add_manifest(folder, _=None):
 
 
 def server_graph(folder, _):
-    (folder / "graph.pbtxt").write_text(graph_text(Target("cpu", "ovms")))
+    (folder / "graph.pbtxt").write_text(graph_text(Target("cpu", "ovms"), None))
 
 
 def _amplify_first_layer(model):
@@ -250,3 +250,13 @@ blind_vision = graph(VISION, lambda model: after_output(model, lambda rows: ops.
 overflowing_vision = graph(
     VISION, lambda model: after_output(model, lambda rows: ops.exp(ops.multiply(rows, np.float32(500))))
 )
+
+
+def scramble(folder, stem):
+    """Shuffle the rows of every matrix, which keeps its values finite and their statistics."""
+    xml = folder / f"{stem}.xml"
+    data = bytearray(xml.with_suffix(".bin").read_bytes())
+    for constant in (weight.values for weight in weights_of(parse_graph(xml.read_text()))):
+        rows = np.frombuffer(data, np.uint8, constant.size, constant.offset).reshape(constant.shape[0], -1)
+        np.random.default_rng(0).shuffle(rows)
+    xml.with_suffix(".bin").write_bytes(data)

@@ -64,8 +64,8 @@ def does_not_see_like_source(subject: Subject) -> Iterator[Fault]:
         alike = (
             "" if quality.image_similarity is None else f", and its embeddings are {quality.image_similarity:.2f} alike"
         )
-        what = f"it does not see what the source sees: KL is {seeing:.3g} with the picture and {blind:.3g} with a blank one"
-        yield _fault(subject, quality, what + alike)
+        figures = f"KL is {seeing:.3g} with the picture and {blind:.3g} with a blank one{alike}"
+        yield _fault(subject, quality, f"it does not see what the source sees: {figures}")
 
 
 @rule("QUAL002", "error", after=(*_CANNOT_RUN, "QUAL001"))

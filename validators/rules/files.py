@@ -87,7 +87,7 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
     if absent(PREPROCESSOR):
         needed = True
         with contextlib.suppress(Blocked):
-            needed = not preprocessor_values(subject.directory, subject.target.genai).data
+            needed = not preprocessor_values(subject.directory, subject.target).data
         fix = f"{REPAIR} if processor_config.json has the settings; otherwise copy the file from the source model."
         yield fault([PREPROCESSOR], "images are prepared by it", fix, needed=needed)
 

@@ -112,7 +112,7 @@ def misplaced_npu_length(subject: Subject) -> Iterator[Fault]:
 
     A flat property goes to every plugin, and the CPU's says `Unsupported property MAX_PROMPT_LEN by CPU plugin`.
     For the NPU it is a warning: users of earlier releases report that message there too, but GenAI 2026.4 accepts it.
-    A length in quotes is refused, except by OVMS, which converts it.
+    A length in quotes is refused, by OVMS too.
     """
     subject.require_genai()
     fix = 'Write it as DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.'
@@ -121,7 +121,7 @@ def misplaced_npu_length(subject: Subject) -> Iterator[Fault]:
         if flat := [name for name in _LENGTHS if name in properties]:
             message = f"{listed(flat)} stands at the top level of the properties."
             yield Fault(file, message, fix, severity="warning" if subject.target.device == "npu" else None)
-        elif file != OVMS_GRAPH and (text := [name for name in _LENGTHS if type(on_npu.get(name, 0)) is not int]):
+        if text := [name for name in _LENGTHS if type(on_npu.get(name, 0)) is not int]:
             yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
 
 
@@ -131,7 +131,8 @@ def bad_server_graph(subject: Subject) -> Iterator[Fault]:
 
     The node and its options are checked against `src/llm/llm_calculator.proto` and `servable_initializer.cpp` of
     OpenVINO Model Server, which refuses a pipeline type that contradicts the directory. `ovms --pull` writes its own
-    graph, so a missing one is a warning, and so is any fault when OVMS is not the target.
+    graph, so a missing one is a warning, and so is any fault when OVMS is not the target. Without a device, OVMS
+    chooses one from 2026.3, and prefers a GPU.
     """
     target, present = subject.target, OVMS_GRAPH in subject.directory.sizes
     if target.runtime != "ovms" and not present:
@@ -148,10 +149,11 @@ def bad_server_graph(subject: Subject) -> Iterator[Fault]:
         options = _server_options(subject)
         nested = _for_device(_plugin_config(options), "NPU")
         kind, path = ovms.scalar(options, "pipeline_type") or "AUTO", str(ovms.scalar(options, "models_path"))
-        device = ovms.scalar(options, "device") or "CPU"
-        if kind not in ("AUTO", "VLM", *(() if device == "NPU" else ("VLM_CB",))):
+        device = ovms.scalar(options, "device") or ("CPU" if target.is_before((2026, 3)) else "OVMS's own choice")
+        kinds = ("VLM",) if device == "NPU" else ("VLM", "VLM_CB")
+        if kind not in ("AUTO", *(("OMNI",) if "openvino_talker_model.xml" in subject.directory.sizes else kinds)):
             raise ValueError(
-                f"asks for the pipeline type {shortened(kind)}, which cannot serve a VLM on {shortened(device)}"
+                f"asks for the pipeline type {shortened(kind)}, which cannot serve this model on {shortened(device)}"
             )
     except ValueError as error:
         yield Fault(

@@ -131,7 +131,7 @@ def dangling_after_npu_rewrite(subject: Subject) -> Iterator[Fault]:
     The NPU plugin removes `beam_idx`, and for the prompt it removes the empty cache inputs and rewires their Concat
     and ShapeOf readers. With any other reader it says `Model references undeclared parameters:
     past_key_values.9.value`. A prompt limit above 1,024 makes it take the prompt in chunks and keep the cache
-    inputs. For a CPU or GPU target this is a warning.
+    inputs, except for Gemma 3. For a CPU or GPU target this is a warning.
     """
     subject.require_genai()
     if not subject.family.genai_on_npu and subject.target.device != "npu":
@@ -141,7 +141,8 @@ def dangling_after_npu_rewrite(subject: Subject) -> Iterator[Fault]:
         message = f"{_named(reader)} reads beam_idx, which the NPU plugin removes."
         yield Fault(file, message, EXPORT_AGAIN, severity=None if on_npu else "warning")
     if stray := _stray_cache_reader(graph):
-        fails = on_npu and (subject.target.max_prompt_len or 0) <= _NPU_PREFILL_CHUNK
+        chunks = subject.family.npu_prefills_in_chunks
+        fails = on_npu and not (chunks and (subject.target.max_prompt_len or 0) > _NPU_PREFILL_CHUNK)
         message = f"{_named(stray[1])} reads {shortened(stray[0])}, which the NPU plugin removes for the prompt."
         fix = f"Load with MAX_PROMPT_LEN above {_NPU_PREFILL_CHUNK}, which keeps that input. Or export again."
-        yield Fault(file, message, fix, severity=None if fails else "warning")
+        yield Fault(file, message, fix if chunks else EXPORT_AGAIN, severity=None if fails else "warning")

@@ -24,6 +24,10 @@ def genai_version(target: Target) -> str:
     return target.runtime_version or installed_version("openvino-genai") or "{}.{}".format(*NEWEST_KNOWN_GENAI)
 
 
+def tokenizer_release(subject: Subject) -> tuple[int, int] | None:
+    return release(subject.directory.graph(TOKENIZER).info.get("openvino_tokenizers_version", ""))
+
+
 def support_fault(family: Family, target: Target, *, static: bool) -> Fault | None:
     """Shared with planning, which refuses the same targets before a build."""
     version = genai_version(target)
@@ -87,7 +91,7 @@ def tokenizer_newer_than_runtime(subject: Subject) -> Iterator[Fault]:
     """
     subject.require_genai()
     version = genai_version(subject.target)
-    written_by = release(subject.directory.graph(TOKENIZER).info.get("openvino_tokenizers_version", ""))
+    written_by = tokenizer_release(subject)
     if written_by and written_by > (release(version) or written_by):
         written = "{}.{}".format(*written_by)
         message = f"It was written by openvino-tokenizers {written}, and the runtime is {version}."

@@ -65,7 +65,8 @@ def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
     """GenAI's template engine cannot apply the template.
 
     GenAI uses Minja, which lacks some of Jinja's filters and methods. It says `Minja failed to apply chat template`.
-    OVMS uses it for VLMs too, unless its graph asks for Jinja.
+    OVMS uses it for VLMs too, except that from 2026.3 its builds with Python default to Jinja. GenAI mends the
+    templates of some families as it loads them, which OVMS undoes when it reads chat_template.jinja.
     """
     subject.require_genai()
     file = _files(subject)[0]
@@ -131,7 +132,10 @@ def placeholders_do_not_match_rows(subject: Subject) -> Iterator[Fault]:
     """
     for claim, setting, measured in broken_claims(subject, rows=True):
         message = f"{setting}, which makes {claim.value} tokens for a tile, but the graph puts out {measured} rows."
-        yield Fault(claim.source.file, message, RESTORE, measured, claim.value)
+        fix = RESTORE
+        if claim.key == "num_additional_image_tokens" and measured == claim.value + 1:
+            fix = f"Set {claim.key} to {claim.source.count(claim.key, 0, least=0) + 1}, for the encoder's class token."
+        yield Fault(claim.source.file, message, fix, measured, claim.value)
         return
 
 

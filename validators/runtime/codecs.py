@@ -56,9 +56,7 @@ class OriginalCodec:
 
 
 class GenAICodec:
-    def __init__(self, tokenizer: Any, template: str = "", edits: tuple[tuple[str, str], ...] = ()) -> None:
-        for pattern, replacement in edits:
-            template = re.sub(pattern, replacement, template)
+    def __init__(self, tokenizer: Any, template: str = "") -> None:
         self.tokenizer = tokenizer
         self.template = template
 

@@ -32,7 +32,7 @@ class GraphSession:
             import openvino_genai
 
             tokenizer = openvino_genai.Tokenizer(load.folder)
-            self.codec = GenAICodec(tokenizer, tokenizer.chat_template, load.prompter.family.genai_template_edits)
+            self.codec = GenAICodec(tokenizer, load.prompter.family.edited(tokenizer.chat_template))
         else:
             template = JinjaTemplate(self._setup.template, self._setup.special_tokens)
             self.codec = OriginalCodec(load.folder / ORIGINAL_TOKENIZER, template)

@@ -49,6 +49,8 @@ class Request:
     markers: tuple[str, ...]
     prompts: dict[str, list[ImageLayout]]
     long_text_tokens: int
+    edits_template: bool
+    """Whether the runtime applies the family's `genai_template_edits`."""
 
 
 def probe(request: Request, emit: Emit) -> None:
@@ -115,7 +117,9 @@ class _Look:
 
         tokenizer = openvino_genai.Tokenizer(self.request.folder)
         template = next(iter(self.request.templates.values()), "")
-        self.ir = GenAICodec(tokenizer, template, self.prompter.family.genai_template_edits)
+        self.ir = GenAICodec(
+            tokenizer, self.prompter.family.edited(template) if self.request.edits_template else template
+        )
         self.ir.encode(QUESTION)
         return {"eos": tokenizer.get_eos_token_id()}
 

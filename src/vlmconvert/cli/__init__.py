@@ -4,8 +4,10 @@ import click
 
 from vlmconvert.cli.build import build
 from vlmconvert.cli.cache import cache
+from vlmconvert.cli.completion import add_completions, completion
 from vlmconvert.cli.explain import explain
 from vlmconvert.cli.fix import fix
+from vlmconvert.cli.publish import publish
 from vlmconvert.cli.recipes import init, recipes
 from vlmconvert.cli.run import run
 from vlmconvert.cli.shared import verbose_option
@@ -14,7 +16,7 @@ from vlmconvert.cli.validate import validate
 
 
 @click.group(
-    commands=[init, recipes, build, validate, run, usage, fix, explain, cache],
+    commands=[init, recipes, build, validate, run, usage, fix, explain, publish, cache, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="vlmconvert")
@@ -29,3 +31,6 @@ def main() -> None:
 
     Exit status: 0 for success, 1 if a check or a build failed, 2 for a bad argument, recipe or path.
     """
+
+
+add_completions(main)

@@ -1,25 +1,31 @@
 """`vlmconvert build`."""
 
+import json
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import Command, choice, force_option, report_error, say, shell_line
-from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.cli.shared import Command, choice, report_error, say, shell_line
+from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import byte_size, table
 
 if TYPE_CHECKING:
     from vlmconvert.convert.building import BuildResult
+    from vlmconvert.convert.collection.building_all import Outcome
 
 
 @click.command(cls=Command)
 @click.argument("recipes", metavar="RECIPE...", nargs=-1, required=True)
-@click.option("-o", "--output", type=Path, metavar="DIR", help="The model's folder; for several recipes, their parent.")
+@click.option(
+    "-o", "--output", type=Path, metavar="DIR", help="The model's folder; for several or a matrix, their parent."
+)
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the recipe.")
 @click.option("--dry-run", is_flag=True, help="Print the plan; download no weights and write nothing.")
-@force_option
+@click.option("--force", is_flag=True, help="Replace a folder even if it is up to date, or has files of your own.")
 @click.option(
     "--checks",
     type=choice("static", "run", "quality"),
@@ -28,45 +34,70 @@ if TYPE_CHECKING:
 @click.option(
     "--engine", type=choice("auto", "stream", "optimum"), default="auto", help="How to export. Default: auto."
 )
-def build(
-    recipes: tuple[str, ...],
-    output: Path | None,
-    overrides: tuple[str, ...],
-    dry_run: bool,
-    force: bool,
-    checks: str | None,
-    engine: str,
-) -> int:
+@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Builds at once, as memory allows. Default: 1.")
+@click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, which must share the folders.")
+@click.option("--format", "form", type=choice("text", "json"), default="text", help="Default: text.")
+def build(recipes: tuple[str, ...], output: Path | None, overrides: tuple[str, ...], form: str, **options: Any) -> int:
     """Convert a model by a recipe, and check the result.
 
     RECIPE is a file, the name of a shipped recipe, or the vlmconvert.json of an earlier build. The result goes to
-    output/NAME unless -o is given, and replaces an earlier one only once it has passed its checks.
+    output/NAME unless -o is given, and replaces an earlier one only once it has passed its checks. Of several
+    recipes, or the variants of a matrix, those that are up to date are skipped.
 
     \b
     Example:
       vlmconvert build smolvlm-256m -o smolvlm --set submodels.language.weights=fp16
+      vlmconvert build collection.yaml -o models --jobs 2
     """
-    from vlmconvert.convert.building import DEFAULT_FOLDER, build_recipe
-    from vlmconvert.convert.recipe.reading import load_recipe
+    from vlmconvert.convert import building
+    from vlmconvert.convert.collection.building_all import build_loaded, load_all
 
-    loaded = [load_recipe(recipe, overrides) for recipe in recipes]
-    names = [recipe.name.casefold() for recipe in loaded]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UsageError(
-            f"Two recipes are called {twice[0]}, and would share a folder.", "Rename one, or build them apart."
-        )
-    status = 0
-    for recipe in loaded:
-        folder = output / recipe.name if output and len(loaded) > 1 else output
-        try:
-            with Display(lasting=not dry_run) as display:
-                result = build_recipe(
-                    recipe, folder, checks=checks, engine=engine, dry_run=dry_run, force=force, progress=display
-                )
-            say(result.plan if dry_run else _summary(result, folder or DEFAULT_FOLDER / recipe.name))
-        except VlmconvertError as error:  # one failure does not stop the rest
-            status = max(status, report_error(error))
+    loaded, dry_run = load_all(recipes, overrides), options["dry_run"]
+    is_one = len(loaded) == 1 and not loaded[0].is_variant
+    folders = {recipe.name: output / recipe.name if output and not is_one else output for recipe in loaded}
+    shown = {name: folder or building.DEFAULT_FOLDER / name for name, folder in folders.items()}
+    if is_one and form == "text" and not options["scheduler"]:
+        with Display(lasting=not dry_run) as display:
+            display(Step("Planning"))
+            order = building.plan_order(
+                loaded[0], output, **{key: options[key] for key in ("checks", "engine", "force")}
+            )
+            result = building.rehearse(order) if dry_run else building.carry_out(order, display)
+        say(result.plan if dry_run else _summary(result, order.output))
+        return 0
+
+    with Display(lasting=not dry_run) as display:
+        outcomes = build_loaded(loaded, folders, progress=display, **options)
+    for outcome in outcomes:
+        if outcome.error:
+            say(f"{outcome.name} failed:", err=True)
+            report_error(outcome.error)
+        elif outcome.result and form == "text":
+            say((outcome.result.plan if dry_run else _summary(outcome.result, shown[outcome.name])) + "\n")
+    status = max(outcome.error.exit_code if outcome.error else 0 for outcome in outcomes)
+    builds = [outcome.to_dict() for outcome in outcomes]
+    say(json.dumps({"ok": not status, "builds": builds}, indent=2) if form == "json" else _table(outcomes))
     return status
+
+
+def _table(outcomes: "tuple[Outcome, ...]") -> str:
+    def cell(value: float | None, shown: Callable[[float], str]) -> str:
+        return "" if value is None else shown(value)
+
+    rows = [
+        (
+            o.name,
+            "up to date" if o.status == "skipped" else o.status,
+            cell(o.size, byte_size),
+            cell(o.seconds, "{:.0f} s".format),
+            cell(o.top1, "{:.3f}".format),
+            cell(o.kl, "{:.4f}".format),
+        )
+        for o in outcomes
+    ]
+    counts = Counter(outcome.status for outcome in outcomes)
+    total = ", ".join(f"{count} {status}" for status, count in counts.items())
+    return "\n".join([*table([("name", "status", "size", "time", "top-1", "KL"), *rows]), total])
 
 
 def _summary(result: "BuildResult", folder: Path) -> str:

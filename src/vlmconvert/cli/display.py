@@ -1,7 +1,9 @@
 """Progress on stderr: a bar on a terminal, plain lines elsewhere."""
 
 import sys
+import threading
 import time
+from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
 
@@ -12,14 +14,24 @@ from vlmconvert.core.wording import byte_size, printable
 _SECONDS_BETWEEN_LINES = 15
 
 
+@dataclass
+class _Line:
+    """The stage that one build is in."""
+
+    stage: str
+    began: float
+    printed: float
+    task: Any = None
+
+
 class Display:
     """`lasting` keeps a line for each finished stage. Without it, nothing stays and a pipe gets nothing."""
 
     def __init__(self, *, lasting: bool = True) -> None:
         self._lasting = lasting
         self._bar: Any = None
-        self._stage: str | None = None
-        self._began = self._printed = time.monotonic()
+        self._lines: dict[str | None, _Line] = {}
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():
@@ -43,30 +55,37 @@ class Display:
 
     def close(self, *, finished: bool = True) -> None:
         if self._bar:
-            if finished:
-                self._finish_stage()
+            for build in list(self._lines) if finished else ():
+                self._finish_stage(build)
             self._bar.stop()
             self._bar = None
 
-    def _finish_stage(self) -> None:
-        for task in self._bar.task_ids:
-            self._bar.remove_task(task)
+    def _finish_stage(self, build: str | None) -> None:
+        if (line := self._lines.pop(build, None)) and self._bar:
+            self._bar.remove_task(line.task)
             if self._lasting:
-                seconds = time.monotonic() - self._began
-                line = printable(self._stage or "") + (f" ({seconds:.0f} s)" if seconds >= 1 else "")
-                self._bar.console.print(line, markup=False, highlight=False, style="dim")
+                seconds = time.monotonic() - line.began
+                text = printable(line.stage) + (f" ({seconds:.0f} s)" if seconds >= 1 else "")
+                self._bar.console.print(text, markup=False, highlight=False, style="dim")
 
     def __call__(self, step: Step) -> None:
         shown = byte_size if step.unit == "bytes" else "{:,}".format
-        amount = f"{shown(step.done)} of {shown(step.total)}" if step.done is not None and step.total else ""
-        is_new, now = step.stage != self._stage, time.monotonic()
-        if self._bar:
-            if is_new:
-                self._finish_stage()
-                self._bar.add_task(printable(step.stage), total=None, amount="")
-            self._bar.update(self._bar.task_ids[0], completed=step.done, total=step.total, amount=amount)
-        elif self._lasting and (is_new or now - self._printed > _SECONDS_BETWEEN_LINES):
-            say(f"{step.stage}: {amount}" if amount else step.stage, err=True)
-            self._printed = now
-        if is_new:
-            self._stage, self._began = step.stage, now
+        has_ended = step.unit == "builds"
+        counts = step.done is not None and step.total and not has_ended
+        amount = f"{shown(step.done or 0)} of {shown(step.total or 0)}" if counts else ""
+        stage, now = f"{step.build}: {step.stage}" if step.build else step.stage, time.monotonic()
+        with self._lock:
+            if step.build:
+                self._finish_stage(None)
+            if is_new := step.build not in self._lines or self._lines[step.build].stage != stage:
+                self._finish_stage(step.build)
+                task = self._bar and self._bar.add_task(printable(stage), total=None, amount="")
+                self._lines[step.build] = _Line(stage, now, now, task)
+            line = self._lines[step.build]
+            if self._bar:
+                self._bar.update(line.task, completed=step.done, total=step.total, amount=amount)
+            elif self._lasting and (is_new or now - line.printed > _SECONDS_BETWEEN_LINES):
+                say(f"{stage}: {amount}" if amount else stage, err=True)
+                line.printed = now
+            if has_ended:
+                self._finish_stage(step.build)

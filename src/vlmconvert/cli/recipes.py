@@ -51,7 +51,8 @@ def recipes(name: str | None, schema: bool) -> None:
     Example:
       vlmconvert recipes qwen2.5-vl-3b-npu > mine.yaml
     """
-    from vlmconvert.convert.recipe.reading import SHIPPED, load_recipe, shipped_recipes
+    from vlmconvert.convert.recipe.reading import load_recipe
+    from vlmconvert.recipes import SHIPPED, shipped_recipes
 
     shipped = shipped_recipes()
     if schema or name in shipped:

@@ -1,15 +1,18 @@
 """`vlmconvert validate`."""
 
+import json
 from typing import Any
 
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import Command, choice, say, target_options, trust_option
+from vlmconvert.cli.shared import Command, choice, report_error, say, target_options, trust_option
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.wording import listed
 
 
 @click.command(cls=Command)
-@click.argument("directory", metavar="DIR|HUB_ID")
+@click.argument("directories", metavar="DIR|HUB_ID...", nargs=-1, required=True)
 @target_options
 @click.option("--memory", metavar="SIZE", help="The device's memory, such as 8GB. Default: this machine's device.")
 @click.option("--max-allocation", metavar="SIZE", help="The largest buffer that the GPU allows.")
@@ -34,10 +37,10 @@ from vlmconvert.cli.shared import Command, choice, say, target_options, trust_op
     help="With --run, how long a load or an answer may take. Default: 1800.",
 )
 @trust_option
-def validate(directory: str, form: str, assignments: tuple[str, ...], **options: Any) -> int:
-    """Check a model directory, whichever tool made it.
+def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ...], **options: Any) -> int:
+    """Check model directories, whichever tool made them.
 
-    Nothing in the directory is changed or run. Of a Hub model only the small files are downloaded, unless --run or
+    Nothing in a directory is changed or run. Of a Hub model only the small files are downloaded, unless --run or
     --all-weights needs the rest.
 
     \b
@@ -53,7 +56,29 @@ def validate(directory: str, form: str, assignments: tuple[str, ...], **options:
         options["properties"] = parse_properties(assignments)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--property") from error
-    with Display(lasting=bool(options["run"] or options["against"])) as display:
-        report = validating.validate(directory, progress=display, **options)
-    say(FORMATS[form](report))
-    return 0 if report.ok else 1
+    is_one = len(directories) == 1
+    if options["page"] and not is_one:
+        raise click.BadParameter("it holds the report of one directory", param_hint="--page")
+    status, entries = 0, []
+    for directory in directories:
+        try:
+            with Display(lasting=bool(options["run"] or options["against"])) as display:
+                report = validating.validate(directory, progress=display, **options)
+        except VlmconvertError as error:  # one failure does not stop the rest
+            status = max(status, report_error(error))
+            entries.append({"ok": False, "directory": directory, "error": {"message": error.message, "fix": error.fix}})
+            continue
+        status = max(status, 0 if report.ok else 1)
+        entries.append(report.to_dict())
+        if is_one or form != "json":
+            say(FORMATS[form](report))
+    if form == "json" and not is_one:
+        say(json.dumps({"ok": not status, "reports": entries}, indent=2))
+    elif not is_one:
+        failed = [str(entry["directory"]) for entry in entries if not entry["ok"]]
+        say(
+            f"{len(failed)} of {len(entries)} failed: {listed(failed)}"
+            if failed
+            else f"All {len(entries)} are without errors"
+        )
+    return status

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
@@ -39,6 +40,15 @@ def cache_folder(name: str) -> Path:
             "Set VLMCONVERT_CACHE to a folder that you can write to.",
         ) from error
     return folder
+
+
+@contextlib.contextmanager
+def work_folder() -> Iterator[Path]:
+    """Not in the system's temporary folder, which may be held in memory."""
+    with tempfile.TemporaryDirectory(
+        prefix="vlmconvert-", dir=cache_folder("work"), ignore_cleanup_errors=True
+    ) as name:
+        yield Path(name)
 
 
 def new_log(label: str) -> Path:

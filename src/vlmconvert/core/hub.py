@@ -23,7 +23,7 @@ from vlmconvert.core.wording import shortened, without_secrets
 FIRST_CONTACT_SECONDS = 6
 _MOST_ENTRIES = 20_000  # a data set may list millions of pictures
 _UNREACHABLE = (requests.ConnectionError, requests.Timeout, errors.OfflineModeIsEnabled)
-_LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
+LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class HubRepository:
         files = list(files)
         wanted = [file for file in files if not self._cached(file)]
         total, done = self.missing_bytes(wanted), 0
-        with _explained(self.name, self.revision, self.kind), _without_progress_bars():
+        with _explained(self.name, self.revision, self.kind), without_progress_bars():
             for file in wanted:
                 download = self._start_download(file)
                 while not wait([download], timeout=0.2).done:
@@ -151,7 +151,7 @@ def _listed(repo_id: str, revision: str, kind: str, subfolder: str | None) -> Hu
 
 
 @contextlib.contextmanager
-def _without_progress_bars() -> Iterator[None]:
+def without_progress_bars() -> Iterator[None]:
     were_shown = not utils.are_progress_bars_disabled()  # type: ignore[attr-defined]
     if were_shown:
         utils.disable_progress_bars()  # type: ignore[attr-defined]
@@ -174,16 +174,18 @@ def _explained(repo_id: str, revision: str, kind: str) -> Iterator[None]:
         raise VlmconvertError(
             f"The Hub cannot be reached, and {repo_id} at {revision} is not in its local cache.",
             "Check the network, the proxy and HF_HUB_OFFLINE. To work offline, run "
-            f"`hf download {repo_id}{'' if kind == 'model' else ' --repo-type dataset'}` on a connected machine and name the folder it prints.",
+            f"`hf download {repo_id}{'' if kind == 'model' else ' --repo-type dataset'}` on a connected machine "
+            "and name the folder it prints.",
         ) from error
 
 
 def _refusal(error: errors.HfHubHTTPError, repo_id: str, revision: str, kind: str) -> VlmconvertError:
     status = error.response.status_code if error.response is not None else None
     if isinstance(error, errors.GatedRepoError):
+        page = repo_id if kind == "model" else f"datasets/{repo_id}"
         return UsageError(
             f"{repo_id} is gated, and this machine has no access to it.",
-            f"Accept its terms at https://huggingface.co/{'' if kind == 'model' else 'datasets/'}{repo_id}, then {_LOG_IN}.",
+            f"Accept its terms at https://huggingface.co/{page}, then {LOG_IN}.",
         )
     if isinstance(error, errors.RevisionNotFoundError):
         return UsageError(f"{repo_id} has no revision {revision!r}.", "Name one of its branches, tags or commits.")
@@ -191,7 +193,7 @@ def _refusal(error: errors.HfHubHTTPError, repo_id: str, revision: str, kind: st
         at_revision = "" if revision == "main" else f" with a revision {revision!r}"
         return UsageError(
             f"{repo_id} is not a folder here, and the Hub shows us no such {kind}{at_revision} (HTTP {status}).",
-            f"Check the spelling. If the {kind} is private or gated, {_LOG_IN}.",
+            f"Check the spelling. If the {kind} is private or gated, {LOG_IN}.",
         )
     detail = shortened(without_secrets(str(error)).partition("\n")[0], 200)
     return VlmconvertError(f"The Hub failed to serve {repo_id}: {detail}", "Try again in a moment.")

@@ -69,12 +69,16 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def record_file(path: Path) -> FileRecord:
+    return FileRecord(path.stat().st_size, sha256_of(path))
+
+
 def record_files(folder: Path, hashed: dict[str, FileRecord] | None = None) -> dict[str, FileRecord]:
     """`hashed` are the files that were hashed as they were written."""
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
     def record(name: str) -> tuple[str, FileRecord]:
-        return name, (hashed or {}).get(name) or FileRecord((folder / name).stat().st_size, sha256_of(folder / name))
+        return name, (hashed or {}).get(name) or record_file(folder / name)
 
     with ThreadPoolExecutor() as pool:
         return dict(pool.map(record, (name for name in names if name != MANIFEST)))

@@ -12,6 +12,8 @@ class Step:
     done: int | None = None
     total: int | None = None
     unit: str = "bytes"
+    build: str | None = None
+    """Its name, where several builds report at once."""
 
 
 Progress = Callable[[Step], None]

@@ -61,11 +61,12 @@ def run_worker(
     silence_limit: float | None = None,
     memory_limit: int | None = None,
     stop: threading.Event | None = None,
+    gives_way: bool = False,
 ) -> Any:
     """Return the job's JSON result.
 
     `packages` shadows the installed ones. `silence_limit` is the time allowed between two events; a job
-    changes it by sending a `silence_limit`. A job with a `stop` runs in the background, and gives way to the others.
+    changes it by sending a `silence_limit`. `stop` ends a job in a thread that Ctrl-C does not reach.
     """
     environment = {**os.environ, **_ENVIRONMENT}
     if packages:
@@ -75,7 +76,7 @@ def run_worker(
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process:
         assert process.stdin and process.stdout and process.stderr
-        if stop:
+        if gives_way:
             with contextlib.suppress(psutil.Error):
                 psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _BACKGROUND_NICENESS))
         messages: queue.Queue[Event | None] = queue.Queue()

@@ -82,6 +82,9 @@ class Family:
     """Without paged attention, GenAI numbers prompt positions from 1 and later ones from 0, so its tokens drift."""
     genai_template_edits: tuple[tuple[str, str], ...] = ()
     """Patterns and their replacements, which GenAI's pipeline applies to the chat template before it uses it."""
+    genai_edits_since: tuple[int, int] = (2026, 4)
+    npu_prefills_in_chunks: bool = True
+    """False where the NPU plugin takes the prompt whole, however high its limit."""
     optimum_needs_template: bool = True
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
     imaging: Imaging | None = None
@@ -108,6 +111,11 @@ class Family:
 
     def text_key(self, config: Values, key: str) -> str:
         return config.first_key(*(f"{section}.{key}" for section in self.text_sections), key)
+
+    def edited(self, template: str) -> str:
+        for pattern, replacement in self.genai_template_edits:
+            template = re.sub(pattern, replacement, template)
+        return template
 
     @property
     def runtimes(self) -> tuple[str, ...]:

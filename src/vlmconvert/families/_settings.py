@@ -67,6 +67,8 @@ class Settings:
     """Whether OpenVINO GenAI prepares the images, and not a transformers processor."""
     graph_rows: int | None = None
     """Embedding rows per tile that the vision graph puts out, where it is known."""
+    reads_pixel_range_from_size: bool = True
+    """GenAI does so from 2026.1."""
 
     def rows_per_tile(self, stated: int) -> int:
         """GenAI counts the rows that it gets; a transformers processor trusts its settings."""

@@ -50,5 +50,7 @@ FAMILY = Family(
     ),
     genai_sdpa_drifts=True,
     genai_template_edits=((r"\| trim", ""),),
+    genai_edits_since=(2026, 2),
+    npu_prefills_in_chunks=False,
     evidence="random weights",
 )

@@ -30,7 +30,8 @@ def _pixel_range(settings: Settings) -> tuple[int, int]:
         values.first_key("min_pixels", "size.shortest_edge"),
         values.first_key("max_pixels", "size.longest_edge"),
     )
-    if settings.genai and (values.get("min_pixels") is not None or values.get("max_pixels") is not None):
+    is_stated = values.get("min_pixels") is not None or values.get("max_pixels") is not None
+    if settings.genai and (is_stated or not settings.reads_pixel_range_from_size):
         least, most = "min_pixels", "max_pixels"  # either key makes GenAI ignore `size`
     return values.count(least, 3136), values.count(most, 12845056 if settings.genai else 1003520)
 

@@ -1,0 +1,40 @@
+"""Whether an output is what its recipe would build now."""
+
+import contextlib
+from pathlib import Path
+
+from vlmconvert.convert import graph_cache
+from vlmconvert.convert.building import Order
+from vlmconvert.convert.finishing import library_versions
+from vlmconvert.convert.plan.model import Plan
+from vlmconvert.convert.staging import STAMP
+from vlmconvert.core.manifest import MANIFEST, read_manifest, record_file, sha256_of
+from vlmconvert.core.paths import stamp_of
+
+
+def inputs_of(plan: Plan) -> str:
+    """Taken before the build, so a file that changes during it makes the output stale."""
+    samples = [sample.identity for sample in plan.quality.own_samples]
+    onnx = [stamp_of(part.onnx) for part in plan.submodels if part.onnx]
+    settings = plan.resolved_recipe, plan.checks, plan.engine, library_versions(plan.toolchain.pins)
+    return graph_cache.key("build", settings, plan.source.identity, samples, onnx)
+
+
+def _stamp(folder: Path, inputs: str) -> bytes:
+    return f"{inputs} {sha256_of(folder / MANIFEST)}".encode()
+
+
+def mark_built(folder: Path, inputs: str) -> None:
+    """Beside the manifest and not in it, since it depends on this machine's files."""
+    (folder / STAMP).write_bytes(_stamp(folder, inputs))
+
+
+def is_up_to_date(order: Order, inputs: str) -> bool:
+    """Every file is hashed: an existing folder is not yet a finished export."""
+    folder = order.destination
+    with contextlib.suppress(OSError, ValueError):
+        if (folder / STAMP).read_bytes() == _stamp(folder, inputs):
+            return all(
+                record_file(folder / name) == record for name, record in read_manifest(folder / MANIFEST).files.items()
+            )
+    return False

@@ -1,0 +1,70 @@
+"""One build of a collection, in a process of its own. A thread here runs it just as a Dask worker does."""
+
+import base64
+import pickle
+import threading
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from vlmconvert.convert.building import BuildResult, Order, carry_out
+from vlmconvert.convert.collection.freshness import mark_built
+from vlmconvert.convert.finishing import library_versions
+from vlmconvert.convert.staging import tidy_up
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.wording import listed
+from vlmconvert.core.workers import Emit, WorkerFailure, run_worker
+
+_SHARED_STORAGE_SECONDS = 10  # a network file system may show a new file late
+Ended = tuple[BuildResult | VlmconvertError, float]
+"""With the seconds that it took."""
+
+
+@dataclass(frozen=True)
+class Task:
+    order: Order
+    inputs: str
+
+    @property
+    def memory(self) -> int:
+        return max(self.order.plan.needs.memory, self.order.plan.needs.check_memory)
+
+
+def build_job(task: Task, emit: Emit) -> str:
+    result: BuildResult | VlmconvertError
+    try:
+        result = carry_out(task.order, lambda step: emit(asdict(step)))
+        mark_built(result.directory, task.inputs)
+    except VlmconvertError as error:
+        result = error
+    return base64.b64encode(pickle.dumps(result)).decode()
+
+
+def run_task(task: Task, progress: Progress = silent, stop: threading.Event | None = None) -> Ended:
+    """Never raises, so one failure does not stop the rest."""
+    began = time.monotonic()
+    try:
+        tidy_up(task.order.destination)
+        sent = run_worker(f"{__name__}:build_job", task, on_event=lambda event: progress(Step(**event)), stop=stop)
+        result = pickle.loads(base64.b64decode(sent))
+    except WorkerFailure as failure:
+        tidy_up(task.order.destination)
+        result = VlmconvertError(f"The build {failure}.", "Build it alone with --verbose, or lower --jobs.")
+    return result, time.monotonic() - began
+
+
+def run_task_elsewhere(task: Task, marker: Path, versions: dict[str, str]) -> Ended:
+    """The plan was made on another machine, and holds only if this one has its files and its libraries."""
+    deadline = time.monotonic() + _SHARED_STORAGE_SECONDS
+    while not marker.exists():
+        if time.monotonic() > deadline:
+            fix = "Put the output on storage that every worker mounts at that same path."
+            return VlmconvertError(f"The worker does not share {marker.parent} with this machine.", fix), 0
+        time.sleep(0.2)
+    if absent := [path for path in task.order.plan.local_paths if not path.exists()]:
+        return VlmconvertError(f"The worker cannot see {absent[0]}.", "Put it on the shared storage."), 0
+    if differing := sorted({name for name, _ in library_versions().items() ^ versions.items()}):
+        fix = "Install the same packages on every worker."
+        return VlmconvertError(f"The worker has other versions of {listed(differing)} than this machine.", fix), 0
+    return run_task(task)

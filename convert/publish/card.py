@@ -1,0 +1,68 @@
+"""Put our front matter and text into a model card, and keep everything that its owner wrote."""
+
+import re
+import zlib
+from typing import Any
+
+import yaml
+
+from vlmconvert.convert.publish.origin import Origin
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.front_matter import CARD, LICENCE_KEYS, licence_in, split_card
+
+_BEGIN = "<!-- vlmconvert:begin (each publish rewrites this part, and keeps the text around it) -->"
+# The end lists a checksum of each line that we wrote, which tells the owner's lines from ours.
+_OUR_PART = re.compile(r"(?ms)^<!-- vlmconvert:begin[^\n]*\n(.*?)^<!-- vlmconvert:end ?(\w*) -->$")
+_TAGS = ("openvino", "vlmconvert")
+
+
+def _mark(line: str) -> str:
+    return f"{zlib.crc32(line.strip().encode()) & 0xFFFFFF:06x}"
+
+
+def merged_card(existing: str, body: str, origin: Origin, notes: list[str]) -> str:
+    try:
+        before, text = split_card(existing)
+    except ValueError as error:
+        raise UsageError(
+            f"The existing {CARD} {error}.", "Mend it, so that what you wrote there can be kept."
+        ) from error
+    metadata = _metadata(before, origin, notes)
+    front = existing.removesuffix(text).strip()  # with its comments
+    if metadata != before:
+        front = f"---\n{yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)}---"
+
+    marks = "".join(dict.fromkeys(map(_mark, body.split("\n"))))
+    ours = f"{_BEGIN}\n\n{body}\n\n<!-- vlmconvert:end {marks} -->"
+    if (earlier := _OUR_PART.search(text)) is None:
+        parts = [text, ours]
+    else:
+        known = re.findall(".{6}", earlier[2])
+        added = [line for line in earlier[1].split("\n") if line.strip() and _mark(line) not in known]
+        notes += [f"Your lines inside the generated part of {CARD} now stand below it."] if added else []
+        parts = [text[: earlier.start()], ours, "\n".join(added), text[earlier.end() :]]
+    return "\n\n".join(part.strip("\n") for part in (front, *parts) if part.strip()) + "\n"
+
+
+def _metadata(before: dict[str, Any], origin: Origin, notes: list[str]) -> dict[str, Any]:
+    metadata, owners = dict(before), licence_in(before)
+    if origin.base_model:
+        metadata |= {"base_model": origin.base_model, "base_model_relation": origin.relation}
+    if origin.licence and (origin.licence_is_stated or not owners) and origin.licence != owners:
+        if origin.licence.get("license") != owners.get("license"):
+            metadata = {key: value for key, value in metadata.items() if key not in LICENCE_KEYS}
+        metadata |= origin.licence
+    elif origin.licence.get("license") not in (None, owners.get("license")):
+        theirs = origin.licence["license"]
+        notes.append(
+            f"The card keeps its licence {owners['license']}, and the source's is {theirs}. --license changes it."
+        )
+    elif not owners:
+        notes.append("The source's licence is unknown, so the card states none. Check it, and name it with --license.")
+    tags = before.get("tags") or []
+    tags = tags if isinstance(tags, list) else [tags]
+    return metadata | {
+        "pipeline_tag": before.get("pipeline_tag") or "image-text-to-text",
+        "library_name": before.get("library_name") or "openvino",
+        "tags": [*tags, *(tag for tag in _TAGS if tag not in tags)],
+    }

@@ -1,0 +1,132 @@
+"""The part of a model card that vlmconvert writes. Its figures come from the manifest, so a second run repeats it."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from vlmconvert.convert.publish.gate import Verified
+from vlmconvert.convert.publish.origin import Origin
+from vlmconvert.core.toolchains import installed_version
+from vlmconvert.core.wording import byte_size, listed, printable
+from vlmconvert.validators.directory import Blocked
+from vlmconvert.validators.ovms import serve_command
+from vlmconvert.validators.properties import usage_code
+from vlmconvert.validators.rules.support import tokenizer_release
+from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.target import release
+
+_RUNTIMES = {"genai": "OpenVINO GenAI", "ovms": "OpenVINO Model Server", "optimum": "optimum-intel"}
+
+
+def _text(value: object) -> str:
+    """On one line, and neither Markdown nor HTML."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(printable(str(value)).split()))
+
+
+def _fenced(language: str, code: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return f"{fence}{language}\n{code.rstrip()}\n{fence}"
+
+
+def _entries(checks: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    found = checks.get(key)
+    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+
+def _runtime(verified: Verified) -> str:
+    subject, versions = verified.subject, verified.manifest.versions
+    if not subject.target.genai:
+        used = {name: versions.get(name) or installed_version(name) for name in ("optimum-intel", "openvino")}
+        return (
+            f"optimum-intel {used['optimum-intel']} with OpenVINO {used['openvino']} and transformers "
+            f"{subject.family.transformers}; older releases were not tried"
+        )
+    oldest = [release(subject.family.genai_since or ""), release(subject.target.runtime_version or "")]
+    with contextlib.suppress(Blocked):
+        oldest.append(tokenizer_release(subject))
+    return "{} {}.{} or later".format(_RUNTIMES[subject.target.runtime], *max(filter(None, oldest)))
+
+
+def _checks(verified: Verified) -> Iterator[str]:
+    checks, target = verified.manifest.checks, verified.subject.target
+    yield f"- {len(checks.get('passed') or ())} checks passed on exactly these files."
+    for run in _entries(checks, "runs"):
+        backend = f" ({run['backend']})" if run.get("backend") else ""
+        scenarios = listed(run.get("scenarios") or ())
+        yield "- " + _text(f"Generated in {run.get('runtime')}{backend} on {run.get('device')}: {scenarios}.")
+    for finding in _entries(checks, "findings"):
+        yield "- " + _text(
+            f"{str(finding.get('severity')).capitalize()} {finding.get('rule')}: {finding.get('message')}"
+        )
+    if not any(run.get("device") == target.device.upper() for run in _entries(checks, "runs")):
+        yield f"- **Not run on a real {target.device.upper()}.**"
+    if target.runtime == "ovms":
+        yield "- **Not run in OpenVINO Model Server** itself."
+    reasons: dict[object, list[object]] = {}
+    for skipped in _entries(checks, "skipped"):
+        if skipped.get("applies") and not str(skipped.get("rule")).startswith("QUAL"):
+            reasons.setdefault(skipped.get("reason"), []).append(skipped.get("rule"))
+    yield from ("- " + _text(f"Not checked ({listed(rules)}): {reason}.") for reason, rules in reasons.items())
+
+
+def _quality(figures: Any) -> str:
+    if not isinstance(figures, dict):
+        return "Its answers were **not compared** with the source's."
+    probes = f"{figures.get('samples')} {'built-in' if figures.get('built_in') else 'of the publisher’s own'} probes"
+    sample = f"{figures.get('tokens')} tokens of {probes}"
+    measures = [figures.get(key) for key in ("top1", "kl", "image_similarity")]
+    return "\n".join(
+        [
+            _text(f"Against {figures.get('reference')}, teacher-forced on the CPU, over {sample}:"),
+            "",
+            "| Top-1 agreement | Mean KL divergence | Cosine of image embeddings |",
+            "|---|---|---|",
+            f"| {' | '.join('not measured' if value is None else _text(value) for value in measures)} |",
+        ]
+    )
+
+
+def _usage(subject: Subject, repo_id: str, branch: str) -> Iterator[str]:
+    packages = "openvino-genai" if subject.target.genai else "optimum-intel torchvision"
+    yield f"With `pip install {packages} huggingface-hub pillow`:"
+    yield _fenced("python", usage_code(repo_id, subject.family, subject.target, branch))
+    if subject.target.runtime == "ovms":
+        name = repo_id.partition("/")[2]
+        lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]
+        yield _fenced("console", "\n".join(lines))
+
+
+def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> str:
+    subject, manifest, target = verified.subject, verified.manifest, verified.subject.target
+    source = f"[{_text(origin.base_model)}](https://huggingface.co/{origin.base_model})" if origin.base_model else None
+    model = (
+        f"A fine-tune of {source}"
+        if origin.relation == "finetune"
+        else source or f"A {_text(subject.family.title)} model"
+    )
+    rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in subject.submodel_table())
+    facts = [f"- Runtime: {_text(_runtime(verified))}."]
+    facts += [f"- Prompt tokens: {_text(verified.report.budget)}."] if verified.report.budget else []
+    facts += ["- `static/` holds graphs with fixed shapes."] if subject.directory.static_graph_files else []
+    recipe = ["The directory was exported by another tool, and checked by vlmconvert."]
+    if manifest.recipe.get("version"):
+        again = "`vlmconvert build vlmconvert.json` builds it again"
+        recipe = [
+            f"{again}, given the local files that it was made from." if manifest.source.get("local") else f"{again}.",
+            _fenced("yaml", yaml.safe_dump(manifest.recipe, sort_keys=False, default_flow_style=None, width=1000)),
+        ]
+    blocks = [
+        f"# {_text(repo_id.partition('/')[2])}",
+        f"{model} in OpenVINO's format, for {_RUNTIMES[target.runtime]} on the {target.device.upper()}.",
+        "\n".join(["| Submodel | Weights | Size |", "|---|---|---|", *rows]),
+        "\n".join(facts),
+        *("## Use", *_usage(subject, repo_id, branch)),
+        *("## Quality", _quality(manifest.checks.get("quality"))),
+        *("## What was checked", "\n".join(_checks(verified))),
+        "`vlmconvert.json` has the SHA-256 of each file, which `vlmconvert validate` compares.",
+        *("## Recipe", *recipe),
+    ]
+    return "\n\n".join(blocks)

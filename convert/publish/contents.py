@@ -1,0 +1,125 @@
+"""Which files of a directory are the model's own, and copies of them that tell nothing of this machine."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.finishing import without_paths
+from vlmconvert.convert.source.gathering import link
+from vlmconvert.convert.source.inspecting import is_licence_file, is_tokenizer_file
+from vlmconvert.core import textfiles
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.manifest import FileRecord
+from vlmconvert.validators import directory as names
+from vlmconvert.validators.directory import ModelDirectory
+
+_CONFIGS = (*names.SETTINGS_FILES, "openvino_config.json")
+_NAMED = (*_CONFIGS, names.TEMPLATE_JINJA, names.PROPERTIES, names.OVMS_GRAPH, names.STATIC_INDEX)
+_GRAPH = re.compile(rf"(openvino_(\w+_model|(de)?tokenizer)|{names.STATIC_FOLDER}/\w+)\.(xml|bin)")
+_ABSOLUTE_PATH = re.compile(r"(~?/[\w.@+-][^/\n]*/|[A-Za-z]:[\\/]|\\\\\w)[^\n<>]*")
+_TOKEN = re.compile(rb"hf_[A-Za-z0-9]{30,}")
+_BLOCK = 8 << 20
+
+
+def is_model_file(name: str) -> bool:
+    return name in _NAMED or bool(_GRAPH.fullmatch(name)) or is_tokenizer_file(name)
+
+
+def own_files(directory: ModelDirectory, built: dict[str, FileRecord] | None) -> list[str]:
+    """Only known names pass. Of a build, only what its manifest lists, and a licence that was added."""
+    files = [
+        name for name in (*filter(is_model_file, directory.sizes), *_code(directory)) if not built or name in built
+    ]
+    for name in [] if built else files:
+        if not stays_home(directory.path, name):
+            message = f"{name} is a link to a file outside {directory.name}, which might be anything."
+            raise VlmconvertError(message, "If it is the model's, put a copy in its place.")
+    licences = (name for name in directory.sizes if is_licence_file(name) and stays_home(directory.path, name))
+    return sorted({*files, *licences})
+
+
+def stays_home(folder: Path, name: str) -> bool:
+    """A link may lead to a file of the same name, or in the Hub's cache from a snapshot to its blobs."""
+    folder, behind = folder.resolve(), (folder / name).resolve()
+    in_cache = folder.parent.name == "snapshots" and behind.parent == folder.parents[1] / "blobs"
+    return in_cache or (behind.is_relative_to(folder) and behind.name == Path(name).name)
+
+
+def _code(directory: ModelDirectory) -> set[str]:
+    """The modules that the configs name, and those that they import."""
+    configs = (directory.start(name, directory.sizes[name]) for name in _CONFIGS if name in directory.sizes)
+    text = "".join(textfiles.decode(data, "replace") for data in configs)
+    found: set[str] = set()
+    waiting = re.findall(r'(?:"|--)(\w+)\.\w+"', text)
+    while waiting:
+        if (name := f"{waiting.pop()}.py") in directory.sizes and name not in found:
+            found.add(name)
+            code = directory.start(name, directory.sizes[name]).decode(errors="replace")
+            waiting += re.findall(r"(?m)^\s*from\s+\.(?:\s+import\s+)?(\w+)", code)
+    return found
+
+
+def copy_clean(directory: ModelDirectory, files: list[str], built: dict[str, FileRecord], folder: Path) -> None:
+    """Weights are linked. The rest is copied, so what is checked cannot change before it is sent."""
+    for name in files:
+        origin, copy = directory.path / name, folder / name
+        copy.parent.mkdir(exist_ok=True)
+        if name.endswith(".bin"):
+            link(origin, copy)
+            continue
+        shutil.copyfile(origin, copy)
+        if name in built and built[name].size != directory.sizes[name]:  # Git has changed its line ends
+            data = copy.read_bytes().replace(b"\r\n", b"\n")
+            if hashlib.sha256(data).hexdigest() == built[name].sha256:
+                copy.write_bytes(data)
+        if name in _CONFIGS:
+            _remove_paths(copy)
+
+
+def _remove_paths(config: Path) -> None:
+    try:
+        settings = textfiles.read_json_object(config)
+    except ValueError:
+        return  # a rule reports it
+    if (clean := last_parts(without_paths(settings))) != settings:
+        textfiles.write_json(config, clean)
+
+
+def last_parts(value: Any) -> Any:
+    """With each absolute path cut to its last part. Tokens may look like paths, and stay."""
+    if isinstance(value, dict):
+        kept = {key: inner for key, inner in value.items() if re.search("_token$|tokens(_decoder)?$|template", key)}
+        return {key: kept[key] if key in kept else last_parts(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(last_parts, value))
+    if isinstance(value, str) and _ABSOLUTE_PATH.fullmatch(value):
+        return re.split(r"[\\/]", value.rstrip("\\/"))[-1]
+    return value
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        end = b""
+        while block := file.read(_BLOCK):
+            yield end + block
+            end = block[-4096:]
+
+
+def refuse_secrets(path: Path, name: str, origin: Path, token: str | None) -> None:
+    """The last line of defence, for text that cannot be cleaned without knowing what it means."""
+    folders = {origin, origin.resolve(), Path.home() / "_"} if not is_tokenizer_file(name) else set()
+    spellings = {
+        spelling.removesuffix("_") if folder.name == "_" else spelling
+        for folder in folders
+        if len(folder.parts) > 2
+        for spelling in (str(folder), folder.as_posix(), str(folder).replace("\\", "\\\\"))
+    }
+    for block in () if name.endswith(".bin") else _blocks(path):
+        if _TOKEN.search(block) or (token and len(token) > 7 and token.encode() in block):
+            raise VlmconvertError(f"{name} holds a Hub token. Nothing was published.", "Remove it, and revoke it.")
+        if found := [spelling for spelling in spellings if spelling.encode(errors="replace") in block]:
+            fix = "Remove it. `vlmconvert fix` then records the changed file of a build."
+            raise VlmconvertError(f"{name} holds the local path {max(found, key=len)}. Nothing was published.", fix)

@@ -1,0 +1,97 @@
+"""Which model on the Hub a directory was made from, and under which licence."""
+
+import contextlib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.source.inspecting import is_licence_file
+from vlmconvert.core import front_matter, textfiles
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.front_matter import CARD, licence_in
+from vlmconvert.core.hub import open_hub
+from vlmconvert.core.hub_names import parse_hub_name
+from vlmconvert.core.manifest import Manifest
+from vlmconvert.core.repository import Repository
+from vlmconvert.validators.directory import CONFIG, Blocked, ModelDirectory
+
+_IN_HUB_CACHE = re.compile(r"models--([\w.-]+?)--([\w.-]+)[\\/]snapshots[\\/]([0-9a-f]{40})")
+
+
+@dataclass(frozen=True)
+class Origin:
+    base_model: str | None
+    relation: str
+    licence: dict[str, Any]
+    """Keys of a card's front matter."""
+    licence_is_stated: bool
+    """By the user, which outranks an existing card."""
+    licence_files: dict[str, bytes] = field(default_factory=dict)
+
+
+def _hub_id(value: object) -> str | None:
+    named = parse_hub_name(value) if isinstance(value, str) else None
+    return named[0] if named else None
+
+
+def _guess(directory: ModelDirectory) -> tuple[str | None, str | None]:
+    """optimum-intel writes what it was given into config.json, which may as well be a relative path."""
+    with contextlib.suppress(Blocked):
+        written = str(directory.values(CONFIG).get("_name_or_path"))
+        cached = _IN_HUB_CACHE.search(written)
+        return (f"{cached[1]}/{cached[2]}", cached[3]) if cached else (_hub_id(written), None)
+    return None, None
+
+
+def find_origin(directory: ModelDirectory, base_model: str | None, licence: str | None, notes: list[str]) -> Origin:
+    recipe, relation = directory.recipe, "quantized"
+    recorded = directory.manifest.source if isinstance(directory.manifest, Manifest) else {}
+    name, commit = base_model or _hub_id(recipe.get("publish.base_model")), None
+    if name is None and _hub_id(recorded.get("model")):
+        name, commit = _hub_id(recorded["model"]), recorded.get("commit")
+        merged = recipe.get("source.adapter") or "source.adapter" in str(recorded.get("local"))
+        relation = "finetune" if merged else relation
+    if name is None and _hub_id(recipe.get("source.base")):
+        name, commit, relation = _hub_id(recipe.get("source.base")), recipe.get("source.base_revision"), "finetune"
+    is_guess = name is None
+    name, commit = _guess(directory) if is_guess else (name, commit)
+
+    found, files = licence_in(recorded), {}
+    try:
+        if name:
+            base = open_hub(name, str(commit) if commit else None)
+            found = found or _licence_of(base)
+            has_own = any(map(is_licence_file, directory.sizes))
+            files = {file: _read(base, file) for file in base.sizes if is_licence_file(file) and not has_own}
+    except VlmconvertError as error:
+        if error.exit_code == 1 and not is_guess:
+            raise VlmconvertError(f"The licence of {name} cannot be looked up. {error.message}", error.fix) from error
+        notes += [] if is_guess else [f"The licence of {name} cannot be looked up: {error.message}"]
+        name = None if is_guess else name
+    if name is None:
+        notes.append(
+            "The source is not known to be on the Hub, so the card has no base_model. Name it with --base-model."
+        )
+    stated = licence or recipe.get("publish.license")
+    if stated and str(stated).lower() != found.get("license"):
+        found = {"license": str(stated).lower()}
+    return Origin(name, relation, found, bool(stated), files)
+
+
+def _read(repository: Repository, file: str) -> bytes:
+    return repository.read(file, 0, front_matter.MAX_BYTES)
+
+
+def _licence_of(repository: Repository) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if CARD in repository.sizes:
+            return licence_in(front_matter.split_card(textfiles.decode(_read(repository, CARD), "replace"))[0])
+    return {}
+
+
+def add_licence_files(origin: Origin, folder: Path) -> list[str]:
+    added = [name for name in origin.licence_files if not (folder / name).exists()]
+    for name in added:
+        (folder / name).write_bytes(origin.licence_files[name])
+    return added

@@ -1,0 +1,27 @@
+"""SmolVLM-256M's own weights. `make bench` measures what calibration and `weights: auto` reach on them."""
+
+import pytest
+
+import vlmconvert
+from tests.support import damage
+
+pytestmark = pytest.mark.slow
+SOURCE = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def test_channel_wise_int4_is_a_large_loss_that_misses_the_floor_and_the_language_model_is_named(tmp_path):
+    rows = {"submodels.language": {"weights": "int4", "symmetric": True, "group_size": -1}, "quality": None}
+    built = vlmconvert.build("smolvlm-256m", tmp_path / "out", overrides=rows, checks="quality")
+
+    (warning,) = built.report.findings
+    assert (warning.rule, warning.severity, warning.file) == ("QUAL003", "warning", "openvino_language_model.xml")
+    assert vlmconvert.Floors(min_top1=0.9).missed_by(built.report.quality)
+
+
+def test_a_scrambled_vision_encoder_is_caught_and_named(tmp_path):
+    folder = vlmconvert.build("smolvlm-256m", tmp_path / "out", checks="static").directory
+    damage.scramble(folder, damage.VISION)
+
+    report = vlmconvert.validate(folder, against=SOURCE, ignore=["FILE012"])
+
+    assert [(finding.rule, finding.file) for finding in report.findings] == [("QUAL001", f"{damage.VISION}.xml")]

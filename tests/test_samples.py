@@ -1,0 +1,102 @@
+"""Probe and calibration files, as spreadsheets and editors save them."""
+
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vlmconvert import UsageError
+from vlmconvert.convert.samples import tables
+from vlmconvert.convert.samples.built_in import built_in_calibration, built_in_probes
+from vlmconvert.convert.samples.own_files import read_samples
+from vlmconvert.convert.samples.sample import Sample, held_out
+from vlmconvert.core.images import shape_picture
+
+CLEAN = 'image,prompt\nimg/é.png,"What is it, José?"\n,Say hello\nimg/é.png|img/b.png,Compare\n'
+JSONL = (
+    '{"image": "img/é.png", "prompt": "What is it, José?"}\n{"prompt": "Say hello"}\n'
+    '{"images": ["img/é.png", "img/b.png"], "prompt": "Compare"}\n'
+)
+EXPECTED = [("What is it, José?", ["é.png"]), ("Say hello", []), ("Compare", ["é.png", "b.png"])]
+SEMICOLONS = 'image;prompt\nimg/é.png;What is it, José?\n;Say hello\n"img/é.png; img/b.png";Compare\n'
+SAVED = {
+    "clean": CLEAN.encode(),
+    "Excel's CSV UTF-8": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "Excel's Unicode text": SEMICOLONS.replace(";", "\t").replace("\t img", "; img").encode("utf-16"),
+    "semicolons": SEMICOLONS.encode(),
+    "sep=": f"sep=;\n{SEMICOLONS}".encode(),
+    "old Mac": CLEAN.replace("\n", "\r").encode(),
+    "a title and empty rows": f"My probes,\n,\n{CLEAN},\n,\n\n".encode(),
+    "empty columns": CLEAN.replace("\n", ",,\n").encode(),
+    "other names": CLEAN.replace("image,prompt", " File Name , Question ").encode(),
+    "Windows paths": CLEAN.replace("/", "\\").replace("b.png", "B.PNG").encode(),
+    "decomposed": CLEAN.replace("é.png", "e\u0301.png").encode(),
+    "JSONL": JSONL.encode(),
+    "JSONL from PowerShell": JSONL.replace("\n", "\r\n\r\n").encode("utf-16"),
+    "a JSON list": json.dumps(list(map(json.loads, JSONL.splitlines())), indent=2).encode(),
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "img").mkdir()
+    shape_picture("red", "circle", (40, 40)).save(tmp_path / "img" / "é.png")
+    shape_picture("blue", "square", (40, 40)).save(tmp_path / "img" / "b.png")
+    return tmp_path
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_each_way_of_saving_gives_the_same_samples(folder, how):
+    (folder / "probes.csv").write_bytes(SAVED[how])
+    (folder / "~$probes.xlsx").touch()
+
+    assert [(s.prompt, [image.name for image in s.images]) for s in read_samples(folder)] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("data", "says"),
+    [
+        (CLEAN.encode("cp1252"), "probes.csv:2: this line is not UTF-8"),
+        (b"PK\3\4...", "Save it as CSV"),
+        (b"", "no header row"),
+        (b"image,prompt\n", "no rows"),
+        (b"image,prompt\nimg/c.png,Hi\n", "probes.csv:2: there is no picture 'img/c.png'"),
+        (b"image,prompt\nimg/b.png,Hi, you\n", "probes.csv:2: the row has more cells"),
+        (b'image,prompt\nimg/b.png,"Hi\n', "not valid CSV"),
+        (b"image,prompt\nprobes.csv,Hi\n", "not an image"),
+        (b'{"prompt": "a"}\n{"image": "img\\x.png"}', "probes.csv:2: this is not valid JSON"),
+        (b"prompt\n" + b"Hi\n" * 2001, "the limit is 2,000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_read_names_the_cause(folder, data, says):
+    (folder / "probes.csv").write_bytes(data)
+
+    with pytest.raises(UsageError) as refusal:
+        read_samples(folder / "probes.csv")
+
+    assert says in str(refusal.value)
+
+
+@settings(max_examples=100)
+@given(st.lists(st.from_regex(r'[a-z][a-z ,;"\t\né|]{0,12}[.?]', fullmatch=True), min_size=1), st.sampled_from(",;\t"))
+def test_any_prompt_survives_a_spreadsheets_quoting(prompts, delimiter):
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([("image", "prompt"), *(("", p) for p in prompts)])
+
+    assert [row.prompt for row in tables.read_rows(text.getvalue().encode(), "p.csv")] == prompts
+
+
+def test_a_folder_of_pictures_needs_no_table(folder):
+    assert [sample.name for sample in read_samples(folder / "img")] == ["b.png", "é.png"]
+
+
+def test_calibration_shares_nothing_with_the_probes(tmp_path):
+    probes, calibration = built_in_probes(tmp_path / "p"), built_in_calibration(tmp_path / "c", 32)
+    probes[0].pictures()[0].save(tmp_path / "copy.bmp")
+
+    assert held_out([*calibration, Sample("copy", "Another prompt", (tmp_path / "copy.bmp",))], probes) == calibration
+    assert not {sample.prompt for sample in calibration} & {probe.prompt for probe in probes}
+    assert {len(probe.images) for probe in probes} == {0, 1, 2}
