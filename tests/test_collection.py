@@ -56,7 +56,7 @@ def test_a_matrix_gives_each_combination_its_name_and_settings(tmp_path):
         ("format: int8}", "format: int9}", "Did you mean int8?"),
         ("./tuned_v2/]", "./tuned_v2/, other/tuned-v2]", "a name of its own"),
         ("    int8:\n", "    int8: yes\n", "must hold settings"),
-        ("{format}", "{fromat}", "must be a Hub id"),
+        ("{source.model}-{format}", "{fromat}", "must be a Hub id"),
         ("-{format}", "", "each over the other"),
         ("  exclude:", f"  prompt.max_prompt_len: {list(range(64, 200))}\n  exclude:", "the limit is 256"),
     ],

@@ -20,9 +20,9 @@ def as_on_windows(tmp_path):
     return {"PYTHONPATH": str(ROOT / "tests" / "support" / "windows"), "AS_ON_WINDOWS_UNDER": str(tmp_path), **locale}
 
 
-def test_the_imitation_refuses_to_rename_a_mapped_file(as_on_windows, tmp_path):
+def test_the_imitation_refuses_to_remove_a_mapped_file(as_on_windows, tmp_path):
     (tmp_path / "a").write_text("x")
-    code = "import mmap, os, sys; f = open(sys.argv[1], 'r+b'); m = mmap.mmap(f.fileno(), 0); os.rename(f.name, f.name + 'b')"
+    code = "import mmap, os, sys; f = open(sys.argv[1], 'r+b'); m = mmap.mmap(f.fileno(), 0); os.remove(f.name)"
 
     done = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "a"], env=os.environ | as_on_windows, capture_output=True

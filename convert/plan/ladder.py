@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from vlmconvert.convert.plan.model import BY_ACTIVATIONS, Compression
 
-RECOVERY = ("scale_estimation", "gptq")
-"""What wins most back in docs/quality.md."""
+RECOVERY = ("awq", "gptq")
+"""In docs/quality.md, scale estimation on top of these adds more time than accuracy."""
 
 
 def ladder(

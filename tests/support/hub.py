@@ -24,7 +24,7 @@ ROUTES = {
     "whoami": r"GET /api/whoami-v2",
     "check_card": r"POST /api/validate-yaml",
     "create": r"POST /api/repos/create",
-    "info": rf"GET {_API}/revision/(?P<revision>[^/]+)",
+    "info": rf"GET {_API}(?:/revision/(?P<revision>[^/]+))?",
     "tree": rf"GET {_API}/tree/(?P<revision>[^/]+)/?",
     "discussions": rf"GET {_API}/discussions",
     "preupload": rf"POST {_API}/preupload/(?P<revision>[^/]+)",
@@ -60,7 +60,9 @@ class Handler(BaseHTTPRequestHandler):
     def route(self):
         hub, request = self.server, f"{self.command} {urlsplit(self.path).path}"
         name, match = next((name, match) for name, path in ROUTES.items() if (match := re.fullmatch(path, request)))
-        found = {key: value and unquote(value) for key, value in match.groupdict().items()}
+        found = {
+            key: value and unquote(value) for key, value in match.groupdict("main" if name == "info" else None).items()
+        }
         self.length, self.role = (
             int(self.headers.get("Content-Length", 0)),
             ROLES.get(self.headers.get("Authorization", "")[7:]),

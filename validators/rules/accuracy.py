@@ -22,7 +22,7 @@ def _quality(subject: Subject) -> Quality:
 def _cure(subject: Subject, name: str, quality: Quality) -> str:
     formats, key = {weight.format for weight in weights_of(subject.graph(name))}, f"submodels.{name}"
     if formats & {"int4", "nf4"} and not quality.ignores_image:
-        recover = f"Set {key}.gptq and {key}.scale_estimation to true" if name != "text_embeddings" else "Use int8"
+        recover = f"Set {key}.awq and {key}.gptq to true" if name != "text_embeddings" else "Use int8"
         return f"{recover}, or let {key}.weights: auto find the smallest setting that meets a floor."
     if formats & {"int4", "nf4"}:
         return f"Set {key}.weights to int8."
