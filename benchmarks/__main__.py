@@ -1,189 +1,24 @@
-"""python -m benchmarks [PART...]: print the tables of docs/performance.md and docs/devices.md.
+"""python -m benchmarks [PART...]: print the tables of docs/performance.md, docs/devices.md and docs/quality.md.
 
-The parts are 2b, smolvlm, 7b and memory. They need Linux, 24 GB of memory and 45 GB of disk, in
+The parts are 2b, smolvlm, 7b, memory, publish and quality. They need Linux, 24 GB of memory and 45 GB of disk, in
 VLMCONVERT_BENCH or else output/benchmarks.
 """
 
-import filecmp
-import json
-import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
-import vlmconvert
-from benchmarks.measuring import Cost, measure
-from vlmconvert.convert.plan.making import make_plan
-from vlmconvert.convert.recipe.reading import load_recipe
-from vlmconvert.core.images import shape_picture
-from vlmconvert.core.wording import byte_size
+from benchmarks.converting import memory, seven_billion, smolvlm, two_billion
+from benchmarks.publishing import publish
+from benchmarks.quality import quality
+from benchmarks.setting import FOLDER
 
-FOLDER = Path(os.environ.get("VLMCONVERT_BENCH", "output/benchmarks")).absolute()
-CACHE = FOLDER / "cache"
-TOOLS = Path(sys.executable).parent
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-INT4 = {"weights": "int4", "symmetric": True, "group_size": 128}
-# Reads every source file, and writes and hashes as many bytes as the output has.
-FLOOR = """
-import hashlib, pathlib, sys
-block, digest, left = bytearray(1 << 20), hashlib.sha256(), int(sys.argv[3])
-with open(sys.argv[2], "wb") as output:
-    for path in pathlib.Path(sys.argv[1]).glob("*.safetensors"):
-        with path.open("rb", buffering=0) as file:
-            while file.readinto(block):
-                if (left := left - len(block)) > 0:
-                    output.write(block), digest.update(block)
-"""
-
-
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def table(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def costs(title: str) -> None:
-    table(title, "", "Wall", "CPU", "Peak memory", "Temporary disk", "Planned memory", "Planned disk", "Disk taken")
-
-
-def cost_row(name: str, cost: Cost, *planned: str) -> Cost:
-    row(
-        name,
-        f"{cost.wall:.1f} s",
-        f"{cost.cpu:.1f} s",
-        byte_size(cost.memory),
-        byte_size(cost.disk),
-        *planned or [""] * 3,
-    )
-    return cost
-
-
-def size_of(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def read_into_memory(model: Path | str) -> None:
-    """So that no tool pays for the disk that the next one finds cached."""
-    for path in Path(model).glob("*.safetensors"):
-        with path.open("rb") as file:
-            while file.read(1 << 24):
-                pass
-
-
-def checkpoint(name: str, seed: int) -> Path:
-    folder = FOLDER / f"{name}-{seed}"
-    if not (folder / "model.safetensors.index.json").exists():
-        subprocess.run([sys.executable, "-m", "benchmarks.checkpoints", name, str(seed), folder], check=True)
-    return folder
-
-
-def fresh(name: str) -> Path:
-    shutil.rmtree(FOLDER / name, ignore_errors=True)
-    return FOLDER / name
-
-
-def optimum_cli(model: Path | str, output: str, *options: object) -> Cost:
-    read_into_memory(model)
-    command = [TOOLS / "optimum-cli", "export", "openvino", "--task", "image-text-to-text", "--model", model]
-    return cost_row("optimum-cli", measure([*command, *options, fresh(output)], FOLDER))
-
-
-def build(
-    name: str, model: Path | str, output: str, language: dict, *, cold: bool = True, engine: str = "stream"
-) -> Cost:
-    (recipe := FOLDER / "recipe.json").write_text(
-        json.dumps({"source": {"model": str(model)}, "submodels": {"language": language}})
-    )
-    if cold:
-        shutil.rmtree(CACHE, ignore_errors=True)
-    needs = make_plan(load_recipe(recipe), "static", engine).needs
-    read_into_memory(model)
-    command = [TOOLS / "vlmconvert", "build", recipe, "-o", fresh(output), "--checks", "static", "--engine", engine]
-    cost = measure(command, FOLDER, VLMCONVERT_CACHE=CACHE)
-    planned = (
-        needs.memory if cold else None,
-        sum(needs.output.values()) + needs.temporary_disk,
-        size_of(FOLDER / output) + cost.disk,
-    )
-    return cost_row(name, cost, *(byte_size(size) if size else "" for size in planned))
-
-
-def same_weights(ours: str, theirs: str) -> str:
-    files = sorted(path.name for path in (FOLDER / theirs).glob("openvino_*_model.bin"))
-    equal, _, _ = filecmp.cmpfiles(FOLDER / ours, FOLDER / theirs, files, shallow=False)
-    if equal != files:
-        raise SystemExit(f"Only {equal} of {files} equal optimum-cli's.")
-    return f"All {len(files)} model .bin files equal optimum-cli's byte for byte."
-
-
-def two_billion() -> None:
-    model, tuned = checkpoint("qwen2-vl-2b", 0), checkpoint("qwen2-vl-2b", 1)
-    costs("Qwen2-VL-2B's dimensions, int4 symmetric, group 128")
-    theirs = optimum_cli(model, "2b-optimum-cli", "--weight-format", "int4", "--sym", "--group-size", 128, "--ratio", 1)
-    cold = build("vlmconvert, cold", model, "2b", INT4)
-    cached = build("vlmconvert, a fine-tune with the graphs cached", tuned, "2b-other", INT4, cold=False)
-    build("vlmconvert, `--engine optimum`", model, "2b-other", INT4, engine="optimum")
-    read_into_memory(model)
-    floor = [sys.executable, "-c", FLOOR, model, FOLDER / "floor.bin", size_of(FOLDER / "2b")]
-    cost_row("reading, writing and hashing alone, on one core", measure(floor, FOLDER))
-    (FOLDER / "floor.bin").unlink()
-    cost_row(
-        "`vlmconvert validate` of optimum-cli's output",
-        measure([TOOLS / "vlmconvert", "validate", FOLDER / "2b-optimum-cli"], FOLDER),
-    )
-    print(
-        f"\nCold {theirs.wall / cold.wall:.1f} and cached {theirs.wall / cached.wall:.1f} times as fast as optimum-cli."
-    )
-    print(same_weights("2b", "2b-optimum-cli"))
-    fresh("2b-other"), fresh("2b-optimum-cli")
-
-
-def smolvlm() -> None:
-    vlmconvert.build(
-        "smolvlm-256m", FOLDER / "smolvlm", checks="static"
-    )  # so that neither tool's time has the download
-    costs("SmolVLM-256M, real weights, int4 asymmetric, group 64")
-    optimum_cli(SMOLVLM, "smolvlm-optimum-cli", "--weight-format", "int4", "--group-size", 64, "--ratio", 1)
-    build("vlmconvert, cold", SMOLVLM, "smolvlm", {"weights": "int4"})
-    build("vlmconvert, with the graphs cached", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False)
-    print(f"\n{same_weights('smolvlm', 'smolvlm-optimum-cli')}")
-
-
-def seven_billion() -> None:
-    model = checkpoint("qwen2.5-vl-7b", 0)
-    costs("Qwen2.5-VL-7B's dimensions, int4 symmetric, group 128")
-    build("vlmconvert, cold", model, "7b", INT4)
-    build("vlmconvert, with the graphs cached", model, "7b", INT4, cold=False)
-    fresh("7b")
-
-
-def memory() -> None:
-    """Of the directories that the parts 2b and smolvlm leave."""
-    table("Memory to answer on the CPU", "Model", "Image", "Estimate", "Measured", "Error")
-    for name, edge in (("2b", 224), ("2b", 448), ("2b", 896), ("smolvlm", 448)):
-        shape_picture("red", "circle", (edge, edge)).save(picture := FOLDER / "picture.png")
-        estimate = vlmconvert.validate(FOLDER / name, image_size=(edge, edge)).memory.total
-        command = [
-            TOOLS / "vlmconvert",
-            "run",
-            FOLDER / name,
-            "--image",
-            picture,
-            "--prompt",
-            "Describe it.",
-            "--max-new-tokens",
-            4,
-        ]
-        measured = measure(command, FOLDER).memory
-        row(name, f"{edge}x{edge}", byte_size(estimate), byte_size(measured), f"{estimate / measured - 1:+.0%}")
-
-
-PARTS = {"2b": two_billion, "smolvlm": smolvlm, "7b": seven_billion, "memory": memory}
+PARTS = {
+    "2b": two_billion,
+    "smolvlm": smolvlm,
+    "7b": seven_billion,
+    "memory": memory,
+    "publish": publish,
+    "quality": quality,
+}
 FOLDER.mkdir(parents=True, exist_ok=True)
 for part in sys.argv[1:] or PARTS:
     PARTS[part]()

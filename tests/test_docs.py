@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.store import ROOT
 from vlmconvert.cli import main
-from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.convert.recipe.reading import load_variants
 from vlmconvert.validators.rules import GROUPS, RULES
 
 GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
@@ -35,4 +35,4 @@ def test_links_lead_somewhere_and_commands_and_recipes_parse(page, tmp_path):
         main.commands[name].make_context(name, arguments, click.Context(main))
     for recipe in re.findall(r"(?s)```yaml\n(.*?)```", text):
         (tmp_path / "recipe.yaml").write_text(recipe)
-        assert load_recipe(tmp_path / "recipe.yaml").get("source.model")
+        assert all(variant.get("source.model") for variant in load_variants(tmp_path / "recipe.yaml"))

@@ -14,7 +14,8 @@ from tests.support.store import ROOT
 UV = Path(sys.executable).with_name("uv")
 OWN_NAMES = """
 import importlib.metadata, json
-print(json.dumps([name for name, owners in importlib.metadata.packages_distributions().items() if "vlmconvert" in owners]))
+names = importlib.metadata.packages_distributions()
+print(json.dumps([name for name, owners in names.items() if "vlmconvert" in owners]))
 """
 
 

@@ -25,3 +25,8 @@ def test_a_scrambled_vision_encoder_is_caught_and_named(tmp_path):
     report = vlmconvert.validate(folder, against=SOURCE, ignore=["FILE012"])
 
     assert [(finding.rule, finding.file) for finding in report.findings] == [("QUAL001", f"{damage.VISION}.xml")]
+
+
+def test_a_group_size_that_does_not_fit_is_refused_at_planning():
+    with pytest.raises(vlmconvert.RecipeError, match="576 input channels"):
+        vlmconvert.build("smolvlm-256m", overrides={"submodels.language": {"weights": "int4", "group_size": 128}})

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import vlmconvert
-from tests.support.commands import invoke, spawn
-from tests.support.store import FAMILIES, ROOT
+from tests.support.commands import invoke
+from tests.support.store import FAMILIES
 from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.families import family_of
@@ -78,19 +78,3 @@ def test_recipes_lists_and_prints():
     assert [line.split()[0] for line in invoke("recipes").stdout.splitlines()] == list(shipped_recipes())
     assert invoke("recipes", "smolvlm-256m").stdout == shipped_recipes()["smolvlm-256m"].read_text()
     assert json.loads(invoke("recipes", "--schema").stdout)["title"] == "vlmconvert recipe"
-
-
-@pytest.mark.slow
-def test_the_demo_answers_rightly_on_real_weights(tmp_path):
-    refused = spawn(
-        "build", "smolvlm-256m", "--set", "submodels.language={weights: int4, group_size: 128}", cwd=tmp_path
-    )
-    built = spawn("build", "smolvlm-256m", cwd=tmp_path)
-    question = ["--image", ROOT / "docs" / "house.png", "--prompt", "What colour is the roof of the house?"]
-
-    answer = spawn("run", tmp_path / "output" / "smolvlm-256m", *question)
-
-    assert "576 input channels" in refused.stderr
-    assert built.returncode == 0, built.stderr
-    assert "QUAL002" in json.loads((tmp_path / "output/smolvlm-256m/vlmconvert.json").read_text())["checks"]["passed"]
-    assert "red" in answer.stdout.lower()

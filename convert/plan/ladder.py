@@ -5,7 +5,7 @@ from dataclasses import replace
 from vlmconvert.convert.plan.model import BY_ACTIVATIONS, Compression
 
 RECOVERY = ("awq", "gptq")
-"""In docs/quality.md, scale estimation on top of these adds more time than accuracy."""
+"""On SmolVLM, scale estimation on top of these adds more time than accuracy."""
 
 
 def ladder(

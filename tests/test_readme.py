@@ -1,0 +1,45 @@
+"""The README's own commands, as a new user would type them."""
+
+import re
+import shlex
+
+import pytest
+
+from tests.support import damage
+from tests.support.commands import spawn
+from tests.support.hub import WRITE_TOKEN, serve
+from tests.support.store import ROOT
+
+pytestmark = pytest.mark.slow
+README = (ROOT / "README.md").read_text("utf-8")
+
+
+def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
+    copy_of(ROOT / "docs", "docs")
+    shown = re.findall(r"(?m)^\$ vlmconvert (.*)\n((?:[^$`].*\n)*)", README)
+    assert len(shown) == 2
+
+    for command, output in shown:
+        done = spawn(*shlex.split(command), cwd=tmp_path)
+
+        assert done.returncode == 0, done.stderr
+        assert command in (ROOT / "Makefile").read_text()
+        # The last digits depend on the processor.
+        printed, expected = (re.sub(r"\b([01]\.\d)\d+", r"\1", text).splitlines() for text in (done.stdout, output))
+        assert set(expected) - {"..."} <= set(printed)
+
+
+def test_the_first_hour(store, copy_of, tmp_path):
+    copy_of(store.checkpoint("qwen2_5_vl"), "my-finetune")
+    damage.remove("openvino_tokenizer.xml")(copy_of(store.export("llava"), "downloaded-model"), store)
+    (tmp_path / "photo.jpg").write_bytes((ROOT / "docs" / "house.png").read_bytes())
+
+    with serve(tmp_path / "home", {}) as hub:
+        for command in map(
+            shlex.split, re.findall(r"(?m)^vlmconvert (\w+ \S+(?: .*)?)$", README.partition("## Your own model")[2])
+        ):
+            done = spawn(*command, cwd=tmp_path, env=hub.env | {"HF_TOKEN": WRITE_TOKEN})
+            assert done.returncode == (command[0] == "validate"), done.stdout + done.stderr
+
+    assert "static/shapes.json" in hub.repositories["my-org/my-model-ov"].files()
+    assert "Top-1 agreement" in hub.repositories["my-org/my-model-ov"].files()["README.md"].read_text("utf-8")
