@@ -121,7 +121,8 @@ def carry_out(order: Order, progress: Progress) -> BuildResult:
         subject = Subject(directory, plan.target, _options(plan, comparison))
         report = examine(subject, chosen_codes())
         page = stage.work / PAGE if report.ok else stage.failure_page
-        write_page(page, report, subject, comparison.thumbnails(report.quality))
+        hub_id = plan.resolved_recipe["source"].get("model")
+        write_page(page, report, subject, comparison.thumbnails(report.quality), hub_id)
         if not report.ok:
             raise CheckFailed(report, page)
         progress(Step("Writing the manifest"))

@@ -34,7 +34,9 @@ SAVED = {
     "other names": CLEAN.replace("image,prompt", " File Name , Question ").encode(),
     "Windows paths": CLEAN.replace("/", "\\").replace("b.png", "B.PNG").encode(),
     "decomposed": CLEAN.replace("é.png", "e\u0301.png").encode(),
+    "in a code fence": f"```csv\n{CLEAN}```\n".encode(),
     "JSONL": JSONL.encode(),
+    "JSONL with comments": f"# probes\n{JSONL}// more later\n".encode(),
     "JSONL from PowerShell": JSONL.replace("\n", "\r\n\r\n").encode("utf-16"),
     "a JSON list": json.dumps(list(map(json.loads, JSONL.splitlines())), indent=2).encode(),
 }
@@ -63,6 +65,7 @@ def test_each_way_of_saving_gives_the_same_samples(folder, how):
         (b"PK\3\4...", "Save it as CSV"),
         (b"", "no header row"),
         (b"image,prompt\n", "no rows"),
+        (b"image,Frage\nimg/b.png,Was?\n", "no column `prompt`, but has Frage"),
         (b"image,prompt\nimg/c.png,Hi\n", "probes.csv:2: there is no picture 'img/c.png'"),
         (b"image,prompt\nimg/b.png,Hi, you\n", "probes.csv:2: the row has more cells"),
         (b'image,prompt\nimg/b.png,"Hi\n', "not valid CSV"),

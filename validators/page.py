@@ -68,7 +68,7 @@ def refuse_unwritable(path: Path) -> None:
         raise UsageError(f"{path} exists, and is not an HTML page.", "Name another file.")
 
 
-def write_page(path: Path, report: Report, subject: Subject, thumbnails: Thumbnails) -> None:
+def write_page(path: Path, report: Report, subject: Subject, thumbnails: Thumbnails, name: str | None) -> None:
     import jinja2
 
     def shown(value: object) -> str:
@@ -83,7 +83,7 @@ def write_page(path: Path, report: Report, subject: Subject, thumbnails: Thumbna
     text = template.render(
         report=report,
         quality=quality,
-        title=subject.family.title if report.model_type else "Unknown model",
+        title=name or (subject.family.title if report.model_type else "Unknown model"),
         tally=tally(report),
         skipped=skipped_lines(report),
         submodels=subject.submodel_table(),

@@ -50,7 +50,7 @@ def _from_pictures(folder: Path) -> list[Sample]:
 
 def _from_table(table: Path) -> list[Sample]:
     with table.open("rb") as file:
-        rows = tables.read_rows(file.read(tables.MAX_BYTES + 1), table.name)
+        rows = tables.read_rows(file.read(tables.MAX_BYTES + 1), table.name, is_own=True)
     samples = []
     for number, row in enumerate(rows, 1):
         images = tuple(_picture(str(name), table.parent, row.place) for name in row.images)

@@ -17,6 +17,7 @@ MAX_BYTES = 16 << 20
 _PROMPT = ("prompt", "question", "query", "instruction", "text")
 _IMAGE = re.compile(r"(?:image|img|picture|photo|file|path)s?(?:file|name|path|filename)?s?\d*")
 _PICTURE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
+_GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
 _LINES_ABOVE_HEADER = 20
 _COLUMNS = "Name the columns `image` and `prompt`."
 
@@ -64,7 +65,8 @@ def _images(cell: Any, place: str) -> Iterator[Any]:
         yield from filter(None, (name.strip().strip("'\"") for name in re.split(r"[|\n]", text)))
 
 
-def read_rows(data: bytes, name: str) -> list[Row]:
+def read_rows(data: bytes, name: str, *, is_own: bool = False) -> list[Row]:
+    """In the user's own table, a column that we do not know may be the prompts under another name."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{name} is larger than 16 MiB.", "Keep a part of its rows.")
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
@@ -74,12 +76,24 @@ def read_rows(data: bytes, name: str) -> list[Row]:
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise UsageError(f"{name}:{line}: this line is not UTF-8.", "Save the file as UTF-8, or CSV UTF-8.") from error
-    records = _json_records(text, name) if text.lstrip().startswith(("{", "[")) else _csv_records(text, name)
+    text = re.sub(r"\A(\s*)```\w*\n((?s:.*))\n```\s*\Z", r"\1\n\2", text)  # as copied from a chat
+    is_json = text.startswith(("{", "["), _GAP.match(text).end())  # type: ignore[union-attr]
+    records = list(_json_records(text, name) if is_json else _csv_records(text, name))
     rows: list[Row] = []
     for place, record in records:
         if not isinstance(record, dict) or not any(map(is_known_column, record)):
             raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)
         rows += filter(None, [row_from(record, place)])
+    columns = {column for _, record in records for column in record if column}
+    if (
+        is_own
+        and not set(map(_key, columns)) & set(_PROMPT)
+        and (unknown := sorted(c for c in columns if not is_known_column(c)))
+    ):
+        message = f"{name} has no column `prompt`, but has {listed(map(shortened, unknown))}."
+        raise UsageError(
+            message, "Rename the one with the prompts, or add an empty one to have each picture described."
+        )
     if not rows:
         raise UsageError(f"{name} has no rows.", "Give each sample a line with `image` and `prompt`.")
     return rows
@@ -87,13 +101,13 @@ def read_rows(data: bytes, name: str) -> list[Row]:
 
 def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """One value after another, so a list and objects that span lines are read too."""
-    decoder, gap, at, line = json.JSONDecoder(strict=False), re.compile(r"[\s,\ufeff]*"), 0, 1
-    while (start := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+    decoder, at, line = json.JSONDecoder(strict=False), 0, 1
+    while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", at, start)
         try:
             value, at = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            fix = "Use straight double quotes, and / or \\\\ in paths."
+            fix = "Use straight double quotes, no comma before a closing brace, and / or \\\\ in paths."
             raise UsageError(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}.", fix) from error
         except (RecursionError, ValueError) as error:
             raise UsageError(f"{name}:{line}: this is nested too deeply or holds too long a number.") from error

@@ -75,5 +75,5 @@ def validate(
     else:
         report, pictures = examine(subject, codes), {}
     if page is not None:
-        write_page(user_path(page), report, subject, pictures)
+        write_page(user_path(page), report, subject, pictures, str(directory))
     return report
