@@ -15,7 +15,7 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 demo: $(INSTALLED)
-	$(BIN)/vlmconvert build smolvlm-256m -o output/smolvlm-256m
+	$(BIN)/vlmconvert build smolvlm-256m -o output/smolvlm-256m --checks quality
 	$(BIN)/vlmconvert run output/smolvlm-256m --image docs/house.png --prompt 'What colour is the roof of the house?'
 
 test: $(INSTALLED)

@@ -61,6 +61,9 @@ class Order:
     """As the user named it."""
     destination: Path
     force: bool
+    inputs: tuple[Path, ...]
+    is_named: bool
+    """Whether the user chose the folder."""
 
 
 def build(
@@ -87,16 +90,22 @@ def build(
 
 def plan_order(recipe: Recipe, named: Path | None, *, checks: str | None, engine: str, force: bool) -> Order:
     output = named or DEFAULT_FOLDER / recipe.name
-    plan, destination = make_plan(recipe, checks, engine), user_path(output).resolve()
-    check_destination(destination, (*plan.local_paths, *filter(None, [recipe.file])), force=force)
-    if named is None and not force:
+    plan = make_plan(recipe, checks, engine)
+    inputs = (*plan.local_paths, *filter(None, [recipe.file]))
+    return Order(plan, output, user_path(output).resolve(), force, inputs, is_named=named is not None)
+
+
+def refuse_bad_destination(order: Order) -> None:
+    plan, destination = order.plan, order.destination
+    check_destination(destination, order.inputs, force=order.force)
+    if not order.is_named and not order.force:
         refuse_other_model(destination, plan.resolved_recipe["source"].get("model"), plan.source.model_type)
-    return Order(plan, output, destination, force)
+    refuse_without_disk(plan, destination)
 
 
 def rehearse(order: Order) -> BuildResult:
     plan = order.plan
-    refuse_without_disk(plan, order.destination)
+    refuse_bad_destination(order)
     planned = (
         BuiltSubmodel(p.submodel.name, "auto" if p.ladder else str(p.compression), plan.needs.output[p.submodel.name])
         for p in plan.submodels
@@ -106,7 +115,7 @@ def rehearse(order: Order) -> BuildResult:
 
 def carry_out(order: Order, progress: Progress) -> BuildResult:
     plan, output, destination, force = order.plan, order.output, order.destination, order.force
-    refuse_without_disk(plan, destination)
+    refuse_bad_destination(order)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))
     with staging(destination) as stage:
@@ -129,7 +138,7 @@ def carry_out(order: Order, progress: Progress) -> BuildResult:
         write_manifest(plan, report, stage.model, hashed)
         page.rename(stage.model / PAGE)  # after the manifest: it is no part of the model, and may show private probes
         submodels = tuple(BuiltSubmodel(*row) for row in subject.submodel_table())
-        check_destination(destination, plan.local_paths, force=force)  # files may have been put there meanwhile
+        check_destination(destination, order.inputs, force=force)  # files may have been put there meanwhile
         stage.swap()
         stage.failure_page.unlink(missing_ok=True)
     described = describe(plan, output)

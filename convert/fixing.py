@@ -11,7 +11,7 @@ from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.staging import STAMP, check_destination, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.manifest import MANIFEST, Manifest, record_files
+from vlmconvert.core.manifest import MANIFEST, SUBMODEL_FILES, Manifest, record_files
 from vlmconvert.core.paths import nearest_existing, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, installed_version
@@ -72,11 +72,14 @@ def fix(
 
 
 def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
+    had_template = (folder / names.TEMPLATE_JINJA).exists()
     changes = [
         *repairs.save_as_utf8(folder),
         *repairs.flatten_preprocessor(folder, target),
         *repairs.align_templates(folder),
     ]
+    if not had_template and (folder / names.TEMPLATE_JINJA).exists():
+        changes.append(f"Wrote {names.TEMPLATE_JINJA} from another copy of the template.")
     if cause := _reason_to_convert(folder, target):
         try:
             toolchain = Toolchain(installed_version("transformers") or "", ())
@@ -108,5 +111,6 @@ def _manifest(original: ModelDirectory, folder: Path, target: Target) -> Manifes
     """Earlier checks no longer hold, and the hashes of the weights stay those of the build: a repair mends none."""
     before = original.manifest if isinstance(original.manifest, Manifest) else Manifest({}, {}, {}, {})
     files = record_files(folder)
-    files |= {file: record for file, record in before.files.items() if file.endswith(("_model.bin", "_model.xml"))}
+    if before.is_binding:
+        files |= {file: record for file, record in before.files.items() if file.endswith(SUBMODEL_FILES)}
     return Manifest(recipe_with_target(before.recipe, target), before.source, before.versions, files)

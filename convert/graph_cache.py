@@ -11,6 +11,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import vlmconvert.convert
+import vlmconvert.validators
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.manifest import sha256_of, stays_inside
 from vlmconvert.core.textfiles import read_json_object, write_json
@@ -22,9 +24,17 @@ _RECORD = "entry.json"
 @functools.cache
 def _own_code() -> str:
     """A version number does not change with every change to how entries are made."""
-    folders = (Path(__file__).parent / name for name in ("stream", "export", "quality"))
+    folders = (Path(__file__).parent / name for name in ("stream", "export"))
     files = sorted(path for folder in folders for path in folder.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+@functools.cache
+def package_code() -> str:
+    """For results that any part of vlmconvert may change. An editable install keeps its folders apart."""
+    folders = (Path(package.__path__[0]) for package in (vlmconvert, vlmconvert.convert, vlmconvert.validators))
+    hashes = {sha256_of(path) for folder in folders for path in folder.rglob("*.py")}
+    return hashlib.sha256("".join(sorted(hashes)).encode()).hexdigest()
 
 
 def key(kind: str, *inputs: object) -> str:

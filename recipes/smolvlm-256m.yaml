@@ -12,6 +12,3 @@ submodels:
   language: {weights: int8}  # a model this small answers much worse in int4
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
-
-quality:
-  min_top1: 0.9  # docs/quality.md has the measurement

@@ -42,10 +42,13 @@ def test_a_matrix_gives_each_combination_its_name_and_settings(tmp_path):
     last = found["all-tuned-v2-int4-cw"]
     assert last.get("submodels.language") == {"weights": "int4", "group_size": 64}
     assert (last.path("source.model"), last.get("publish.repo")) == (tmp_path / "tuned_v2", "me/tuned-v2-int4-cw-ov")
-    assert list(variants(tmp_path, MATRIX, "source.model=a/b", "matrix.exclude=null")) == [
-        "all-b-int8",
-        "all-b-int4-cw",
-    ]
+    assert list(variants(tmp_path, MATRIX, "source.model=a/b")) == ["all-b-int8", "all-b-int4-cw"]
+
+
+def test_an_override_of_an_axis_wins_over_a_later_axis(tmp_path):
+    text = MATRIX.replace("  format:", "  target.device: [cpu, gpu]\n  format:")
+
+    assert {recipe.get("target.device") for recipe in variants(tmp_path, text, "target.device=gpu").values()} == {"gpu"}
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,10 @@ def test_one_failure_stops_no_other_and_only_what_changed_is_built_again(store, 
         return [build["status"] for build in json.loads(result.stdout)["builds"]]
 
     assert statuses() == ["failed", "built", "built"]
+    (output / "recipe-64" / "README.md").write_text("Mine.")
     assert statuses() == ["failed", "skipped", "skipped"]
+    assert statuses("--dry-run", "--rebuild") == ["failed", "failed", "planned"]
+    (output / "recipe-64" / "README.md").unlink()
     overwrite(output / "recipe-cw" / "openvino_language_model.bin", 5000, b"\x12\x34\x56")
     assert statuses("--dry-run") == ["failed", "skipped", "planned"]
     assert statuses("--dry-run", "--set", "prompt.images=2")[1] == statuses("--dry-run", "--force")[1] == "planned"

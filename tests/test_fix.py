@@ -60,6 +60,19 @@ def test_damaged_weights_are_not_signed_anew(store, copy_of, tmp_path):
     assert "FILE012" in result.stdout
 
 
+def test_a_broken_file_of_another_tool_can_be_restored_in_the_copy(store, copy_of, tmp_path):
+    folder, mended, weights = copy_of(store.export("llava")), tmp_path / "mended", "openvino_language_model.bin"
+    whole = (folder / weights).read_bytes()
+    (folder / weights).write_bytes(whole[:1000])
+    assert "still has errors" in invoke("fix", folder, "-o", mended).stdout
+
+    (mended / weights).write_bytes(whole)
+
+    assert vlmconvert.validate(mended).ok
+    assert invoke("fix", mended, "-o", tmp_path / "again").exit_code == 0
+    assert "FILE012" in vlmconvert.validate(tmp_path / "again").passed
+
+
 @pytest.mark.parametrize("output", [".", "inner", ".."])
 def test_the_original_is_never_the_destination(store, copy_of, output):
     folder = copy_of(store.export("llava"))

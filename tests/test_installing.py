@@ -40,7 +40,7 @@ def test_a_shipped_recipe_builds_and_the_one_name_is_installed(tmp_path, origin,
     else:
         run(python, "-m", "pip", "install", "--no-compile", package)
 
-    built = run(python.with_name("vlmconvert"), "build", "smolvlm-256m", "--checks", "run")
+    built = run(python.with_name("vlmconvert"), "build", "smolvlm-256m")
 
     assert "ran optimum on CPU" in built
     assert json.loads(run(python, "-c", OWN_NAMES)) == ["vlmconvert"]

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -6,6 +8,9 @@ from onnx import TensorProto, helper, numpy_helper
 import vlmconvert
 from tests.support.runtime import observe
 from tests.support.store import build_from, everywhere
+from vlmconvert.convert.collection.freshness import inputs_of
+from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.recipe.reading import load_recipe
 
 ENCODER = """
 import os
@@ -81,3 +86,13 @@ def test_a_file_that_cannot_serve_is_refused_at_planning(store, tmp_path, submod
 
     with pytest.raises(vlmconvert.RecipeError, match=says):
         build_from(store.checkpoint("llava"), tmp_path / "out", {f"submodels.{submodel}.onnx": str(path)}, dry_run=True)
+
+
+def test_new_external_data_makes_an_output_stale(store, recipe, tmp_path):
+    onnx_file = table(tmp_path / "text.onnx", external=True)
+    plan = make_plan(load_recipe(recipe(store.export("llava")), {"submodels.text_embeddings.onnx": onnx_file}))
+    before = inputs_of(plan)
+
+    os.utime(tmp_path / "table.data", (0, 0))
+
+    assert inputs_of(plan) != before

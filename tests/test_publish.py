@@ -18,6 +18,7 @@ from tests.support.store import build_from
 from vlmconvert.core.images import shape_picture
 
 REPO, WEIGHTS = "my-org/tiny-ov", "openvino_language_model.bin"
+OWNERS_TEXT = "```python\nimport this\n\nprint()\n```\n\n| a | b | c |\n|---|---|---|\n| 1 | 2 | 3 |\n\nMind the gap."
 SOURCE_CARD = "---\nlicense: other\nlicense_name: tiny-research\nlicense_link: LICENSE\n---\n"
 
 
@@ -157,9 +158,10 @@ def test_a_directory_with_an_error_a_stray_link_or_a_secret_is_refused(hub, stor
 def test_a_new_publish_removes_our_old_files_and_keeps_the_owners(hub, built):
     publish(hub, built, "--license", "mit")
     manifest, card = json.loads(held(hub)["vlmconvert.json"].read_text()), held(hub)["README.md"].read_text()
-    manifest["files"]["static/old.xml"] = {}
-    edited = card.replace("license: mit", "license: mit\nlanguage: [de]").replace("## Use", "Mind the gap.\n## Use")
+    manifest["files"] |= {"static/old.xml": {}, "LICENSE": {}, "notes.txt": {}}
+    edited = card.replace("license: mit", "license: mit\nlanguage: [de]").replace("## Use", f"{OWNERS_TEXT}\n## Use")
     texts = {"vlmconvert.json": json.dumps(manifest), "static/old.xml": "", "demo.py": "", ".gitignore": "*.json"}
+    texts |= {"LICENSE": "terms", "notes.txt": "mine"}
     hub.push(REPO, texts | {"README.md": edited.replace("\n", "\r\n") + "\n## Citation\nCite me.\n"})
     hub.requests.clear()
 
@@ -172,7 +174,8 @@ def test_a_new_publish_removes_our_old_files_and_keeps_the_owners(hub, built):
     card = held(hub)["README.md"].read_text()
     assert listing.startswith(card)
     assert ("static/old.xml" in held(hub), "demo.py" in held(hub), hub.writes) == (False, True, ["commit"])
-    assert card.endswith("Mind the gap.\n\n## Citation\nCite me.\n")
+    assert {"LICENSE", "notes.txt"} <= held(hub).keys()
+    assert card.endswith(f"{OWNERS_TEXT}\n\n## Citation\nCite me.\n")
     assert card.count("## Use") == 1
     assert front_matter(hub).items() >= {"language": ["de"], "license": "mit", "base_model": "owner/tiny"}.items()
 
@@ -290,3 +293,12 @@ def test_a_build_that_never_ran_is_run_first_and_its_cards_code_works(hub, store
     assert ("Not run in OpenVINO Model Server" in card) == bool(target)
     snippet = re.search(r"(?s)```python\n(.*?)```", card)[1]
     assert subprocess.check_output([sys.executable, "-c", snippet], env=os.environ | hub.env, cwd=tmp_path).strip()
+
+
+@pytest.mark.slow
+def test_another_target_is_run_anew_and_gets_its_own_load_settings(hub, built):
+    publish(hub, built, "--runtime", "ovms")
+
+    assert json.loads(held(hub)["runtime_properties.json"].read_text())["runtime"] == "ovms"
+    assert "graph.pbtxt" in held(hub)
+    assert "--set source.model=PATH" in held(hub)["README.md"].read_text()

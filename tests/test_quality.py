@@ -123,6 +123,8 @@ def test_the_source_is_asked_once_and_the_manifest_has_the_figures_and_no_probe(
     assert "quality.probes" in recorded["source"]["local"]
     assert "alert" not in str(recorded)
     assert str(tmp_path) not in str(recorded) + built.page.read_text()
+    with pytest.raises(vlmconvert.UsageError, match="own probes"):
+        vlmconvert.validate(built.directory, against=store.checkpoint("llava"))
 
 
 @pytest.mark.slow

@@ -10,12 +10,14 @@ SOURCE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def test_channel_wise_int4_is_a_large_loss_that_misses_the_floor_and_the_language_model_is_named(tmp_path):
-    rows = {"submodels.language": {"weights": "int4", "symmetric": True, "group_size": -1}, "quality": None}
+    rows = {"submodels.language": {"weights": "int4", "symmetric": True, "group_size": -1}}
     built = vlmconvert.build("smolvlm-256m", tmp_path / "out", overrides=rows, checks="quality")
 
     (warning,) = built.report.findings
     assert (warning.rule, warning.severity, warning.file) == ("QUAL003", "warning", "openvino_language_model.xml")
-    assert vlmconvert.Floors(min_top1=0.9).missed_by(built.report.quality)
+    with pytest.raises(vlmconvert.CheckFailed) as failure:
+        vlmconvert.build("smolvlm-256m", tmp_path / "out", overrides=rows | {"quality.min_top1": 0.9})
+    assert [(error.rule, error.file) for error in failure.value.report.errors] == [("QUAL002", warning.file)]
 
 
 def test_a_scrambled_vision_encoder_is_caught_and_named(tmp_path):

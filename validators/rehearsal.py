@@ -55,7 +55,7 @@ class Outcome:
 
 def require_running(subject: Subject) -> None:
     if subject.options.run == "no":
-        raise Blocked("nothing was generated; add --run")
+        raise Blocked("nothing was generated; `vlmconvert validate --run` does that")
     if subject.family.remote_code and not subject.target.genai and not subject.options.trust_remote_code:
         raise Blocked("optimum-intel would run the directory's code; add --trust-remote-code if you have read it")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from vlmconvert.convert.building import DEFAULT_FOLDER, BuildResult, plan_order, rehearse
+from vlmconvert.convert.building import DEFAULT_FOLDER, BuildResult, plan_order, refuse_bad_destination, rehearse
 from vlmconvert.convert.check_failed import CheckFailed
 from vlmconvert.convert.collection import places
 from vlmconvert.convert.collection.freshness import inputs_of, is_up_to_date
@@ -48,6 +48,7 @@ def build_all(
     checks: str | None = None,
     engine: str = "auto",
     dry_run: bool = False,
+    rebuild: bool = False,
     force: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -60,7 +61,7 @@ def build_all(
     loaded = load_all([recipes] if isinstance(recipes, str | Path) else recipes, overrides)
     folders = {recipe.name: None if output is None else Path(output) / recipe.name for recipe in loaded}
     options: dict[str, Any] = {"checks": checks, "engine": engine, "dry_run": dry_run, "force": force}
-    return build_loaded(loaded, folders, **options, jobs=jobs, scheduler=scheduler, progress=progress)
+    return build_loaded(loaded, folders, **options, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=progress)
 
 
 def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe]:
@@ -85,6 +86,7 @@ def build_loaded(
     checks: str | None,
     engine: str,
     dry_run: bool,
+    rebuild: bool,
     force: bool,
     jobs: int | None,
     scheduler: str | None,
@@ -102,12 +104,13 @@ def build_loaded(
         try:
             order = plan_order(recipe, folders[name], checks=checks, engine=engine, force=force)
             task = Task(order, inputs_of(order.plan))
-            if not force and is_up_to_date(order, task.inputs):
+            if not (rebuild or force) and is_up_to_date(order, task.inputs):
                 outcomes[name] = Outcome(name, order.destination, "skipped", **_figures(order.destination))
             elif dry_run:
                 size = sum(order.plan.needs.output.values())
                 outcomes[name] = Outcome(name, order.destination, "planned", size, result=rehearse(order))
             else:
+                refuse_bad_destination(order)
                 tasks[name] = task
         except VlmconvertError as error:
             directory = user_path(folders[name] or DEFAULT_FOLDER / name).absolute()

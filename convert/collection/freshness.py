@@ -7,6 +7,7 @@ from vlmconvert.convert import graph_cache
 from vlmconvert.convert.building import Order
 from vlmconvert.convert.finishing import library_versions
 from vlmconvert.convert.plan.model import Plan
+from vlmconvert.convert.source.onnx_submodel import onnx_files
 from vlmconvert.convert.staging import STAMP
 from vlmconvert.core.manifest import MANIFEST, read_manifest, record_file, sha256_of
 from vlmconvert.core.paths import stamp_of
@@ -15,9 +16,9 @@ from vlmconvert.core.paths import stamp_of
 def inputs_of(plan: Plan) -> str:
     """Taken before the build, so a file that changes during it makes the output stale."""
     samples = [sample.identity for sample in plan.quality.own_samples]
-    onnx = [stamp_of(part.onnx) for part in plan.submodels if part.onnx]
+    onnx = [stamp_of(file) for part in plan.submodels if part.onnx for file in onnx_files(part.onnx)]
     settings = plan.resolved_recipe, plan.checks, plan.engine, library_versions(plan.toolchain.pins)
-    return graph_cache.key("build", settings, plan.source.identity, samples, onnx)
+    return graph_cache.key("build", graph_cache.package_code(), settings, plan.source.identity, samples, onnx)
 
 
 def _stamp(folder: Path, inputs: str) -> bytes:

@@ -42,7 +42,7 @@ def compress(request: Compress, emit: Emit) -> None:
         traced = request.traced / plan.submodel.xml
         if not plan.submodel.required and not traced.exists():
             continue
-        emit({"stage": f"Compressing {plan.submodel.name} to {plan.compression}"})
+        emit({"stage": plan.stage})
         if plan.onnx:
             traced = scratch / f"onnx_{plan.submodel.xml}"
             openvino.save_model(read_onnx(plan.onnx, plan.submodel), traced, compress_to_fp16=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.convert.export.trace_job import TORCH_TYPES, load_completely
+from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import counted, listed
 from vlmconvert.core.workers import Emit
@@ -41,7 +42,7 @@ def merge(request: Merge, emit: Emit) -> None:
     config.task_type, config.inference_mode = None, True
     adapted = peft.PeftModel(model, config)
     # PEFT only reports the tensors that it could not place, and would merge what is left.
-    older_names = getattr(model, "_checkpoint_conversion_mapping", None) or None
+    older_names = upstream.older_tensor_names(model)
     placed = adapted.load_adapter(str(request.adapter), "default", torch_device="cpu", key_mapping=older_names)
     if strays := sorted(placed.unexpected_keys):
         raise VlmconvertError(

@@ -69,6 +69,12 @@ class SubmodelPlan:
     """For `weights: auto`, the settings to try. Until one is chosen, `compression` only serves the estimates."""
 
     @property
+    def stage(self) -> str:
+        name = self.submodel.name
+        is_stored = self.compression.weights == AS_STORED
+        return f"Writing {name} uncompressed" if is_stored else f"Compressing {name} to {self.compression}"
+
+    @property
     def candidates(self) -> tuple[Compression, ...]:
         return self.ladder or (self.compression,)
 

@@ -7,7 +7,7 @@ from typing import Any
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.samples.hub_dataset import data_files
 from vlmconvert.convert.samples.own_files import read_samples
-from vlmconvert.convert.samples.sample import Sample, held_out
+from vlmconvert.convert.samples.sample import NONE_HELD_OUT, Sample, held_out
 from vlmconvert.convert.source.inspecting import NEEDS_CONSENT, Source
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
@@ -120,8 +120,7 @@ def _apart(
         return samples
     kept = tuple(held_out(list(samples), list(probes)))
     if not kept:
-        message = "Every calibration sample is also a probe, and a model is not scored on what it was calibrated on."
-        verdicts.refuse("calibration.data", message, "Split the pictures into two folders.")
+        verdicts.refuse("calibration.data", NONE_HELD_OUT, "Split the pictures into two folders.")
     elif len(kept) < len(samples):
         verdicts.note(f"Calibration leaves out {counted(len(samples) - len(kept), 'sample')} that the probes share.")
     return kept

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -13,11 +14,20 @@ from vlmconvert.core.front_matter import CARD, LICENCE_KEYS, licence_in, split_c
 _BEGIN = "<!-- vlmconvert:begin (each publish rewrites this part, and keeps the text around it) -->"
 # The end lists a checksum of each line that we wrote, which tells the owner's lines from ours.
 _OUR_PART = re.compile(r"(?ms)^<!-- vlmconvert:begin[^\n]*\n(.*?)^<!-- vlmconvert:end ?(\w*) -->$")
+_BLOCK = re.compile(r"(?ms)^(`{3,}|~{3,})[^\n]*\n.*?^\1$|^[^\n]+(?:\n(?!```|~~~)[^\n]+)*")
 _TAGS = ("openvino", "vlmconvert")
 
 
 def _mark(line: str) -> str:
     return f"{zlib.crc32(line.strip().encode()) & 0xFFFFFF:06x}"
+
+
+def _owners_blocks(text: str, known: list[str]) -> Iterator[str]:
+    """Some of the owner's lines equal ours, such as fences and a table's rule, so they move in whole runs."""
+    for block in _BLOCK.finditer(text):
+        lines = block[0].split("\n")
+        if new := [number for number, line in enumerate(lines) if line.strip() and _mark(line) not in known]:
+            yield block[0] if block[1] else "\n".join(lines[new[0] : new[-1] + 1])
 
 
 def merged_card(existing: str, body: str, origin: Origin, notes: list[str]) -> str:
@@ -37,10 +47,9 @@ def merged_card(existing: str, body: str, origin: Origin, notes: list[str]) -> s
     if (earlier := _OUR_PART.search(text)) is None:
         parts = [text, ours]
     else:
-        known = re.findall(".{6}", earlier[2])
-        added = [line for line in earlier[1].split("\n") if line.strip() and _mark(line) not in known]
+        added = list(_owners_blocks(earlier[1], re.findall(".{6}", earlier[2])))
         notes += [f"Your lines inside the generated part of {CARD} now stand below it."] if added else []
-        parts = [text[: earlier.start()], ours, "\n".join(added), text[earlier.end() :]]
+        parts = [text[: earlier.start()], ours, *added, text[earlier.end() :]]
     return "\n\n".join(part.strip("\n") for part in (front, *parts) if part.strip()) + "\n"
 
 
@@ -48,6 +57,8 @@ def _metadata(before: dict[str, Any], origin: Origin, notes: list[str]) -> dict[
     metadata, owners = dict(before), licence_in(before)
     if origin.base_model:
         metadata |= {"base_model": origin.base_model, "base_model_relation": origin.relation}
+    elif not before.get("base_model"):
+        notes.append("The source is not known to be on the Hub, so the card has no base_model. --base-model names it.")
     if origin.licence and (origin.licence_is_stated or not owners) and origin.licence != owners:
         if origin.licence.get("license") != owners.get("license"):
             metadata = {key: value for key, value in metadata.items() if key not in LICENCE_KEYS}

@@ -14,6 +14,7 @@ from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.ovms import serve_command
 from vlmconvert.validators.properties import usage_code
+from vlmconvert.validators.rules import RULES
 from vlmconvert.validators.rules.support import tokenizer_release
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.target import release
@@ -51,7 +52,7 @@ def _runtime(verified: Verified) -> str:
 
 
 def _checks(verified: Verified) -> Iterator[str]:
-    checks, target = verified.manifest.checks, verified.subject.target
+    checks = verified.manifest.checks
     yield f"- {len(checks.get('passed') or ())} checks passed on exactly these files."
     for run in _entries(checks, "runs"):
         backend = f" ({run['backend']})" if run.get("backend") else ""
@@ -61,15 +62,21 @@ def _checks(verified: Verified) -> Iterator[str]:
         yield "- " + _text(
             f"{str(finding.get('severity')).capitalize()} {finding.get('rule')}: {finding.get('message')}"
         )
-    if not any(run.get("device") == target.device.upper() for run in _entries(checks, "runs")):
+    names = {rule.code: f"{rule.code} {rule.name}" for rule in RULES}
+    reasons: dict[str, list[str]] = {}
+    for skipped in _entries(checks, "skipped"):
+        if skipped.get("applies") and not (code := str(skipped.get("rule"))).startswith("QUAL"):
+            cause = str(skipped.get("reason")).partition("; ")[0]  # the rest tells the publisher what to do
+            reasons.setdefault(cause, []).append(names.get(code, code))
+    yield from ("- " + _text(f"Not checked ({listed(rules)}): {cause}.") for cause, rules in reasons.items())
+
+
+def _not_met(verified: Verified) -> Iterator[str]:
+    target = verified.subject.target
+    if not any(run.get("device") == target.device.upper() for run in _entries(verified.manifest.checks, "runs")):
         yield f"- **Not run on a real {target.device.upper()}.**"
     if target.runtime == "ovms":
         yield "- **Not run in OpenVINO Model Server** itself."
-    reasons: dict[object, list[object]] = {}
-    for skipped in _entries(checks, "skipped"):
-        if skipped.get("applies") and not str(skipped.get("rule")).startswith("QUAL"):
-            reasons.setdefault(skipped.get("reason"), []).append(skipped.get("rule"))
-    yield from ("- " + _text(f"Not checked ({listed(rules)}): {reason}.") for reason, rules in reasons.items())
 
 
 def _quality(figures: Any) -> str:
@@ -80,11 +87,14 @@ def _quality(figures: Any) -> str:
     measures = [figures.get(key) for key in ("top1", "kl", "image_similarity")]
     return "\n".join(
         [
-            _text(f"Against {figures.get('reference')}, teacher-forced on the CPU, over {sample}:"),
+            _text(f"Against {figures.get('reference')}, on the CPU, over {sample}:"),
             "",
             "| Top-1 agreement | Mean KL divergence | Cosine of image embeddings |",
             "|---|---|---|",
             f"| {' | '.join('not measured' if value is None else _text(value) for value in measures)} |",
+            "",
+            "The model was fed the source's answers. Agreement is the share of their tokens that it would have chosen "
+            "too; a perfect copy has agreement 1, KL 0 and cosine 1. These are no benchmark scores.",
         ]
     )
 
@@ -108,14 +118,16 @@ def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> 
         else source or f"A {_text(subject.family.title)} model"
     )
     rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in subject.submodel_table())
-    facts = [f"- Runtime: {_text(_runtime(verified))}."]
+    facts = [f"- Runtime: {_text(_runtime(verified))}.", *_not_met(verified)]
     facts += [f"- Prompt tokens: {_text(verified.report.budget)}."] if verified.report.budget else []
     facts += ["- `static/` holds graphs with fixed shapes."] if subject.directory.static_graph_files else []
     recipe = ["The directory was exported by another tool, and checked by vlmconvert."]
     if manifest.recipe.get("version"):
-        again = "`vlmconvert build vlmconvert.json` builds it again"
+        local = manifest.source.get("local")
+        paths = [f"--set {key}=PATH" for key in (local if isinstance(local, list) else [])]
         recipe = [
-            f"{again}, given the local files that it was made from." if manifest.source.get("local") else f"{again}.",
+            "This builds it again, given the local files that it was made from:" if paths else "This builds it again:",
+            _fenced("console", " ".join(["vlmconvert build vlmconvert.json -o rebuilt", *paths])),
             _fenced("yaml", yaml.safe_dump(manifest.recipe, sort_keys=False, default_flow_style=None, width=1000)),
         ]
     blocks = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmconvert.convert.check_failed import CheckFailed
-from vlmconvert.convert.finishing import checks_record, recipe_with_target
+from vlmconvert.convert.finishing import checks_record, recipe_with_target, write_runtime_files
 from vlmconvert.convert.publish.contents import copy_clean, last_parts, own_files
 from vlmconvert.convert.source.inspecting import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
@@ -38,11 +38,14 @@ def verify(original: Subject, folder: Path, *, same_target: bool) -> Verified:
     if isinstance(built, Unreadable):
         message = f"{MANIFEST} {built.problem}, so the files cannot be checked. Nothing was published."
         raise VlmconvertError(message, "Build again, or remove it to publish the directory as another tool's.")
+    built = built if built and built.is_binding else None
     if built:
         original.options.progress(Step("Hashing the files"))
         _passed(examine(original, chosen_codes(["FILE"])))
     records = built.files if built else {}
     copy_clean(directory, own_files(directory, records), records, folder)
+    if not same_target:
+        write_runtime_files(folder, original.target)
     files = record_files(folder, {name: record for name, record in records.items() if name.endswith(".bin")})
 
     changed = [name for name in {*files, *records} if files.get(name) != records.get(name)]

@@ -69,10 +69,6 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
             raise VlmconvertError(f"The licence of {name} cannot be looked up. {error.message}", error.fix) from error
         notes += [] if is_guess else [f"The licence of {name} cannot be looked up: {error.message}"]
         name = None if is_guess else name
-    if name is None:
-        notes.append(
-            "The source is not known to be on the Hub, so the card has no base_model. Name it with --base-model."
-        )
     stated = licence or recipe.get("publish.license")
     if stated and str(stated).lower() != found.get("license"):
         found = {"license": str(stated).lower()}

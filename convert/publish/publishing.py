@@ -215,7 +215,9 @@ def _laid_out(
         refuse_secrets(folder / name, name, original.path, huggingface_hub.get_token())
 
     there = set(head.files) if head else set()
-    upload = Upload(folder, files, tuple(sorted((before & there) - files.keys())))
+    # A manifest that someone uploaded by hand may list any file of theirs, and a licence is never ours to remove.
+    stale = (name for name in (before & there) - files.keys() if is_model_file(name) or name.endswith(".py"))
+    upload = Upload(folder, files, tuple(sorted(stale)))
     others = there - before - {CARD, MANIFEST}
     if replaced := sorted(others.intersection(upload.missing_from(head))):
         warnings.append(

@@ -14,31 +14,51 @@ from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import UnusableValue
 from vlmconvert.recipes import shipped_recipes
 from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.subject import Subject
 
+_FLOORS = ("min_top1", "max_kl")
+
+
+def _section(values: Any, name: str) -> dict[str, Any]:
+    return dict(section) if isinstance(section := values.get(name), dict) else {}
+
+
+def _named_recipe(source: str | Path) -> dict[str, Any] | None:
+    """Only what describes the source and the comparison counts."""
+    path = user_path(source)
+    if not (path.is_file() and path.suffix != ".gguf" if exists(path) else source in shipped_recipes()):
+        return None
+    named = load_recipe(source)
+    data = {key: _section(named, key) for key in ("source", "quality", "toolchain")}
+    for section, key in (("source", "model"), ("source", "base"), ("source", "adapter"), ("quality", "probes")):
+        if key in data[section] and (exists(local := named.path(f"{section}.{key}")) or key == "probes"):
+            data[section][key] = str(local)
+    return data
+
 
 def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Recipe:
-    """Of a recipe that is named, only what describes the source and the comparison counts."""
-    path, own = user_path(source), subject.directory.recipe
-    data: dict[str, Any] = {"source": {"model": str(source)}, "quality": own.get("quality")}
-    if (exists(path) and path.is_file() and path.suffix != ".gguf") or (
-        not exists(path) and source in shipped_recipes()
-    ):
-        named = load_recipe(source)
-        data = {key: dict(named.get(key) or {}) for key in ("source", "quality", "toolchain")}
-        for section, key in (("source", "model"), ("source", "base"), ("source", "adapter"), ("quality", "probes")):
-            if key in data[section] and (exists(local := named.path(f"{section}.{key}")) or key == "probes"):
-                data[section][key] = str(local)
-    elif own.get("source.model") == source:
-        data["source"]["revision"] = own.get("source.revision")
+    own, manifest = subject.directory.recipe, subject.directory.manifest
+    local = str(manifest.source.get("local")) if isinstance(manifest, Manifest) else ""
+    if (data := _named_recipe(source)) is None:
+        is_own = own.get("source.model") == source
+        if is_own and "source.adapter" in local:
+            message = f"The directory was built from {source} with a local adapter, so it answers differently."
+            raise UsageError(message, "Name its recipe with --against.")
+        data = {"source": _section(own, "source") if is_own else {"model": str(source)}}
     data["source"]["trust_remote_code"] = subject.options.trust_remote_code
-    stated = {key: str(value) for key, value in settings.items() if value is not None}
-    data["quality"] = (data["quality"] if isinstance(data["quality"], dict) else {}) | stated
-    return recipe_from(data, "--against")
+    stated = _section(data, "quality") | {key: str(value) for key, value in settings.items() if value is not None}
+    recorded = _section(own, "quality")
+    if "quality.probes" in local and "probes" not in stated and recorded.keys() & _FLOORS:
+        if not stated.keys() & _FLOORS:
+            fix = "Name those with --probes, or state a floor for the built-in ones with --min-top1."
+            raise UsageError("The directory's floors were set for its builder's own probes.", fix)
+        recorded = {key: value for key, value in recorded.items() if key not in _FLOORS}
+    return recipe_from(data | {"quality": recorded | stated}, "--against")
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,12 @@ from vlmconvert.convert.quality.reading_jobs import Job, is_stored, stored_file
 from vlmconvert.convert.quality.workbench import Workbench
 from vlmconvert.convert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.convert.samples.hub_dataset import dataset_samples
-from vlmconvert.convert.samples.sample import Sample, held_out
+from vlmconvert.convert.samples.sample import NONE_HELD_OUT, Sample, held_out
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.manifest import sha256_of
 from vlmconvert.core.progress import Step
+from vlmconvert.core.wording import counted
 from vlmconvert.validators import budget
 from vlmconvert.validators.directory import Blocked, open_directory
 from vlmconvert.validators.loading import graph_load
@@ -58,9 +61,11 @@ class Comparison:
         results = self._run("score", self._model(folder), self._probes, self._reference, stage, thorough=thorough)
         pairs = list(zip(self._probes, results, strict=True))
         self._scored = [probe for probe, result in pairs if "left_out" not in result]
-        left_out = tuple(
-            f"{probe.name} was left out: {result['left_out']}" for probe, result in pairs if "left_out" in result
-        )
+        reasons = Counter(result["left_out"] for result in results if "left_out" in result)
+        # Without their names, which may be private, since the manifest records what was skipped.
+        left_out = tuple(f"{counted(count, 'probe')} left out: {reason}" for reason, count in reasons.items())
+        if not self._scored and self.plan.quality.floors:
+            raise UsageError(f"The floors cannot be checked, with {left_out[0]}.", "Give probes that the model takes.")
         if not self._scored:
             raise Blocked(left_out[0])
         exported = "the source directory" if self.plan.source.is_openvino else "the source's uncompressed export"
@@ -88,10 +93,7 @@ class Comparison:
             self.workshop.progress(Step(f"Reading {data.name}"))
             samples = dataset_samples(data, folder, count + len(self._probes))
         if not (samples := held_out(samples, self._probes)[:count]):
-            message = (
-                "Every calibration sample is also a probe, and a model is not scored on what it was calibrated on."
-            )
-            raise UsageError(message, "Name other samples as calibration.data.")
+            raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         store = self._store("activations")
         if missing := [sample for sample in samples if not is_stored(store, sample)]:
             model = self._model(self.workbench.uncompressed)
@@ -113,7 +115,9 @@ class Comparison:
 
     def _store(self, kind: str) -> Path:
         settings = self.plan.quality.answer_tokens, self._cap, self.plan.target.genai and self._drives_graphs
-        key = graph_cache.key(kind, self.plan.source.identity, settings, library_versions(self.plan.toolchain.pins))
+        processor = {path.name: sha256_of(path) for path in self._processor.iterdir() if path.is_file()}
+        code = graph_cache.package_code(), library_versions(self.plan.toolchain.pins)
+        key = graph_cache.key(kind, self.plan.source.identity, processor, settings, code)
         (store := cache_folder("readings") / key).mkdir(exist_ok=True)
         return store
 

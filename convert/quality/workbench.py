@@ -46,7 +46,7 @@ class Workbench:
         key = part.submodel.name, part.compression
         if key not in self._variants:
             request = Compress((part,), self.uncompressed, self.new_folder(key[0]), activations)
-            self.workshop.run("export.compress_job:compress", request, f"Compressing {key[0]} to {key[1]}")
+            self.workshop.run("export.compress_job:compress", request, part.stage)
             self._variants[key] = request.output
         return self._variants[key]
 

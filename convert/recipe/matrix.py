@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
@@ -77,7 +77,9 @@ def _options(axis: str, node: Node, place: Place) -> dict[str, Node]:
     return options
 
 
-def _exclusions(node: Node | None, axes: dict[str, dict[str, Node]]) -> Iterable[dict[str, str]]:
+def _exclusions(
+    node: Node | None, axes: dict[str, dict[str, Node]], narrowed: Container[str]
+) -> Iterable[dict[str, str]]:
     for entry in [] if node is None else node.value if isinstance(node.value, list) else [node]:
         if not isinstance(entry.value, dict) or not entry.value:
             raise _refusal(
@@ -85,7 +87,7 @@ def _exclusions(node: Node | None, axes: dict[str, dict[str, Node]]) -> Iterable
             )
         for axis, value in entry.value.items():
             word, choices = (_label(str(value.value)), axes[axis]) if axis in axes else (axis, axes)
-            if word not in choices:
+            if word not in choices and axis not in narrowed:
                 fix = (
                     f"Did you mean {guess}?"
                     if (guess := nearest(word, choices))
@@ -95,8 +97,11 @@ def _exclusions(node: Node | None, axes: dict[str, dict[str, Node]]) -> Iterable
         yield {axis: _label(str(value.value)) for axis, value in entry.value.items()}
 
 
-def variants_of(tree: Node) -> list[Variant]:
-    """Without a matrix, the one tree with no labels. A later axis wins over an earlier one."""
+def variants_of(tree: Node, narrowed: Container[str] = ()) -> list[Variant]:
+    """Without a matrix, the one tree with no labels. A later axis wins over an earlier one.
+
+    `narrowed` are the axes that an override has replaced, so that `exclude` may name values that they have lost.
+    """
     if not isinstance(tree.value, dict) or "matrix" not in tree.value:
         return [Variant({}, tree)]
     matrix, place = tree.value["matrix"], tree.key_places["matrix"]
@@ -110,7 +115,7 @@ def variants_of(tree: Node) -> list[Variant]:
         raise _refusal(
             place, f"The matrix has {count:,} variants, and the limit is {MOST_VARIANTS}.", "Split the recipe."
         )
-    excluded, variants = list(_exclusions(exclude, axes)), []
+    excluded, variants = list(_exclusions(exclude, axes, narrowed)), []
     for labels in (dict(zip(axes, combination, strict=True)) for combination in itertools.product(*axes.values())):
         if not any(entry.items() <= labels.items() for entry in excluded):
             merged = common

@@ -83,21 +83,24 @@ def load_variants(recipe: str | Path, overrides: Overrides = ()) -> list[Recipe]
 
 
 def _expanded(file: Path, tree: Node, overrides: list[str], problems: list[Problem]) -> list[Recipe]:
-    """An override of an axis narrows the matrix. Any other wins in every variant."""
+    """An override wins in every variant. That of an axis also narrows the matrix."""
     matrix, later = tree.value.get("matrix") if isinstance(tree.value, dict) else None, []
     axes = matrix.value if matrix and isinstance(matrix.value, dict) else {}
+    narrowed = set()
     for override in overrides:
         key = syntax.key_name(override.partition("=")[0])
+        narrowed |= {key.removeprefix("matrix.")} & axes.keys()
         if key == "matrix" or key.startswith("matrix."):
             axis = key.removeprefix("matrix.")
             is_named = isinstance(getattr(axes.get(axis.partition(".")[0]), "value", None), dict)
             tree = _overridden(tree, override, problems, None if key == "matrix" or is_named else ["matrix", axis])
         elif key in axes and not isinstance(axes[key].value, dict):
             tree = _overridden(tree, override, problems, ["matrix", key])
+            later += [] if override.partition("=")[2].strip().startswith(("[", "{")) else [override]
         else:
             later.append(override)
     recipes = []
-    for variant in variants_of(tree):
+    for variant in variants_of(tree, narrowed):
         name = "-".join([file.stem, *variant.labels.values()])
         try:
             recipes.append(_checked(name, file, variant.tree, later, [], variant.labels))

@@ -11,6 +11,7 @@ from vlmconvert.core.images import open_image
 
 DEFAULT_PROMPT = "Describe this picture."
 MOST_SAMPLES = 2000
+NONE_HELD_OUT = "Every calibration sample is also a probe, and a model is not scored on what it was calibrated on."
 
 
 @dataclass(frozen=True)

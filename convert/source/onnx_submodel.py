@@ -39,6 +39,15 @@ def inspect_onnx(path: Path, submodel: Submodel, source: Source) -> list[Tensor]
     ]
 
 
+def onnx_files(path: Path) -> list[Path]:
+    """The file, once it has been inspected, and those that hold its weights."""
+    import onnx
+
+    tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
+    locations = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    return [path, *(path.parent / location for location in sorted(locations))]
+
+
 def _checked(path: Path) -> Any:
     import onnx  # only a recipe with an ONNX file pays for this import
     from google.protobuf.message import DecodeError

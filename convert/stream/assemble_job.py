@@ -57,7 +57,7 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
             time.sleep(0.05)
             continue
         waiting.remove(plan)
-        emit({"stage": (stage := f"Compressing {plan.submodel.name} to {plan.compression}")})
+        emit({"stage": (stage := plan.stage)})
         xml = request.formatted / plan.submodel.xml
         if not bindings_file(xml).exists():
             formatted(load_template(request.traced / plan.submodel.xml), plan, xml).save()

@@ -72,7 +72,7 @@ class _Build:
         self.plan, self.source, self.model, self.tensors, self.workshop = plan, source, model, tensors, workshop
         self.traced, self.formatted = workshop.folder / "templates", workshop.folder / "formatted"
         self.parts = plan.submodels
-        self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e9:.2f} B weights"
+        self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e6:,.0f} M weights"
         versions, small = library_versions(plan.toolchain.pins), plan.source.small_files
         hashes = {
             path.name: sha256_of(path)

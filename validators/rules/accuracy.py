@@ -22,8 +22,12 @@ def _quality(subject: Subject) -> Quality:
 def _cure(subject: Subject, name: str, quality: Quality) -> str:
     formats, key = {weight.format for weight in weights_of(subject.graph(name))}, f"submodels.{name}"
     if formats & {"int4", "nf4"} and not quality.ignores_image:
-        recover = f"Set {key}.awq and {key}.gptq to true" if name != "text_embeddings" else "Use int8"
-        return f"{recover}, or let {key}.weights: auto find the smallest setting that meets a floor."
+        has_gptq = subject.graph(name).info.get("nncf/weight_compression/gptq") == "True"
+        recover = f"Set {key}.awq and {key}.gptq to true"
+        recover = f"Set {key}.weights to int8" if has_gptq or name == "text_embeddings" else recover
+        return (
+            f"{recover}. Or state quality.min_top1, and {key}.weights: auto finds the smallest setting that meets it."
+        )
     if formats & {"int4", "nf4"}:
         return f"Set {key}.weights to int8."
     if "int8" in formats and not quality.ignores_image:

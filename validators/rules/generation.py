@@ -88,7 +88,9 @@ def not_a_number(subject: Subject) -> Iterator[Fault]:
             if not math.isfinite(answer.score):
                 message = f"With {scenario} on {outcome.place} the scores are {answer.score}."
                 yield Fault(
-                    "", message, "Check the weights with --all-weights. On a GPU, set INFERENCE_PRECISION_HINT to f32."
+                    "",
+                    message,
+                    "Run `vlmconvert validate --all-weights`. On a GPU, set INFERENCE_PRECISION_HINT to f32.",
                 )
                 return
 

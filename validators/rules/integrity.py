@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from vlmconvert.core.manifest import MANIFEST, FileRecord, Manifest, sha256_of
+from vlmconvert.core.manifest import MANIFEST, SUBMODEL_FILES, FileRecord, Manifest, sha256_of
 from vlmconvert.core.wording import listed
 from vlmconvert.validators.directory import Blocked, ModelDirectory, Unreadable, size_limit
 from vlmconvert.validators.rule import Fault, rule
@@ -37,6 +37,8 @@ def changed_file(subject: Subject) -> Iterator[Fault]:
     manifest, directory = _manifest(subject), subject.directory
     if isinstance(manifest, Unreadable):
         raise Blocked(str(manifest))
+    if not manifest.is_binding:
+        raise Blocked("the hashes were taken while the directory had errors; `vlmconvert fix` takes them again")
     faulted = {finding.file for finding in subject.findings if finding.severity == "error"}
     files = [file for file in manifest.files if file not in faulted and not directory.is_condemned(file)]
     if len(files) < len(manifest.files):
@@ -46,7 +48,10 @@ def changed_file(subject: Subject) -> Iterator[Fault]:
     converted = []
     for file, digest in digests.items():
         record = manifest.files[file]
-        fix = "Restore the file, or build again. If you changed it on purpose, `vlmconvert fix` records it anew."
+        fix = "Restore the file, or build again."
+        fix += (
+            "" if file.endswith(SUBMODEL_FILES) else " If you changed it on purpose, `vlmconvert fix` records it anew."
+        )
         if file not in directory.sizes:
             yield Fault(file, "The manifest lists the file, but it is missing.", fix)
         elif digest is None and directory.sizes[file] == record.size:

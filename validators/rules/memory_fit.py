@@ -61,7 +61,9 @@ def does_not_fit_in_memory(subject: Subject) -> Iterator[Fault]:
         limit=limit,
     )
     if limit is None:
-        raise Blocked(f"this machine has no {target.device.upper()}; state its memory with --memory")
+        raise Blocked(
+            f"this machine has no {target.device.upper()}; state target.memory, or `vlmconvert validate --memory`"
+        )
     if estimate.total > limit:
         load = counted(estimate.requests * estimate.images, "image")
         need = f"about {byte_size(estimate.total)}, and the device has {byte_size(limit)}"

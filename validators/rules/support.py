@@ -104,4 +104,4 @@ def unknown_family(subject: Subject) -> Iterator[Fault]:
     """vlmconvert has no facts about this family, so only the general rules ran."""
     if not subject.family.known:
         message = f"{subject.family.model_type} is not a family that vlmconvert knows; only the general rules ran."
-        yield Fault(CONFIG, message, "Check it for real with --run.")
+        yield Fault(CONFIG, message, "Check it for real with `vlmconvert validate --run`.")

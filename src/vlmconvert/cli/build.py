@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 )
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a key of the recipe.")
 @click.option("--dry-run", is_flag=True, help="Print the plan; download no weights and write nothing.")
-@click.option("--force", is_flag=True, help="Replace a folder even if it is up to date, or has files of your own.")
+@click.option("--rebuild", is_flag=True, help="Build even the outputs that are up to date.")
+@click.option("--force", is_flag=True, help="Rebuild, and replace a folder even if it has files of your own.")
 @click.option(
     "--checks",
     type=choice("static", "run", "quality"),
@@ -106,7 +107,7 @@ def _summary(result: "BuildResult", folder: Path) -> str:
     from vlmconvert.validators.page import PAGE
 
     assert result.report
-    total = sum(path.stat().st_size for path in result.directory.rglob("*") if path.is_file())
+    total = sum(path.stat().st_size for path in result.directory.rglob("*") if path.is_file() and path.name != PAGE)
     rows = [(submodel.name, byte_size(submodel.size), submodel.format) for submodel in result.submodels]
     serve = serve_command(str(result.directory), result.directory.name)
     command = ["vlmconvert", "run", str(folder), "--image", "photo.jpg", "--prompt", "What is in the picture?"]

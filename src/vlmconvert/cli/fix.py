@@ -29,5 +29,7 @@ def fix(directory: str, output: Path, **options: Any) -> int:
 
     with Display() as display:
         result = fixing.fix(directory, output, progress=display, **options)
-    say("\n".join([*(result.changes or ["There was nothing that a safe repair could mend."]), as_text(result.report)]))
+    nothing = "Nothing needed repair." if result.report.ok else "There was nothing that a safe repair could mend."
+    still = [] if result.report.ok else [f"The copy in {output} still has errors. Each says above how to mend it."]
+    say("\n".join([*(result.changes or [nothing]), as_text(result.report), *still]))
     return 0 if result.report.ok else 1

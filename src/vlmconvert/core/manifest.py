@@ -11,6 +11,8 @@ from vlmconvert.core.textfiles import read_json_object, write_json
 MANIFEST = "vlmconvert.json"
 FORMAT_VERSION = 1
 MAX_BYTES = 8 << 20
+SUBMODEL_FILES = ("_model.bin", "_model.xml")
+"""The endings of the files whose hashes only a build records."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,15 @@ class Manifest:
     versions: dict[str, str]
     files: dict[str, FileRecord]
     checks: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_binding(self) -> bool:
+        """Not if `fix` recorded another tool's files while they had errors, since mending those changes them."""
+        findings = self.checks.get("findings")
+        return bool(self.recipe.get("version")) or not any(
+            isinstance(finding, dict) and finding.get("severity") == "error" and finding.get("rule") != "FILE012"
+            for finding in (findings if isinstance(findings, list) else ())
+        )
 
     def write(self, folder: Path) -> None:
         write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self)})

@@ -82,6 +82,11 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
         convert.save_model, exporter._apply_model_size_based_quantization = original
 
 
+def older_tensor_names(model: Any) -> dict[str, str] | None:
+    """How transformers renames the tensors of a checkpoint that an earlier release saved."""
+    return getattr(model, "_checkpoint_conversion_mapping", None) or None
+
+
 def skip_garbage_collection() -> None:
     """For a short job that holds no weights. The exporter collects after every step, which takes seconds."""
     gc.disable()
