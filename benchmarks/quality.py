@@ -36,6 +36,7 @@ def quality() -> None:
     build("int8, asking the source too", {"weights": "int8"}, 0.9)
     plain = build("int4, group 64", GROUPS)
     build("with AWQ and scale estimation, recording activations too", GROUPS | SCALES, plain_kl=plain)
+    build("with AWQ and GPTQ", GROUPS | GPTQ, plain_kl=plain)
     plain = build("int4, channel-wise", ROWS)
     build("with AWQ and scale estimation", ROWS | SCALES, plain_kl=plain)
     build("with AWQ and GPTQ", ROWS | GPTQ, plain_kl=plain)

@@ -79,7 +79,7 @@ def test_the_public_api_is_what_all_names():
     ("words", "offer"),
     [
         ("pub", "plain,publish"),
-        ("build smol", "plain,smolvlm-256m"),
+        ("build intern", "plain,internvl3-2b"),
         ("validate ./", "file,./"),
         ("run x --device n", "plain,npu"),
     ],

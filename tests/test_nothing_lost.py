@@ -153,7 +153,7 @@ def test_a_failed_check_leaves_the_previous_output(store, previous, copy_of, rec
 
     assert [finding.rule for finding in error.value.report.errors] == ["FILE009"]
     assert hashes(previous) == before
-    assert beside(previous) == ["llava"]
+    assert beside(previous) == ["llava", "llava.vlmconvert-failed.html"]
 
 
 def test_a_second_build_to_the_same_place_is_refused(previous, quick_recipe):

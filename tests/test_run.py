@@ -15,7 +15,7 @@ def picture(tmp_path):
 
 @pytest.mark.parametrize(("family", "runtime"), [("qwen2_5_vl", "genai"), ("idefics3", "optimum")])
 def test_the_answer_goes_to_stdout_and_the_rest_to_stderr(store, picture, family, runtime):
-    expected = observe(store.export(family), family, runtime=runtime, tokens=6)
+    expected = observe(store.export(family), family, runtime=runtime, tokens=6, precision={})
 
     result = invoke("run", store.export(family), "--image", picture, "--prompt", ONE_IMAGE.text, "--max-new-tokens", 6)
 

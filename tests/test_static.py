@@ -123,7 +123,8 @@ def test_the_application_in_the_docs_gives_the_same_answer(store, tmp_path, monk
 
     answer = python(toolchain_of("llava"), "-c", code)
 
-    assert answer.strip() == observe(store.export("llava"), "llava", size=(56, 56), tokens=20)["text"].strip()
+    expected = observe(store.export("llava"), "llava", size=(56, 56), tokens=20, precision={})
+    assert answer.strip() == expected["text"].strip()
 
 
 @pytest.mark.slow

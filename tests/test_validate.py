@@ -31,11 +31,8 @@ def test_optimum_clis_exports_give_no_finding(store, family):
 
     assert report.findings == ()
     assert {skipped.rule for skipped in report.skipped if skipped.applies} == {
-        "RUN001",
-        "RUN002",
-        "RUN003",
-        "RUN004",
-        "RUN007",
+        *("RUN001", "RUN002", "RUN003", "RUN004", "RUN007"),
+        *("QUAL001", "QUAL002", "QUAL003"),
     }
 
 

@@ -16,9 +16,11 @@ from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.templates import template_copies
 from vlmconvert.validators.tokenizer_probe import special_tokens
 
-NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE"}
+IN_F32 = {"INFERENCE_PRECISION_HINT": "f32"}
+"""A CPU that has bf16 computes in it unless told otherwise, and then often picks other tokens."""
+NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **IN_F32}
 """Makes the NPU plugin build its static pipeline and run it on the CPU."""
-EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, "INFERENCE_PRECISION_HINT": "f32"}
+EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, **IN_F32}
 """Turns the CPU's shortcuts off, so that two ways of running a model can be compared token by token."""
 _EMULATED_NPU = "the NPU plugin's pipeline, executed by the CPU"
 

@@ -9,7 +9,7 @@ from vlmconvert.families import Size, family_of
 from vlmconvert.validators import rehearsal
 from vlmconvert.validators.directory import open_directory
 from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.loading import NPU_ON_CPU, graph_load
+from vlmconvert.validators.loading import IN_F32, NPU_ON_CPU, graph_load
 from vlmconvert.validators.prompts import Prompter
 from vlmconvert.validators.properties import merged
 from vlmconvert.validators.runtime.generation_jobs import Rehearsal
@@ -39,7 +39,7 @@ def observe(
     """The answer to one question about an image, or the text of the failure."""
     facts, answers = family_of(family), []
     backend = "PA" if runtime == "ovms" else backend
-    properties = merged(NPU if device == "npu" else {}, more.get("extra", {}))
+    properties = merged(NPU if device == "npu" else more.get("precision", IN_F32), more.get("extra", {}))
     load = Load(folder, Prompter(facts, runtime != "optimum"), device.upper(), backend, properties)
     load = more.get("load", load)
     try:

@@ -54,11 +54,12 @@ class GraphSession:
             if self._prepare:
                 self._prepare(name, model)
             device, properties = load.device, load.properties
+            precision = {key: value for key, value in properties.items() if key == "INFERENCE_PRECISION_HINT"}
             if device == "NPU" and model.is_dynamic():  # the NPU takes no dynamic shapes
-                device, properties = "CPU", {}
+                device, properties = "CPU", precision
             elif name == "resampler" and (device == "CPU" or "NPUW_DEVICES" in properties):
                 # With its fused kernels, OpenVINO 2026.4's CPU plugin gets a static resampler right only once.
-                device, properties = "CPU", {"SNIPPETS_MODE": "DISABLE"}
+                device, properties = "CPU", {"SNIPPETS_MODE": "DISABLE", **precision}
             compiled = self._core.compile_model(model, device, properties)
             self.requests[key] = compiled.create_infer_request()
         return self.requests[key]
