@@ -19,6 +19,7 @@ from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.quality.reading_jobs import divergence
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_picture
+from vlmconvert.validators.page import worst_probes
 from vlmconvert.validators.quality import Floors, ProbeResult, Quality, Swap
 
 HOSTILE = "</p><script>alert(1)</script> What is it?"
@@ -65,6 +66,7 @@ def test_figures_weigh_by_tokens_and_a_culprit_must_explain_the_loss():
     assert replace(quality, swaps=(Swap("x", 0.8, 0.19), Swap("y", 0.9, 0.05))).culprit.submodel == "y"
     assert replace(quality, swaps=(Swap("x", 0.8, 0.19),)).culprit is None
     assert not quality.ignores_image
+    assert worst_probes(replace(quality, probes=(*quality.probes, replace(probe, answer="else")))) == [2, 1, 0]
     assert replace(quality, probes=(replace(probe, kl=1.95),)).ignores_image
 
 

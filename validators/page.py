@@ -42,7 +42,9 @@ class _Axis:
 
 
 def worst_probes(quality: Quality) -> list[int]:
-    return sorted(range(len(quality.probes)), key=lambda index: -quality.probes[index].kl)[:_WORST_SHOWN]
+    """Those with another answer come first, since a short answer can have a large KL and still be the same."""
+    ranks = [(probe.answer == probe.source_answer, -probe.kl) for probe in quality.probes]
+    return sorted(range(len(ranks)), key=ranks.__getitem__)[:_WORST_SHOWN]
 
 
 def thumbnail(picture: "Image") -> str:
