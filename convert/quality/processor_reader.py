@@ -15,6 +15,7 @@ from vlmconvert.validators.loading import EXACT
 from vlmconvert.validators.prompts import Prompter
 from vlmconvert.validators.runtime.encoders import Array
 from vlmconvert.validators.runtime.processing import Processing
+from vlmconvert.validators.runtime.sessions import Unsupported
 
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 """Inputs that grow with the text, and their value for a token of the answer."""
@@ -67,13 +68,18 @@ class ProcessorReader:
         upstream.tap_optimum_graphs(loaded, note, lambda stem, *rest: tap.call(stems[stem], *rest), stems)
         return loaded
 
-    def _generate(self, inputs: Any, most_tokens: int) -> tuple[Any, Array]:
+    def _generate(self, inputs: Any, pictures: int, most_tokens: int) -> tuple[Any, Array]:
         """The output, and the image rows of the prompt."""
         self._embeddings.clear()
         self._logits.clear()
-        output = self._model.generate(
-            **inputs, max_new_tokens=most_tokens, do_sample=False, return_dict_in_generate=True, output_logits=True
-        )
+        try:
+            output = self._model.generate(
+                **inputs, max_new_tokens=most_tokens, do_sample=False, return_dict_in_generate=True, output_logits=True
+            )
+        except RuntimeError as error:
+            if pictures > 1:  # some families are traced for one, as Mistral 3 is
+                raise Unsupported("the model fails on a prompt with several pictures") from error
+            raise
         ids, config, imaging = inputs["input_ids"][0].numpy(), self._model.config, self._family.imaging
         row_id = getattr(config, "image_token_id", None) or getattr(config, "image_token_index", None)
         if imaging and imaging.row_token:
@@ -86,7 +92,7 @@ class ProcessorReader:
         return dict(self._processing.inputs([message], list(images), text, self._model))
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> Reading:
-        output, rows = self._generate(self._inputs(text, images), most_tokens)
+        output, rows = self._generate(self._inputs(text, images), len(images), most_tokens)
         logits = torch.cat(output.logits).numpy()
         return Reading(output.sequences[0, -len(logits) :].tolist(), logits, rows)
 
@@ -97,7 +103,7 @@ class ProcessorReader:
         inputs.pop("position_ids", None)
         for name in inputs.keys() & _PER_TOKEN.keys():
             inputs[name] = torch.cat([inputs[name], torch.full_like(fed, _PER_TOKEN[name]).to(inputs[name].dtype)], 1)
-        _, rows = self._generate(inputs, 1)
+        _, rows = self._generate(inputs, len(images), 1)
         return Reading(tokens, self._logits[0][-len(tokens) :].copy(), rows)
 
     def decode(self, tokens: list[int]) -> str:

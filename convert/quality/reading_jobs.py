@@ -126,9 +126,12 @@ def score(job: Job, emit: Emit) -> list[dict[str, Any]]:
     for reader, _, probe in _each(job, emit):
         with np.load(stored_file(job.store, probe)) as stored:
             source = dict(stored)
-        results.append(
-            {"left_out": str(source["left_out"])} if "left_out" in source else _scored(reader, probe, source, job)
-        )
+        try:
+            if "left_out" in source:
+                raise Unsupported(str(source["left_out"]))
+            results.append(_scored(reader, probe, source, job))
+        except Unsupported as reason:
+            results.append({"left_out": str(reason)})
     return results
 
 
