@@ -3,6 +3,7 @@
 import html.parser
 import io
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -204,6 +205,8 @@ def test_auto_keeps_the_first_setting_that_meets_the_floor_and_its_manifest_buil
     assert sorted(trials, key=lambda trial: trial.size) == list(trials)
     assert built.report.quality.kl == pytest.approx(trials[-1].kl, rel=0.01)
     assert [tag for tag, _ in tags_of(built.page)].count("circle") == 3
+    ticks = re.findall(r">([\d.]+ [kMG]B)</text>", built.page.read_text())
+    assert len(set(ticks)) == 5
     local = {"source.model": store.checkpoint("llava"), "quality.probes": probes}
     again = vlmconvert.build(built.directory, tmp_path / "again", overrides=local, checks="static")
     assert hashes(again.directory, "openvino_*") == hashes(built.directory, "openvino_*")

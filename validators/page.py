@@ -55,7 +55,7 @@ def thumbnail(picture: "Image") -> str:
 
 def _axes(quality: Quality) -> tuple[_Axis, _Axis]:
     sizes = [trial.size for trial in quality.trials]
-    margin = 0.06 * (max(sizes) - min(sizes)) or 0.01 * max(sizes)
+    margin = max(0.06 * (max(sizes) - min(sizes)), 0.04 * max(sizes))  # so that near sizes still get distinct ticks
     lowest = min(quality.floors.min_top1 or 1, *(trial.top1 for trial in quality.trials))
     bottom = max(0, 1 - 0.2 * (int((1.01 - lowest) / 0.2) + 1))
     x = _Axis(min(sizes) - margin, max(sizes) + margin, _PLOT["left"], _PLOT["right"])
