@@ -24,8 +24,7 @@ _RECORD = "entry.json"
 @functools.cache
 def _own_code() -> str:
     """A version number does not change with every change to how entries are made."""
-    folders = (Path(__file__).parent / name for name in ("stream", "export"))
-    files = sorted(path for folder in folders for path in folder.glob("*.py"))
+    files = sorted(path for folder in ("stream", "export") for path in (Path(__file__).parent / folder).glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 

@@ -61,9 +61,8 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     if engine == "stream":
         merging = traced if source.adapter else 0
         memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
-        memory += (
-            traced if sys.platform == "win32" else 0
-        )  # it commits the stand-in weights, though they stay untouched
+        if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
+            memory += traced
     generating = _LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())
     # Comparing and calibrating keep an uncompressed export, and each setting that is tried.
     beside = 0.0
@@ -72,12 +71,10 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
         beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
         generating = max(generating, reference_memory(source)) if checks == "quality" else generating
     for plan in submodels:
-        if plan.may_calibrate:
-            memory = max(
-                memory, _LIBRARIES + _CALIBRATION_MEMORY_PER_WEIGHT * plan.weight_count, reference_memory(source)
-            )
-        elif plan.ladder:
+        if plan.may_calibrate or plan.ladder:
             memory = max(memory, reference_memory(source))
+        if plan.may_calibrate:
+            memory = max(memory, _LIBRARIES + _CALIBRATION_MEMORY_PER_WEIGHT * plan.weight_count)
     return Needs(
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,

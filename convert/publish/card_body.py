@@ -32,11 +32,6 @@ def _fenced(language: str, code: str) -> str:
     return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 
 
-def _entries(checks: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    found = checks.get(key)
-    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
-
-
 def _runtime(verified: Verified) -> str:
     subject, versions = verified.subject, verified.manifest.versions
     if not subject.target.genai:
@@ -52,19 +47,19 @@ def _runtime(verified: Verified) -> str:
 
 
 def _checks(verified: Verified) -> Iterator[str]:
-    checks = verified.manifest.checks
-    yield f"- {len(checks.get('passed') or ())} checks passed on exactly these files."
-    for run in _entries(checks, "runs"):
+    manifest = verified.manifest
+    yield f"- {len(manifest.checks.get('passed') or ())} checks passed on exactly these files."
+    for run in manifest.check_entries("runs"):
         backend = f" ({run['backend']})" if run.get("backend") else ""
         scenarios = listed(run.get("scenarios") or ())
         yield "- " + _text(f"Generated in {run.get('runtime')}{backend} on {run.get('device')}: {scenarios}.")
-    for finding in _entries(checks, "findings"):
+    for finding in manifest.check_entries("findings"):
         yield "- " + _text(
             f"{str(finding.get('severity')).capitalize()} {finding.get('rule')}: {finding.get('message')}"
         )
     names = {rule.code: f"{rule.code} {rule.name}" for rule in RULES}
     reasons: dict[str, list[str]] = {}
-    for skipped in _entries(checks, "skipped"):
+    for skipped in manifest.check_entries("skipped"):
         if skipped.get("applies") and not (code := str(skipped.get("rule"))).startswith("QUAL"):
             cause = str(skipped.get("reason")).partition("; ")[0]  # the rest tells the publisher what to do
             reasons.setdefault(cause, []).append(names.get(code, code))
@@ -73,7 +68,7 @@ def _checks(verified: Verified) -> Iterator[str]:
 
 def _not_met(verified: Verified) -> Iterator[str]:
     target = verified.subject.target
-    if not any(run.get("device") == target.device.upper() for run in _entries(verified.manifest.checks, "runs")):
+    if not any(run.get("device") == target.device.upper() for run in verified.manifest.check_entries("runs")):
         yield f"- **Not run on a real {target.device.upper()}.**"
     if target.runtime == "ovms":
         yield "- **Not run in OpenVINO Model Server** itself."
@@ -123,8 +118,7 @@ def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> 
     facts += ["- `static/` holds graphs with fixed shapes."] if subject.directory.static_graph_files else []
     recipe = ["The directory was exported by another tool, and checked by vlmconvert."]
     if manifest.recipe.get("version"):
-        local = manifest.source.get("local")
-        paths = [f"--set {key}=PATH" for key in (local if isinstance(local, list) else [])]
+        paths = [f"--set {key}=PATH" for key in manifest.local_keys]
         recipe = [
             "This builds it again, given the local files that it was made from:" if paths else "This builds it again:",
             _fenced("console", " ".join(["vlmconvert build vlmconvert.json -o rebuilt", *paths])),

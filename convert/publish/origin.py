@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.source.inspecting import is_licence_file
-from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.front_matter import CARD, licence_in
+from vlmconvert.core.front_matter import MAX_BYTES, licence_in, licence_of
 from vlmconvert.core.hub import open_hub
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.manifest import Manifest
-from vlmconvert.core.repository import Repository
 from vlmconvert.validators.directory import CONFIG, Blocked, ModelDirectory
 
 _IN_HUB_CACHE = re.compile(r"models--([\w.-]+?)--([\w.-]+)[\\/]snapshots[\\/]([0-9a-f]{40})")
@@ -46,11 +44,12 @@ def _guess(directory: ModelDirectory) -> tuple[str | None, str | None]:
 
 def find_origin(directory: ModelDirectory, base_model: str | None, licence: str | None, notes: list[str]) -> Origin:
     recipe, relation = directory.recipe, "quantized"
-    recorded = directory.manifest.source if isinstance(directory.manifest, Manifest) else {}
+    manifest = directory.manifest if isinstance(directory.manifest, Manifest) else Manifest({}, {}, {}, {})
+    recorded = manifest.source
     name, commit = base_model or _hub_id(recipe.get("publish.base_model")), None
     if name is None and _hub_id(recorded.get("model")):
         name, commit = _hub_id(recorded["model"]), recorded.get("commit")
-        merged = recipe.get("source.adapter") or "source.adapter" in str(recorded.get("local"))
+        merged = recipe.get("source.adapter") or "source.adapter" in manifest.local_keys
         relation = "finetune" if merged else relation
     if name is None and _hub_id(recipe.get("source.base")):
         name, commit, relation = _hub_id(recipe.get("source.base")), recipe.get("source.base_revision"), "finetune"
@@ -61,9 +60,11 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
     try:
         if name:
             base = open_hub(name, str(commit) if commit else None)
-            found = found or _licence_of(base)
+            found = found or licence_of(base, MAX_BYTES)
             has_own = any(map(is_licence_file, directory.sizes))
-            files = {file: _read(base, file) for file in base.sizes if is_licence_file(file) and not has_own}
+            files = {
+                file: base.read(file, 0, MAX_BYTES) for file in base.sizes if is_licence_file(file) and not has_own
+            }
     except VlmconvertError as error:
         if error.exit_code == 1 and not is_guess:
             raise VlmconvertError(f"The licence of {name} cannot be looked up. {error.message}", error.fix) from error
@@ -73,17 +74,6 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
     if stated and str(stated).lower() != found.get("license"):
         found = {"license": str(stated).lower()}
     return Origin(name, relation, found, bool(stated), files)
-
-
-def _read(repository: Repository, file: str) -> bytes:
-    return repository.read(file, 0, front_matter.MAX_BYTES)
-
-
-def _licence_of(repository: Repository) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):
-        if CARD in repository.sizes:
-            return licence_in(front_matter.split_card(textfiles.decode(_read(repository, CARD), "replace"))[0])
-    return {}
 
 
 def add_licence_files(origin: Origin, folder: Path) -> list[str]:

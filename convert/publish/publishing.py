@@ -211,8 +211,9 @@ def _laid_out(
     replace(verified.manifest, files=dict(sorted(files.items()))).write(folder)
     (folder / CARD).write_bytes(card.encode())
     files = record_files(folder, files) | {MANIFEST: record_file(folder / MANIFEST)}
+    token = huggingface_hub.get_token()
     for name in files:
-        refuse_secrets(folder / name, name, original.path, huggingface_hub.get_token())
+        refuse_secrets(folder / name, name, original.path, token)
 
     there = set(head.files) if head else set()
     # A manifest that someone uploaded by hand may list any file of theirs, and a licence is never ours to remove.

@@ -43,7 +43,7 @@ def _named_recipe(source: str | Path) -> dict[str, Any] | None:
 
 def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Recipe:
     own, manifest = subject.directory.recipe, subject.directory.manifest
-    local = str(manifest.source.get("local")) if isinstance(manifest, Manifest) else ""
+    local = manifest.local_keys if isinstance(manifest, Manifest) else []
     if (data := _named_recipe(source)) is None:
         is_own = own.get("source.model") == source
         if is_own and "source.adapter" in local:

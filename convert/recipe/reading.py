@@ -156,9 +156,9 @@ def _from_manifest(file: Path, origin: Place, overrides: Iterable[str]) -> Recip
         raise RecipeError(
             [Problem(origin, "This directory was not built from a recipe.", "Write one with `vlmconvert init`.")]
         )
-    overrides, local = list(overrides), manifest.source.get("local")
+    overrides = list(overrides)
     given = {syntax.key_name(override.partition("=")[0]) for override in overrides}
-    unnamed = [key for key in map(str, local if isinstance(local, list) else []) if key not in given]
+    unnamed = [key for key in manifest.local_keys if key not in given]
     if unnamed:
         message = "{} was a local path, which a manifest does not hold."
         raise RecipeError(Problem(origin, message.format(key), f"Name it again: --set {key}=PATH") for key in unnamed)

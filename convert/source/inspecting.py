@@ -13,7 +13,7 @@ from vlmconvert.convert.source.adapter import Adapter, inspect_adapter
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.front_matter import CARD, licence_in, split_card
+from vlmconvert.core.front_matter import licence_of
 from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
@@ -85,9 +85,9 @@ class Source:
     @property
     def local_licence(self) -> dict[str, Any]:
         """From a folder's card, which publishing will not have at hand."""
-        if self.model.commit is None and CARD in self.model.sizes:
-            with contextlib.suppress(ValueError, OSError):
-                return licence_in(split_card(decode(self.model.read(CARD, 0, 1 << 16), "replace"))[0])
+        if self.model.commit is None:
+            with contextlib.suppress(OSError):
+                return licence_of(self.model, 1 << 16)
         return {}
 
     @property

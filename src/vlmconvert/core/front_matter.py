@@ -1,9 +1,13 @@
 """The YAML at the top of a model card."""
 
+import contextlib
 import re
 from typing import Any
 
 import yaml
+
+from vlmconvert.core.repository import Repository
+from vlmconvert.core.textfiles import decode
 
 CARD = "README.md"
 MAX_BYTES = 4 << 20
@@ -34,3 +38,11 @@ def licence_in(metadata: dict[str, Any]) -> dict[str, Any]:
         for key, value in values.items()
         if isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
     }
+
+
+def licence_of(repository: Repository, most_bytes: int) -> dict[str, Any]:
+    """From its card, if it has one that can be parsed."""
+    with contextlib.suppress(ValueError):
+        if CARD in repository.sizes:
+            return licence_in(split_card(decode(repository.read(CARD, 0, most_bytes), "replace"))[0])
+    return {}

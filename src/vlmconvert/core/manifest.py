@@ -32,12 +32,22 @@ class Manifest:
     checks: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def local_keys(self) -> list[str]:
+        """The keys that the recipe lacks because they were local paths."""
+        keys = self.source.get("local")
+        return list(map(str, keys)) if isinstance(keys, list) else []
+
+    def check_entries(self, kind: str) -> list[dict[str, Any]]:
+        """The `findings`, `skipped` or `runs`, of a file that anyone may have edited."""
+        found = self.checks.get(kind)
+        return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+    @property
     def is_binding(self) -> bool:
         """Not if `fix` recorded another tool's files while they had errors, since mending those changes them."""
-        findings = self.checks.get("findings")
         return bool(self.recipe.get("version")) or not any(
-            isinstance(finding, dict) and finding.get("severity") == "error" and finding.get("rule") != "FILE012"
-            for finding in (findings if isinstance(findings, list) else ())
+            finding.get("severity") == "error" and finding.get("rule") != "FILE012"
+            for finding in self.check_entries("findings")
         )
 
     def write(self, folder: Path) -> None:
