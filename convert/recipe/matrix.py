@@ -12,7 +12,7 @@ from vlmconvert.core.errors import nearest
 from vlmconvert.core.wording import listed, shortened
 
 MOST_VARIANTS = 256
-_AXIS = "Give a list of values under a dotted key, or named sets of settings. The recipe reference has an example."
+_AXIS = "Give a list of values under a dotted key, or named sets of settings. docs/collections.md has an example."
 
 
 @dataclass(frozen=True)
