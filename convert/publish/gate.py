@@ -6,7 +6,7 @@ from pathlib import Path
 from vlmconvert.convert.check_failed import CheckFailed
 from vlmconvert.convert.finishing import checks_record, recipe_with_target, write_runtime_files
 from vlmconvert.convert.publish.contents import copy_clean, last_parts, own_files
-from vlmconvert.convert.source.inspecting import is_licence_file
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import MANIFEST, Manifest, record_files
 from vlmconvert.core.progress import Step

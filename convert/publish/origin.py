@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.source.inspecting import is_licence_file
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.front_matter import MAX_BYTES, licence_in, licence_of
 from vlmconvert.core.hub import open_hub

@@ -10,6 +10,7 @@ from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe
 from vlmconvert.convert.source import formats
 from vlmconvert.convert.source.adapter import Adapter, inspect_adapter
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
 from vlmconvert.core.errors import UsageError
@@ -27,7 +28,6 @@ from vlmconvert.validators.weights import FLOATS, weights_of
 
 _VOCABULARY = re.compile(r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|.*\.tiktoken")
 _TOKENIZER = re.compile(rf"{_VOCABULARY.pattern}|(tokenizer_config|special_tokens_map|added_tokens)\.json|merges\.txt")
-_LICENCE = re.compile(r"(LICEN[CS]E|NOTICE|USE_POLICY)[\w.-]*", re.IGNORECASE)
 _PROCESSOR_FILES = (names.PREPROCESSOR, names.PROCESSOR, "video_preprocessor_config.json", names.GENERATION)
 _IR_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_code to true."
@@ -101,10 +101,6 @@ class Source:
 
 def is_tokenizer_file(name: str) -> bool:
     return bool(_TOKENIZER.fullmatch(name))
-
-
-def is_licence_file(name: str) -> bool:
-    return bool(_LICENCE.fullmatch(name))
 
 
 def inspect_source(recipe: Recipe) -> Source:
@@ -221,7 +217,7 @@ def _small_files(model: Repository, base: Repository | None, *, with_code: bool)
     def useful(file: str) -> bool:
         named = file in (names.CONFIG, *_PROCESSOR_FILES)
         return bool(
-            named or _TOKENIZER.fullmatch(file) or _LICENCE.fullmatch(file) or (with_code and file.endswith(".py"))
+            named or _TOKENIZER.fullmatch(file) or is_licence_file(file) or (with_code and file.endswith(".py"))
         )
 
     files = {file: model for file in model.sizes if useful(file)}
