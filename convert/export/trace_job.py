@@ -59,9 +59,11 @@ def export_through(request: Trace, load: Callable[..., Any], emit: Emit) -> None
     def announced(*arguments: Any, **options: Any) -> Any:
         emit({"stage": "Loading the model"})
         model = load(*arguments, **options)
+        upstream.use_own_encoder_config(model)
         emit({"stage": "Tracing the submodels"})
         return model
 
+    upstream.restore_star_imports()
     upstream.skip_trace_check()
     upstream.trace_with_small_images()
     with upstream.model_loading_through(announced):

@@ -5,13 +5,16 @@ Every import is inside a function, since only workers may load these libraries.
 
 import ast
 import contextlib
+import copy
 import gc
 import importlib.metadata
 import math
 import sys
 import threading
+import typing
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 _NNCF_LOCK = threading.Lock()
@@ -39,6 +42,30 @@ def trace_with_small_images() -> None:
         self.height = self.width = 3 * self.patch_size * (self.spatial_merge_size or 2)
 
     Generator.__init__ = with_small_images
+
+
+def use_own_encoder_config(model: Any) -> None:
+    """For Phi-3-vision, optimum-intel would ask the Hub for the config of the encoder that `model` already holds."""
+    from optimum.exporters.openvino import model_configs
+
+    encoders = [module for name, module in model.named_modules() if name.endswith("vision_embed_tokens.img_processor")]
+    if not encoders:
+        return
+    original = model_configs.AutoConfig.from_pretrained
+
+    def from_pretrained(name: str, **options: Any) -> Any:
+        if name == model.config.img_processor["model_name"]:
+            return SimpleNamespace(vision_config=copy.deepcopy(encoders[0].config))
+        return original(name, **options)
+
+    model_configs.AutoConfig = SimpleNamespace(from_pretrained=from_pretrained)
+
+
+def restore_star_imports() -> None:
+    """MiniCPM-V's code of 2024, which fine-tunes carry, gets `List` from a star import that torch no longer serves."""
+    import torch.nn.functional
+
+    torch.nn.functional.List = typing.List  # noqa: UP006
 
 
 def skip_trace_check() -> None:
