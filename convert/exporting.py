@@ -16,7 +16,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import provide, with_openvino, with_peft
-from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER_FILES
+from vlmconvert.validators.directory import TEMPLATE_JINJA
 from vlmconvert.validators.target import release
 
 
@@ -36,8 +36,8 @@ def export(
         def finish_text() -> None:
             """Once the exporter's small files are in `model`."""
             conversion.result()
-            for file in TOKENIZER_FILES:
-                shutil.copyfile(tokenizer / file, model / file)
+            for file in tokenizer.iterdir():
+                shutil.copyfile(file, model / file.name)
             notes.extend([*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)])
             notes.extend(repairs.fit_prompts(model, plan.target, is_building=True))
 

@@ -16,11 +16,11 @@ from vlmconvert.core.toolchains import Toolchain, with_openvino
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
 from vlmconvert.validators import directory as names
-from vlmconvert.validators.budget import cap_within
+from vlmconvert.validators.budget import cap_within, costliest
 from vlmconvert.validators.directory import Blocked, ModelDirectory, open_directory, preprocessor_values
 from vlmconvert.validators.rules.prompt_budget import prompt_limit
 from vlmconvert.validators.stop_tokens import end_of_turn, stop_ids
-from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.subject import NotApplicable, Subject, family_if_any
 from vlmconvert.validators.target import Target, release
 from vlmconvert.validators.templates import template_copies
 from vlmconvert.validators.tokenizer_probe import probe_of
@@ -88,18 +88,27 @@ def align_templates(folder: Path) -> Iterator[str]:
 def convert_tokenizer(
     folder: Path, output: Path, target: Target, toolchain: Toolchain, workshop: Workshop, *, trusted: bool
 ) -> None:
-    request = ConvertTokenizer(folder, output, (editable_template(folder) or (None, None))[1], trusted)
+    """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
+    template = (editable_template(folder) or (None, None))[1]
+    family = family_if_any(open_directory(folder))
+    moves_start = not (family and family.always_adds_start)
+    request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start)
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
     outputs = [output / file for file in names.TOKENIZER_FILES]
+    if template:
+        outputs.append(output / names.TEMPLATE_JINJA)
     inputs = {
         path.name: sha256_of(path)
         for path in sorted(folder.iterdir())
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
-    key = graph_cache.key("tokenizer", inputs, request.template, trusted, library_versions(toolchain.pins))
+    key = graph_cache.key(
+        "tokenizer", inputs, template, trusted, target.genai, moves_start, library_versions(toolchain.pins)
+    )
     if not graph_cache.restore(key, output):
         workshop.run("export.tokenizer_job:convert", request, "Converting the tokenizer", toolchain)
         graph_cache.store(key, "tokenizer IRs", outputs)
+    list(align_templates(output))
 
 
 def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[str]:
@@ -119,7 +128,9 @@ def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[
     with contextlib.suppress(*_CANNOT_TELL, ValueError):
         limit = prompt_limit(subject)[0]
         if limit and subject.imaging.layout and (target.max_prompt_len or not is_building):
-            room = limit - probe_of(subject)["lengths"]["bare"]
+            # The template, and what the tokenizer puts around the images beyond their formula.
+            images = target.images * costliest(subject.imaging, subject.settings)[1]
+            room = limit - (probe_of(subject)["lengths"]["costliest"] - images)
             if changes := cap_within(subject.imaging, subject.settings, target, room):
                 set_image_settings(subject.directory, changes)
                 # LLaVA-NeXT's grids stand in config.json too, and optimum-intel reads both.

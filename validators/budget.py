@@ -31,6 +31,17 @@ def estimated_tokens(imaging: Imaging, layout: ImageLayout) -> int:
     return layout.rows + markers + len(imaging.genai_suffix)
 
 
+def genai_difference(imaging: Imaging, settings: Settings, size: Size) -> str | None:
+    """Says so if GenAI's own code gives such an image another number of tokens than the maker's processor."""
+    if not settings.genai:
+        return None
+    theirs = layouts_for(imaging, settings, size, 1)[0].rows
+    makers = layouts_for(imaging, replace(settings, genai=False), size, 1)[0].rows
+    if theirs == makers:
+        return None
+    return f"GenAI gives an image of {size} {theirs:,} tokens, where the maker's processor gives it {makers:,}."
+
+
 def assorted_layouts(imaging: Imaging, settings: Settings) -> dict[Size, ImageLayout]:
     """The layouts of those assorted sizes that the family accepts."""
     layouts = {}

@@ -14,7 +14,15 @@ IMAGE_ROW = -1
 class Codec(Protocol):
     def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str: ...
 
-    def encode(self, text: str) -> list[int]: ...
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        """With `special`, the tokenizer adds its own start and end tokens."""
+
+
+def start_ids(codec: Codec) -> list[int]:
+    """What the tokenizer puts before a text."""
+    framed = codec.encode("a", special=True)
+    plain = codec.encode("a")
+    return framed[: framed.index(plain[0])] if plain else []
 
 
 @dataclass(frozen=True)
@@ -38,13 +46,13 @@ class Prompter:
         return len(_placeholder_pattern(self.family.imaging).findall(text)) if self.family.imaging else 0
 
     def tokens(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> list[int]:
-        """The ids of a first turn, with its template, and IMAGE_ROW for each row of its images."""
+        """The ids that the maker's processor gives a first turn, with IMAGE_ROW for each row of its images."""
         imaging, message = self.family.imaging, self.message("user", text, len(layouts))
         if imaging is None or not layouts:
-            return codec.encode(codec.render([message]))
+            return self.encode(codec, codec.render([message]))
         pattern, row_token = _placeholder_pattern(imaging), imaging.row_token
         if row_token is None:
-            pieces = [codec.encode(piece) if piece else [] for piece in pattern.split(codec.render([message]))]
+            pieces = [self.encode(codec, piece) if piece else [] for piece in pattern.split(codec.render([message]))]
             between = [[IMAGE_ROW] * layout.rows for layout in layouts]
             return [
                 id
@@ -64,7 +72,16 @@ class Prompter:
         else:
             prompt = expanded(codec.render([message]))
         row_id = codec.encode(row_token)[-1]
-        return [new for id in codec.encode(prompt) for new in ([IMAGE_ROW] * next(runs, 1) if id == row_id else [id])]
+        ids = self.encode(codec, prompt)
+        return [new for id in ids for new in ([IMAGE_ROW] * next(runs, 1) if id == row_id else [id])]
+
+    def encode(self, codec: Codec, prompt: str) -> list[int]:
+        """The tokenizer's start token is added, unless the template has written it."""
+        if self.family.always_adds_start:
+            return codec.encode(prompt, special=True)
+        ids = codec.encode(prompt)
+        start = start_ids(codec)
+        return ids if ids[: len(start)] == start else start + ids
 
     def length(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> int:
         return len(self.tokens(codec, text, layouts))

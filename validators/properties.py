@@ -68,6 +68,8 @@ pipeline = openvino_genai.VLMPipeline(folder, device, **properties)
 print(pipeline.generate(question, images=[openvino.Tensor(np.array(image))], max_new_tokens=100))
 """
     trust = ", trust_remote_code=True" if family.remote_code else ""
+    # Without a template on the processor, optimum-intel writes a prompt of its own.
+    template = "processor.chat_template = tokenizer.chat_template\n" if family.remote_code else ""
     return f"""\
 # Needs transformers {family.transformers}.
 {hub}from optimum.intel import OVModelForVisualCausalLM
@@ -78,6 +80,7 @@ from transformers import AutoProcessor, AutoTokenizer
 model = OVModelForVisualCausalLM.from_pretrained(folder, device=device, ov_config=properties{trust})
 processor = AutoProcessor.from_pretrained(folder{trust})
 tokenizer = AutoTokenizer.from_pretrained(folder{trust})
+{template}\
 inputs = model.preprocess_inputs(question, image, processor, tokenizer, model.config)
 output = model.generate(**inputs, max_new_tokens=100)
 print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))

@@ -13,11 +13,10 @@ from vlmconvert.validators.budget import costliest, layouts_for
 from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.known_errors import gist
 from vlmconvert.validators.prompts import Prompter
-from vlmconvert.validators.runtime.tokenizer_job import TOKENIZER_SECONDS, Request
+from vlmconvert.validators.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, Request, special_tokens_in
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.templates import template_copies
 
-_MEMORY_LIMIT = 2 << 30
 _LONGEST_TEXT = 16384
 _latest: list[Any] = []
 
@@ -90,7 +89,7 @@ def _ask(request: Request, probe: Probe) -> Probe:
             request,
             on_event=note,
             silence_limit=TOKENIZER_SECONDS,
-            memory_limit=_MEMORY_LIMIT,
+            memory_limit=MEMORY_LIMIT,
         )
     except WorkerFailure as failure:
         probe.stopped = _failed(current) if current else f"the tokenizer's worker {shortened(failure, 200)}"
@@ -106,6 +105,7 @@ def _ask(request: Request, probe: Probe) -> Probe:
         "markers": [codec],
         "chat": [codec, template],
         "lengths": [codec, template, "chat"],
+        "prompt_ids": ["ir", "original", template, "chat"],
     }
     for stage, needed in needs.items():
         try:
@@ -150,6 +150,7 @@ def _request(subject: Subject, obstacles: dict[str, str]) -> Request:
         # OVMS puts the file's own text in place of what GenAI has edited.
         edits_template=not subject.target.is_before(subject.family.genai_edits_since)
         and not (subject.target.runtime == "ovms" and names.TEMPLATE_JINJA in templates),
+        is_ovms=subject.target.runtime == "ovms",
     )
 
 
@@ -161,9 +162,7 @@ def _context(subject: Subject) -> int:
 
 def special_tokens(subject: Subject) -> dict[str, str]:
     with contextlib.suppress(Blocked):
-        config = subject.directory.values(names.TOKENIZER_CONFIG)
-        named = {key: config.get(f"{key}.content") or config.get(key) for key in config.data if key.endswith("_token")}
-        return {key: token for key, token in named.items() if isinstance(token, str)}
+        return special_tokens_in(subject.directory.values(names.TOKENIZER_CONFIG).data)
     return {}
 
 

@@ -1,14 +1,17 @@
 """Whether the chat template builds the prompt that the model expects."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed
+from vlmconvert.validators.budget import genai_difference
 from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG, Blocked
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.rules.files import REPAIR
 from vlmconvert.validators.rules.preprocessing import RESTORE, broken_claims
 from vlmconvert.validators.rules.support import require_installed_genai
+from vlmconvert.validators.rules.tokenizer import first_difference, start_counts
 from vlmconvert.validators.runtime.tokenizer_job import QUESTION
 from vlmconvert.validators.subject import Subject
 from vlmconvert.validators.templates import template_copies
@@ -151,4 +154,31 @@ def history_is_not_a_prefix(subject: Subject) -> Iterator[Fault]:
         expected, actual = _where_they_part(chat["first_turn"], chat["second_turn"])
         message = f"The first turn's prompt has {expected} where the second turn's has {actual}."
         fix = "For chats, use a template that leaves earlier turns as they were. Single questions are not affected."
+        yield Fault(_files(subject)[0], message, fix, expected, actual)
+
+
+@rule("PROMPT010", "warning", after=(*_LOADABLE, "FILE005", "SHAPE005", "TOK002", "PROMPT005", "PROMPT006"))
+def prompt_differs_from_the_makers(subject: Subject) -> Iterator[Fault]:
+    """GenAI gives a question, or an image of the stated size, other tokens than the maker's processor.
+
+    GenAI has a template engine, a tokenizer and image code of its own, and no file can make them all agree with the
+    maker's. For Phi-3-vision it swaps the rows and columns of an oblong grid of tiles, and for Qwen-VL it rounds halves
+    up. The model still answers, but can answer differently.
+    """
+    subject.require_genai()
+    with subject.part(), contextlib.suppress(ValueError):  # PROMPT008 reports an image that the family refuses
+        imaging = subject.imaging
+        if imaging.layout and (message := genai_difference(imaging, subject.settings, subject.target.typical_image)):
+            fix = "Scale or pad images to another size, such as a square, or use the optimum runtime."
+            yield Fault(subject.settings.preprocessor.file, message, fix)
+    if subject.has_finding("TOK002", "PROMPT004"):
+        raise Blocked("the tokenizers or the copies of the template differ")
+    ids = probe_of(subject)["prompt_ids"]
+    starts = start_counts(ids)  # these are TOK009's
+    makers = ids["maker"][starts["maker"] :]
+    theirs = ids["string"][starts["string"] :]
+    if makers != theirs:
+        expected, actual = first_difference(makers, theirs)
+        message = f"A question in its template has the ids {actual} in GenAI, and {expected} in the maker's processor."
+        fix = "Compare the answers of both runtimes on your task, or use the optimum runtime."
         yield Fault(_files(subject)[0], message, fix, expected, actual)

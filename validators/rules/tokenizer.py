@@ -1,9 +1,10 @@
 """Whether text becomes the right ids, and ids the right text."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
-from vlmconvert.core.wording import listed, shortened
+from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.validators.directory import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER, Blocked
 from vlmconvert.validators.report import Severity
 from vlmconvert.validators.rule import Fault, rule
@@ -41,7 +42,7 @@ def tokenizer_does_not_load(subject: Subject) -> Iterator[Fault]:
         require_installed_genai(subject.target)
 
 
-def _first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
+def first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
     at = next(
         (i for i, (a, b) in enumerate(zip(expected, actual, strict=False)) if a != b), min(len(expected), len(actual))
     )
@@ -53,7 +54,7 @@ def _first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
 def _difference_fault(subject: Subject, file: str, verb: str, differences: list[list[Any]]) -> Iterator[Fault]:
     if differences:
         names = [name for name, _, _ in differences]
-        expected, actual = map(repr, _first_difference(*differences[0][1:]))
+        expected, actual = map(repr, first_difference(*differences[0][1:]))
         message = f"It {verb} {listed(names, most=4)} otherwise than tokenizer.json: {actual} in place of {expected}."
         certain = PLAIN_SAMPLE in names or any(name.startswith("the special token") for name in names)
         yield Fault(file, message, CONVERT_AGAIN, expected, actual, _ir_severity(subject, certain=certain))
@@ -182,3 +183,33 @@ def tokenizer_truncates(subject: Subject) -> Iterator[Fault]:
         reached = probe.results.get("lengths", {}).get("typical", 0) >= actual
         message = f"A text of {expected:,} tokens comes out as {actual:,}."
         yield Fault(TOKENIZER, message, CONVERT_AGAIN, expected, actual, None if reached else "warning")
+
+
+def start_counts(ids: dict[str, list[int]]) -> dict[str, int]:
+    """How many start tokens the prompt begins with, on each way from the template to the model."""
+    return {way: len(list(takewhile(ids["start"].__contains__, ids[way]))) for way in ("maker", "string", "history")}
+
+
+@rule("TOK009", "warning", after=(*_LOADABLE, "TOK002"))
+def start_token_differs(subject: Subject) -> Iterator[Fault]:
+    """GenAI starts a prompt with more or fewer start tokens than the maker's processor.
+
+    GenAI lets the tokenizer add its start token for a chat history with paged attention and in OVMS, and not on its
+    other paths. So Gemma 3, whose template writes the token too, gets two there, and LLaVA, whose template does not,
+    gets none elsewhere. The model still answers, but to a prompt that it was not trained on.
+    """
+    subject.require_genai()
+    counts = start_counts(probe_of(subject)["prompt_ids"])
+    ways = {
+        "history": "For a chat history with paged attention, and in OVMS,",
+        "string": "For a string, and without paged attention,",
+    }
+    for way, where in ways.items():
+        if counts[way] != counts["maker"] and (way == "history" or subject.target.runtime != "ovms"):
+            message = (
+                f"{where} a prompt gets {counted(counts[way], 'start token')}, "
+                f"and the maker's processor gives it {counts['maker']}."
+            )
+            fix = f"{REPAIR}, which leaves the start token to the template alone."
+            yield Fault(TOKENIZER, message, fix, counts["maker"], counts[way])
+            return

@@ -48,8 +48,8 @@ class OriginalCodec:
         assert self.template
         return self.template.render(messages, generation_prompt=generation_prompt)
 
-    def encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=special).ids)
 
     def decode(self, ids: list[int], *, special: bool = False) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=not special))
@@ -63,8 +63,8 @@ class GenAICodec:
     def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
         return str(self.tokenizer.apply_chat_template(messages, generation_prompt, self.template))
 
-    def encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False).input_ids.data[0].tolist())
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=special).input_ids.data[0].tolist())
 
     def decode(self, ids: list[int], *, special: bool = False) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=not special))

@@ -15,13 +15,16 @@ class Processing:
         self.prompter = prompter
         self.processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trust_remote_code)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        if not getattr(self.processor, "chat_template", None):
+            # Without one on the processor, optimum-intel writes a prompt of its own, which lacks the system message.
+            self.processor.chat_template = self.tokenizer.chat_template
 
     def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
-        owner = self.processor if getattr(self.processor, "chat_template", None) else self.tokenizer
+        owner = self.processor if self.prompter.takes_parts else self.tokenizer
         return str(owner.apply_chat_template(messages, add_generation_prompt=generation_prompt, tokenize=False))
 
-    def encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=self._lacks_start(text)))
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=special))
 
     def _lacks_start(self, prompt: str) -> bool:
         return not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))

@@ -13,11 +13,13 @@ from typing import Any
 
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import ImageLayout
-from vlmconvert.validators.prompts import Message, Prompter
+from vlmconvert.validators.directory import TOKENIZER
+from vlmconvert.validators.prompts import Message, Prompter, start_ids
 from vlmconvert.validators.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 
 TEMPLATE_SECONDS = 5
 TOKENIZER_SECONDS = 60
+MEMORY_LIMIT = 2 << 30
 QUESTION, ANSWER = "What is in the picture?", "A red circle."
 PLAIN_SAMPLE = "plain English"
 SAMPLES = {
@@ -51,6 +53,14 @@ class Request:
     long_text_tokens: int
     edits_template: bool
     """Whether the runtime applies the family's `genai_template_edits`."""
+    is_ovms: bool
+
+
+def special_tokens_in(tokenizer_config: dict[str, Any]) -> dict[str, str]:
+    """The variables, such as `bos_token`, that a template may use."""
+    named = {key: token for key, token in tokenizer_config.items() if key.endswith("_token")}
+    texts = {key: token.get("content") if isinstance(token, dict) else token for key, token in named.items()}
+    return {key: text for key, text in texts.items() if isinstance(text, str)}
 
 
 def probe(request: Request, emit: Emit) -> None:
@@ -77,6 +87,8 @@ def probe(request: Request, emit: Emit) -> None:
         stage("markers", TOKENIZER_SECONDS, look.markers)
         if look.template and stage("chat", TEMPLATE_SECONDS, look.chat):
             stage("lengths", TOKENIZER_SECONDS, look.lengths)
+            if look.original and request.prompter.genai:
+                stage("prompt_ids", TEMPLATE_SECONDS, look.prompt_ids)
 
 
 class _Look:
@@ -187,7 +199,33 @@ class _Look:
 
     def lengths(self) -> dict[str, int]:
         assert self.codec
-        return {name: self.prompter.length(self.codec, "", layouts) for name, layouts in self.request.prompts.items()}
+        prompt = self.codec.render([self.prompter.message("user", "")])
+        surplus = 0
+        if self.request.is_ovms:  # it lets the tokenizer add its special tokens, whatever the template has written
+            surplus = len(self.codec.encode(prompt, special=True)) - len(self.prompter.encode(self.codec, prompt))
+        prompts = self.request.prompts.items()
+        return {name: self.prompter.length(self.codec, "", layouts) + surplus for name, layouts in prompts}
+
+    def prompt_ids(self) -> dict[str, list[int]]:
+        """A question's ids by the maker's way, and by GenAI's two."""
+        assert self.original and self.ir
+        copies = self.request.templates
+        # transformers never reads the copy in the IR, which may be a simplified one.
+        template = next((text for file, text in copies.items() if file != TOKENIZER), next(iter(copies.values())))
+        maker = Prompter(self.prompter.family, genai=False)
+        jinja = JinjaTemplate(template, self.request.special_tokens)
+        makers_prompt = ""
+        with contextlib.suppress(Exception):
+            makers_prompt = jinja.render([maker.message("user", QUESTION)])
+        if QUESTION not in makers_prompt or repr(QUESTION) in makers_prompt:  # the template reads strings only
+            makers_prompt = jinja.render([self.prompter.message("user", QUESTION)])
+        prompt = self.ir.render([self.prompter.message("user", QUESTION)])
+        return {
+            "maker": maker.encode(self.original, makers_prompt),
+            "start": start_ids(self.original),
+            "string": self.ir.encode(prompt, special=self.prompter.family.always_adds_start),
+            "history": self.ir.encode(prompt, special=True),
+        }
 
 
 def _tidied(text: str) -> str:

@@ -87,6 +87,10 @@ class Family:
     """False where the NPU plugin takes the prompt whole, however high its limit."""
     optimum_needs_template: bool = True
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
+    always_adds_start: bool = False
+    """Its processor and GenAI let the tokenizer start each piece of text, whatever the template has written."""
+    maker_turns_thinking_off: bool = False
+    """The maker's own chat code passes `enable_thinking=False` to a template that has that switch."""
     imaging: Imaging | None = None
     image_rows_from: str | None = "vision_embeddings"
     """The submodel whose output rows go into the prompt."""

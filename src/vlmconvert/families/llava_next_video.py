@@ -17,6 +17,7 @@ FAMILY = Family(
     ),
     transformers=Window(highest="4.57.6"),
     genai_since="2025.4",
+    always_adds_start=True,
     imaging=Imaging("<image>", "<image>", llava.MARKERS, llava_next.layout, llava.claims, llava_next.caps),
     image_rows_from="multi_modal_projector",
     learned_values=llava_next.FAMILY.learned_values,

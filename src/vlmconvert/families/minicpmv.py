@@ -75,6 +75,7 @@ FAMILY = Family(
     transformers=Window(highest="4.57.6"),
     remote_code=True,
     genai_since="2024.5",
+    maker_turns_thinking_off=True,
     imaging=Imaging(
         placeholder="<image>./</image>",
         row_token="<unk>",

@@ -59,6 +59,7 @@ FAMILY = Family(
     transformers=Window("4.51.0", "4.53.3", pin="4.53.3"),
     remote_code=True,
     genai_since="2025.1",
+    always_adds_start=True,
     imaging=Imaging(
         placeholder="<|image_{number}|>",
         row_token=None,

@@ -27,6 +27,7 @@ FAMILY = Family(
     remote_code=True,
     packages=("accelerate==1.16.0", "backoff==2.2.1", "peft==0.17.1"),
     genai_since="2025.2",
+    always_adds_start=True,
     imaging=Imaging("<|image_{number}|>", None, {}, genai_suffix="\n", genai_defaults=()),
     image_rows_from="vision_projection",
     learned_values=(("sub_GN", 1152), ("glb_GN", 1152)),
