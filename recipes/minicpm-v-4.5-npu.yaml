@@ -25,3 +25,4 @@ prompt:
   images: 1
   max_prompt_len: 1024  # image tokens count too, so larger images are scaled down to fit
   min_response_len: 128
+  thinking: false  # as the maker's own chat code has it

@@ -18,3 +18,6 @@ submodels:
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
   resampler: {weights: int8}
+
+prompt:
+  thinking: false  # as the maker's own chat code has it

@@ -10,6 +10,7 @@ from vlmconvert.convert.plan.prompt import plan_budget
 from vlmconvert.convert.plan.quality import plan_quality
 from vlmconvert.convert.plan.static import plan_static
 from vlmconvert.convert.plan.submodels import plan_submodels
+from vlmconvert.convert.plan.thinking import plan_thinking
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.recipe.reading import Recipe, in_schema_order
 from vlmconvert.convert.source.adapter import ADAPTER_CONFIG
@@ -29,7 +30,8 @@ ENGINES = ("auto", "stream", "optimum")
 
 def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -> Plan:
     checks = _checks(recipe, checks)
-    source, verdicts = inspect_source(recipe), Verdicts(recipe)
+    verdicts = Verdicts(recipe)
+    source = plan_thinking(inspect_source(recipe), verdicts)
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
     toolchain = _toolchain(source.family, verdicts)
     target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
