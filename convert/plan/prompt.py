@@ -1,14 +1,17 @@
-"""Whether the recipe's images can fit its prompt limit, before any tokenizer is at hand."""
+"""Whether the recipe's images can fit its prompt limit."""
 
+from vlmconvert.convert.chat.length import measure
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.source.inspecting import Source
-from vlmconvert.core.wording import either
-from vlmconvert.families import Imaging, Settings
+from vlmconvert.core.wording import either, shortened
+from vlmconvert.core.workers import WorkerFailure
+from vlmconvert.families import Imaging, Settings, Size
 from vlmconvert.validators import budget
 from vlmconvert.validators.target import Target
 
-_TEMPLATE_TOKENS = 32
-"""Enough for the templates of the known families, Qwen's system message included. The build counts the real one."""
+_WIDE_IMAGE = Size(1792, 896)
+_ASSUMED_TEMPLATE_TOKENS = 32
+"""Where the template cannot be measured. The build's checks then name the cause."""
 
 
 def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | None:
@@ -27,13 +30,16 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
             "prompt.image_size", f"{source.family.title} refuses such an image: {reason}.", "State another size."
         )
         return None
+    if difference := budget.genai_difference(imaging, settings, _WIDE_IMAGE):
+        verdicts.note(difference)
     if limit is None:
         return f"{tokens:,} for {target.images} x {target.typical_image}"
 
-    room = limit - _TEMPLATE_TOKENS - budget.ROOM_FOR_TEXT
+    template, between = _measured(source, settings, target, verdicts)
+    room = limit - template - between - budget.ROOM_FOR_TEXT
     # A stated size is a demand that such an image keep its detail, where the family would keep it.
     may_shrink = target.max_prompt_len and not (imaging.keeps_size and target.image_size and tokens > room)
-    cap = budget.cap_within(imaging, settings, target, limit - _TEMPLATE_TOKENS) if may_shrink else None
+    cap = budget.cap_within(imaging, settings, target, limit - template - between) if may_shrink else None
     if cap:
         size, most = budget.costliest(imaging, settings)
         verdicts.note(f"An image of {size} would take {most:,} tokens, so the preprocessor is capped to fit {limit:,}.")
@@ -44,8 +50,8 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         needed = -(-(tokens + limit - room) // 64) * 64
         what = "prompt limit" if limit == target.max_prompt_len else "model's context length"
         message = (
-            f"{target.images} x {target.typical_image} take {tokens:,} tokens, which with the template and a question "
-            f"is past the {what} of {limit:,}."
+            f"{target.images} x {target.typical_image} take {tokens + between:,} tokens, which with {template:,} for the "
+            f"template and {budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit:,}."
         )
         cures = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
         cures += [f"Lower prompt.image_size to {largest}"] if largest else []
@@ -56,9 +62,25 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         verdicts.refuse(key, message, either(cures or ["Use another model"]))
     fits = "any image fits" if largest == "any" else f"the largest square that fits is {largest}"
     return (
-        f"{tokens:,} for {target.images} x {target.typical_image} + at most {_TEMPLATE_TOKENS} for the template + "
-        f"{limit - tokens - _TEMPLATE_TOKENS:,} left for text = {limit:,}; {fits}"
+        f"{tokens + between:,} for {target.images} x {target.typical_image} + {template:,} for the template + "
+        f"{limit - tokens - between - template:,} left for text = {limit:,}; {fits}"
     )
+
+
+def _measured(source: Source, settings: Settings, target: Target, verdicts: Verdicts) -> tuple[int, int]:
+    """The template's tokens, and those that the images take beyond their formula, such as Phi's start tokens."""
+    imaging = source.family.imaging
+    assert imaging
+    layouts = budget.layouts_for(imaging, settings, target.typical_image, target.images)
+    try:
+        lengths = measure(source, target.genai, layouts)
+    except WorkerFailure as failure:
+        verdicts.note(
+            f"The chat template could not be measured, so {_ASSUMED_TEMPLATE_TOKENS} tokens are assumed for it. "
+            f"The worker {shortened(failure, 200)}"
+        )
+        return _ASSUMED_TEMPLATE_TOKENS, 0
+    return lengths.bare, lengths.with_images - lengths.bare - _tokens(imaging, settings, target)
 
 
 def _tokens(imaging: Imaging, settings: Settings, target: Target) -> int:

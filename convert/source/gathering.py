@@ -20,7 +20,7 @@ def gather(source: Source, folder: Path, transformers: str, progress: Progress) 
         fetched = repository.fetch(files, progress)
         for file in files:
             if file in source.small_files and source.small_files[file] is repository:
-                _copy_small(fetched / file, folder / file)
+                copy_small(fetched / file, folder / file)
             else:
                 link(fetched / file, folder / file if repository is source.model else adapter_folder(folder) / file)
 
@@ -48,7 +48,7 @@ def adapter_folder(folder: Path) -> Path:
     return folder.with_name("adapter")
 
 
-def _copy_small(origin: Path, copy: Path) -> None:
+def copy_small(origin: Path, copy: Path) -> None:
     data = origin.read_bytes()
     if origin.suffix in (".json", ".jinja"):
         with contextlib.suppress(UnicodeDecodeError):

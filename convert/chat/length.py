@@ -1,0 +1,44 @@
+"""Measure a source's chat template with its own tokenizer."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from vlmconvert.convert.chat.length_job import CountTokens
+from vlmconvert.convert.source.gathering import copy_small
+from vlmconvert.convert.source.inspecting import Source, is_tokenizer_file
+from vlmconvert.core.workers import run_worker
+from vlmconvert.families import ImageLayout
+from vlmconvert.validators.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, special_tokens_in
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The tokens of a first turn that has no text."""
+
+    bare: int
+    with_images: int
+
+
+_measured: dict[str, Lengths] = {}
+"""The recipes of a matrix ask the same question."""
+
+
+def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Lengths:
+    """Raises WorkerFailure if the tokenizer does not load or the template does not render."""
+    assert source.template
+    key = repr((source.identity, source.template, genai, layouts))
+    if key not in _measured:
+        files = list(filter(is_tokenizer_file, source.small_files))
+        special_tokens = special_tokens_in(source.json(TOKENIZER_CONFIG))
+        with tempfile.TemporaryDirectory() as folder:
+            for file in [ORIGINAL_TOKENIZER] if ORIGINAL_TOKENIZER in files else files:
+                copy_small(source.small_files[file].fetch([file]) / file, Path(folder, file))
+            prompter = Prompter(source.family, genai)
+            request = CountTokens(Path(folder), source.template, special_tokens, prompter, ([], layouts))
+            job = "vlmconvert.convert.chat.length_job:count"
+            counts = run_worker(job, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
+        _measured[key] = Lengths(*counts)
+    return _measured[key]

@@ -1,0 +1,53 @@
+"""Count the tokens of a source's prompts before anything is converted. No code of the model runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from vlmconvert.convert.chat import edits
+from vlmconvert.core import upstream
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.workers import Emit
+from vlmconvert.families import ImageLayout
+from vlmconvert.validators.directory import ORIGINAL_TOKENIZER
+from vlmconvert.validators.prompts import Prompter
+from vlmconvert.validators.runtime.codecs import JinjaTemplate, OriginalCodec
+from vlmconvert.validators.runtime.tokenizer_job import TEMPLATE_SECONDS
+
+
+@dataclass(frozen=True)
+class CountTokens:
+    folder: Path
+    """Holds the tokenizer's files, and may be written to."""
+    template: str
+    special_tokens: dict[str, str]
+    prompter: Prompter
+    prompts: tuple[list[ImageLayout], ...]
+
+
+def count(request: CountTokens, emit: Emit) -> list[int]:
+    file = request.folder / ORIGINAL_TOKENIZER
+    if not file.exists():
+        _convert_vocabulary(request.folder, file)
+    codec = OriginalCodec(file)
+    emit({"silence_limit": TEMPLATE_SECONDS})
+    template = request.template
+    if request.prompter.genai:
+        template = edits.taking_strings(request.prompter.family.edited(template), request.special_tokens)
+    try:
+        codec.template = JinjaTemplate(template, request.special_tokens)
+    except jinja2.TemplateSyntaxError as error:
+        message = f"The chat template is not valid Jinja, at line {error.lineno}: {error.message}"
+        raise UsageError(message, "Correct the template, or restore the maker's.") from error
+    return [request.prompter.length(codec, "", layouts) for layouts in request.prompts]
+
+
+def _convert_vocabulary(folder: Path, file: Path) -> None:
+    """The class is named here, since the tokenizer's own may be remote code."""
+    upstream.without_packages("torch")
+    import transformers
+
+    is_byte_pairs = (folder / "merges.txt").exists()
+    kind = transformers.Qwen2TokenizerFast if is_byte_pairs else transformers.LlamaTokenizerFast
+    kind.from_pretrained(folder).backend_tokenizer.save(str(file))
