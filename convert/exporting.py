@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.convert import optimum_engine, repairs
-from vlmconvert.convert.export.merge_job import Merge, put_in_place
+from vlmconvert.convert.export.merge_job import merge_request
 from vlmconvert.convert.jobs import Workshop, in_background
 from vlmconvert.convert.plan.model import Plan
-from vlmconvert.convert.plan.needs import estimate_needs, refuse_without_disk
-from vlmconvert.convert.source.gathering import adapter_folder, gather
+from vlmconvert.convert.plan.needs import estimate_needs, refuse_without_disk, refuse_without_memory
+from vlmconvert.convert.source.gathering import gather
 from vlmconvert.convert.stream import engine as stream_engine
 from vlmconvert.convert.stream.template import Unstreamable
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import FileRecord
 from vlmconvert.core.progress import Step
-from vlmconvert.core.toolchains import provide, with_openvino, with_peft
+from vlmconvert.core.toolchains import provide, with_openvino
 from vlmconvert.validators.directory import TEMPLATE_JINJA
 from vlmconvert.validators.target import release
 
@@ -55,11 +55,9 @@ def prepare_source(plan: Plan, workshop: Workshop) -> Path:
     source = workshop.folder / "source"
     for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
         provide(toolchain, workshop.progress)  # before the download, since it may be refused
-    gather(plan.source, source, plan.toolchain.transformers, workshop.progress)
+    gather(plan.source, source, plan.toolchain, workshop.progress)
     if plan.source.adapter:
-        request = Merge(source, adapter_folder(source), plan.source.dtype, plan.source.family.remote_code)
-        workshop.run("export.merge_job:merge", request, "Merging the adapter", with_peft(plan.toolchain))
-        put_in_place(request)
+        workshop.run("export.merge_job:merge", merge_request(plan, source), "Merging the adapter")
     if plan.target.runtime == "ovms" and plan.source.template:  # it reads this file, and so misses GenAI's edits
         (source / TEMPLATE_JINJA).write_bytes(
             plan.source.family.edited(plan.source.template).encode("utf-8", "replace")
@@ -75,5 +73,6 @@ def _fall_back(plan: Plan, reason: Unstreamable, model: Path, workshop: Workshop
     shutil.rmtree(model)
     model.mkdir()
     plan = replace(plan, engine="optimum", needs=estimate_needs(plan.source, plan.submodels, plan.checks, "optimum"))
+    refuse_without_memory(plan.needs, str(reason))
     refuse_without_disk(plan, model)
     return plan

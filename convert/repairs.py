@@ -9,7 +9,7 @@ from vlmconvert.convert import graph_cache
 from vlmconvert.convert.export.tokenizer_job import ConvertTokenizer
 from vlmconvert.convert.finishing import library_versions
 from vlmconvert.convert.jobs import Workshop
-from vlmconvert.convert.source.inspecting import is_tokenizer_file
+from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core import textfiles
 from vlmconvert.core.manifest import sha256_of
 from vlmconvert.core.toolchains import Toolchain, with_openvino

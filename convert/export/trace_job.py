@@ -1,13 +1,18 @@
 """Export every submodel through optimum-intel, uncompressed and in the checkpoint's own precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.convert.export.tensor_reader import TensorReader
 from vlmconvert.convert.plan.model import Plan
+from vlmconvert.convert.source.tensor_names import plain_name
+from vlmconvert.convert.source.tensors import Tensor, read_tensors
+from vlmconvert.convert.source.weight_files import weight_files
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.repository import open_folder
 from vlmconvert.core.wording import counted, listed
 from vlmconvert.core.workers import Emit
 
@@ -42,13 +47,32 @@ def import_less(request: Trace) -> None:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
 
 
+def keep_own_types(model: Any, tensors: Iterable[Tensor], dtype: str, read: Callable[[Tensor], Any]) -> None:
+    """transformers casts every tensor to one type. Those that a trainer kept in another get their values back."""
+    others = [tensor for tensor in tensors if tensor.dtype in TORCH_TYPES and tensor.dtype != dtype]
+    if dtype == "F32" or not others:
+        return
+    loaded = {plain_name(name): values for name, values in model.state_dict(keep_vars=True).items()}
+    for tensor in others:
+        if (values := loaded.get(plain_name(tensor.name))) is not None and values.shape == tensor.shape:
+            values.data = read(tensor)
+
+
+def load_checkpoint(request: Trace, from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    model = load_completely(from_pretrained, *arguments, **options)
+    folder = open_folder(request.source)
+    tensors = read_tensors(folder, weight_files(folder).files)
+    keep_own_types(model, tensors, request.dtype, TensorReader(request.source).read)
+    return model
+
+
 def trace(request: Trace, emit: Emit) -> None:
     import_less(request)
-    export_through(
-        request,
-        lambda from_pretrained, _, *arguments, **options: load_completely(from_pretrained, *arguments, **options),
-        emit,
-    )
+
+    def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
+        return load_checkpoint(request, from_pretrained, *arguments, **options)
+
+    export_through(request, load, emit)
 
 
 def export_through(request: Trace, load: Callable[..., Any], emit: Emit) -> None:

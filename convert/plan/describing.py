@@ -17,6 +17,7 @@ def describe(plan: Plan, destination: Path) -> str:
     generating = f"; {byte_size(needs.check_memory)} to generate" if needs.check_memory else ""
     facts = [
         ("source", f"{source.model.name}{commit}"),
+        *([("adapter", str(source.adapter))] if source.adapter else []),
         ("family", f"{source.model_type} ({source.family.title})"),
         ("target", f"{target.runtime} {target.runtime_version or ''}".strip() + f" on {target.device.upper()}"),
         ("export", f"{plan.engine} engine, transformers {plan.toolchain.transformers}{fetched}"),

@@ -3,20 +3,16 @@
 import fnmatch
 import re
 
+from vlmconvert.convert.source.tensor_names import is_output_layer
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.families import Submodel
 
 OUTPUT_LAYER = "lm_head.weight"
-_OUTPUT = re.compile(r"(^|\.)(lm_head|output)\.weight$")
 _TABLE = re.compile(r"(embed(ding)?s?|embed_tokens\w*|wte)\.weight$")
 
 
 def is_matrix(tensor: Tensor) -> bool:
     return sum(size > 1 for size in tensor.shape) >= 2
-
-
-def is_output_layer(tensor: Tensor) -> bool:
-    return bool(_OUTPUT.search(tensor.name))
 
 
 def takes_four_bits(tensor: Tensor, submodel: Submodel) -> bool:

@@ -1,6 +1,7 @@
 """From a valid recipe to a plan, with no weight download and no torch."""
 
 import copy
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from vlmconvert.convert.plan.submodels import plan_submodels
 from vlmconvert.convert.plan.thinking import plan_thinking
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.recipe.reading import Recipe, in_schema_order
-from vlmconvert.convert.source.adapter import ADAPTER_CONFIG
-from vlmconvert.convert.source.inspecting import Source, inspect_source, is_tokenizer_file
+from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG
+from vlmconvert.convert.source.inspecting import Source, inspect_source
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Folder, Repository
@@ -45,6 +47,9 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
     quality = plan_quality(source, verdicts, searching, compares=checks == "quality", calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
     needs = estimate_needs(source, submodels, checks, chosen_engine)
+    if engine == "auto" and chosen_engine == "stream" and not source.family.is_proven:
+        whole = byte_size(estimate_needs(source, submodels, checks, "optimum").memory)
+        verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")
     if target.memory and (weights := sum(needs.output.values())) > target.memory:
         message = f"The weights alone take about {byte_size(weights)}, and the device has {byte_size(target.memory)}."
         verdicts.refuse("target.memory", message, "Use smaller weight formats or a smaller model.")
@@ -87,13 +92,15 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
     if asked not in ENGINES:
         raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed(ENGINES, 'or')}.")
     types = {tensor.dtype for tensor in source.tensors} - {*FLOAT_BYTES, *INTEGER_TYPES}
+    pattern, why = source.family.unstreamable_tensors
     obstacles = {
         "an OpenVINO directory is already traced": source.is_openvino,
-        "the checkpoint is not in safetensors": not source.adapter and source.weight_files[0].endswith(".bin"),
+        "the checkpoint is not in safetensors": not source.adapter and source.stored.files[0].endswith(".bin"),
         f"the checkpoint has tensors in {listed(sorted(types))}": types,
         "a submodel comes from ONNX": any(part.onnx for part in submodels),
         "a ratio below 1 ranks the layers by their weights": any(part.compression.ratio < 1 for part in submodels),
         "the family's submodels are not known": not source.family.known,
+        why: any(re.search(pattern, tensor.name) for tensor in source.tensors),
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
     if reason and asked == "stream":
@@ -132,20 +139,19 @@ def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:
 
 
 def _source_notes(source: Source, recipe: Recipe) -> list[str]:
-    notes, family = [], source.family
+    notes = list(source.notes)
+    family = source.family
     if family.imaging is None or family.imaging.layout is None:
         notes.append(f"vlmconvert has no image facts for {family.title}, so it gets the general checks only.")
     if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
         notes.append(f"The base supplies {listed(borrowed)}.")
     if ADAPTER_CONFIG in source.model.sizes and not source.adapter:
         notes.append("An adapter lies beside the weights. It is merged only if source.adapter names that folder.")
-    beside = (
-        [file for file in source.adapter.repository.sizes if is_tokenizer_file(file) or "chat_template" in file]
-        if source.adapter
-        else []
-    )
-    if beside:
-        notes.append(f"The model's own tokenizer and template are used, not the adapter's {listed(beside, most=3)}.")
+    adapter = source.adapter.repository if source.adapter else None
+    if beside := [file for file, repository in source.small_files.items() if repository is adapter]:
+        notes.append(f"The adapter's folder supplies {listed(beside)}.")
+    if licences := list(filter(is_licence_file, source.small_files)):
+        notes.append(f"The result carries the source's {listed(licences, most=20)}.")
     if family.remote_code and not source.is_openvino:
         notes.append("The Python code that comes with the model will run.")
     if source.model.commit is None and recipe.get("source.revision") not in (None, "main"):

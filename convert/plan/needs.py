@@ -27,6 +27,7 @@ _REFERENCE_MEMORY_PER_WEIGHT = 6
 _CALIBRATION_MEMORY_PER_WEIGHT = 12
 _GRAPH_BYTES_PER_TENSOR = 6000
 _DISK_MARGIN = 1.05
+MERGED_SHARD_BYTES = 500_000_000
 
 
 def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
@@ -41,6 +42,13 @@ def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
     groups = tensor.shape[0] if compression.group_size == CHANNEL_WISE else tensor.count / compression.group_size
     as_four_bits = tensor.count / 2 + groups * (2 if compression.symmetric else 2.5)
     return compression.ratio * as_four_bits + (1 - compression.ratio) * as_int8
+
+
+def _merge_memory(source: Source) -> float:
+    """One shard, and a few copies in fp32 of the largest tensor that is computed."""
+    changes = source.adapter.changes if source.adapter else ()
+    largest = max(tensor.count for tensor in source.tensors) * FLOAT_BYTES[source.dtype]
+    return max(MERGED_SHARD_BYTES, largest) + 12 * max((change.result.count for change in changes), default=0)
 
 
 def reference_memory(source: Source) -> float:
@@ -59,7 +67,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     traced = 0 if source.is_openvino else sum(uncompressed)
     memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
     if engine == "stream":
-        merging = traced if source.adapter else 0
+        merging = _merge_memory(source) if source.adapter else 0
         memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
         if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
             memory += traced
@@ -99,6 +107,17 @@ def memory_notes(needs: Needs) -> list[str]:
             "`--checks static` builds without generating."
         )
     return notes
+
+
+def refuse_without_memory(needs: Needs, reason: str) -> None:
+    """Before the optimum engine starts in place of the stream engine, whose memory the plan has named."""
+    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    if needs.memory > free:
+        raise VlmconvertError(
+            f"The weights cannot be streamed, because {reason}. The optimum engine needs about "
+            f"{byte_size(needs.memory)} of memory, and {byte_size(free)} is free.",
+            "Close other programs or use a larger machine. `--engine optimum` tries it all the same.",
+        )
 
 
 def refuse_without_disk(plan: Plan, destination: Path) -> None:

@@ -50,8 +50,8 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         needed = -(-(tokens + limit - room) // 64) * 64
         what = "prompt limit" if limit == target.max_prompt_len else "model's context length"
         message = (
-            f"{target.images} x {target.typical_image} take {tokens + between:,} tokens, which with {template:,} for the "
-            f"template and {budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit:,}."
+            f"{target.images} x {target.typical_image} take {tokens + between:,} tokens, which with "
+            f"{template:,} for the template and {budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit:,}."
         )
         cures = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
         cures += [f"Lower prompt.image_size to {largest}"] if largest else []

@@ -18,6 +18,7 @@ from vlmconvert.convert.plan.model import (
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.source.inspecting import Source
 from vlmconvert.convert.source.onnx_submodel import inspect_onnx
+from vlmconvert.convert.source.tensor_names import is_output_layer
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
@@ -50,7 +51,7 @@ def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[
     tensors: dict[str, list[Tensor]] = {name: [] for name in names}
     for tensor in source.tensors:
         tensors[source.owner_of(tensor).name].append(tensor)
-    if not source.is_openvino and not any(map(layers.is_output_layer, tensors["language"])):
+    if not source.is_openvino and not any(map(is_output_layer, tensors["language"])):
         # Tied to the embeddings, and exported as a second copy.
         tensors["language"] += [replace(table, name=layers.OUTPUT_LAYER) for table in tensors["text_embeddings"][:1]]
     wanted = [submodel for submodel in family.submodels if submodel.required or tensors[submodel.name]]

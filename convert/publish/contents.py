@@ -9,8 +9,8 @@ from typing import Any
 
 from vlmconvert.convert.finishing import without_paths
 from vlmconvert.convert.source.gathering import link
-from vlmconvert.convert.source.inspecting import is_tokenizer_file
 from vlmconvert.convert.source.licences import is_licence_file
+from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import FileRecord

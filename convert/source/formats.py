@@ -1,11 +1,13 @@
-"""Which files hold a repository's weights, and the formats that are refused by name."""
+"""The weight formats that are refused by name."""
 
+import re
 from typing import Any
 
 from vlmconvert.convert.source.locating import read_json
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, safetensors_format
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
-from vlmconvert.core.wording import listed, shortened
+from vlmconvert.core.wording import counted, shortened
 
 _ORIGINAL = "Name the full-precision transformers checkpoint that it was made from."
 _FOREIGN = {
@@ -20,52 +22,82 @@ _FOREIGN = {
     ".pt": "a training script's own format",
     ".ckpt": "a training script's own format",
 }
+_QUANTIZER_TENSOR = re.compile(
+    r"\.(qweight|qzeros|scales|absmax|quant_map|quant_state\.\w+|SCB|W_q|weight_(packed|scale\w*)|\w+_proj_blocks)$"
+)
+_QUANTIZED_NAME = re.compile(
+    r"([-_](unsloth|bnb|[48][-_]?bit|nf4|int[48]|awq|gptq|fp8|dynamic))*"
+    r"[-_](bnb|[48][-_]?bit|nf4|int[48]|awq|gptq|fp8(-dynamic)?)/?$",
+    re.IGNORECASE,
+)
+_QUANTIZES_AS_IT_RUNS = ("bitnet",)
+"""Such a model is stored in 16 bits, and is another model without its quantizer."""
+QUANTIZATION_KEYS = ("quantization_config", "quantization")
 
 
 def is_openvino(repository: Repository) -> bool:
     return "openvino_language_model.xml" in repository.sizes
 
 
-def weight_files(repository: Repository) -> tuple[list[str], str | None]:
-    """The files that transformers would load, and their index."""
-    for single in ("model.safetensors", "pytorch_model.bin"):
-        index = f"{single}.index.json"
-        if single in repository.sizes:
-            return [single], None
-        if index in repository.sizes:
-            weight_map = read_json(repository, index).get("weight_map")
-            shards = sorted(set(map(str, weight_map.values()))) if isinstance(weight_map, dict) else []
-            if absent := [shard for shard in shards if shard not in repository.sizes] or not shards:
-                what = listed(absent, most=3) if isinstance(absent, list) else "any shard in its index"
-                raise UsageError(f"{repository.name} lacks {shortened(what, 200)}.", "Download the checkpoint again.")
-            return shards, index
-    raise _no_weights(repository)
+def is_quantized_name(model: str) -> bool:
+    return bool(_QUANTIZED_NAME.search(model[-200:]))
 
 
-def _no_weights(repository: Repository) -> UsageError:
+def base_of(adapter_config: dict[str, Any]) -> str:
+    """What to name as the model of an adapter. A QLoRA adapter names a quantized one, which cannot be converted."""
+    base = shortened(adapter_config.get("base_model_name_or_path") or "the model that it was trained on", 200)
+    if is_quantized_name(base):
+        return f"the 16-bit model that {base} was quantized from (probably {_QUANTIZED_NAME.sub('', base)})"
+    return base
+
+
+def no_weights(repository: Repository) -> UsageError:
     if "adapter_config.json" in repository.sizes:
-        base = read_json(repository, "adapter_config.json").get("base_model_name_or_path") or "its base model"
-        fix = f"Name it as source.adapter, and {shortened(base, 200)} as source.model."
+        base = base_of(read_json(repository, "adapter_config.json"))
+        fix = f"Name it as source.adapter, and {base} as source.model."
         return UsageError(f"{repository.name} is a LoRA adapter, not a whole model.", fix)
+    for file in repository.sizes:
+        if file.endswith(".safetensors"):
+            refuse_mlx(repository, file)
+            fix = "Restore model.safetensors.index.json, or save the model again with save_pretrained."
+            message = f"{repository.name} has safetensors files, but neither model.safetensors nor an index."
+            return UsageError(message, fix)
     for file in repository.sizes:
         for suffix, name in _FOREIGN.items():
             if file.endswith(suffix):
                 return UsageError(
                     f"{repository.name} has its weights in {name} ({file}), which cannot be converted.", _ORIGINAL
                 )
-    if any(file.endswith(".safetensors") for file in repository.sizes):
-        fix = "Restore model.safetensors.index.json, or save the model again with save_pretrained."
-        return UsageError(f"{repository.name} has safetensors files, but neither model.safetensors nor an index.", fix)
     return UsageError(
         f"{repository.name} holds no model weights.", "Name a folder or Hub model that save_pretrained wrote."
     )
 
 
-def refuse_quantized(repository: Repository, config: dict[str, Any]) -> None:
-    sections = [config, *(value for value in config.values() if isinstance(value, dict))]
-    for section in sections:
+def refuse_mlx(repository: Repository, file: str) -> None:
+    if file.endswith(".safetensors") and safetensors_format(repository, file) == "mlx":
+        raise UsageError(f"{repository.name} is an MLX conversion, whose tensors have other names and axes.", _ORIGINAL)
+
+
+def stated_quantization(config: dict[str, Any]) -> str | None:
+    for section in (config, *(value for value in config.values() if isinstance(value, dict))):
         if isinstance(settings := section.get("quantization_config"), dict) or "quantization" in section:
             settings = settings if isinstance(settings, dict) else {}
-            unnamed = "bitsandbytes" if any(key.startswith("load_in_") for key in settings) else "MLX"
-            method = shortened(settings.get("quant_method") or unnamed)
-            raise UsageError(f"{repository.name} is already quantized, with {method}.", _ORIGINAL)
+            unnamed = "bitsandbytes" if any("load_in_" in key for key in settings) else "MLX"
+            return shortened(settings.get("quant_method") or unnamed)
+    return None
+
+
+def refuse_quantized(repository: Repository, config: dict[str, Any], tensors: tuple[Tensor, ...]) -> None:
+    """The tensors decide: a merged QLoRA model keeps its base's quantization_config over 16-bit weights."""
+    method = stated_quantization(config)
+    how = f", with {method}" if method else ""
+    if eight_bits := [tensor for tensor in tensors if tensor.dtype.startswith("F8")]:
+        which = f"{counted(len(eight_bits), 'tensor')} in FP8, such as {shortened(eight_bits[0].name, 120)}"
+        raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
+    for tensor in tensors:
+        is_integer_weight = tensor.name.endswith(".weight") and tensor.dtype not in (*FLOAT_BYTES, "F64")
+        if is_integer_weight or _QUANTIZER_TENSOR.search(tensor.name):
+            which = f"{shortened(tensor.name, 120)}, in {shortened(tensor.dtype)}"
+            raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
+    if method in _QUANTIZES_AS_IT_RUNS:
+        raise UsageError(f"{repository.name} is already quantized{how}.", _ORIGINAL)

@@ -1,41 +1,64 @@
 """Fetch a source and lay it out as one folder, in the form that the chosen transformers reads."""
 
 import contextlib
+import copy
 import shutil
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
 from vlmconvert.convert.source.inspecting import Source
 from vlmconvert.convert.source.older_form import for_transformers_4
-from vlmconvert.core import textfiles
+from vlmconvert.convert.source.stale_settings import with_local_code, without_removed_classes
+from vlmconvert.core import textfiles, upstream
 from vlmconvert.core.progress import Progress
+from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.validators.directory import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
 
 
-def gather(source: Source, folder: Path, transformers: str, progress: Progress) -> None:
-    """The source's own files are never changed: small ones are copied and weights are linked."""
-    folder.mkdir()
-    for repository, files in source.needed:
-        fetched = repository.fetch(files, progress)
-        for file in files:
-            if file in source.small_files and source.small_files[file] is repository:
-                copy_small(fetched / file, folder / file)
-            else:
-                link(fetched / file, folder / file if repository is source.model else adapter_folder(folder) / file)
+def gather(source: Source, folder: Path, toolchain: Toolchain, progress: Progress) -> None:
+    """The source's own files are never changed: small ones are copied and weights are linked.
 
+    With an adapter, the model as it is stored goes to `unmerged_folder`, and `folder` is left without weights.
+    """
+    fetched = {id(repository): repository.fetch(files, progress) for repository, files in source.needed}
+    stored = unmerged_folder(folder) if source.adapter else folder
+    for place, config in {folder: source.config, stored: source.stored.config}.items():
+        place.mkdir()
+        for file, repository in source.small_files.items():
+            copy_small(fetched[id(repository)] / file, place / file)
+        _write_settings(source, config, place, toolchain)
+    for file in source.stored.files:
+        link(fetched[id(source.model)] / file, stored / file)
+    if source.stored.index:
+        write_index(stored / source.stored.index, {tensor.name: tensor.file for tensor in source.stored.tensors})
+    if source.adapter:
+        for file in source.adapter.files:
+            link(fetched[id(source.adapter.repository)] / file, adapter_folder(folder) / file)
+
+
+def write_index(path: Path, files: dict[str, str]) -> None:
+    textfiles.write_json(path, {"metadata": {}, "weight_map": files})
+
+
+def _write_settings(source: Source, config: dict[str, Any], folder: Path, toolchain: Toolchain) -> None:
     settings = {file: source.json(file) for file in SETTINGS_FILES if file in source.small_files}
+    settings[CONFIG] = copy.deepcopy(config)
     if not source.family.remote_code:  # transformers has the classes, and the exporter is written against them
         settings[CONFIG].pop("auto_map", None)
     for key in filter(None, (submodel.switched_off_by for submodel in source.family.submodels)):
         for section in (settings[CONFIG], settings[CONFIG].get("text_config") or {}):
             section.update({key: 0} if key in section and not source.is_openvino else {})
-    if Version(transformers) < Version("5"):
+    if Version(toolchain.transformers) < Version("5"):
         settings = for_transformers_4(settings)
+    if not source.family.remote_code:
+        known = upstream.auto_class_names(provide(toolchain))
+        settings = {file: without_removed_classes(data, known) for file, data in settings.items()}
     for file in SETTINGS_FILES:
         (folder / file).unlink(missing_ok=True)
     for file, data in settings.items():
-        textfiles.write_json(folder / file, data)
+        textfiles.write_json(folder / file, with_local_code(data, source.small_files))
 
     # Processors read a template from a file of its own only, and transformers prefers the older of the two.
     if source.template:
@@ -43,17 +66,21 @@ def gather(source: Source, folder: Path, transformers: str, progress: Progress) 
         (folder / TEMPLATE_JINJA).write_bytes(source.template.encode("utf-8", "replace"))
 
 
+def unmerged_folder(folder: Path) -> Path:
+    return folder.with_name("unmerged")
+
+
 def adapter_folder(folder: Path) -> Path:
     """Apart from the model, since transformers loads an adapter that it finds beside the weights."""
     return folder.with_name("adapter")
 
 
-def copy_small(origin: Path, copy: Path) -> None:
+def copy_small(origin: Path, destination: Path) -> None:
     data = origin.read_bytes()
     if origin.suffix in (".json", ".jinja"):
         with contextlib.suppress(UnicodeDecodeError):
             data = textfiles.decode(data).encode()
-    copy.write_bytes(data)
+    destination.write_bytes(data)
 
 
 def link(origin: Path, name: Path) -> None:

@@ -3,34 +3,45 @@
 import contextlib
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe
-from vlmconvert.convert.source import formats
-from vlmconvert.convert.source.adapter import Adapter, inspect_adapter
-from vlmconvert.convert.source.licences import is_licence_file
+from vlmconvert.convert.source import completeness, formats, weight_files
+from vlmconvert.convert.source.adapter.inspecting import Adapter, inspect_adapter, refuse_tokens_without_rows
+from vlmconvert.convert.source.corrections import corrected, says_tied
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
-from vlmconvert.core.errors import UsageError
+from vlmconvert.convert.source.small_files import TEMPLATE_FILES, chat_template, is_vocabulary, small_files
+from vlmconvert.convert.source.tensor_names import token_table
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
+from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.front_matter import licence_of
 from vlmconvert.core.paths import stamp_of
-from vlmconvert.core.repository import Repository
+from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Settings, Submodel, Values, all_families, family_of
 from vlmconvert.validators import directory as names
 from vlmconvert.validators.ir import parse_graph
-from vlmconvert.validators.templates import template_in
 from vlmconvert.validators.weights import FLOATS, weights_of
 
-_VOCABULARY = re.compile(r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|.*\.tiktoken")
-_TOKENIZER = re.compile(rf"{_VOCABULARY.pattern}|(tokenizer_config|special_tokens_map|added_tokens)\.json|merges\.txt")
-_PROCESSOR_FILES = (names.PREPROCESSOR, names.PROCESSOR, "video_preprocessor_config.json", names.GENERATION)
 _IR_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_code to true."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's weights as they are stored, and the config that fits them."""
+
+    files: tuple[str, ...]
+    index: str | None
+    tensors: tuple[Tensor, ...]
+    config: dict[str, Any]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,17 @@ class Source:
     base: Repository | None
     adapter: Adapter | None
     model_type: str
-    config: dict[str, Any]
     is_openvino: bool
+    stored: Checkpoint
+    config: dict[str, Any]
     tensors: tuple[Tensor, ...]
-    weight_files: tuple[str, ...]
+    """Like `config`, those of the model to convert: with the adapter, if there is one."""
     small_files: dict[str, Repository]
-    """Each with the repository that supplies it: the model, or for what it lacks the base."""
+    """Each with the repository that supplies it."""
     template: str | None
+    notes: tuple[str, ...]
+    stamps: dict[Path, str] = field(default_factory=dict)
+    """Of each local file that decides the result, as it was planned with."""
 
     @property
     def family(self) -> Family:
@@ -55,7 +70,7 @@ class Source:
     def dtype(self) -> str:
         """The type that most weights are stored in."""
         counts: Counter[str] = Counter()
-        for tensor in self.tensors:
+        for tensor in self.stored.tensors:
             counts[tensor.dtype] += tensor.count
         return counts.most_common(1)[0][0]
 
@@ -74,13 +89,22 @@ class Source:
         return Settings(Values(names.CONFIG, self.config), preprocessor, processor, genai)
 
     @property
-    def needed(self) -> list[tuple[Repository, list[str]]]:
-        def supplied_by(repository: Repository) -> list[str]:
-            return [file for file, supplier in self.small_files.items() if supplier is repository]
+    def repositories(self) -> list[Repository]:
+        """The one that was saved last comes first."""
+        adapter = self.adapter.repository if self.adapter else None
+        return list(filter(None, (adapter, self.model, self.base)))
 
-        needed = [(self.model, [*supplied_by(self.model), *self.weight_files])]
-        needed += [(self.base, supplied_by(self.base))] if self.base else []
-        return needed + ([(self.adapter.repository, self.adapter.files)] if self.adapter else [])
+    @property
+    def needed(self) -> list[tuple[Repository, list[str]]]:
+        needed = []
+        for repository in self.repositories:
+            files = [file for file, supplier in self.small_files.items() if supplier is repository]
+            if repository is self.model:
+                files += self.stored.files
+            if self.adapter and repository is self.adapter.repository:
+                files += self.adapter.files
+            needed.append((repository, files))
+        return needed
 
     @property
     def local_licence(self) -> dict[str, Any]:
@@ -92,60 +116,101 @@ class Source:
 
     @property
     def identity(self) -> list[object]:
-        """Changes when the source does: a commit, or for a folder each file's place, size and time."""
-        return [
-            [repository.commit or [stamp_of(repository.fetch([]) / file) for file in files], files]
-            for repository, files in self.needed
-        ]
+        """Changes when the source does."""
+        files = [[repository.commit, files] for repository, files in self.needed]
+        return [files, list(self.stamps.values()), self.template, self.local_licence]
+
+    def refuse_if_changed(self) -> None:
+        """A model made from two versions of its weights would pass every check."""
+        now = _stamps(self)
+        if changed := [path for path, stamp in self.stamps.items() if now[path] != stamp]:
+            raise VlmconvertError(
+                f"{listed(changed, most=3)} changed during the build. Any earlier output is as it was.",
+                "Build again when the training has stopped saving, or from a copy of the checkpoint.",
+            )
+
+    @contextlib.contextmanager
+    def blamed_if_changed(self) -> Iterator[None]:
+        """A source that changes can make any step fail, for what seems another cause."""
+        self.refuse_if_changed()
+        try:
+            yield
+        except Exception:
+            self.refuse_if_changed()
+            raise
 
 
-def is_tokenizer_file(name: str) -> bool:
-    return bool(_TOKENIZER.fullmatch(name))
+def _stamps(source: Source) -> dict[Path, str]:
+    stamps = {}
+    for repository, files in source.needed:
+        if isinstance(repository, Folder) and repository.commit is None:
+            for file in (*files, *TEMPLATE_FILES):
+                stamps[repository.path / file] = "absent"
+                with contextlib.suppress(OSError):
+                    stamps[repository.path / file] = stamp_of(repository.path / file)
+    return stamps
 
 
 def inspect_source(recipe: Recipe) -> Source:
     model = open_location(recipe, "source.model", "source.revision")
     is_openvino = formats.is_openvino(model)
-    weights, index = ([], None) if is_openvino else formats.weight_files(model)
+    if not is_openvino:
+        weight_files.weight_files(model)  # a folder in another format has no config to complain about
     config = read_json(model, names.CONFIG)
     family = _family(model, config)
-    formats.refuse_quantized(model, config)
     trusted = recipe.get("source.trust_remote_code")
     if family.remote_code and not trusted and not is_openvino:
         message = f"{model.name} can only be loaded with the Python code that comes with it."
-        fix = NEEDS_CONSENT
-        raise RecipeError([recipe.problem("source.trust_remote_code", message, fix)])
-    if is_openvino:
-        weights, tensors = _graph_tensors(model, family)
-    else:
-        tensors = read_tensors(model, weights)
+        raise RecipeError([recipe.problem("source.trust_remote_code", message, NEEDS_CONSENT)])
+    stored = _graphs(model, family, config) if is_openvino else _checkpoint(model, family, config)
 
     base = open_location(recipe, "source.base", "source.base_revision") if recipe.get("source.base") else None
     if base and (base_type := read_json(base, names.CONFIG).get("model_type", family.model_type)) != family.model_type:
         message = f"The base is a {shortened(base_type)} model, and the fine-tune is {family.model_type}."
         raise RecipeError([recipe.problem("source.base", message, "Name the model that it was tuned from.")])
-    adapter = None
-    if recipe.get("source.adapter"):
-        if is_openvino:
-            message = "An adapter cannot be merged into an OpenVINO directory."
-            raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
-        adapter = inspect_adapter(open_location(recipe, "source.adapter", "source.adapter_revision"), tensors)
-
-    small = _small_files(model, base, with_code=trusted) | ({index: model} if index else {})
     source = Source(
-        model,
-        base,
-        adapter,
-        family.model_type,
-        config,
-        is_openvino,
-        tensors,
-        tuple(weights),
-        small,
-        _template(model, base),
+        model, base, None, family.model_type, is_openvino, stored, stored.config, stored.tensors, {}, None, stored.notes
     )
-    _refuse_incomplete(source, recipe)
-    return source
+    if recipe.get("source.adapter"):
+        source = _with_adapter(source, recipe, is_tied=says_tied(config, family))
+
+    beside = source.adapter.repository if source.adapter else None
+    source = replace(
+        source,
+        small_files=small_files(model, base, beside, with_code=trusted),
+        template=chat_template(source.repositories),
+    )
+    _refuse_lacking_files(source, recipe)
+    return replace(source, stamps=_stamps(source))
+
+
+def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Checkpoint:
+    found, tensors = weight_files.read_checkpoint(model)
+    formats.refuse_quantized(model, config, tensors)
+    completeness.refuse_empty(model.name, tensors)
+    if found.index:
+        weight_files.refuse_foreign_index(model, found.index, tensors, set(family.second_names))
+    if family.is_proven:
+        completeness.refuse_incomplete(model.name, tensors, family, Values(names.CONFIG, config))
+    fitted = corrected(model.name, config, tensors, family)
+    notes = fitted.notes
+    if unlisted := weight_files.unlisted_shards(model, found):
+        notes.append(f"The index does not list {listed(unlisted, most=2)}, so those weights are not read.")
+    return Checkpoint(tuple(found.files), found.index, tensors, fitted.config, tuple(notes))
+
+
+def _with_adapter(source: Source, recipe: Recipe, *, is_tied: bool) -> Source:
+    if source.is_openvino:
+        message = "An adapter cannot be merged into an OpenVINO directory."
+        raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
+    repository = open_location(recipe, "source.adapter", "source.adapter_revision")
+    adapter = inspect_adapter(repository, source.tensors, source.family, is_tied=is_tied)
+    tensors = adapter.applied_to(source.tensors, source.family)
+    if table := token_table(tensors, source.family):
+        refuse_tokens_without_rows(repository, source.model, table.shape[0])
+    fitted = corrected(source.model.name, source.config, tensors, source.family)
+    notes = (*source.notes, *adapter.notes, *fitted.notes)
+    return replace(source, adapter=adapter, tensors=tensors, config=fitted.config, notes=notes)
 
 
 def _family(model: Repository, config: dict[str, Any]) -> Family:
@@ -165,7 +230,7 @@ def _family(model: Repository, config: dict[str, Any]) -> Family:
     raise UsageError(message, "vlmconvert is for vision-language models. Export a text-only model with optimum-cli.")
 
 
-def _graph_tensors(model: Repository, family: Family) -> tuple[list[str], tuple[Tensor, ...]]:
+def _graphs(model: Repository, family: Family, config: dict[str, Any]) -> Checkpoint:
     files, tensors = [], []
     again = "Name the checkpoint, or a directory exported in fp16 or fp32."
     for submodel in family.submodels:
@@ -191,45 +256,8 @@ def _graph_tensors(model: Repository, family: Family) -> tuple[list[str], tuple[
                 Tensor(weight.parameter_name, shape, _IR_TYPES[weight.values.type], submodel.xml, None, is_linear)
             )
         files += [submodel.xml, submodel.bin]
-    return files, tuple(tensors)
-
-
-def _templates(repository: Repository | None) -> dict[str, str]:
-    """By file, the processor's before the tokenizer's."""
-    if repository is None:
-        return {}
-    found = {
-        file: template_in(read_json(repository, file))
-        for file in (names.TEMPLATE_JSON, names.PROCESSOR, names.TOKENIZER_CONFIG)
-    }
-    if names.TEMPLATE_JINJA in repository.sizes:
-        found = {names.TEMPLATE_JINJA: decode(read_small(repository, names.TEMPLATE_JINJA), "replace"), **found}
-    return {file: template for file, template in found.items() if template}
-
-
-def _template(model: Repository, base: Repository | None) -> str | None:
-    """A fine-tune that saved only its tokenizer has the base's tokenizer template, which may know no images."""
-    own, inherited = next(iter(_templates(model).values()), None), _templates(base)
-    return next(iter(inherited.values()), None) if own in (None, inherited.get(names.TOKENIZER_CONFIG)) else own
-
-
-def _small_files(model: Repository, base: Repository | None, *, with_code: bool) -> dict[str, Repository]:
-    def useful(file: str) -> bool:
-        named = file in (names.CONFIG, *_PROCESSOR_FILES)
-        return bool(
-            named or _TOKENIZER.fullmatch(file) or is_licence_file(file) or (with_code and file.endswith(".py"))
-        )
-
-    files = {file: model for file in model.sizes if useful(file)}
-    if base is None:
-        return files
-    has_tokenizer = any(map(_VOCABULARY.fullmatch, files))
-    has_images = "image_processor" in read_json(model, names.PROCESSOR)
-    for file in filter(useful, base.sizes):
-        # A tokenizer's files only make sense together, and the fine-tune's own settings must not be outranked.
-        if not (has_tokenizer and _TOKENIZER.fullmatch(file)) and not (has_images and file == names.PREPROCESSOR):
-            files.setdefault(file, base)
-    return files
+    completeness.refuse_empty(model.name, tuple(tensors))
+    return Checkpoint(tuple(files), None, tuple(tensors), config)
 
 
 def _code_files(source: Source) -> set[str]:
@@ -239,28 +267,13 @@ def _code_files(source: Source) -> set[str]:
     return {f"{name.partition('.')[0]}.py" for name in classes if "--" not in name}
 
 
-def _refuse_incomplete(source: Source, recipe: Recipe) -> None:
+def _refuse_lacking_files(source: Source, recipe: Recipe) -> None:
     name = source.model.name
-    if not source.tensors:
-        raise UsageError(f"The weight files of {name} hold no tensors.", "Save the checkpoint again.")
     if source.dtype not in FLOAT_BYTES:
         message = f"The weights of {name} are stored as {shortened(source.dtype)}."
         raise UsageError(message, "Name a checkpoint in bf16, fp16 or fp32.")
-    owners = {source.owner_of(tensor).name for tensor in source.tensors}
-    if source.family.evidence != "not built here" and "vision_embeddings" not in owners:
-        raise UsageError(
-            f"{name} has no weights for a vision encoder.", "Save the whole model, not its language model alone."
-        )
-    config = Values(names.CONFIG, source.config)
-    stated = config.get(source.family.text_key(config, "num_hidden_layers"))
-    in_language = (tensor.name for tensor in source.tensors if source.owner_of(tensor).name == "language")
-    layers = {match[1] for tensor in in_language if (match := re.search(r"\blayers\.(\d+)\.", tensor))}
-    if type(stated) is int and 0 < len(layers) < stated and not source.is_openvino:
-        raise UsageError(
-            f"config.json of {name} states {stated} layers, and its weights have {len(layers)}.", "Restore the file."
-        )
     present = {
-        "a tokenizer": any(map(_VOCABULARY.fullmatch, source.small_files)),
+        "a tokenizer": any(map(is_vocabulary, source.small_files)),
         "preprocessor_config.json": source.settings(False).preprocessor.data or not source.family.imaging,
         "a chat template": source.template or not source.family.imaging,
         **{file: file in source.small_files for file in _code_files(source)},

@@ -29,11 +29,6 @@ def _config(config: Json) -> Json:
         key: _config(value) if key.endswith("_config") and isinstance(value, dict) else value
         for key, value in config.items()
     }
-    # Version 5 ties by the outer flag and version 4 by the inner one.
-    if isinstance(text := config.get("text_config"), dict) and "tie_word_embeddings" in config:
-        config["text_config"] = (
-            {"tie_word_embeddings": config["tie_word_embeddings"], **text} if _is_new(config) else text
-        )
     rope = config.pop("rope_parameters", None)
     if not isinstance(rope, dict):
         return config
@@ -45,10 +40,6 @@ def _config(config: Json) -> Json:
     config |= {key: rope.pop(key) for key in ("rope_theta", "partial_rotary_factor") if key in rope}
     plain = all(key in ("rope_type", "type") and value == "default" for key, value in rope.items())
     return config | {"rope_scaling": None if plain else rope}
-
-
-def _is_new(config: Json) -> bool:
-    return not str(config.get("transformers_version", "4.")).startswith("4.")
 
 
 def _tokenizer_config(config: Json) -> Json:

@@ -1,13 +1,15 @@
 """The names and shapes in a checkpoint, from the headers of its files."""
 
 import io
+import itertools
 import json
 import math
 import pickle
+import struct
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import RemoteFile, Repository
@@ -18,7 +20,9 @@ FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
 INTEGER_TYPES = {"I64": "int64", "I32": "int32", "U8": "uint8", "BOOL": "bool"}
 _LONGEST_HEADER = 100 << 20  # the safetensors format's own limit
 _FIRST_READ = 256 << 10
-_STORAGES = {"FloatStorage": "F32", "HalfStorage": "F16", "BFloat16Storage": "BF16"}
+_STORAGES = {"FloatStorage": "F32", "HalfStorage": "F16", "BFloat16Storage": "BF16", "DoubleStorage": "F64"}
+_SAMPLED = 64
+_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Tensor:
     dtype: str
     file: str
     offset: int | None = None
-    """Where its bytes start in a safetensors file."""
+    """Where its bytes start in its file, if they lie there as they are."""
     is_linear: bool | None = None
     """Whether a matrix product reads it, where a graph tells."""
 
@@ -42,6 +46,23 @@ def read_tensors(repository: Repository, files: list[str]) -> tuple[Tensor, ...]
         return tuple(
             tensor for found in pool.map(lambda file: _tensors_in(repository, file), files) for tensor in found
         )
+
+
+def first_values(repository: Repository, tensor: Tensor) -> tuple[float, ...]:
+    """The start of a tensor of floats."""
+    count = min(tensor.count, _SAMPLED)
+    data = repository.read(tensor.file, tensor.offset or 0, count * FLOAT_BYTES[tensor.dtype])
+    if tensor.dtype == "BF16":  # the upper half of an f32
+        data = b"".join(b"\0\0" + data[at : at + 2] for at in range(0, len(data), 2))
+    return struct.unpack(f"<{count}{'e' if tensor.dtype == 'F16' else 'f'}", data)
+
+
+def safetensors_format(repository: Repository, file: str) -> str | None:
+    """The library that a file says it is for. A damaged file is left to `read_tensors`."""
+    try:
+        return str(_header(repository, file, repository.read(file, 0, _FIRST_READ))[0]["__metadata__"]["format"])
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def _tensors_in(repository: Repository, file: str) -> list[Tensor]:
@@ -69,12 +90,17 @@ def _tensors_in(repository: Repository, file: str) -> list[Tensor]:
         raise UsageError(message, "Download or save the checkpoint again.") from error
 
 
-def _safetensors(repository: Repository, file: str, start: bytes) -> list[Tensor]:
-    length, size = int.from_bytes(start[:8], "little"), repository.sizes[file]
-    if not 0 < length <= min(_LONGEST_HEADER, size - 8):
+def _header(repository: Repository, file: str, start: bytes) -> tuple[Any, int]:
+    length = int.from_bytes(start[:8], "little")
+    if not 0 < length <= min(_LONGEST_HEADER, repository.sizes[file] - 8):
         raise ValueError("it has no safetensors header")
-    header = json.loads(start[8 : 8 + length] if 8 + length <= len(start) else repository.read(file, 8, length))
+    return json.loads(start[8 : 8 + length] if 8 + length <= len(start) else repository.read(file, 8, length)), length
+
+
+def _safetensors(repository: Repository, file: str, start: bytes) -> list[Tensor]:
+    header, length = _header(repository, file, start)
     header.pop("__metadata__", None)
+    size = repository.sizes[file]
     needed = 8 + length + max((entry["data_offsets"][1] for entry in header.values()), default=0)
     if size < needed:
         raise ValueError(f"it is cut short, with {size:,} of {needed:,} bytes")
@@ -88,6 +114,19 @@ class _StateDict(dict[str, Any]):
     """Takes the attributes that torch sets on its OrderedDict."""
 
 
+class _Pickled(NamedTuple):
+    dtype: str
+    storage: str | None
+    """The key of its bytes, if they are in order."""
+    first: int
+    shape: tuple[int, ...]
+
+
+def _rebuilt(storage: tuple[str, str], first: int, shape: tuple[int, ...], strides: Any, *_: Any) -> _Pickled:
+    in_order = all(stride == math.prod(shape[axis + 1 :]) for axis, stride in enumerate(strides))
+    return _Pickled(storage[0], storage[1] if in_order else None, first, shape)
+
+
 class _ShapesOnly(pickle.Unpickler):
     """Imports and calls nothing that the file names: each name that a state dict needs has a harmless double."""
 
@@ -96,11 +135,15 @@ class _ShapesOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return _StateDict
+        if (module, name) == ("torch._utils", "_rebuild_tensor_v3"):  # it names a type that has no storage class
+            return lambda storage, first, shape, strides, _, __, dtype, *___: _Pickled(dtype, None, first, shape)
         if module == "torch._utils" and name.startswith("_rebuild_tensor"):
-            return lambda dtype, offset, shape, *_: (dtype, tuple(shape))
+            return _rebuilt
+        if module == "torch" and name.startswith("float8"):
+            return name.replace("float", "f").upper()
         if (module, name) == ("torch._utils", "_rebuild_parameter"):
             return lambda tensor, *_: tensor
-        if module == "torch" and name.endswith("Storage"):
+        if module in ("torch", "torch.storage") and name.endswith("Storage"):
             return _STORAGES.get(name, name)
         raise UsageError(
             f"{self.file} holds more than weights: loading it would call {shortened(f'{module}.{name}')}.",
@@ -108,7 +151,7 @@ class _ShapesOnly(pickle.Unpickler):
         )
 
     def persistent_load(self, reference: Any) -> Any:
-        return reference[1]
+        return reference[1:3]
 
 
 def _pickled(repository: Repository, file: str, start: bytes) -> list[Tensor]:
@@ -119,11 +162,28 @@ def _pickled(repository: Repository, file: str, start: bytes) -> list[Tensor]:
         unpickler.file = file
         return unpickler.load()
 
+    starts: dict[str | None, int] = {}
     if start.startswith(b"PK"):
         with zipfile.ZipFile(stream) as archive:
             state = load(
                 archive.open(next((name for name in archive.namelist() if name.endswith("data.pkl")), "data.pkl"))
             )
+            starts = _storage_starts(archive)
     else:  # the old format: a magic number, a version and the platform come first
         state = [load(stream) for _ in range(4)][-1]
-    return [Tensor(name, tuple(map(int, shape)), dtype, file) for name, (dtype, shape) in state.items()]
+
+    def offset(tensor: _Pickled) -> int | None:
+        known = tensor.storage in starts and tensor.dtype in FLOAT_BYTES
+        return starts[tensor.storage] + tensor.first * FLOAT_BYTES[tensor.dtype] if known else None
+
+    return [Tensor(name, tuple(map(int, one.shape)), one.dtype, file, offset(one)) for name, one in state.items()]
+
+
+def _storage_starts(archive: zipfile.ZipFile) -> dict[str | None, int]:
+    """torch stores each tensor's bytes uncompressed and aligned, with only a short descriptor behind them."""
+    starts: dict[str | None, int] = {}
+    for entry, following in itertools.pairwise(sorted(archive.infolist(), key=lambda entry: entry.header_offset)):
+        folder, _, key = entry.filename.rpartition("/")
+        if folder.endswith("/data") and entry.compress_type == zipfile.ZIP_STORED:
+            starts[key] = (following.header_offset - entry.file_size) // _ALIGNMENT * _ALIGNMENT
+    return starts

@@ -15,8 +15,8 @@ from vlmconvert.convert.export.trace_job import trace_request
 from vlmconvert.convert.finishing import collect_small_files, library_versions
 from vlmconvert.convert.jobs import JobFailed, Workshop, in_background
 from vlmconvert.convert.plan.model import Plan, SubmodelPlan
-from vlmconvert.convert.source.formats import weight_files
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, read_tensors
+from vlmconvert.convert.source.weight_files import weight_files
 from vlmconvert.convert.stream.assemble_job import TRACE_ENDED, Assemble
 from vlmconvert.convert.stream.floats import widened
 from vlmconvert.convert.stream.template import Binding, Unstreamable, bindings_file
@@ -28,7 +28,6 @@ from vlmconvert.core.repository import open_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.validators.directory import CONFIG, GENERATION
 
-_REFUSAL = "unstreamable.txt"
 _VOLATILE = ("_name_or_path", "transformers_version")
 
 
@@ -37,11 +36,9 @@ def export(
 ) -> dict[str, FileRecord]:
     """Returns the record of each .bin. Raises Unstreamable. `finish_text` is called once the small files are there."""
     folder = open_folder(source)
-    tensors = read_tensors(folder, weight_files(folder)[0])  # an adapter's merge has its own names and offsets
+    tensors = read_tensors(folder, weight_files(folder).files)  # an adapter's merge has its own names and offsets
     build = _Build(plan, source, model, tensors, workshop)
     if graph_cache.restore(build.graph_key, build.traced):
-        if (build.traced / _REFUSAL).exists():
-            raise Unstreamable((build.traced / _REFUSAL).read_text("utf-8"))
         workshop.progress(Step("Using the cached graphs"))
         records = build.from_cache(finish_text)
     else:
@@ -90,7 +87,9 @@ class _Build:
             for t in tensors
         )
         config = _stable(read_json_object(source / CONFIG))
-        self.graph_key = graph_cache.key("graphs", config, shapes, code, versions, GENERATION in small)
+        self.graph_key = graph_cache.key(
+            "graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype
+        )
         self.processor_key = graph_cache.key("processor", config, hashes, versions)
 
     def format_key(self, part: SubmodelPlan) -> str:
@@ -164,9 +163,6 @@ class _Build:
         if not refusal and not required <= {xml.name for xml in graphs} <= planned:
             refusal = "the export has other submodels than the family is known to have"
         if refusal:
-            self.traced.mkdir(exist_ok=True)
-            (self.traced / _REFUSAL).write_text(refusal, "utf-8")
-            graph_cache.store(self.graph_key, f"{self.label}: not streamable", [self.traced / _REFUSAL])
             raise Unstreamable(refusal)
         own = [path for path in (self.traced / name for name in (CONFIG, GENERATION, LEARNED)) if path.exists()]
         graph_cache.store(

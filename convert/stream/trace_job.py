@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from vlmconvert.convert.export.trace_job import TORCH_TYPES, Trace, export_through, import_less, load_completely
+from vlmconvert.convert.export.trace_job import (
+    TORCH_TYPES,
+    Trace,
+    export_through,
+    import_less,
+    keep_own_types,
+    load_completely,
+)
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES, Tensor
 from vlmconvert.convert.stream.fingerprints import Fingerprints, may_depend_on_weights
 from vlmconvert.convert.stream.floats import STORAGE
@@ -77,7 +84,8 @@ class _Tracer:
                 data = integer_bytes(self.request.checkpoint, tensor)
                 values = torch.from_numpy(np.frombuffer(data, INTEGER_TYPES[tensor.dtype]).copy())
             state[tensor.name] = values.reshape(tensor.shape)
-        model = load_completely(from_pretrained, None, **options, state_dict=state)
+        model = load_completely(from_pretrained, None, **options, state_dict=dict(state))
+        keep_own_types(model, self.request.tensors, self.request.trace.dtype, lambda tensor: state[tensor.name])
         model.config.name_or_path = folder
 
         for name, values in model.state_dict().items():

@@ -9,6 +9,7 @@ import copy
 import gc
 import importlib.metadata
 import math
+import re
 import sys
 import threading
 import typing
@@ -230,3 +231,11 @@ def exportable_model_types() -> list[str]:
         ):
             return list(ast.literal_eval(statement.value))
     return []
+
+
+def auto_class_names(packages: Path | None) -> set[str]:
+    """The classes that a toolchain's transformers finds by name, read from its source."""
+    folder = (packages or Path()) / "transformers/models/auto"
+    if packages is None or not folder.is_dir():
+        folder = Path(str(importlib.metadata.distribution("transformers").locate_file("transformers/models/auto")))
+    return {name for file in folder.glob("*.py") for name in re.findall(r'"([A-Z]\w+)"', file.read_text("utf-8"))}

@@ -1,7 +1,7 @@
 """The form that a family's facts take."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from packaging.version import Version
@@ -102,8 +102,23 @@ class Family:
     """Weights that the export copies into config.json, with their length; None is the language width."""
     unused_tensors: str = "(?!)"
     """A pattern for the tensors that its graphs may leave out, although transformers loads them."""
+    needed_tensors: tuple[str, ...] = ()
+    """The ends of the names of tensors that every checkpoint has, and whose absence no other tensor would show."""
+    second_names: dict[str, str] = field(default_factory=dict)
+    """Names under which a checkpoint may hold a tensor again, each with the tensor's own. Both are plain names."""
+    unstreamable_tensors: tuple[str, str] = ("(?!)", "")
+    """A pattern for the tensors that the stream engine cannot follow into the graphs, and the reason."""
+    tied_by_default: bool = False
+    """Unless config.json says otherwise, the output layer is the token table."""
+    scales_embeddings: bool = False
+    """Its embedding layer multiplies each row by a constant."""
     evidence: Literal["real weights", "random weights", "stand-in", "not built here"] = "not built here"
     known: bool = True
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether the tests build it, so that its tensors' names are known and not only read from upstream."""
+        return self.evidence != "not built here"
 
     def submodel(self, name: str) -> Submodel:
         return next(submodel for submodel in self.submodels if submodel.name == name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from vlmconvert.families._facts import Family, Port
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
 from vlmconvert.families._settings import Settings
-from vlmconvert.families._submodels import INTEGER, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.families._submodels import INTEGER, SIGLIP_TENSORS, TEXT_EMBEDDINGS, language, vision
 
 TOKEN_TYPES = Port("token_type_ids", INTEGER, 2, optional=True)
 
@@ -52,5 +52,8 @@ FAMILY = Family(
     genai_template_edits=((r"\| trim", ""),),
     genai_edits_since=(2026, 2),
     npu_prefills_in_chunks=False,
+    needed_tensors=(*SIGLIP_TENSORS, "mm_input_projection_weight", "mm_soft_emb_norm.weight"),
+    tied_by_default=True,
+    scales_embeddings=True,
     evidence="random weights",
 )

@@ -16,5 +16,7 @@ FAMILY = Family(
     genai_since="2026.3",
     genai_on_npu=False,
     imaging=Imaging(_IMAGE, _IMAGE, {_IMAGE: ("image_token_id",)}, genai_defaults=()),
+    tied_by_default=True,
+    scales_embeddings=True,
     every_layer_has_kv=False,
 )

@@ -7,7 +7,7 @@ from typing import Any
 from vlmconvert.families._facts import Family, Port, Window
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
 from vlmconvert.families._settings import Settings, UnusableValue
-from vlmconvert.families._submodels import INTEGER, MASK, PIXELS, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.families._submodels import INTEGER, MASK, PIXELS, SIGLIP_TENSORS, TEXT_EMBEDDINGS, language, vision
 
 TILE_INPUTS = (PIXELS, Port("patch_attention_mask", MASK, 3), Port("patch_position_ids", INTEGER, 2))
 _AROUND = "<fake_token_around_image>"
@@ -84,5 +84,6 @@ FAMILY = Family(
     (language(), TEXT_EMBEDDINGS, vision(*TILE_INPUTS)),
     transformers=Window(highest="4.57.6"),
     imaging=Imaging("<image>", "<image>", {"<image>": ("image_token_id",), _AROUND: ()}, layout, claims, caps),
+    needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
     evidence="real weights",
 )

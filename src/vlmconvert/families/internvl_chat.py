@@ -61,6 +61,7 @@ FAMILY = Family(
         claims=claims,
         genai_suffix="\n",
     ),
+    unstreamable_tensors=(r"embeddings\.position_embedding$", "its encoder slices its position embeddings"),
     optimum_needs_template=False,
     evidence="stand-in",
 )

@@ -70,5 +70,6 @@ FAMILY = Family(
     imaging=Imaging("<image>", "<image>", MARKERS, layout, claims, one_tile=True, genai_defaults=GENAI_DEFAULTS),
     unused_tensors=UNUSED,
     optimum_needs_template=False,
+    needed_tensors=("linear_1.weight",),
     evidence="random weights",
 )

@@ -70,5 +70,6 @@ FAMILY = Family(
     learned_values=(("image_newline", None),),
     unused_tensors=llava.UNUSED,
     optimum_needs_template=False,
+    needed_tensors=("linear_1.weight", "image_newline"),
     evidence="random weights",
 )

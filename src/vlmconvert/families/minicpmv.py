@@ -7,7 +7,16 @@ from typing import Any
 from vlmconvert.families._facts import Family, Port, Submodel, Window
 from vlmconvert.families._imaging import Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size, rows, single
 from vlmconvert.families._settings import Settings
-from vlmconvert.families._submodels import FLOAT, INTEGER, MASK, PIXELS, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.families._submodels import (
+    FLOAT,
+    INTEGER,
+    MASK,
+    PIXELS,
+    SIGLIP_TENSORS,
+    TEXT_EMBEDDINGS,
+    language,
+    vision,
+)
 
 _MARKERS = ("<image>", "</image>", "<slice>", "</slice>", "<unk>")
 
@@ -92,6 +101,8 @@ FAMILY = Family(
         ),
     ),
     image_rows_from="resampler",
+    needed_tensors=(*SIGLIP_TENSORS, "resampler.query", "resampler.proj", "attn.in_proj_weight", "ln_post.weight"),
+    unstreamable_tensors=(r"^resampler\.query$", "its resampler computes on its weights"),
     optimum_needs_template=False,
     evidence="stand-in",
 )

@@ -73,6 +73,8 @@ FAMILY = Family(
     image_rows_from="vision_projection",
     learned_values=(("sub_GN", 4096), ("glb_GN", 4096)),
     unused_tensors=r"img_processor\..*(post_layernorm|encoder\.layers\.\d+)\.",
+    needed_tensors=("glb_GN", "sub_GN", "img_projection.0.bias", "img_projection.2.bias", "patch_embedding.weight"),
+    second_names={"vision_embed_tokens.wte.weight": "embed_tokens.weight"},
     optimum_needs_template=False,
     evidence="stand-in",
 )

@@ -29,6 +29,7 @@ FAMILY = replace(
     model_type="qwen3_vl",
     title="Qwen3-VL",
     submodels=(language(*DEEPSTACK, positions=qwen2_vl.POSITIONS), TEXT_EMBEDDINGS, *VISION),
+    needed_tensors=("merger.norm.bias", "merger.linear_fc1.bias", "patch_embed.proj.bias", "q_norm.weight"),
     genai_since="2026.1",
     imaging=replace(qwen2_vl.IMAGING, claims=claims),
 )

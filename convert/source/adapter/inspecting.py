@@ -1,0 +1,117 @@
+"""Check a LoRA adapter against its model, from the headers."""
+
+from dataclasses import dataclass
+
+from vlmconvert.convert.source.adapter.changes import Change, Placing
+from vlmconvert.convert.source.adapter.parts import ADAPTER_WEIGHTS, sort_into_parts, weights_in, whole_models_in
+from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG, Settings, refuse_variant
+from vlmconvert.convert.source.adapter.targets import unfilled
+from vlmconvert.convert.source.completeness import GATHER_SHARDS, refuse_empty
+from vlmconvert.convert.source.formats import is_quantized_name, refuse_quantized
+from vlmconvert.convert.source.locating import read_json
+from vlmconvert.convert.source.tensor_names import plain_name
+from vlmconvert.convert.source.tensors import Tensor, read_tensors
+from vlmconvert.convert.source.weight_files import refuse_differing_copy
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.repository import Repository
+from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.families import Family
+from vlmconvert.validators.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+
+
+@dataclass(frozen=True)
+class Adapter:
+    repository: Repository
+    weights: tuple[str, ...]
+    """PEFT's own file, then the trained weights that were saved beside it."""
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def files(self) -> list[str]:
+        return [ADAPTER_CONFIG, *self.weights]
+
+    def applied_to(self, model: tuple[Tensor, ...], family: Family) -> tuple[Tensor, ...]:
+        """The tensors of the merged model."""
+        merged = {tensor.name: tensor for tensor in model if plain_name(tensor.name) not in family.second_names}
+        return tuple((merged | {change.result.name: change.result for change in self.changes}).values())
+
+    def __str__(self) -> str:
+        commit = f" at {self.repository.commit[:12]}" if self.repository.commit else ""
+        counts = {
+            "LoRA on {}": counted(sum(bool(change.low_rank) for change in self.changes), "layer"),
+            "{} trained in full": counted(sum(bool(change.replacement) for change in self.changes), "tensor"),
+            "trained tokens in {}": counted(sum(bool(change.token_rows) for change in self.changes), "table"),
+        }
+        what = listed(text.format(count) for text, count in counts.items() if not count.startswith("0"))
+        return f"{self.repository.name}{commit} ({what})"
+
+
+def inspect_adapter(repository: Repository, model: tuple[Tensor, ...], family: Family, *, is_tied: bool) -> Adapter:
+    files = weights_in(repository)
+    settings = Settings(repository.name, read_json(repository, ADAPTER_CONFIG))
+    refuse_variant(settings)
+    own = read_tensors(repository, files[:1])
+    if not own:
+        raise UsageError(f"{files[0]} in {repository.name} is empty: it holds no tensors.", GATHER_SHARDS)
+    if all(file in repository.sizes for file in ADAPTER_WEIGHTS):
+        refuse_differing_copy(repository, own, [ADAPTER_WEIGHTS[1]])
+    tensors = (*own, *read_tensors(repository, files[1:]))
+    refuse_empty(repository.name, tensors)
+    refuse_quantized(repository, {}, tensors)
+
+    parts = sort_into_parts(tensors)
+    placing = Placing(settings, model, family, is_tied)
+    changes = placing.place(parts)
+    notes = _notes(repository, settings, files)
+    layers = [change.result for found in placing.untouched.values() for change in found]
+    layers = [tensor for tensor in layers if not family.owner_of(tensor.name).switched_off_by]
+    if lacking := list(unfilled(settings, parts, layers, changes)):
+        message = (
+            f"The adapter lacks {counted(len(lacking), 'weight')} that {ADAPTER_CONFIG} asks for: "
+            f"{shortened(listed(lacking, most=3), 300)}."
+        )
+        if family.is_proven:
+            fix = "Save the adapter again. If those layers were not trained, list them under exclude_modules."
+            raise UsageError(message, fix)
+        notes.append(message)  # its class may not load every tensor of the checkpoint
+    return Adapter(repository, tuple(files), placing.to_write(), tuple(notes))
+
+
+def _notes(repository: Repository, settings: Settings, files: list[str]) -> list[str]:
+    notes = []
+    if files[1:]:
+        notes.append(f"The trained weights in {listed(files[1:])} are applied with the adapter.")
+    if whole := whole_models_in(repository):
+        notes.append(f"Of the adapter's folder, {listed(whole, most=3)} is not read as a part of the adapter.")
+    if is_quantized_name(base := str(settings.data.get("base_model_name_or_path"))):
+        notes.append(
+            f"The adapter was trained on {shortened(base, 200)}, which is quantized. Merged into the 16-bit model, "
+            "as is usual for QLoRA, it answers a little differently than in training."
+        )
+    return notes
+
+
+def refuse_tokens_without_rows(adapter: Repository, model: Repository, rows: int) -> None:
+    """Tokens that were added for the training need the embeddings that it gave them."""
+    added = _added_tokens(adapter)
+    if not (beyond := [token for token, id in added.items() if id >= rows]):
+        return
+    known = _added_tokens(model)
+    if new := [token for token in beyond if token not in known]:
+        raise UsageError(
+            f"The tokenizer beside the adapter has added tokens that neither the adapter nor the model has "
+            f"embeddings for: {shortened(listed(new, most=3), 160)}.",
+            "Save the adapter with save_embedding_layers=True. If the tokens were never used, move the tokenizer's "
+            "files out of the adapter's folder.",
+        )
+
+
+def _added_tokens(repository: Repository) -> dict[str, int]:
+    entries = read_json(repository, ORIGINAL_TOKENIZER).get("added_tokens")
+    if not isinstance(entries, list):
+        decoder = read_json(repository, TOKENIZER_CONFIG).get("added_tokens_decoder")
+        pairs = decoder.items() if isinstance(decoder, dict) else ()
+        entries = [{**entry, "id": int(id)} for id, entry in pairs if id.isdecimal() and isinstance(entry, dict)]
+    valid = (entry for entry in entries if isinstance(entry, dict) and type(entry.get("id")) is int)
+    return {str(entry.get("content")): entry["id"] for entry in valid}

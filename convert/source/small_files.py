@@ -1,0 +1,67 @@
+"""Which repository supplies each of a source's small files, and its chat template."""
+
+import re
+
+from vlmconvert.convert.source.licences import is_licence_file
+from vlmconvert.convert.source.locating import read_json, read_small
+from vlmconvert.core.repository import Repository
+from vlmconvert.core.textfiles import decode
+from vlmconvert.validators import directory as names
+from vlmconvert.validators.templates import template_in
+
+_VOCABULARY = re.compile(r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|.*\.tiktoken")
+_TOKENIZER = re.compile(rf"{_VOCABULARY.pattern}|(tokenizer_config|special_tokens_map|added_tokens)\.json|merges\.txt")
+_PROCESSOR_FILES = (names.PREPROCESSOR, names.PROCESSOR, "video_preprocessor_config.json", names.GENERATION)
+TEMPLATE_FILES = (names.TEMPLATE_JINJA, names.TEMPLATE_JSON, names.PROCESSOR, names.TOKENIZER_CONFIG)
+"""The processor's before the tokenizer's."""
+
+
+def is_tokenizer_file(name: str) -> bool:
+    return bool(_TOKENIZER.fullmatch(name))
+
+
+def is_vocabulary(name: str) -> bool:
+    return bool(_VOCABULARY.fullmatch(name))
+
+
+def small_files(
+    model: Repository, base: Repository | None, adapter: Repository | None, *, with_code: bool
+) -> dict[str, Repository]:
+    """What was saved last wins: the files beside an adapter, then the model's, then its base's."""
+    files: dict[str, Repository] = {}
+    for repository in filter(None, (adapter, model, base)):
+        has_tokenizer = any(map(is_vocabulary, files))
+        has_images = names.PROCESSOR in files and "image_processor" in read_json(
+            files[names.PROCESSOR], names.PROCESSOR
+        )
+        for file in repository.sizes:
+            # A tokenizer's files only make sense together, and later settings must not be outranked.
+            if (has_tokenizer and is_tokenizer_file(file)) or (has_images and file == names.PREPROCESSOR):
+                continue
+            if file in _PROCESSOR_FILES or is_tokenizer_file(file):
+                files.setdefault(file, repository)
+    # An adapter's folder is often a trainer's, so its config, licence and scripts are not the model's.
+    for repository in filter(None, (model, base)):
+        for file in repository.sizes:
+            if file == names.CONFIG or is_licence_file(file) or (with_code and file.endswith(".py")):
+                files.setdefault(file, repository)
+    for file in filter(is_licence_file, adapter.sizes if adapter else ()):
+        files.setdefault(file, adapter or model)
+    return files
+
+
+def _templates(repository: Repository) -> dict[str, str]:
+    found = {file: template_in(read_json(repository, file)) for file in TEMPLATE_FILES[1:]}
+    if names.TEMPLATE_JINJA in repository.sizes:
+        found = {names.TEMPLATE_JINJA: decode(read_small(repository, names.TEMPLATE_JINJA), "replace"), **found}
+    return {file: template for file, template in found.items() if template}
+
+
+def chat_template(repositories: list[Repository]) -> str | None:
+    """The first repository's own. One that saved only its tokenizer has a template that may know no images."""
+    templates = [_templates(repository) for repository in repositories]
+    for index, copies in enumerate(templates):
+        own = next(iter(copies.values()), None)
+        if own and all(own != earlier.get(names.TOKENIZER_CONFIG) for earlier in templates[index + 1 :]):
+            return own
+    return None

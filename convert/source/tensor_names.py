@@ -1,0 +1,35 @@
+"""What a tensor's name tells, whichever release of transformers or trainer wrote it."""
+
+import re
+from collections.abc import Iterable
+
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.families import Family
+
+TRAINER_WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+_WRAPPERS = {*TRAINER_WRAPPERS, "base_model", "model", "language_model", "llm", "vision_model"}
+OUTPUT_LAYER = re.compile(r"(^|\.)(lm_head|output)\.weight$")
+
+
+def plain_name(name: str) -> str:
+    """The name without the parts that only wrap a model, which are what releases and trainers rename."""
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def is_output_layer(tensor: Tensor) -> bool:
+    return bool(OUTPUT_LAYER.search(tensor.name))
+
+
+def token_table(tensors: Iterable[Tensor], family: Family) -> Tensor | None:
+    return next((tensor for tensor in tensors if family.owner_of(tensor.name).name == "text_embeddings"), None)
+
+
+def output_layer(tensors: Iterable[Tensor], family: Family) -> Tensor | None:
+    heads = filter(is_output_layer, tensors)
+    return next((tensor for tensor in heads if family.owner_of(tensor.name).name == "language"), None)
+
+
+def output_layer_name(table: Tensor) -> str:
+    """What a checkpoint that has this token table would call its output layer."""
+    prefix = "" if table.name.startswith("model.") else table.name.partition("model.embed_tokens")[0]
+    return f"{prefix}lm_head.weight"
