@@ -58,7 +58,8 @@ def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> R
             fix = "Name those with --probes, or state a floor for the built-in ones with --min-top1."
             raise UsageError("The directory's floors were set for its builder's own probes.", fix)
         recorded = {key: value for key, value in recorded.items() if key not in _FLOORS}
-    return recipe_from(data | {"quality": recorded | stated}, "--against")
+    prompt = {"thinking": own.get("prompt.thinking")}
+    return recipe_from(data | {"quality": recorded | stated, "prompt": prompt}, "--against")
 
 
 @contextlib.contextmanager
@@ -78,3 +79,4 @@ def compared(subject: Subject, source: str | Path, settings: dict[str, Any]) -> 
         comparison = Comparison(Workbench(plan, Workshop(work, new_log("compare"), subject.options.progress)))
         subject.options = replace(subject.options, compare=comparison)
         yield comparison
+        plan.source.refuse_if_changed()

@@ -20,11 +20,13 @@ from vlmconvert.convert.quality.workbench import Workbench
 from vlmconvert.convert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.convert.samples.hub_dataset import dataset_samples
 from vlmconvert.convert.samples.sample import NONE_HELD_OUT, Sample, held_out
+from vlmconvert.convert.source.gathering import adapter_folder, unmerged_folder
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.manifest import sha256_of
 from vlmconvert.core.progress import Step
-from vlmconvert.core.wording import counted
+from vlmconvert.core.toolchains import Toolchain, with_peft
+from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.validators import budget
 from vlmconvert.validators.directory import Blocked, open_directory
 from vlmconvert.validators.loading import graph_load
@@ -44,6 +46,7 @@ class Comparison:
         source = self.plan.source
         fits = reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
         self._in_transformers = fits and not source.is_openvino and not source.family.remote_code
+        self._in_peft = fits and source.adapter is not None
 
     def __call__(self, subject: Subject) -> Quality:
         """What the rules ask for."""
@@ -68,14 +71,25 @@ class Comparison:
             raise UsageError(f"The floors cannot be checked, with {left_out[0]}.", "Give probes that the model takes.")
         if not self._scored:
             raise Blocked(left_out[0])
-        exported = "the source directory" if self.plan.source.is_openvino else "the source's uncompressed export"
+        if self.plan.source.adapter and not self._in_peft:
+            needed = byte_size(reference_memory(self.plan.source))
+            left_out += (f"the merge of the adapter was not checked, since running it in PEFT takes about {needed}",)
         return Quality(
-            reference="the source in transformers" if self._in_transformers else exported,
+            reference=self._reference_name,
             probes=tuple(ProbeResult(**result) for result in results if "left_out" not in result),
             built_in=self.plan.quality.probes is None,
             floors=self.plan.quality.floors,
             left_out=left_out,
         )
+
+    @property
+    def _reference_name(self) -> str:
+        if self.plan.source.is_openvino:
+            return "the source directory"
+        name = "the source in transformers" if self._in_transformers else "the source's uncompressed export"
+        if self._in_peft:
+            return f"{name}, with the adapter unmerged in PEFT"
+        return f"{name}, with the adapter as vlmconvert merged it" if self.plan.source.adapter else name
 
     def thumbnails(self, quality: Quality | None) -> Thumbnails:
         indices = worst_probes(quality) if quality else []
@@ -108,13 +122,21 @@ class Comparison:
     def _reference(self) -> Path:
         store = self._store("checkpoint" if self._in_transformers else "export")
         if missing := [probe for probe in self._probes if not is_stored(store, probe)]:
-            folder = self.workbench.source if self._in_transformers else self.workbench.uncompressed
-            model = replace(self._model(folder), is_checkpoint=self._in_transformers)
-            self._run("record_reference", model, missing, store, "Asking the source")
+            toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
+            self._run("record_reference", self._reference_model(), missing, store, "Asking the source", toolchain)
         return store
 
+    def _reference_model(self) -> Model:
+        source = self.workbench.source
+        if not self._in_transformers:
+            return self._model(self.workbench.unmerged if self._in_peft else self.workbench.uncompressed)
+        if self._in_peft:
+            return replace(self._model(unmerged_folder(source)), is_checkpoint=True, adapter=adapter_folder(source))
+        return replace(self._model(source), is_checkpoint=True)
+
     def _store(self, kind: str) -> Path:
-        settings = self.plan.quality.answer_tokens, self._cap, self.plan.target.genai and self._drives_graphs
+        drives_as_genai = self.plan.target.genai and self._drives_graphs
+        settings = self.plan.quality.answer_tokens, self._cap, drives_as_genai, self._reference_name
         processor = {path.name: sha256_of(path) for path in self._processor.iterdir() if path.is_file()}
         code = graph_cache.package_code(), library_versions(self.plan.toolchain.pins)
         key = graph_cache.key(kind, self.plan.source.identity, processor, settings, code)
@@ -122,11 +144,19 @@ class Comparison:
         return store
 
     def _run(
-        self, job: str, model: Model, samples: list[Sample], store: Path, stage: str, *, thorough: bool = False
+        self,
+        job: str,
+        model: Model,
+        samples: list[Sample],
+        store: Path,
+        stage: str,
+        toolchain: Toolchain | None = None,
+        *,
+        thorough: bool = False,
     ) -> Any:
         memo, tokens = self.workshop.folder / "encoded", self.plan.quality.answer_tokens
         request = Job(model, tuple(samples), store, memo, stage, tokens, thorough)
-        return self.workshop.run(f"quality.reading_jobs:{job}", request, stage, self.plan.toolchain)
+        return self.workshop.run(f"quality.reading_jobs:{job}", request, stage, toolchain or self.plan.toolchain)
 
     def _model(self, folder: Path) -> Model:
         family = self.plan.source.family
@@ -156,7 +186,7 @@ class Comparison:
     def _processor(self) -> Path:
         folder = self.workbench.new_folder("processor")
         for path in self.workbench.source.iterdir():
-            if path.is_file() and path.name not in self.plan.source.weight_files and path.suffix != ".safetensors":
+            if path.is_file() and path.name not in self.plan.source.stored.files and path.suffix != ".safetensors":
                 shutil.copyfile(path, folder / path.name)
         if self._cap:
             repairs.set_image_settings(open_directory(folder), self._cap)

@@ -9,6 +9,7 @@ import transformers
 from PIL.Image import Image
 
 from vlmconvert.convert.export.trace_job import load_completely
+from vlmconvert.convert.quality import unmerged
 from vlmconvert.convert.quality.readers import Model, Reading, Tap
 from vlmconvert.core import upstream
 from vlmconvert.validators.loading import EXACT
@@ -41,6 +42,8 @@ class ProcessorReader:
     def _load_checkpoint(self, model: Model) -> Any:
         loader = transformers.AutoModelForImageTextToText.from_pretrained
         loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
+        if model.adapter:
+            unmerged.attach(loaded, model.adapter)
         table = loaded.get_input_embeddings()
         decoder = next(module for module in loaded.modules() if any(child is table for child in module.children()))
 

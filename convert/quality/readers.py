@@ -23,6 +23,8 @@ class Model:
     processor: Path
     """The folder whose processor prepares the prompts. Both sides of a comparison get the same one."""
     is_checkpoint: bool = False
+    adapter: Path | None = None
+    """For a checkpoint: PEFT runs this beside its weights."""
     trust_remote_code: bool = False
     graphs: Load | None = None
     """For a family whose processor is remote code, and whose graphs we can drive without it."""

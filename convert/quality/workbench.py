@@ -7,11 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.convert.export.compress_job import Compress
+from vlmconvert.convert.export.trace_job import trace_request
 from vlmconvert.convert.exporting import export, prepare_source
 from vlmconvert.convert.jobs import Workshop
 from vlmconvert.convert.plan.model import AS_STORED, Compression, Plan, SubmodelPlan
 from vlmconvert.convert.plan.needs import estimate_needs
-from vlmconvert.convert.source.gathering import link
+from vlmconvert.convert.quality.unmerged_job import UnmergedTrace
+from vlmconvert.convert.source.gathering import adapter_folder, link, unmerged_folder
+from vlmconvert.core.toolchains import with_peft
 
 
 class Workbench:
@@ -40,6 +43,16 @@ class Workbench:
         (folder := workshop.folder / "model").mkdir()
         self.engine = export(plan, self.source, folder, workshop, self.notes)[0].engine
         return folder
+
+    @functools.cached_property
+    def unmerged(self) -> Path:
+        """As `uncompressed`, but traced from PEFT's own layers, so that it owes nothing to our merge."""
+        traced = self.new_folder("unmerged")
+        trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype="F32")
+        request = UnmergedTrace(trace, adapter_folder(self.source))
+        stage = "Exporting the source with its adapter unmerged"
+        self.workshop.run("quality.unmerged_job:trace", request, stage, with_peft(self.plan.toolchain))
+        return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...]) -> Path:
         """A folder with this one submodel."""

@@ -33,7 +33,7 @@ _COMPANIONS = (
     (Version("4.56"), ("tokenizers==0.22.2", "huggingface-hub==0.36.2")),
     (Version("0"), ("tokenizers==0.21.4", "huggingface-hub==0.36.2")),
 )
-_PEFT = {4: "peft==0.17.1", 5: "peft==0.22.0"}
+_PEFT = ("accelerate==1.16.0", "peft==0.22.0")
 # The last patch of each release that can still be asked for.
 _OPENVINO = {
     (2025, 4): "2025.4.1",
@@ -80,10 +80,10 @@ def choose_toolchain(family: Family, transformers: str | None = None, packages: 
 
 
 def with_peft(toolchain: Toolchain) -> Toolchain:
-    wanted = (_PEFT[min(Version(toolchain.transformers).major, 5)], "accelerate==1.16.0")
-    named = {pin.partition("==")[0] for pin in toolchain.pins}
-    absent = [pin for pin in wanted if (name := pin.partition("==")[0]) not in named and not installed_version(name)]
-    return replace(toolchain, pins=tuple(sorted((*toolchain.pins, *absent))))
+    """Always this release, since an older one passes over the settings that it does not know."""
+    named = {pin.partition("==")[0] for pin in _PEFT}
+    others = [pin for pin in toolchain.pins if pin.partition("==")[0] not in named]
+    return replace(toolchain, pins=tuple(sorted((*others, *_PEFT))))
 
 
 def with_openvino(toolchain: Toolchain, release: tuple[int, int] | None) -> Toolchain:
