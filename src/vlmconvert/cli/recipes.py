@@ -14,12 +14,14 @@ from vlmconvert.core.wording import table
 @click.argument("model")
 @click.option("--device", type=DEVICE, default="cpu", help="Default: cpu.")
 @click.option("--base", metavar="MODEL", help="For a fine-tune that lacks its processor files: the model it came from.")
+@click.option("--adapter", metavar="DIR", help="A LoRA adapter to merge into MODEL: a folder or a Hub id.")
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Default: standard output.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
-def init(model: str, device: str, base: str | None, output: Path | None, force: bool) -> None:
+def init(model: str, device: str, base: str | None, adapter: str | None, output: Path | None, force: bool) -> None:
     """Write a commented recipe that is fitted to a model.
 
-    MODEL is a Hub id, a Hub address or a folder. No weights are downloaded.
+    MODEL is a Hub id, a Hub address or a folder. If it is a LoRA adapter, the model that it names is
+    taken. No weights are downloaded.
 
     \b
     Example:
@@ -29,7 +31,7 @@ def init(model: str, device: str, base: str | None, output: Path | None, force: 
 
     if output and exists(output) and not force:
         raise UsageError(f"{output} exists.", "Name another file, or pass --force to replace it.")
-    text = starter_recipe(model, device, output.parent if output else Path(), base)
+    text = starter_recipe(model, device, output.parent if output else Path(), base, adapter)
     if output is None:
         say(text, end="")
         return
