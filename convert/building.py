@@ -15,6 +15,7 @@ from vlmconvert.convert.quality.comparing import Comparison
 from vlmconvert.convert.quality.recovering import export_recovering
 from vlmconvert.convert.quality.workbench import Workbench
 from vlmconvert.convert.recipe.reading import Overrides, Recipe, load_recipe
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.staging import check_destination, refuse_other_model, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.paths import user_path
@@ -118,11 +119,12 @@ def carry_out(order: Order, progress: Progress) -> BuildResult:
     refuse_bad_destination(order)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))
-    with staging(destination) as stage:
+    with staging(destination) as stage, plan.source.blamed_if_changed():
         workshop = Workshop(stage.work, new_log(plan.name), progress)
         changes: list[str] = []
         comparison = Comparison(Workbench(plan, workshop))
         plan, hashed = export_recovering(comparison, stage.model, changes)
+        changes[:0] = _source_lines(plan)
         changes += _make_static(plan, stage.model, workshop)
         write_runtime_files(stage.model, plan.target)
         directory = open_directory(stage.model)
@@ -131,7 +133,7 @@ def carry_out(order: Order, progress: Progress) -> BuildResult:
         report = examine(subject, chosen_codes())
         page = stage.work / PAGE if report.ok else stage.failure_page
         hub_id = plan.resolved_recipe["source"].get("model")
-        write_page(page, report, subject, comparison.thumbnails(report.quality), hub_id)
+        write_page(page, report, subject, comparison.thumbnails(report.quality), hub_id, _adapter_name(plan))
         if not report.ok:
             raise CheckFailed(report, page)
         progress(Step("Writing the manifest"))
@@ -139,10 +141,27 @@ def carry_out(order: Order, progress: Progress) -> BuildResult:
         page.rename(stage.model / PAGE)  # after the manifest: it is no part of the model, and may show private probes
         submodels = tuple(BuiltSubmodel(*row) for row in subject.submodel_table())
         check_destination(destination, order.inputs, force=force)  # files may have been put there meanwhile
+        plan.source.refuse_if_changed()
         stage.swap()
         stage.failure_page.unlink(missing_ok=True)
     described = describe(plan, output)
     return BuildResult(destination, described, submodels, tuple(changes), report, workshop.log, destination / PAGE)
+
+
+def _adapter_name(plan: Plan) -> str | None:
+    """For a page that may be passed on, and so holds no path."""
+    adapter = plan.source.adapter
+    if adapter is None:
+        return None
+    return adapter.repository.name if adapter.repository.commit else Path(adapter.repository.name).resolve().name
+
+
+def _source_lines(plan: Plan) -> list[str]:
+    adapter = plan.source.adapter
+    lines = [f"Merged the adapter {adapter}."] if adapter else []
+    if licences := list(filter(is_licence_file, plan.source.small_files)):
+        lines.append(f"Carried the source's {listed(licences, most=20)}.")
+    return [*lines, *plan.source.notes]
 
 
 def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.plan.model import Plan
+from vlmconvert.convert.source.adapter.inspecting import Adapter
 from vlmconvert.core import textfiles
-from vlmconvert.core.manifest import FileRecord, Manifest, record_files
+from vlmconvert.core.manifest import FileRecord, Manifest, record_files, sha256_of
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES, open_directory
 from vlmconvert.validators.ovms import graph_text
@@ -103,6 +104,16 @@ def recipe_with_target(recipe: dict[str, Any], target: Target) -> dict[str, Any]
     return recipe
 
 
+def _adapter_record(adapter: Adapter | None) -> dict[str, Any]:
+    """A local adapter is known by its hash, since a manifest holds no path."""
+    if adapter is None:
+        return {}
+    repository = adapter.repository
+    weights = repository.fetch(adapter.weights[:1]) / adapter.weights[0]
+    name = repository.name if repository.commit else None
+    return {"adapter": {"model": name, "commit": repository.commit, "sha256": sha256_of(weights)}}
+
+
 def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, FileRecord]) -> None:
     source = plan.source
     Manifest(
@@ -113,6 +124,7 @@ def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, Fi
             "model_type": source.model_type,
             "engine": plan.engine,
             "local": list(plan.local_keys),
+            **_adapter_record(source.adapter),
             **source.local_licence,
         },
         versions=library_versions(plan.toolchain.pins),

@@ -70,7 +70,9 @@ def refuse_unwritable(path: Path) -> None:
         raise UsageError(f"{path} exists, and is not an HTML page.", "Name another file.")
 
 
-def write_page(path: Path, report: Report, subject: Subject, thumbnails: Thumbnails, name: str | None) -> None:
+def write_page(
+    path: Path, report: Report, subject: Subject, thumbnails: Thumbnails, name: str | None, adapter: str | None = None
+) -> None:
     import jinja2
 
     def shown(value: object) -> str:
@@ -86,6 +88,7 @@ def write_page(path: Path, report: Report, subject: Subject, thumbnails: Thumbna
         report=report,
         quality=quality,
         title=name or (subject.family.title if report.model_type else "Unknown model"),
+        adapter=adapter,
         tally=tally(report),
         skipped=skipped_lines(report),
         submodels=subject.submodel_table(),
