@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import sha256_of
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
@@ -28,6 +29,7 @@ class Probe:
     obstacles: dict[str, str] = field(default_factory=dict)
     """Why a stage could not be tried."""
     stopped: str = ""
+    """Why the worker crashed or hung in a stage, which leaves the later stages untried."""
 
     def __getitem__(self, stage: str) -> Any:
         if stage in self.results:
@@ -68,7 +70,9 @@ def _run(subject: Subject) -> Probe:
     if _latest and _latest[0] == (request, hashes, obstacles):
         probe: Probe = _latest[1]
         return probe
-    _latest[:] = (request, hashes, obstacles), (probe := _ask(request, Probe(obstacles=dict(obstacles))))
+    probe = _ask(request, Probe(obstacles=dict(obstacles)))
+    if not probe.failures:  # a failure may be the machine's, and pass
+        _latest[:] = (request, hashes, obstacles), probe
     return probe
 
 
@@ -92,7 +96,10 @@ def _ask(request: Request, probe: Probe) -> Probe:
             memory_limit=MEMORY_LIMIT,
         )
     except WorkerFailure as failure:
-        probe.stopped = _failed(current) if current else f"the tokenizer's worker {shortened(failure, 200)}"
+        if failure.out_of_memory or not current:  # no file is to blame
+            message = f"The checks did not finish: the tokenizer's worker {shortened(failure, 200)}."
+            raise VlmconvertError(message, "Close other programs, and run the command again.") from failure
+        probe.stopped = _failed(current)
         probe.failures[current] = failure.what
 
     # A stage that was never begun waits on the first of its needs that is unmet.

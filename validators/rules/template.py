@@ -182,3 +182,15 @@ def prompt_differs_from_the_makers(subject: Subject) -> Iterator[Fault]:
         message = f"A question in its template has the ids {actual} in GenAI, and {expected} in the maker's processor."
         fix = "Compare the answers of both runtimes on your task, or use the optimum runtime."
         yield Fault(_files(subject)[0], message, fix, expected, actual)
+
+
+@rule("PROMPT011", "error", after=(*_LOADABLE, "TOK001", "PROMPT002", "PROMPT003"))
+def prompt_checks_did_not_finish(subject: Subject) -> Iterator[Fault]:
+    """The worker that tries the tokenizers and templates crashed or hung, so later checks did not run.
+
+    The cause may be a file that the target runtime never reads, which by itself is only a warning. But the stop token
+    and the prompt's length are then unchecked.
+    """
+    if reason := probe_of(subject).stopped:
+        fix = "Fix the file that a warning above names. If there is none, run the command again."
+        yield Fault("", f"The checks of the prompt did not finish, because {reason}.", fix)
