@@ -38,8 +38,11 @@ def own_files(directory: ModelDirectory, built: dict[str, FileRecord] | None) ->
         if not stays_home(directory.path, name):
             message = f"{name} is a link to a file outside {directory.name}, which might be anything."
             raise VlmconvertError(message, "If it is the model's, put a copy in its place.")
-    licences = (name for name in directory.sizes if is_licence_file(name) and stays_home(directory.path, name))
-    return sorted({*files, *licences})
+    return sorted({*files, *licence_files(directory)})
+
+
+def licence_files(directory: ModelDirectory) -> list[str]:
+    return [name for name in directory.sizes if is_licence_file(name) and stays_home(directory.path, name)]
 
 
 def stays_home(folder: Path, name: str) -> bool:

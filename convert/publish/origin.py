@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.convert.publish.contents import licence_files
 from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.front_matter import MAX_BYTES, licence_in, licence_of
 from vlmconvert.core.hub import open_hub
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.manifest import Manifest
+from vlmconvert.core.repository import Repository
 from vlmconvert.validators.directory import CONFIG, Blocked, ModelDirectory
 
 _IN_HUB_CACHE = re.compile(r"models--([\w.-]+?)--([\w.-]+)[\\/]snapshots[\\/]([0-9a-f]{40})")
@@ -42,6 +44,10 @@ def _guess(directory: ModelDirectory) -> tuple[str | None, str | None]:
     return None, None
 
 
+def _licence_files_of(base: Repository) -> dict[str, bytes]:
+    return {file: base.read(file, 0, size) for file, size in base.sizes.items() if is_licence_file(file)}
+
+
 def find_origin(directory: ModelDirectory, base_model: str | None, licence: str | None, notes: list[str]) -> Origin:
     recipe, relation = directory.recipe, "quantized"
     manifest = directory.manifest if isinstance(directory.manifest, Manifest) else Manifest({}, {}, {}, {})
@@ -61,10 +67,7 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
         if name:
             base = open_hub(name, str(commit) if commit else None)
             found = found or licence_of(base, MAX_BYTES)
-            has_own = any(map(is_licence_file, directory.sizes))
-            files = {
-                file: base.read(file, 0, MAX_BYTES) for file in base.sizes if is_licence_file(file) and not has_own
-            }
+            files = {} if licence_files(directory) else _licence_files_of(base)
     except VlmconvertError as error:
         if error.exit_code == 1 and not is_guess:
             raise VlmconvertError(f"The licence of {name} cannot be looked up. {error.message}", error.fix) from error

@@ -15,6 +15,7 @@ from vlmconvert.convert.publish.origin import Origin, add_licence_files, find_or
 from vlmconvert.convert.publish.remote import Head, Remote
 from vlmconvert.convert.publish.requesting import quiet_client
 from vlmconvert.convert.publish.uploading import Landed, Upload
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
@@ -48,6 +49,8 @@ class PublishResult:
     card: str
     warnings: tuple[str, ...]
     report: Report
+    licence_files: tuple[str, ...] = ()
+    """Those of `files` that were carried as licences."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,7 @@ def publish(
         card=card,
         warnings=(*warnings, *(f"{f.rule}: {f.message}" for f in verified.report.findings if f.severity == "warning")),
         report=verified.report,
+        licence_files=tuple(sorted(filter(is_licence_file, upload.files))),
     )
 
 
@@ -219,6 +223,12 @@ def _laid_out(
     # A manifest that someone uploaded by hand may list any file of theirs, and a licence is never ours to remove.
     stale = (name for name in (before & there) - files.keys() if is_model_file(name) or name.endswith(".py"))
     upload = Upload(folder, files, tuple(sorted(stale)))
+    left_behind = (before & there) - files.keys() - {*upload.deletions, CARD}
+    if unneeded := sorted(name for name in left_behind if not is_licence_file(name)):
+        warnings.append(
+            f"An earlier publish sent {listed(unneeded, most=4)}, which the model does not need. "
+            "Remove what is private from the repository and from its history."
+        )
     others = there - before - {CARD, MANIFEST}
     if replaced := sorted(others.intersection(upload.missing_from(head))):
         warnings.append(

@@ -51,6 +51,10 @@ def _changes(result: "PublishResult") -> str:
     return f"{sent}, {unchanged} unchanged, {len(result.deleted)} deleted"
 
 
+def _licences(result: "PublishResult") -> str:
+    return f"Licence files: {', '.join(result.licence_files) or 'none'}"
+
+
 def _listing(result: "PublishResult") -> list[str]:
     rows = [
         *(
@@ -60,7 +64,8 @@ def _listing(result: "PublishResult") -> list[str]:
         *(("delete", name, "") for name in result.deleted),
         *(("leave out", name, "") for name in result.left_out),
     ]
-    return [result.card, *table(rows), f"Dry run for {result.url}: {_changes(result)}. Nothing was written."]
+    ending = f"Dry run for {result.url}: {_changes(result)}. Nothing was written."
+    return [result.card, *table(rows), _licences(result), ending]
 
 
 def _summary(result: "PublishResult") -> list[str]:
@@ -70,4 +75,4 @@ def _summary(result: "PublishResult") -> list[str]:
         if result.uploaded or result.deleted
         else "Nothing changed, so no commit was made"
     )
-    return [*lines, f"{done}. The Hub's hashes equal ours.", result.url, f"Commit {result.commit}"]
+    return [*lines, _licences(result), f"{done}. The Hub's hashes equal ours.", result.url, f"Commit {result.commit}"]
