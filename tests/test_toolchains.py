@@ -21,14 +21,14 @@ SAMPLE = Toolchain("0", ("vlmconvert-sample==1.0",))
 def cache(tmp_path, monkeypatch):
     (wheels := tmp_path / "wheels").mkdir()
     with zipfile.ZipFile(wheels / "vlmconvert_sample-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("sample.py", "")
+        wheel.writestr("sample.py", "a = 1")
         wheel.writestr(
             "vlmconvert_sample-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: vlmconvert-sample\nVersion: 1.0\n"
         )
         wheel.writestr(
             "vlmconvert_sample-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
-        wheel.writestr("vlmconvert_sample-1.0.dist-info/RECORD", "")
+        wheel.writestr("vlmconvert_sample-1.0.dist-info/RECORD", "sample.py,,5\n")
     for name, value in {"VLMCONVERT_CACHE": tmp_path / "cache", "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels}.items():
         monkeypatch.setenv(name, str(value))
     return tmp_path / "cache" / "toolchains"
@@ -66,6 +66,20 @@ def test_an_interrupted_install_is_not_taken_for_a_whole_one(cache):
 
     assert (provide(SAMPLE) / "sample.py").exists()
     assert folders(cache) == [SAMPLE.folder_name]
+
+
+@pytest.mark.parametrize("lost", ["**/*", "sample.py", "*/RECORD", "the text of sample.py"])
+def test_a_toolchain_that_lost_files_is_installed_again(cache, lost):
+    folder = provide(SAMPLE)
+    steps = []
+    provide(SAMPLE, steps.append)
+    assert steps == []
+    (folder / "sample.py").write_text("" if lost.startswith("the text") else "a = 2")
+    for path in filter(Path.is_file, list(folder.glob(lost))):
+        path.unlink()
+
+    assert (provide(SAMPLE) / "sample.py").read_text() == "a = 1"
+    assert folders(cache) == [folder.name]
 
 
 def test_offline_says_exactly_what_to_fetch(cache):

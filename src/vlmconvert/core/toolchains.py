@@ -3,6 +3,7 @@
 Only the packages that differ from the installed ones go into the cache. torch is always the installed one.
 """
 
+import csv
 import hashlib
 import importlib.metadata
 import importlib.util
@@ -17,6 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from vlmconvert.core.cache import cache_folder
@@ -100,21 +102,42 @@ def provide(toolchain: Toolchain, progress: Progress = silent) -> Path | None:
         return None
     root = cache_folder("toolchains")
     folder = root / toolchain.folder_name
-    if folder.is_dir():  # it appears by a rename, so it is whole
+    if _is_whole(folder, toolchain.pins):
         return folder
     progress(Step(f"Installing {', '.join(toolchain.pins)} into the cache; your environment is not changed"))
     with FileLock(root / f"{folder.name}.lock"):
-        if not folder.is_dir():
+        if not _is_whole(folder, toolchain.pins):
             for interrupted in root.glob(f"{folder.name}.partial*"):
                 shutil.rmtree(interrupted, ignore_errors=True)
             # A fresh name each time: the installer of a killed build may still be writing to the last one.
             partial = Path(tempfile.mkdtemp(prefix=f"{folder.name}.partial", dir=root))
             try:
                 _install(toolchain.pins, partial / "packages")
+                if folder.exists():
+                    folder.rename(partial / "damaged")
                 (partial / "packages").rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def _is_whole(folder: Path, pins: tuple[str, ...]) -> bool:
+    """Whether each package has the files that it was installed with. Without them, Python imports the user's own."""
+    sizes: dict[str, set[str]] = {}  # two packages may ship the same file
+    try:
+        records = {canonicalize_name(info.name.partition("-")[0]): info for info in folder.glob("*.dist-info")}
+        for pin in pins:
+            record = records[canonicalize_name(pin.partition("==")[0])] / "RECORD"
+            rows = [row for row in csv.reader(record.read_text("utf-8").splitlines()) if row]
+            if not rows:
+                return False
+            for name, _, size in rows:
+                # Scripts are listed at a place that --target does not use, and Python compiles what it lacks.
+                if not name.startswith("..") and not name.endswith(".pyc"):
+                    sizes.setdefault(name, set()).add(size)
+        return all(known & {str((folder / name).stat().st_size), ""} for name, known in sizes.items())
+    except (OSError, KeyError, ValueError, csv.Error):
+        return False
 
 
 def _installer() -> list[str]:
