@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.workers import is_out_of_memory
 
 
 def _die_with(parent_id: int) -> None:
@@ -51,9 +52,7 @@ def main() -> None:
         send({"refusal": {"message": error.message, "fix": error.fix, "usage": isinstance(error, UsageError)}})
     except Exception as error:
         traceback.print_exc()
-        text = f"{type(error).__name__}: {error}"
-        starved = isinstance(error, MemoryError) or "bad_alloc" in text or "can't allocate memory" in text
-        send({"error": text, "out_of_memory": starved})
+        send({"error": f"{type(error).__name__}: {error}", "out_of_memory": is_out_of_memory(error)})
     os._exit(0)  # tearing down torch and OpenVINO takes seconds, and at times crashes
 
 

@@ -38,17 +38,28 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 _BACKGROUND_NICENESS = 15
+_FAILED_ALLOCATIONS = ("bad_alloc", "bad allocation", "can't allocate memory", "Failed to allocate")
+_LONGEST_TICK = 0.5
+_PAUSED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 _WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
 
 
 class WorkerFailure(Exception):
-    """A job raised, crashed, hung or was killed. `what` completes "the worker ..."."""
+    """A job raised, crashed, hung or was killed. `what` completes "the worker ...".
 
-    def __init__(self, what: str, detail: str = "", *, out_of_memory: bool = False) -> None:
+    The worker is `lost` unless the job itself raised, for a cause other than memory. Its check then has no verdict.
+    """
+
+    def __init__(self, what: str, detail: str = "", *, out_of_memory: bool = False, raised: bool = False) -> None:
         super().__init__(f"{what}: {detail}" if detail else what)
         self.what = what
         self.detail = detail
         self.out_of_memory = out_of_memory
+        self.lost = out_of_memory or not raised
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or any(words in str(error) for words in _FAILED_ALLOCATIONS)
 
 
 def run_worker(
@@ -65,8 +76,8 @@ def run_worker(
 ) -> Any:
     """Return the job's JSON result.
 
-    `packages` shadows the installed ones. `silence_limit` is the time allowed between two events; a job
-    changes it by sending a `silence_limit`. `stop` ends a job in a thread that Ctrl-C does not reach.
+    `packages` shadows the installed ones. `silence_limit` is the time allowed between two events, without
+    pauses; a job changes it by sending a `silence_limit`. `stop` ends a job in a thread that Ctrl-C does not reach.
     """
     environment = {**os.environ, **_ENVIRONMENT}
     if packages:
@@ -112,19 +123,31 @@ class _Watch:
         self.silence_limit = silence_limit
         self.memory_limit = memory_limit
         self.peak_memory = 0
-        self.last_heard = time.monotonic()
+        self.silence = 0.0
+        self.last_check = time.monotonic()
+
+    def heard(self) -> None:
+        self.silence = 0.0
+        self.last_check = time.monotonic()
 
     def check(self) -> None:
         if self.stop and self.stop.is_set():
             raise WorkerFailure("was stopped")
+        is_paused = False
         with contextlib.suppress(psutil.Error):
             # On Windows the process that we started is a launcher, and its child does the work.
             process = psutil.Process(self.pid)
             family = [process, *process.children()] if sys.platform == "win32" else [process]
             self.peak_memory = max(self.peak_memory, sum(member.memory_info().rss for member in family))
+            is_paused = any(member.status() in _PAUSED for member in family)
+        now = time.monotonic()
+        if not is_paused:
+            # We check ten times a second. After a longer gap we were paused ourselves, or the machine slept.
+            self.silence += min(now - self.last_check, _LONGEST_TICK)
+        self.last_check = now
         if self.memory_limit and self.peak_memory > self.memory_limit:
             raise WorkerFailure(f"was stopped for using more than {byte_size(self.memory_limit)} of memory")
-        if self.silence_limit and time.monotonic() - self.last_heard > self.silence_limit:
+        if self.silence_limit and self.silence > self.silence_limit:
             raise WorkerFailure(f"was stopped after {self.silence_limit:.0f} s without progress")
 
 
@@ -141,7 +164,7 @@ def _follow(messages: queue.Queue[Event | None], watch: _Watch, on_event: Emit |
         watch.silence_limit = message["event"].get("silence_limit", watch.silence_limit)
         if on_event:
             on_event(message["event"])
-        watch.last_heard = time.monotonic()
+        watch.heard()
         watch.check()
 
 
@@ -149,7 +172,8 @@ def _result(outcome: Event) -> Any:
     if refusal := outcome.get("refusal"):
         raise (UsageError if refusal["usage"] else VlmconvertError)(refusal["message"], refusal["fix"])
     if "error" in outcome:
-        raise WorkerFailure("failed", without_secrets(outcome["error"]), out_of_memory=outcome["out_of_memory"])
+        detail = without_secrets(outcome["error"])
+        raise WorkerFailure("failed", detail, out_of_memory=outcome["out_of_memory"], raised=True)
     return outcome["result"]
 
 
