@@ -7,7 +7,7 @@ from typing import Any
 
 from vlmconvert.convert import repairs
 from vlmconvert.convert.finishing import checks_record, recipe_with_target, write_runtime_files
-from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.jobs import WorkerLost, Workshop
 from vlmconvert.convert.staging import STAMP, check_destination, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
@@ -85,6 +85,8 @@ def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
             toolchain = Toolchain(installed_version("transformers") or "", ())
             repairs.convert_tokenizer(folder, folder, target, toolchain, workshop, trusted=False)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
+        except WorkerLost:
+            raise
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
     changes += repairs.fit_prompts(folder, target, is_building=False)

@@ -21,7 +21,11 @@ _WRITE_FAILURES = ("iostream error", "No space left", "File too large", "Disk qu
 
 
 class JobFailed(VlmconvertError):
-    """For a cause other than the machine's memory, disk or packages."""
+    """The job raised, for a cause other than the machine's memory, disk or packages."""
+
+
+class WorkerLost(VlmconvertError):
+    """The worker was killed, crashed or ran out of memory. Nothing may go on as if the job had been refused."""
 
 
 def disk_is_full(folder: Path) -> VlmconvertError:
@@ -71,9 +75,9 @@ class Workshop:
             return disk_is_full(self.folder.parent)
         message = f"{stage}: the worker {failure.what}{f': {gist(failure.detail)}' if failure.detail else ''}."
         if failure.out_of_memory:
-            return VlmconvertError(
-                message, "Close other programs, or use a machine with the memory that --dry-run names."
-            )
+            return WorkerLost(message, "Close other programs, or use a machine with the memory that --dry-run names.")
+        if failure.lost:
+            return WorkerLost(message, f"Run the command again. If it fails again, see {self.log}")
         if "requires the following packages" in failure.detail or "No module named" in failure.detail:
             return VlmconvertError(message, "Pin the missing packages under toolchain.packages in the recipe.")
         return JobFailed(message, f"The whole story is in {self.log}")

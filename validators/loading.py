@@ -4,8 +4,10 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
+from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.toolchains import choose_toolchain, provide
-from vlmconvert.core.workers import run_worker
+from vlmconvert.core.wording import shortened
+from vlmconvert.core.workers import WorkerFailure, run_worker
 from vlmconvert.validators.directory import Blocked
 from vlmconvert.validators.prompts import Prompter
 from vlmconvert.validators.properties import Properties, merged, recommended_properties, runtime_device
@@ -27,9 +29,15 @@ _EMULATED_NPU = "the NPU plugin's pipeline, executed by the CPU"
 
 @functools.cache
 def present_devices() -> dict[str, dict[str, int]]:
-    found: dict[str, dict[str, int]] = run_worker(
-        "vlmconvert.validators.runtime.generation_jobs:devices", None, silence_limit=120
-    )
+    try:
+        found: dict[str, dict[str, int]] = run_worker(
+            "vlmconvert.validators.runtime.generation_jobs:devices", None, silence_limit=120
+        )
+    except WorkerFailure as failure:
+        raise VlmconvertError(
+            f"The worker that lists OpenVINO's devices {shortened(failure, 300)}.",
+            "Run the command again. If it fails again, reinstall the GPU and NPU drivers, or use the device cpu.",
+        ) from failure
     return found
 
 

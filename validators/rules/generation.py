@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
@@ -23,6 +24,7 @@ from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.runtime.sessions import Answer
 from vlmconvert.validators.static_set import has_static_graphs
 from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.unfinished import unfinished
 from vlmconvert.validators.weights import LARGEST_FP16
 
 # A manifest's hashes say nothing about whether the model runs.
@@ -49,7 +51,18 @@ def _answered(subject: Subject) -> list[Outcome]:
     outcomes = [outcome for outcome in _must_work(subject) if outcome.answers]
     if not outcomes:
         raise Blocked("the model gave no answer")
+    for outcome in _must_work(subject):
+        if outcome.failure:
+            subject.gaps.append(Blocked(f"the run on {outcome.place} did not finish"))
     return outcomes
+
+
+def _lost_runs(subject: Subject, role: Role) -> list[Fault]:
+    return [
+        unfinished(f"generating on {outcome.place}", outcome.failure)
+        for outcome in outcomes_of(subject)
+        if outcome.role == role and outcome.failure and outcome.failure.lost
+    ]
 
 
 @rule("RUN001", "error", after=_NO_KNOWN_CAUSE)
@@ -162,6 +175,9 @@ def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
     roles += ["static graphs"] if has_static_graphs(subject.directory) else []
     if not roles:
         raise NotApplicable("it concerns the NPU and static graphs")
+    if lost := _lost_runs(subject, "reference"):
+        yield from lost
+        return
     _, reference = _answer_to_one_image(subject, "reference")
     for role in roles:
         outcome, answer = _answer_to_one_image(subject, role)
@@ -184,6 +200,9 @@ def warm_cache_differs(subject: Subject) -> Iterator[Fault]:
     start.
     """
     outcome, cold = _answer_to_one_image(subject, "target")
+    if lost := _lost_runs(subject, "warm cache"):
+        yield replace(lost[0], fix=f'{lost[0].fix} If it fails again, load with CACHE_DIR="".')
+        return
     if reason := why_no_cache(subject):
         raise Blocked(reason)
     fix = 'Load with CACHE_DIR="".'
@@ -210,7 +229,10 @@ def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
     try:
         peaks = run_job(subject, "activations_job:peaks", load, [ONE_IMAGE])
     except WorkerFailure as failure:
-        raise Blocked(f"measuring the activations {failure.what}") from failure
+        if not failure.lost:
+            raise Blocked(f"measuring the activations {failure.what}") from failure
+        yield unfinished("measuring the activations", failure)
+        return
     for name, (layer, peak) in peaks.items():
         # GenAI keeps the vision submodels of an NPU model on the CPU.
         in_fp16 = name == "language" or subject.target.device == "gpu" or has_static_graphs(subject.directory)

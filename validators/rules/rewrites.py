@@ -14,6 +14,7 @@ from vlmconvert.validators.report import Severity
 from vlmconvert.validators.rule import Fault, rule
 from vlmconvert.validators.rules.parameters import EXPORT_AGAIN
 from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.validators.unfinished import unfinished
 
 _ATTENTION = "ScaledDotProductAttention"
 _MASK_PORT = "3"
@@ -106,7 +107,11 @@ def dangling_after_paged_attention(subject: Subject) -> Iterator[Fault]:
     if weights_file(file) in subject.directory.remote:
         failure, severity = "beam_idx attention_mask", "warning"
     else:
-        failure = _failure_of_rewrite(subject, file)
+        try:
+            failure = _failure_of_rewrite(subject, file)
+        except WorkerFailure as loss:
+            yield unfinished("trying the paged-attention rewrite", loss, file)
+            return
     for name, reader in suspects.items():
         if reader and name in failure:
             message = f"{_named(reader)} reads {name}, which the paged-attention rewrite removes."
@@ -114,10 +119,13 @@ def dangling_after_paged_attention(subject: Subject) -> Iterator[Fault]:
 
 
 def _failure_of_rewrite(subject: Subject, file: str) -> str:
+    """Raises WorkerFailure if the worker is lost."""
     subject.directory.local(weights_file(file))
     try:
         run_worker("vlmconvert.validators.runtime.rewrite_job:page", subject.directory.local(file), silence_limit=120)
     except WorkerFailure as failure:
+        if failure.lost:
+            raise
         if "undeclared parameters" not in failure.detail:
             raise Blocked(f"the paged-attention rewrite {failure.what} for another reason") from failure
         return failure.detail.partition("undeclared parameters")[2]

@@ -1,0 +1,112 @@
+"""A paused worker is waited for, and a lost one is never taken for a pass."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import vlmconvert
+from tests.support import damage
+from tests.support.commands import invoke
+from tests.support.jobs import losing
+from tests.support.store import ROOT
+from vlmconvert.convert.jobs import WorkerLost, Workshop
+from vlmconvert.core.progress import silent
+from vlmconvert.validators.loading import present_devices
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+PARENT = """
+import pathlib, sys
+from vlmconvert.core.workers import run_worker
+def show(event):
+    print(event["pid"], flush=True)
+print(run_worker("tests.support.jobs:answer_when_told", pathlib.Path(sys.argv[1]), on_event=show))
+"""
+
+
+@pytest.mark.parametrize("paused", ["both", "worker", "parent", "neither"])
+def test_a_pause_does_not_count_as_silence(tmp_path, paused):
+    command = [sys.executable, "-c", PARENT, tmp_path / "go"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes) as parent:
+        worker = int(parent.stdout.readline())
+        if paused == "neither":
+            assert "was stopped after 2 s without progress" in parent.stderr.read()
+            return
+        processes = {"both": [parent.pid, worker], "worker": [worker], "parent": [parent.pid]}[paused]
+        time.sleep(0.1)
+        for process in processes:
+            os.kill(process, signal.SIGSTOP)
+        time.sleep(2.5)
+        for process in processes:
+            os.kill(process, signal.SIGCONT)
+        time.sleep(0.2)
+        (tmp_path / "go").touch()
+
+        assert parent.stdout.read() == "answered\n", parent.stderr.read()
+
+
+def unfinished(report):
+    return [finding.rule for finding in report.errors if "did not finish" in finding.message]
+
+
+def test_a_lost_rewrite_is_an_error(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    damage.reads_input("beam_idx")(folder, store)
+
+    with losing("rewrite_job:page"):
+        report = vlmconvert.validate(folder, select=["PARAM008"])
+
+    assert unfinished(report) == ["PARAM008"]
+
+
+def test_a_lost_measurement_of_the_activations_is_an_error(store):
+    with losing("activations_job:peaks"):
+        report = vlmconvert.validate(store.export("llava"), device="gpu", run=True, select=["RUN008"])
+
+    assert unfinished(report) == ["RUN008"]
+
+
+@pytest.mark.parametrize(("device", "rule"), [("cpu", "RUN007"), ("npu", "RUN006")])
+def test_a_lost_second_run_is_an_error(store, device, rule):
+    with losing("generation_jobs:rehearse", spared=1):
+        report = vlmconvert.validate(store.export("llava"), device=device, run=True, select=[rule, "RUN003"])
+
+    assert unfinished(report) == [rule]
+    assert ("RUN003" in report.passed) == (device == "npu")  # on the CPU, the second backend's run was lost too
+
+
+def test_a_lost_list_of_devices_gives_a_plain_message(store):
+    present_devices.cache_clear()
+
+    with losing("generation_jobs:devices"):
+        result = invoke("validate", store.export("llava"), "--device", "gpu", "--select", "MEM")
+
+    assert result.exit_code == 1
+    assert "error: The worker that lists OpenVINO's devices was killed" in result.stderr
+
+
+def test_a_crashed_job_is_not_taken_for_one_that_refused(tmp_path):
+    class Crash:
+        def __reduce__(self):
+            return os._exit, (3,)
+
+    with pytest.raises(WorkerLost, match="ended with status 3"):
+        Workshop(tmp_path, tmp_path / "log", silent).run("stream.trace_job:trace", Crash(), "Tracing")
+
+
+def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
+    folder = copy_of(store.export("llava"))
+    (folder / "openvino_detokenizer.xml").unlink()
+
+    with losing("tokenizer_job:convert"):
+        result = invoke("fix", folder, "-o", tmp_path / "fixed")
+
+    assert result.exit_code == 1
+    assert "the worker was killed" in result.stderr
+    assert not (tmp_path / "fixed").exists()
