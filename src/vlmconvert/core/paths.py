@@ -1,8 +1,14 @@
 """Paths as users type them."""
 
 import contextlib
+import hashlib
 import os
+import sys
 from pathlib import Path
+
+READ_WHOLE_UP_TO = 64 << 20
+_SAMPLES = 64
+_SAMPLE_BYTES = 4096
 
 
 def user_path(text: str | Path) -> Path:
@@ -22,6 +28,19 @@ def nearest_existing(path: Path) -> Path:
 
 
 def stamp_of(path: Path) -> str:
-    """Tells whether a file was changed, without reading it."""
+    """A text that changes when the file does, even if its size and its time of modification stay the same.
+
+    A small file is hashed. A large one is sampled, and known by its ctime, which no program can set back. A new hard
+    link or mode also changes that. Windows has no such time, so there the file's id stands in.
+    """
     status = path.stat()
-    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+    stamp = f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        if status.st_size <= READ_WHOLE_UP_TO:
+            return f"{stamp} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+        for number in range(_SAMPLES):
+            file.seek(number * (status.st_size - _SAMPLE_BYTES) // (_SAMPLES - 1))
+            digest.update(file.read(_SAMPLE_BYTES))
+    version = status.st_ino if sys.platform == "win32" else status.st_ctime_ns
+    return f"{stamp} {version} {digest.hexdigest()}"
