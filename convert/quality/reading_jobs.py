@@ -14,7 +14,7 @@ from vlmconvert.convert.quality.readers import Model, Reader, Reading, Tap, open
 from vlmconvert.convert.samples.sample import Sample
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.workers import Emit, is_out_of_memory
 from vlmconvert.validators.runtime.encoders import Array
 from vlmconvert.validators.runtime.sessions import Unsupported
 
@@ -42,9 +42,10 @@ def stored_file(store: Path, sample: Sample) -> Path:
 
 
 def is_stored(store: Path, sample: Sample) -> bool:
+    """A sample that was left out does not count, since the cause may have passed."""
     try:
         with zipfile.ZipFile(stored_file(store, sample)) as archive:
-            return archive.testzip() is None
+            return archive.namelist() not in ([], ["left_out.npy"]) and archive.testzip() is None
     except (OSError, zipfile.BadZipFile):
         return False
 
@@ -66,6 +67,12 @@ def _each(job: Job, emit: Emit) -> Iterator[tuple[Reader, Tap, Sample]]:
         yield reader, tap, sample
 
 
+def _raise_if_out_of_memory(reason: Unsupported) -> None:
+    """That is no limit of the model, and leaving the sample out would change the result."""
+    if reason.__cause__ and is_out_of_memory(reason.__cause__):
+        raise reason.__cause__
+
+
 def _log_softmax(logits: Array) -> Array:
     shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
@@ -76,6 +83,7 @@ def record_reference(job: Job, emit: Emit) -> None:
         try:
             reading = reader.answer(sample.prompt, sample.pictures(), job.most_tokens)
         except Unsupported as reason:
+            _raise_if_out_of_memory(reason)
             _save(job.store, sample, {"left_out": str(reason)})
             continue
         if np.isnan(reading.logits).any():
@@ -94,7 +102,8 @@ def record_activations(job: Job, emit: Emit) -> None:
             tokens = reader.answer(sample.prompt, sample.pictures(), job.most_tokens).tokens
             tap.fed.clear()
             reader.follow(sample.prompt, sample.pictures(), tokens)
-        except Unsupported:
+        except Unsupported as reason:
+            _raise_if_out_of_memory(reason)
             tap.fed.clear()
         calls = enumerate(tap.fed)
         _save(job.store, sample, {f"{n}/{name}/{port}": v for n, (name, inputs) in calls for port, v in inputs.items()})
@@ -131,6 +140,7 @@ def score(job: Job, emit: Emit) -> list[dict[str, Any]]:
                 raise Unsupported(str(source["left_out"]))
             results.append(_scored(reader, probe, source, job))
         except Unsupported as reason:
+            _raise_if_out_of_memory(reason)
             results.append({"left_out": str(reason)})
     return results
 
