@@ -12,38 +12,50 @@ import tempfile
 from pathlib import Path
 
 import vlmconvert.convert
+import vlmconvert.recipes
 import vlmconvert.validators
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.manifest import sha256_of, stays_inside
 from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.core.toolchains import installed_version
 
 FOLDER = "graphs"
 _RECORD = "entry.json"
-
-
-@functools.cache
-def _own_code() -> str:
-    """A version number does not change with every change to how entries are made."""
-    files = sorted(path for folder in ("stream", "export") for path in (Path(__file__).parent / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+_CODE = (".py", ".jinja")
+# They bear on results too, though a manifest does not list them.
+_HELPERS = ("numpy", "pillow", "torchvision", "jinja2", "sentencepiece", "onnx", "optimum", "optimum-onnx", "peft")
 
 
 @functools.cache
 def package_code() -> str:
-    """For results that any part of vlmconvert may change. An editable install keeps its folders apart."""
-    folders = (Path(package.__path__[0]) for package in (vlmconvert, vlmconvert.convert, vlmconvert.validators))
-    hashes = {sha256_of(path) for folder in folders for path in folder.rglob("*.py")}
-    return hashlib.sha256("".join(sorted(hashes)).encode()).hexdigest()
+    """A hash of all of vlmconvert, whose version number does not change with every edit."""
+    hashes = {}
+    # An editable install keeps these folders apart.
+    for package in (vlmconvert, vlmconvert.convert, vlmconvert.recipes, vlmconvert.validators):
+        folder = Path(package.__path__[0])
+        for path in folder.rglob("*"):
+            if path.suffix in _CODE and path.is_file():
+                hashes[Path(*package.__name__.split("."), path.relative_to(folder)).as_posix()] = sha256_of(path)
+    return _digest(hashes)
+
+
+@functools.cache
+def _helper_versions() -> list[str | None]:
+    return [installed_version(name) for name in _HELPERS]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def key(kind: str, *inputs: object) -> str:
-    return f"{kind}-{hashlib.sha256(json.dumps([_own_code(), inputs], sort_keys=True).encode()).hexdigest()[:24]}"
+    return f"{kind}-{_digest([package_code(), _helper_versions(), inputs])[:24]}"
 
 
 def store(key: str, label: str, files: list[Path]) -> None:
     """A cache that is full or read-only costs time, and never a build."""
     root = cache_folder(FOLDER)
-    if not files or (root / key).exists():
+    if not files or _contents(root / key):
         return
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as partial:
         (entry := Path(partial, key)).mkdir()
@@ -57,20 +69,26 @@ def store(key: str, label: str, files: list[Path]) -> None:
 
 def restore(key: str, folder: Path) -> bool:
     """Copy an entry's files into `folder`, if it is there and whole."""
-    entry = cache_folder(FOLDER) / key
-    try:
-        hashes = read_json_object(entry / _RECORD)["files"]
-        contents = {name: (entry / name).read_bytes() for name in hashes if stays_inside(name)}
-        whole = hashes and {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()} == hashes
-    except (OSError, ValueError, KeyError, TypeError):
-        whole = False
-    if not whole:
-        shutil.rmtree(entry, ignore_errors=True)
+    contents = _contents(cache_folder(FOLDER) / key)
+    if not contents:
         return False
     folder.mkdir(exist_ok=True)
     for name, data in contents.items():
         (folder / name).write_bytes(data)
     return True
+
+
+def _contents(entry: Path) -> dict[str, bytes]:
+    """Empty unless the entry is whole. A damaged one is removed, to make room for a new one."""
+    if not entry.exists():
+        return {}
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        hashes = read_json_object(entry / _RECORD)["files"]
+        contents = {name: (entry / name).read_bytes() for name in hashes if stays_inside(name)}
+        if hashes and {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()} == hashes:
+            return contents
+    shutil.rmtree(entry, ignore_errors=True)
+    return {}
 
 
 def labels() -> dict[str, str]:

@@ -160,7 +160,7 @@ def test_two_families_by_three_formats_locally_and_on_dask_with_a_worker_killed(
     assert [outcome.status for outcome in (*again, *vlmconvert.build_all(path, tmp_path / "local"))] == ["skipped"] * 12
 
 
-def test_a_worker_with_other_libraries_builds_nothing(store, recipe, tmp_path):
+def test_a_worker_with_other_libraries_or_code_builds_nothing(store, recipe, tmp_path):
     from vlmconvert.convert.building import plan_order
     from vlmconvert.convert.collection.task import Task, run_task_elsewhere
     from vlmconvert.convert.finishing import library_versions
@@ -171,4 +171,6 @@ def test_a_worker_with_other_libraries_builds_nothing(store, recipe, tmp_path):
     error, _ = run_task_elsewhere(task, tmp_path, library_versions() | {"nncf": "1.0"})
 
     assert "other versions of nncf" in error.message
+    error, _ = run_task_elsewhere(Task(task.order, "", code="other"), tmp_path, library_versions())
+    assert "has other code" in error.message
     assert not (tmp_path / "out").exists()

@@ -15,10 +15,12 @@ from vlmconvert.core.paths import stamp_of
 
 def inputs_of(plan: Plan) -> str:
     """Taken before the build, so a file that changes during it makes the output stale."""
-    samples = [sample.identity for sample in plan.quality.own_samples]
-    onnx = [stamp_of(file) for part in plan.submodels if part.onnx for file in onnx_files(part.onnx)]
+    quality = plan.quality
+    probes = [sample.identity for sample in quality.probes or ()]
+    calibration = [sample.identity for sample in quality.calibration] if isinstance(quality.calibration, tuple) else []
+    onnx = {part.submodel.name: list(map(stamp_of, onnx_files(part.onnx))) for part in plan.submodels if part.onnx}
     settings = plan.resolved_recipe, plan.checks, plan.engine, library_versions(plan.toolchain.pins)
-    return graph_cache.key("build", graph_cache.package_code(), settings, plan.source.identity, samples, onnx)
+    return graph_cache.key("build", settings, plan.source.identity, probes, calibration, onnx)
 
 
 def _stamp(folder: Path, inputs: str) -> bytes:

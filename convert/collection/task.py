@@ -4,12 +4,13 @@ import base64
 import pickle
 import threading
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from vlmconvert.convert.building import BuildResult, Order, carry_out
 from vlmconvert.convert.collection.freshness import mark_built
 from vlmconvert.convert.finishing import library_versions
+from vlmconvert.convert.graph_cache import package_code
 from vlmconvert.convert.staging import tidy_up
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
@@ -25,6 +26,8 @@ Ended = tuple[BuildResult | VlmconvertError, float]
 class Task:
     order: Order
     inputs: str
+    code: str = field(default_factory=package_code)
+    """Of the vlmconvert that made the plan."""
 
     @property
     def memory(self) -> int:
@@ -67,4 +70,7 @@ def run_task_elsewhere(task: Task, marker: Path, versions: dict[str, str]) -> En
     if differing := sorted({name for name, _ in library_versions().items() ^ versions.items()}):
         fix = "Install the same packages on every worker."
         return VlmconvertError(f"The worker has other versions of {listed(differing)} than this machine.", fix), 0
+    if task.code != package_code():
+        fix = "Install the same vlmconvert on every worker, and restart the workers."
+        return VlmconvertError("The worker's vlmconvert has other code than this machine's.", fix), 0
     return run_task(task)

@@ -7,11 +7,16 @@ from pathlib import Path
 
 from PIL.Image import Image
 
+from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.images import open_image
 
 DEFAULT_PROMPT = "Describe this picture."
 MOST_SAMPLES = 2000
 NONE_HELD_OUT = "Every calibration sample is also a probe, and a model is not scored on what it was calibrated on."
+
+
+def _pixel_hash(picture: Image) -> str:
+    return hashlib.sha256(f"{picture.size}".encode() + picture.tobytes()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,17 @@ class Sample:
     images: tuple[Path, ...] = ()
 
     def pictures(self) -> list[Image]:
-        return [open_image(path) for path in self.images]
+        """Readings are cached by the sample's identity, so the pictures must still be the ones that gave it."""
+        pictures = [open_image(path) for path in self.images]
+        for path, picture, known in zip(self.images, pictures, self.picture_hashes, strict=True):
+            if _pixel_hash(picture) != known:
+                raise VlmconvertError(f"{path} changed while it was in use.", "Run the command again.")
+        return pictures
 
     @functools.cached_property
     def picture_hashes(self) -> tuple[str, ...]:
         """Of the pixels, so a copy under another name or in another lossless format is recognised."""
-        return tuple(hashlib.sha256(f"{p.size}".encode() + p.tobytes()).hexdigest() for p in self.pictures())
+        return tuple(_pixel_hash(open_image(path)) for path in self.images)
 
     @property
     def identity(self) -> str:

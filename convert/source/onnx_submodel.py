@@ -1,5 +1,6 @@
 """Check an ONNX file that is to replace a submodel, and map its ports to the family's."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,20 @@ def onnx_files(path: Path) -> list[Path]:
     """The file, once it has been inspected, and those that hold its weights."""
     import onnx
 
-    tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
+    tensors = _all_tensors(onnx.load(path, format="protobuf", load_external_data=False))
     locations = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
     return [path, *(path.parent / location for location in sorted(locations))]
+
+
+def _all_tensors(message: Any) -> Iterator[Any]:
+    """Besides the initializers, there are those in Constant nodes, in subgraphs and in functions."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for inner in [value] if hasattr(value, "DESCRIPTOR") else value:
+                yield from _all_tensors(inner)
 
 
 def _checked(path: Path) -> Any:
@@ -54,7 +66,7 @@ def _checked(path: Path) -> Any:
 
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
-        for tensor in model.graph.initializer:
+        for tensor in _all_tensors(model):
             _check_external_data(path, {entry.key: entry.value for entry in tensor.external_data})
         onnx.checker.check_model(path)
     except OSError as error:

@@ -1,0 +1,141 @@
+"""Each cache notices all that decides its result."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import vlmconvert
+from tests.support.files import overwrite
+from tests.support.store import ROOT
+from vlmconvert.convert import graph_cache
+from vlmconvert.convert.collection.freshness import inputs_of
+from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.quality.reading_jobs import is_stored, stored_file
+from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.convert.samples.sample import Sample
+from vlmconvert.convert.source.onnx_submodel import onnx_files
+from vlmconvert.core.images import shape_picture
+from vlmconvert.core.paths import READ_WHOLE_UP_TO, stamp_of
+
+
+def weights(path, size, mark=b"a"):
+    with path.open("wb") as file:
+        file.truncate(size)
+    overwrite(path, 5000, mark)
+    os.utime(path, (0, 0))
+    return path
+
+
+@pytest.mark.parametrize("size", [1 << 20, READ_WHOLE_UP_TO + 1], ids=["small", "large"])
+@pytest.mark.parametrize("way", ["replaced", "overwritten"])
+def test_other_weights_of_the_same_size_and_time_get_another_stamp(tmp_path, size, way):
+    if sys.platform == "win32" and way == "overwritten" and size > READ_WHOLE_UP_TO:
+        pytest.skip("Windows keeps no time of change")
+    path = weights(tmp_path / "weights", size)
+    before = stamp_of(path)
+    assert stamp_of(path) == before
+
+    if way == "replaced":
+        weights(tmp_path / "new", size, b"b").replace(path)
+    else:
+        weights(path, size, b"b")
+
+    assert stamp_of(path) != before
+
+
+def test_a_hard_link_leaves_the_stamp_of_a_small_file_alone(tmp_path):
+    path = weights(tmp_path / "weights", 1 << 20)
+    before = stamp_of(path)
+
+    (tmp_path / "link").hardlink_to(path)
+
+    assert stamp_of(path) == before
+
+
+def test_the_key_changes_with_any_part_of_our_code(tmp_path):
+    package = Path(shutil.copytree(ROOT / "src" / "vlmconvert", tmp_path / "vlmconvert"))
+
+    def key():
+        # Without the finder of an editable install, which would lead back to the real folders.
+        code = (
+            "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in repr(f).lower()]\n"
+            "from vlmconvert.convert import graph_cache; print(graph_cache.key('graphs'))"
+        )
+        return subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(tmp_path)})
+
+    keys = [key()]
+    for name in ("families/llava.py", "core/upstream.py", "convert/graph_editing.py", "validators/weights.py"):
+        with (package / name).open("a") as file:
+            file.write("# edited\n")
+        keys.append(key())
+
+    assert keys[0].decode().strip() == graph_cache.key("graphs")
+    assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.parametrize("lost", ["*", "a.xml", "entry.json"])
+def test_an_emptied_entry_is_a_miss_and_is_stored_again(tmp_path, monkeypatch, lost):
+    monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
+    files = [weights(tmp_path / name, 10) for name in ("a.xml", "a.bin")]
+    key = graph_cache.key("graphs")
+
+    def store_and_damage():
+        graph_cache.store(key, "label", files)
+        for path in (tmp_path / "cache" / "graphs" / key).glob(lost):
+            path.unlink()
+
+    store_and_damage()
+    assert not graph_cache.restore(key, tmp_path / "out")
+    store_and_damage()
+    graph_cache.store(key, "label", files)
+    assert graph_cache.restore(key, tmp_path / "out")
+    assert (tmp_path / "out" / "a.xml").read_bytes() == files[0].read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "counts"), [({"tokens": [1]}, True), ({"left_out": "it failed"}, False), ({}, False)]
+)
+def test_a_sample_that_was_left_out_is_tried_again(tmp_path, arrays, counts):
+    sample = Sample("text", "Why?")
+    np.savez(stored_file(tmp_path, sample), **arrays)
+
+    assert is_stored(tmp_path, sample) == counts
+
+
+def test_a_picture_that_changes_is_not_read_under_its_old_identity(tmp_path):
+    shape_picture("red", "circle", (32, 32)).save(tmp_path / "a.png")
+    sample = Sample("a", "What?", (tmp_path / "a.png",))
+    assert len(sample.pictures()) == 1
+    shape_picture("blue", "circle", (32, 32)).save(tmp_path / "a.png")
+
+    with pytest.raises(vlmconvert.VlmconvertError, match="changed while it was in use"):
+        sample.pictures()
+
+
+def test_a_probe_that_becomes_a_calibration_sample_makes_an_output_stale(store, recipe, tmp_path):
+    text = "submodels: {language: {weights: int4, awq: true}}\nquality: {probes: p.csv}\ncalibration: {data: c.csv}"
+    path = recipe(store.checkpoint("llava"), text)
+
+    def inputs(probes, calibration):
+        (tmp_path / "p.csv").write_text("\n".join(["prompt", *probes]))
+        (tmp_path / "c.csv").write_text("\n".join(["prompt", *calibration]))
+        return inputs_of(make_plan(load_recipe(path)))
+
+    assert inputs("ab", "c") == inputs("ab", "c") != inputs("a", "bc")
+
+
+def test_the_data_file_of_an_onnx_constant_counts_as_an_input(tmp_path):
+    value = numpy_helper.from_array(np.ones(1024, np.float32), "table")
+    output = helper.make_tensor_value_info("out", onnx.TensorProto.FLOAT, [1024])
+    graph = helper.make_graph([helper.make_node("Constant", [], ["out"], value=value)], "graph", [], [output])
+    path = tmp_path / "model.onnx"
+    onnx.save(helper.make_model(graph), path, save_as_external_data=True, location="data", convert_attribute=True)
+
+    assert onnx_files(path) == [path, tmp_path / "data"]
