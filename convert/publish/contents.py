@@ -8,32 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.finishing import without_paths
+from vlmconvert.convert.model_files import CONFIGS, model_files
 from vlmconvert.convert.source.gathering import link
 from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import FileRecord
-from vlmconvert.validators import directory as names
 from vlmconvert.validators.directory import ModelDirectory
 
-_CONFIGS = (*names.SETTINGS_FILES, "openvino_config.json")
-_NAMED = (*_CONFIGS, names.TEMPLATE_JINJA, names.PROPERTIES, names.OVMS_GRAPH, names.STATIC_INDEX)
-_GRAPH = re.compile(rf"(openvino_(\w+_model|(de)?tokenizer)|{names.STATIC_FOLDER}/\w+)\.(xml|bin)")
 _ABSOLUTE_PATH = re.compile(r"(~?/[\w.@+-][^/\n]*/|[A-Za-z]:[\\/]|\\\\\w)[^\n<>]*")
 _TOKEN = re.compile(rb"hf_[A-Za-z0-9]{30,}")
 _BLOCK = 8 << 20
 
 
-def is_model_file(name: str) -> bool:
-    return name in _NAMED or bool(_GRAPH.fullmatch(name)) or is_tokenizer_file(name)
-
-
 def own_files(directory: ModelDirectory, built: dict[str, FileRecord] | None) -> list[str]:
     """Only known names pass. Of a build, only what its manifest lists, and a licence that was added."""
-    files = [
-        name for name in (*filter(is_model_file, directory.sizes), *_code(directory)) if not built or name in built
-    ]
+    files = [name for name in model_files(directory) if not built or name in built]
     for name in [] if built else files:
         if not stays_home(directory.path, name):
             message = f"{name} is a link to a file outside {directory.name}, which might be anything."
@@ -52,20 +43,6 @@ def stays_home(folder: Path, name: str) -> bool:
     return in_cache or (behind.is_relative_to(folder) and behind.name == Path(name).name)
 
 
-def _code(directory: ModelDirectory) -> set[str]:
-    """The modules that the configs name, and those that they import."""
-    configs = (directory.start(name, directory.sizes[name]) for name in _CONFIGS if name in directory.sizes)
-    text = "".join(textfiles.decode(data, "replace") for data in configs)
-    found: set[str] = set()
-    waiting = re.findall(r'(?:"|--)(\w+)\.\w+"', text)
-    while waiting:
-        if (name := f"{waiting.pop()}.py") in directory.sizes and name not in found:
-            found.add(name)
-            code = directory.start(name, directory.sizes[name]).decode(errors="replace")
-            waiting += re.findall(r"(?m)^\s*from\s+\.(?:\s+import\s+)?(\w+)", code)
-    return found
-
-
 def copy_clean(directory: ModelDirectory, files: list[str], built: dict[str, FileRecord], folder: Path) -> None:
     """Weights are linked. The rest is copied, so what is checked cannot change before it is sent."""
     for name in files:
@@ -79,7 +56,7 @@ def copy_clean(directory: ModelDirectory, files: list[str], built: dict[str, Fil
             data = copy.read_bytes().replace(b"\r\n", b"\n")
             if hashlib.sha256(data).hexdigest() == built[name].sha256:
                 copy.write_bytes(data)
-        if name in _CONFIGS:
+        if name in CONFIGS:
             _remove_paths(copy)
 
 

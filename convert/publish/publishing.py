@@ -6,10 +6,11 @@ from pathlib import Path
 
 import huggingface_hub
 
+from vlmconvert.convert.model_files import is_model_file
 from vlmconvert.convert.publish import uploading
 from vlmconvert.convert.publish.card import merged_card
 from vlmconvert.convert.publish.card_body import card_body
-from vlmconvert.convert.publish.contents import is_model_file, refuse_secrets, stays_home
+from vlmconvert.convert.publish.contents import refuse_secrets, stays_home
 from vlmconvert.convert.publish.gate import Verified, verify
 from vlmconvert.convert.publish.origin import Origin, add_licence_files, find_origin
 from vlmconvert.convert.publish.remote import Head, Remote
