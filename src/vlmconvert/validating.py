@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.paths import user_path
+from vlmconvert.core.own_pages import is_own_page, seal_page
+from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress, silent
 from vlmconvert.validators.directory import open_directory
 from vlmconvert.validators.engine import chosen_codes, examine, subject_for
@@ -38,20 +39,22 @@ def validate(
     min_top1: float | None = None,
     max_kl: float | None = None,
     page: str | Path | None = None,
+    force: bool = False,
     progress: Progress = silent,
 ) -> Report:
     """Check a model directory or a Hub repository. Faults are findings in the report, not exceptions.
 
     Unstated arguments come from the directory's manifest; without one, the target is the CPU and a runtime that
     supports the family. `select` and `ignore` take rule codes, their prefixes or rule names. `against` is the source,
-    or its recipe, to compare the answers with. `page` is where to write the report as HTML.
+    or its recipe, to compare the answers with. `page` is where to write the report as HTML. It replaces an unedited
+    earlier report, and with `force` any HTML file.
     """
     codes = chosen_codes(select, ignore)
     settings = {"probes": probes, "min_top1": min_top1, "max_kl": max_kl}
     if against is None and (stated := [name for name, value in settings.items() if value is not None]):
         raise UsageError(f"--{stated[0].replace('_', '-')} needs a source to compare with.", "Add --against SOURCE.")
     if page is not None:
-        refuse_unwritable(user_path(page))
+        _check_page(user_path(page), force=force)
     subject = subject_for(
         open_directory(directory, with_weights=run or all_weights or against is not None, progress=progress),
         Options("full" if run else "no", all_weights, trust_remote_code, progress, timeout),
@@ -75,5 +78,14 @@ def validate(
     else:
         report, pictures = examine(subject, codes), {}
     if page is not None:
+        _check_page(user_path(page), force=force)  # a file may have been put there meanwhile
         write_page(user_path(page), report, subject, pictures, str(directory))
+        seal_page(user_path(page))
     return report
+
+
+def _check_page(path: Path, *, force: bool) -> None:
+    refuse_unwritable(path)
+    if not force and exists(path) and path.stat().st_size and not is_own_page(path):
+        message = f"{path} exists, and is not a report as vlmconvert wrote it."
+        raise UsageError(message, "Name another file, or pass --force to replace it.")

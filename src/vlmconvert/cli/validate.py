@@ -27,6 +27,7 @@ from vlmconvert.core.wording import listed
 @click.option("--min-top1", metavar="SHARE", help="With --against, the least top-1 agreement. Default: the manifest's.")
 @click.option("--max-kl", metavar="NATS", help="With --against, the most mean KL divergence. Default: the manifest's.")
 @click.option("--page", metavar="FILE", help="Also write the report as an HTML page.")
+@click.option("--force", is_flag=True, help="With --page, replace a page that you made or edited.")
 @click.option("--select", multiple=True, metavar="CODES", help="Only these rules: codes, prefixes or names.")
 @click.option("--ignore", multiple=True, metavar="CODES", help="Not these rules.")
 @click.option("--format", "form", type=choice("text", "json", "github"), default="text", help="Default: text.")
