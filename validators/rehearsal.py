@@ -2,11 +2,10 @@
 
 import contextlib
 import shutil
-import tempfile
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.cache import cache_folder, work_folder
 from vlmconvert.core.progress import Step
 from vlmconvert.core.workers import Emit, Event, WorkerFailure, run_worker
 from vlmconvert.validators.budget import ROOM_FOR_TEXT, layouts_for
@@ -117,12 +116,8 @@ def _rehearse_all(subject: Subject) -> list[Outcome]:
     for index, backend in enumerate(_backends(subject)):
         load, device = runtime_load(subject, backend)
         with_cache = index == 0 and not why_no_cache(subject)
-        with (
-            tempfile.TemporaryDirectory(prefix="vlmconvert-", dir=cache_folder("compiled"))
-            if with_cache
-            else contextlib.nullcontext() as cache
-        ):
-            load = replace(load, properties={**load.properties, "CACHE_DIR": cache}) if cache else load
+        with work_folder("compiled") if with_cache else contextlib.nullcontext() as cache:
+            load = replace(load, properties={**load.properties, "CACHE_DIR": str(cache)}) if cache else load
             outcomes.append(
                 _rehearse(subject, load, scenarios, Outcome("target", backend, device, left_out=dict(left_out)))
             )

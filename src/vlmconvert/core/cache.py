@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import secrets
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,12 +17,12 @@ LOGS_KEPT = 50
 _HEX = "[0-9a-f]"
 # VLMCONVERT_CACHE may name a folder that holds other things too, and only these are ever removed.
 OWN_ENTRIES = {
-    "graphs": (f"*-{_HEX * 24}", ".partial-*"),
-    "toolchains": (f"transformers-*-{_HEX * 12}*",),
+    "graphs": (f"*-{_HEX * 24}", ".partial-????????"),
+    "toolchains": tuple(f"transformers-[0-9]*-{_HEX * 12}{end}" for end in ("", ".lock", ".partial*")),
     "readings": (f"*-{_HEX * 24}",),
-    "compiled": ("vlmconvert-*",),
-    "work": ("vlmconvert-*",),
-    "logs": ("*.vlmconvert.log",),
+    "compiled": (f"vlmconvert-{_HEX * 24}-*",),
+    "work": (f"vlmconvert-{_HEX * 24}-*",),
+    "logs": (f"{'[0-9]' * 8}-{'[0-9]' * 6}-*.vlmconvert.log",),
 }
 
 
@@ -43,11 +44,10 @@ def cache_folder(name: str) -> Path:
 
 
 @contextlib.contextmanager
-def work_folder() -> Iterator[Path]:
+def work_folder(kind: str = "work") -> Iterator[Path]:
     """Not in the system's temporary folder, which may be held in memory."""
-    with tempfile.TemporaryDirectory(
-        prefix="vlmconvert-", dir=cache_folder("work"), ignore_cleanup_errors=True
-    ) as name:
+    prefix = f"vlmconvert-{secrets.token_hex(12)}-"  # a name that no folder of the user's has
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=cache_folder(kind), ignore_cleanup_errors=True) as name:
         yield Path(name)
 
 
