@@ -1,6 +1,7 @@
 """`vlmconvert.json`: what a directory was built from, what it holds and which checks ran."""
 
 import hashlib
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
@@ -11,6 +12,7 @@ from vlmconvert.core.textfiles import read_json_object, write_json
 MANIFEST = "vlmconvert.json"
 FORMAT_VERSION = 1
 MAX_BYTES = 8 << 20
+_SECTIONS = ("recipe", "source", "versions", "files", "checks")
 SUBMODEL_FILES = ("_model.bin", "_model.xml")
 """The endings of the files whose hashes only a build records."""
 
@@ -30,6 +32,15 @@ class Manifest:
     versions: dict[str, str]
     files: dict[str, FileRecord]
     checks: dict[str, Any] = field(default_factory=dict)
+    changed: tuple[str, ...] = ()
+    """The files that are no longer what the recipe built."""
+    built_for: dict[str, str] = field(default_factory=dict)
+    """The `device` and `runtime` of the build, once the recipe names others."""
+    adopted: dict[str, str] = field(default_factory=dict)
+    """The user's own or edited files that `fix` took in, each with the SHA-256 that it had then."""
+    has_checksum: bool = True
+    """Earlier releases wrote none. Like `is_edited`, it describes the file that was read, and is not written."""
+    is_edited: bool = False
 
     @property
     def local_keys(self) -> list[str]:
@@ -51,7 +62,16 @@ class Manifest:
         )
 
     def write(self, folder: Path) -> None:
-        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self)})
+        values = asdict(self)
+        data = {"format_version": FORMAT_VERSION, **{section: values[section] for section in _SECTIONS}}
+        data |= {section: values[section] for section in ("changed", "built_for", "adopted") if values[section]}
+        write_json(folder / MANIFEST, {**data, "checksum": _checksum(data)})
+
+
+def _checksum(data: dict[str, Any]) -> str:
+    """Of the values as they are read back, so that line ends and indentation do not count."""
+    values = json.loads(json.dumps({key: value for key, value in data.items() if key != "checksum"}))
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -64,11 +84,27 @@ def read_manifest(path: Path) -> Manifest:
         raise ValueError("has no format_version")
     if version > FORMAT_VERSION:
         raise ValueError(f"has format version {version}, from a newer vlmconvert; this one reads {FORMAT_VERSION}")
-    for section in ("recipe", "source", "versions", "files", "checks"):
+    for section in _SECTIONS:
         if not isinstance(data.get(section), dict):
             raise ValueError(f"has no {section} section")
     files = {name: _file_record(name, entry) for name, entry in data["files"].items()}
-    return Manifest(data["recipe"], data["source"], data["versions"], files, data["checks"])
+    changed = data.get("changed")
+    return Manifest(
+        data["recipe"],
+        data["source"],
+        data["versions"],
+        files,
+        data["checks"],
+        changed=tuple(map(str, changed)) if isinstance(changed, list) else (),
+        built_for=_texts(data.get("built_for")),
+        adopted=_texts(data.get("adopted")),
+        has_checksum="checksum" in data,
+        is_edited="checksum" in data and data["checksum"] != _checksum(data),
+    )
+
+
+def _texts(section: Any) -> dict[str, str]:
+    return {key: str(value) for key, value in section.items()} if isinstance(section, dict) else {}
 
 
 def _file_record(name: str, entry: Any) -> FileRecord:
