@@ -3,8 +3,10 @@
 import contextlib
 import ctypes
 import errno
+import itertools
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,25 +15,23 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from vlmconvert.convert.jobs import disk_is_full
+from vlmconvert.convert.permissions import copy_inner_permissions, copy_permissions, keep_as_private
+from vlmconvert.convert.users_files import users_files
 from vlmconvert.core.cache import cache_root
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
-from vlmconvert.core.manifest import MANIFEST, FileRecord, read_manifest, sha256_of
+from vlmconvert.core.manifest import MANIFEST, read_manifest
+from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import exists, nearest_existing
 from vlmconvert.core.wording import listed
-from vlmconvert.validators.page import PAGE
 
-STAMP = ".vlmconvert-inputs"
-# What runtimes and file managers leave in a folder by themselves, and ours that are no part of the model.
-_DISPOSABLE = ("model_cache", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", PAGE, STAMP)
 _LONGEST_NAME = 230  # 255, less what the lock file adds
-_HASHED_UP_TO = 16 << 20
 _PREVIOUS = "previous"
 _AT_CURRENT_FOLDER, _RENAME_EXCHANGE = -100, 2
 
 
-def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool) -> None:
-    """Refuse a destination whose replacement would lose something."""
+def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool, original: Path | None = None) -> None:
+    """Refuse a destination whose replacement would lose something. `original` is the folder to be copied there."""
     kept = {"the working directory": Path.cwd(), "your home folder": Path.home(), "Python itself": Path(sys.prefix)}
     kept |= {"the Hub's cache": hub_cache(), "vlmconvert's cache": cache_root()}
     kept |= {f"{path}, which the build reads": path for path in inputs}
@@ -49,7 +49,7 @@ def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool)
         raise UsageError(
             f"{destination} is a mount point, which cannot be swapped.", "Name a folder inside it with -o."
         )
-    if not force and (foreign := _foreign_files(destination)):
+    if not force and (foreign := users_files(destination, original)):
         message = f"{destination} holds {listed(foreign, most=4)}, which vlmconvert did not write."
         raise UsageError(message, "Name a new folder with -o, or pass --force to replace this one and lose them.")
 
@@ -65,26 +65,6 @@ def refuse_other_model(destination: Path, model: str | None, model_type: str) ->
             raise UsageError(message, "Name a folder with -o, or pass --force to replace it.")
 
 
-def _foreign_files(folder: Path) -> list[str]:
-    """Files that someone added, and small ones that someone edited."""
-    records: dict[str, FileRecord] = {}
-    with contextlib.suppress(OSError, ValueError):
-        records = read_manifest(folder / MANIFEST).files
-    ours = {MANIFEST, *records} if records else set()
-
-    def foreign(parent: Path) -> Iterator[str]:
-        for path in sorted(parent.iterdir()):
-            name = path.relative_to(folder).as_posix()
-            if any(file.startswith(f"{name}/") for file in ours):
-                yield from foreign(path)
-            elif name not in ours and not (path.name in _DISPOSABLE and (ours or path.is_file())):
-                yield name
-            elif name in records and path.suffix != ".bin" and path.is_file() and path.stat().st_size < _HASHED_UP_TO:
-                yield from [f"an edited {name}"] if sha256_of(path) != records[name].sha256 else []
-
-    return list(foreign(folder))
-
-
 @dataclass(frozen=True)
 class Stage:
     destination: Path
@@ -97,13 +77,24 @@ class Stage:
 
     @property
     def failure_page(self) -> Path:
-        return self.destination.with_name(f"{self.destination.name}.vlmconvert-failed.html")
+        """A name that is free, or that holds the unedited page of an earlier failure."""
+        numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+        paths = (self.destination.with_name(f"{self.destination.name}.vlmconvert-failed{n}.html") for n in numbers)
+        return next(path for path in paths if not os.path.lexists(path) or is_own_page(path))
 
     def swap(self) -> None:
         if not self.destination.exists():
             self.model.rename(self.destination)
             return
         _flush(self.model)  # the old files must not go while the new ones are in memory only
+        mode = stat.S_IMODE(self.destination.stat().st_mode)
+        copy_inner_permissions(self.destination, self.model)
+        copy_permissions(self.destination, self.model, adding=stat.S_IRWXU)  # moving a folder takes write access
+        self._replace()
+        if mode & stat.S_IRWXU != stat.S_IRWXU:
+            self.destination.chmod(self.destination.stat().st_mode & (mode | ~stat.S_IRWXU))
+
+    def _replace(self) -> None:
         if _exchange(self.model, self.destination):
             return
         try:
@@ -122,18 +113,29 @@ def staging(destination: Path, patience: float = 0) -> Iterator[Stage]:
         destination.parent.mkdir(parents=True, exist_ok=True)
         with _locked(area.with_name(f"{area.name}.lock"), destination, patience):
             _clear(area, destination)
+            # A name of its own: the worker of a killed build may outlive it by a moment.
+            stage = Stage(destination, area / f"build-{os.getpid()}")
             try:
-                # A name of its own: the worker of a killed build may outlive it by a moment.
-                stage = Stage(destination, area / f"build-{os.getpid()}")
-                stage.model.mkdir(parents=True)
+                _make_folders(stage)
                 yield stage
             finally:
+                keep_as_private(destination, stage.failure_page)  # it may show private probes
                 _clear(area, destination)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)):
             raise disk_is_full(destination.parent) from error
         message = f"{error.filename or destination}: {error.strerror or error}."
         raise VlmconvertError(message, "Check the permissions, or name another folder with -o.") from error
+
+
+def _make_folders(stage: Stage) -> None:
+    area = stage.work.parent
+    area.mkdir(exist_ok=True)
+    keep_as_private(stage.destination, area)
+    stage.work.mkdir(stat.S_IRWXU, exist_ok=True)  # it holds copies of the source and of the samples
+    stage.model.mkdir()
+    if stage.destination.is_dir():  # now, so that new files inherit its group and its access list
+        copy_permissions(stage.destination, stage.model, adding=stat.S_IRWXU)
 
 
 def tidy_up(destination: Path) -> None:

@@ -8,7 +8,7 @@ from vlmconvert.convert.building import Order
 from vlmconvert.convert.finishing import library_versions
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.source.onnx_submodel import onnx_files
-from vlmconvert.convert.staging import STAMP
+from vlmconvert.convert.users_files import STAMP
 from vlmconvert.core.manifest import MANIFEST, read_manifest, record_file, sha256_of
 from vlmconvert.core.paths import stamp_of
 
