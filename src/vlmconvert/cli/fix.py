@@ -31,5 +31,6 @@ def fix(directory: str, output: Path, **options: Any) -> int:
         result = fixing.fix(directory, output, progress=display, **options)
     nothing = "Nothing needed repair." if result.report.ok else "There was nothing that a safe repair could mend."
     still = [] if result.report.ok else [f"The copy in {output} still has errors. Each says above how to mend it."]
-    say("\n".join([*(result.changes or [nothing]), as_text(result.report), *still]))
+    notes = [f"note: {note}" for note in result.notes]
+    say("\n".join([*(result.changes or [nothing]), *notes, as_text(result.report), *still]))
     return 0 if result.report.ok else 1
