@@ -57,8 +57,12 @@ def _metadata(before: dict[str, Any], origin: Origin, notes: list[str]) -> dict[
     metadata, owners = dict(before), licence_in(before)
     if origin.base_model:
         metadata |= {"base_model": origin.base_model, "base_model_relation": origin.relation}
+        if origin.relation is None:
+            del metadata["base_model_relation"]
     elif not before.get("base_model"):
         notes.append("The source is not known to be on the Hub, so the card has no base_model. --base-model names it.")
+    elif origin.relation == "finetune":  # the card's own relation may be that of an earlier upload
+        metadata["base_model_relation"] = origin.relation
     if origin.licence and (origin.licence_is_stated or not owners) and origin.licence != owners:
         if origin.licence.get("license") != owners.get("license"):
             metadata = {key: value for key, value in metadata.items() if key not in LICENCE_KEYS}

@@ -7,8 +7,11 @@ from typing import Any
 
 import yaml
 
+from vlmconvert.convert.publish.card_recipe import rebuild_claim, rebuild_command
+from vlmconvert.convert.publish.floors import unchecked_floors
 from vlmconvert.convert.publish.gate import Verified
 from vlmconvert.convert.publish.origin import Origin
+from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.validators.directory import Blocked
@@ -70,6 +73,8 @@ def _not_met(verified: Verified) -> Iterator[str]:
     target = verified.subject.target
     if not any(run.get("device") == target.device.upper() for run in verified.manifest.check_entries("runs")):
         yield f"- **Not run on a real {target.device.upper()}.**"
+    if target.device == "npu" and not target.genai:
+        yield "- The code below runs it on the CPU. `vlmconvert run` drives its static graphs on the NPU."
     if target.runtime == "ovms":
         yield "- **Not run in OpenVINO Model Server** itself."
 
@@ -104,35 +109,77 @@ def _usage(subject: Subject, repo_id: str, branch: str) -> Iterator[str]:
         yield _fenced("console", "\n".join(lines))
 
 
+def _link(hub_id: str) -> str:
+    return f"[{_text(hub_id)}](https://huggingface.co/{hub_id})"
+
+
+def _model(origin: Origin, subject: Subject) -> str:
+    if origin.relation == "finetune":
+        return f"A fine-tune of {_link(origin.base_model)}" if origin.base_model else _unnamed(subject)
+    if origin.source_model is None:
+        return _unnamed(subject)
+    return f"A variant of {_link(origin.source_model)}" if origin.from_onnx else _link(origin.source_model)
+
+
+def _unnamed(subject: Subject) -> str:
+    return f"A {_text(subject.family.title)} model"
+
+
+def _ingredients(origin: Origin) -> Iterator[str]:
+    if adapter := origin.adapter:
+        if adapter.model:
+            at = f" at commit `{adapter.commit[:12]}`" if adapter.commit else ""
+            yield f"- The adapter {_link(adapter.model)}{at} is merged into the weights."
+        else:
+            known_by = f" The SHA-256 of its weights starts with `{adapter.sha256[:12]}`." if adapter.sha256 else ""
+            yield f"- A local adapter is merged into the weights.{known_by}"
+    for submodel in origin.from_onnx:
+        yield f"- The {_text(submodel)} submodel comes from the publisher's own ONNX file."
+
+
+def _place(runtime: object, device: object) -> str:
+    return _text(f"{_RUNTIMES.get(str(runtime), runtime)} on the {str(device).upper()}")
+
+
+def _purpose(verified: Verified) -> str:
+    target = verified.subject.target
+    built_for = verified.manifest.built_for
+    now = _place(target.runtime, target.device)
+    first = _place(built_for.get("runtime"), built_for.get("device")) if built_for else now
+    if first == now:
+        return f"for {now}"
+    settings = f"{_RUNTIMES[target.runtime]} and the {target.device.upper()}"
+    return f"built for {first}. Afterwards it got the load settings for {settings}, and kept its weights"
+
+
+def _recipe(manifest: Manifest) -> list[str]:
+    if not manifest.recipe.get("version"):
+        return ["The directory was exported by another tool, and checked by vlmconvert."]
+    return [
+        _text(rebuild_claim(manifest)),
+        _fenced("console", rebuild_command(manifest)),
+        _fenced("yaml", yaml.safe_dump(manifest.recipe, sort_keys=False, default_flow_style=None, width=1000)),
+    ]
+
+
 def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> str:
-    subject, manifest, target = verified.subject, verified.manifest, verified.subject.target
-    source = f"[{_text(origin.base_model)}](https://huggingface.co/{origin.base_model})" if origin.base_model else None
-    model = (
-        f"A fine-tune of {source}"
-        if origin.relation == "finetune"
-        else source or f"A {_text(subject.family.title)} model"
-    )
+    subject, manifest = verified.subject, verified.manifest
     rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in subject.submodel_table())
-    facts = [f"- Runtime: {_text(_runtime(verified))}.", *_not_met(verified)]
+    facts = [*_ingredients(origin), f"- Runtime: {_text(_runtime(verified))}.", *_not_met(verified)]
     facts += [f"- Prompt tokens: {_text(verified.report.budget)}."] if verified.report.budget else []
     facts += ["- `static/` holds graphs with fixed shapes."] if subject.directory.static_graph_files else []
-    recipe = ["The directory was exported by another tool, and checked by vlmconvert."]
-    if manifest.recipe.get("version"):
-        paths = [f"--set {key}=PATH" for key in manifest.local_keys]
-        recipe = [
-            "This builds it again, given the local files that it was made from:" if paths else "This builds it again:",
-            _fenced("console", " ".join(["vlmconvert build vlmconvert.json -o rebuilt", *paths])),
-            _fenced("yaml", yaml.safe_dump(manifest.recipe, sort_keys=False, default_flow_style=None, width=1000)),
-        ]
+    quality = [_quality(manifest.checks.get("quality"))]
+    if floors := unchecked_floors(manifest):
+        quality.append(f"The recipe's quality floor ({_text(listed(floors))}) was **not checked** on these files.")
     blocks = [
         f"# {_text(repo_id.partition('/')[2])}",
-        f"{model} in OpenVINO's format, for {_RUNTIMES[target.runtime]} on the {target.device.upper()}.",
+        f"{_model(origin, subject)} in OpenVINO's format, {_purpose(verified)}.",
         "\n".join(["| Submodel | Weights | Size |", "|---|---|---|", *rows]),
         "\n".join(facts),
         *("## Use", *_usage(subject, repo_id, branch)),
-        *("## Quality", _quality(manifest.checks.get("quality"))),
+        *("## Quality", *quality),
         *("## What was checked", "\n".join(_checks(verified))),
         "`vlmconvert.json` has the SHA-256 of each file, which `vlmconvert validate` compares.",
-        *("## Recipe", *recipe),
+        *("## Recipe", *_recipe(manifest)),
     ]
     return "\n\n".join(blocks)

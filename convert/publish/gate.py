@@ -1,19 +1,23 @@
 """Lay out exactly what is to be published, and let it pass only if it is whole, sound and has run."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmconvert.convert.check_failed import CheckFailed
-from vlmconvert.convert.finishing import checks_record, recipe_with_target, write_runtime_files
+from vlmconvert.convert.finishing import checks_record, write_runtime_files
 from vlmconvert.convert.publish.contents import copy_clean, last_parts, own_files
+from vlmconvert.convert.revising import has_own_server_graph, own_target, revised
 from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.manifest import MANIFEST, Manifest, record_files
 from vlmconvert.core.progress import Step
-from vlmconvert.validators.directory import Unreadable, open_directory
+from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, Blocked, ModelDirectory, Unreadable, open_directory
 from vlmconvert.validators.engine import chosen_codes, examine
+from vlmconvert.validators.properties import runtime_device
 from vlmconvert.validators.report import Report
 from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.target import Target
 
 _REFUSED = "The model failed its checks. Nothing was published."
 
@@ -32,7 +36,16 @@ def _passed(report: Report) -> Report:
     return report
 
 
-def verify(original: Subject, folder: Path, *, same_target: bool) -> Verified:
+def _is_set_up_for(directory: ModelDirectory, target: Target) -> bool:
+    """The manifest alone does not tell, since its target may have been edited."""
+    with contextlib.suppress(Blocked):
+        written = directory.values(PROPERTIES)
+        if (written.get("runtime"), written.get("device")) != (target.runtime, runtime_device(target)):
+            return False
+    return target == own_target(directory)
+
+
+def verify(original: Subject, folder: Path) -> Verified:
     """A build's own run counts while its bytes and its target are the same. Anything else runs now."""
     directory, built = original.directory, original.directory.manifest
     if isinstance(built, Unreadable):
@@ -44,7 +57,11 @@ def verify(original: Subject, folder: Path, *, same_target: bool) -> Verified:
         _passed(examine(original, chosen_codes(["FILE"])))
     records = built.files if built else {}
     copy_clean(directory, own_files(directory, records), records, folder)
+    same_target = _is_set_up_for(directory, original.target)
     if not same_target:
+        is_served = original.target.runtime == "ovms"
+        if is_served and built and has_own_server_graph(built, directory, records.get(OVMS_GRAPH)):
+            (folder / OVMS_GRAPH).unlink()
         write_runtime_files(folder, original.target)
     files = record_files(folder, {name: record for name, record in records.items() if name.endswith(".bin")})
 
@@ -55,8 +72,10 @@ def verify(original: Subject, folder: Path, *, same_target: bool) -> Verified:
     )
     subject.directory.name = directory.name
     report = _passed(examine(subject, chosen_codes()))
-    if built and has_run:
-        return Verified(subject, report, replace(built, files=files))
+    earlier = built or Manifest({}, {"model_type": report.model_type}, {}, {})
+    manifest = replace(revised(earlier, directory, files, subject.target), adopted={})
+    if has_run:
+        return Verified(subject, report, manifest)
     if not report.runs:
         reason = next((entry.reason for entry in report.skipped if entry.rule.startswith("RUN")), "it gave no answer")
         raise VlmconvertError(
@@ -64,9 +83,6 @@ def verify(original: Subject, folder: Path, *, same_target: bool) -> Verified:
         )
 
     checks = checks_record(report, "run", folder)
-    if built is None:
-        built = Manifest({}, {"model_type": report.model_type}, {}, {})
-    elif same_target and not any(name.startswith("openvino_") for name in changed):
+    if built and same_target and not any(name.startswith("openvino_") for name in changed):
         checks["quality"] = built.checks.get("quality")
-    recipe = last_parts(recipe_with_target(built.recipe, subject.target))
-    return Verified(subject, report, replace(built, recipe=recipe, files=files, checks=checks))
+    return Verified(subject, report, replace(manifest, recipe=last_parts(manifest.recipe), checks=checks))

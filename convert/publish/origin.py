@@ -14,20 +14,36 @@ from vlmconvert.core.hub import open_hub
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.repository import Repository
+from vlmconvert.families import Values
 from vlmconvert.validators.directory import CONFIG, Blocked, ModelDirectory
 
 _IN_HUB_CACHE = re.compile(r"models--([\w.-]+?)--([\w.-]+)[\\/]snapshots[\\/]([0-9a-f]{40})")
 
 
 @dataclass(frozen=True)
+class MergedAdapter:
+    """Each field is None where the manifest does not tell."""
+
+    model: str | None
+    commit: str | None
+    sha256: str | None
+
+
+@dataclass(frozen=True)
 class Origin:
     base_model: str | None
-    relation: str
+    relation: str | None
+    """To the base model. None if it is not known."""
     licence: dict[str, Any]
     """Keys of a card's front matter."""
     licence_is_stated: bool
     """By the user, which outranks an existing card."""
     licence_files: dict[str, bytes] = field(default_factory=dict)
+    source_model: str | None = None
+    """The Hub model that the build read, or else the base model."""
+    adapter: MergedAdapter | None = None
+    from_onnx: tuple[str, ...] = ()
+    """The submodels that the publisher supplied."""
 
 
 def _hub_id(value: object) -> str | None:
@@ -48,17 +64,51 @@ def _licence_files_of(base: Repository) -> dict[str, bytes]:
     return {file: base.read(file, 0, size) for file, size in base.sizes.items() if is_licence_file(file)}
 
 
+def _hex(value: object) -> str | None:
+    return value if isinstance(value, str) and re.fullmatch("[0-9a-f]{7,64}", value) else None
+
+
+def _adapter(manifest: Manifest, recipe: Values) -> MergedAdapter | None:
+    if isinstance(entry := manifest.source.get("adapter"), dict):
+        return MergedAdapter(_hub_id(entry.get("model")), _hex(entry.get("commit")), _hex(entry.get("sha256")))
+    if recipe.get("source.adapter") or "source.adapter" in manifest.local_keys:  # as earlier releases tell it
+        return MergedAdapter(_hub_id(recipe.get("source.adapter")), _hex(recipe.get("source.adapter_revision")), None)
+    return None
+
+
+def _from_onnx(manifest: Manifest) -> tuple[str, ...]:
+    return tuple(key.split(".")[1] for key in manifest.local_keys if key.endswith(".onnx"))
+
+
+def _same(name: str | None, other: str | None) -> bool:
+    return bool(name and other and name.lower() == other.lower())
+
+
+def _relation(name: str | None, manifest: Manifest, recipe: Values) -> str | None:
+    """It follows from what was built, however the base model came to be named."""
+    source = _hub_id(manifest.source.get("model"))
+    base = _hub_id(recipe.get("source.base"))
+    if _adapter(manifest, recipe):
+        return "finetune"
+    if source is None and (base or "source.base" in manifest.local_keys):
+        return "finetune"
+    if source and not _same(name, source):
+        return "finetune" if _same(name, base) else None
+    return None if _from_onnx(manifest) else "quantized"
+
+
 def find_origin(directory: ModelDirectory, base_model: str | None, licence: str | None, notes: list[str]) -> Origin:
-    recipe, relation = directory.recipe, "quantized"
+    recipe = directory.recipe
     manifest = directory.manifest if isinstance(directory.manifest, Manifest) else Manifest({}, {}, {}, {})
     recorded = manifest.source
-    name, commit = base_model or _hub_id(recipe.get("publish.base_model")), None
-    if name is None and _hub_id(recorded.get("model")):
-        name, commit = _hub_id(recorded["model"]), recorded.get("commit")
-        merged = recipe.get("source.adapter") or "source.adapter" in manifest.local_keys
-        relation = "finetune" if merged else relation
-    if name is None and _hub_id(recipe.get("source.base")):
-        name, commit, relation = _hub_id(recipe.get("source.base")), recipe.get("source.base_revision"), "finetune"
+    source = _hub_id(recorded.get("model"))
+    tuned_from = _hub_id(recipe.get("source.base"))
+    name = base_model or _hub_id(recipe.get("publish.base_model")) or source or tuned_from
+    commit = None
+    if _same(name, source):
+        commit = recorded.get("commit")
+    elif _same(name, tuned_from):
+        commit = recipe.get("source.base_revision")
     is_guess = name is None
     name, commit = _guess(directory) if is_guess else (name, commit)
 
@@ -76,7 +126,16 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
     stated = licence or recipe.get("publish.license")
     if stated and str(stated).lower() != found.get("license"):
         found = {"license": str(stated).lower()}
-    return Origin(name, relation, found, bool(stated), files)
+    relation = _relation(name, manifest, recipe)
+    if source and relation is None and not _same(name, source):
+        notes.append(f"The model was built from {source}, so the card does not say how it relates to {name}.")
+    if name and relation == "quantized" and "source.model" in manifest.local_keys:
+        notes.append(
+            f"The source was a local folder, and the card takes it for a copy of {name}. "
+            "If it is a fine-tune, set source.base in the recipe and build again."
+        )
+    adapter = _adapter(manifest, recipe)
+    return Origin(name, relation, found, bool(stated), files, source or name, adapter, _from_onnx(manifest))
 
 
 def add_licence_files(origin: Origin, folder: Path) -> list[str]:

@@ -11,6 +11,7 @@ from vlmconvert.convert.publish import uploading
 from vlmconvert.convert.publish.card import merged_card
 from vlmconvert.convert.publish.card_body import card_body
 from vlmconvert.convert.publish.contents import refuse_secrets, stays_home
+from vlmconvert.convert.publish.floors import floor_warnings
 from vlmconvert.convert.publish.gate import Verified, verify
 from vlmconvert.convert.publish.origin import Origin, add_licence_files, find_origin
 from vlmconvert.convert.publish.remote import Head, Remote
@@ -103,10 +104,11 @@ def publish(
         head = on_branch or (remote.head("main") if branch != "main" else None)
         _refuse_wrong_repository(place, head, on_branch)
         origin = find_origin(original, base_model and _repo_id(base_model), license, warnings)
-        if (origin.base_model or "").lower() == place.repo_id.lower():
+        if place.repo_id.lower() in [name.lower() for name in (origin.base_model, origin.source_model) if name]:
             raise UsageError(f"{place.repo_id} is the model's own source.", "Name a repository of its own.")
 
-        verified = verify(subject, folder, same_target=subject.target == subject_for(original, options).target)
+        verified = verify(subject, folder)
+        warnings += floor_warnings(verified.manifest)
         card = merged_card(
             remote.text(head, CARD) or _local_card(original),
             card_body(verified, origin, place.repo_id, branch),
