@@ -101,6 +101,8 @@ def test_one_failure_stops_no_other_and_only_what_changed_is_built_again(store, 
     assert statuses("--dry-run", "--rebuild") == ["failed", "failed", "planned"]
     (output / "recipe-64" / "README.md").unlink()
     overwrite(output / "recipe-cw" / "openvino_language_model.bin", 5000, b"\x12\x34\x56")
+    assert statuses("--dry-run") == ["failed", "skipped", "failed"]
+    (output / "recipe-cw" / "openvino_language_model.bin").unlink()
     assert statuses("--dry-run") == ["failed", "skipped", "planned"]
     assert statuses("--dry-run", "--set", "prompt.images=2")[1] == statuses("--dry-run", "--force")[1] == "planned"
     os.utime(source / "openvino_language_model.bin")
