@@ -39,7 +39,9 @@ def convert(request: ConvertTokenizer, emit: Emit) -> None:
     template, adds_special = _fitted(request, tokenizer)
     emit({"stage": _STAGE, "silence_limit": None})
     tokenizer.chat_template = template
-    graphs = openvino_tokenizers.convert_tokenizer(tokenizer, with_detokenizer=True, add_special_tokens=adds_special)
+    if not adds_special and tokenizer.num_special_tokens_to_add():
+        _add_nothing(tokenizer)
+    graphs = openvino_tokenizers.convert_tokenizer(tokenizer, with_detokenizer=True)
     for graph, file in zip(graphs, (TOKENIZER, DETOKENIZER), strict=True):
         openvino.save_model(graph, request.output / file)
     if template:
@@ -74,6 +76,13 @@ def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool
     token = tokenizer.convert_ids_to_tokens(start[0])
     keeps_ids = tokenizer.encode(token + prompt, add_special_tokens=False) == start + plain
     return edits.starting_with(template, token if keeps_ids else f"{token} "), False
+
+
+def _add_nothing(tokenizer: Any) -> None:
+    """The converter's own option for this leaves a step in the IR that GenAI fails to load."""
+    tokenizer.add_bos_token = tokenizer.add_eos_token = False
+    if tokenizer.is_fast:
+        tokenizer.backend_tokenizer.post_processor = None
 
 
 def _load(request: ConvertTokenizer) -> Any:
