@@ -18,6 +18,7 @@ from vlmconvert.convert.recipe.reading import Overrides, Recipe, load_recipe
 from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.staging import check_destination, refuse_other_model, staging
 from vlmconvert.core.cache import new_log
+from vlmconvert.core.own_pages import seal_page
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
@@ -134,6 +135,7 @@ def carry_out(order: Order, progress: Progress) -> BuildResult:
         page = stage.work / PAGE if report.ok else stage.failure_page
         hub_id = plan.resolved_recipe["source"].get("model")
         write_page(page, report, subject, comparison.thumbnails(report.quality), hub_id, _adapter_name(plan))
+        seal_page(page)
         if not report.ok:
             raise CheckFailed(report, page)
         progress(Step("Writing the manifest"))

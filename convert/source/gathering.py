@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,8 @@ def link(origin: Path, name: Path) -> None:
     """Windows grants symbolic links to few users, and a hard link cannot cross drives."""
     name.parent.mkdir(exist_ok=True)
     origin = origin.resolve()
-    for make in (name.symlink_to, name.hardlink_to):
+    # Elsewhere a hard link changes the ctime, by which we know that the source is unchanged.
+    for make in [name.symlink_to, name.hardlink_to] if sys.platform == "win32" else [name.symlink_to]:
         with contextlib.suppress(OSError):
             make(origin)
             return
