@@ -2,7 +2,7 @@
 
 import re
 
-from vlmconvert.convert.source.inspecting import is_tokenizer_file
+from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core import textfiles
 from vlmconvert.validators import directory as names
 from vlmconvert.validators.directory import ModelDirectory
