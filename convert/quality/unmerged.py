@@ -15,43 +15,49 @@ from vlmconvert.core.textfiles import read_json_object
 _LORA = re.compile(r"(.+)\.(lora_(?:A|B|embedding_A|embedding_B|magnitude_vector))(?:\.default)?((?:\.weight|\.bias)?)")
 _TOKENS = re.compile(r"(.+)\.token_adapter\.trainable_tokens_delta(?:\.default)?")
 _WRAPPING = re.compile(r"\.(token_adapter|base_layer|original_module|modules_to_save(\.default)?)(?=\.)")
+_TABLE = re.compile(r"(embed_tokens|tok_embeddings|lm_head|output)\.weight")
+Tensors = dict[str, Any]
 
 
 def attach(model: Any, folder: Path) -> None:
     """Give `model` the adapter in `folder`, in place."""
-    import peft
-
     settings = read_json_object(folder / ADAPTER_CONFIG)
-    tensors = _read(folder)
-    modules = {plain_name(name): name for name, _ in model.named_modules(remove_duplicate=False)}
-    low_rank = {match: values for name, values in tensors.items() if (match := _LORA.fullmatch(name))}
-    tokens = {match[1]: values for name, values in tensors.items() if (match := _TOKENS.fullmatch(name))}
-    whole = {
-        name: values for name, values in tensors.items() if not _LORA.fullmatch(name) and not _TOKENS.fullmatch(name)
-    }
-    indices = {layer: _indices(settings, layer) for layer in tokens}
+    model.eval().requires_grad_(False)
+    places = {plain_name(name): name for name in model.state_dict()}
+    low_rank: Tensors = {}
+    tokens: dict[str, tuple[list[int], Any]] = {}
+    whole: Tensors = {}
+    for name, values in _read(folder).items():
+        if _LORA.fullmatch(name):
+            low_rank[name] = values
+        elif match := _TOKENS.fullmatch(name):
+            tokens[places[plain_name(f"{match[1]}.weight")]] = _token_ids(settings, match[1]), values.float()
+        else:
+            whole[places[plain_name(_WRAPPING.sub("", name))]] = (
+                values.float() if values.is_floating_point() else values
+            )
 
-    _replace_whole(model, whole, settings, max((max(own) + 1 for own in indices.values()), default=0))
-    layers = {match[1].removeprefix("base_model.model."): modules[plain_name(match[1])] for match in low_rank}
-    if not layers:
-        return
-    config = _config(settings, layers)
-    config.trainable_token_indices = {modules[plain_name(layer)]: own for layer, own in indices.items()} or None
-    peft.inject_adapter_in_model(config, model)
-    state = {f"{modules[plain_name(match[1])]}.{match[2]}{match[3]}": values for match, values in low_rank.items()}
-    for layer, values in tokens.items():
-        state[f"{modules[plain_name(layer)]}.token_adapter.trainable_tokens_delta"] = values
-    if strays := peft.set_peft_model_state_dict(model, state).unexpected_keys:
-        raise VlmconvertError(f"PEFT has no place for {strays[0]}.", "Build with --checks run, which does not compare.")
+    tables = [name for plain, name in places.items() if _TABLE.fullmatch(plain)]
+    rows = max((len(whole[name]) for name in tables if name in whole), default=len(model.get_parameter(tables[0])))
+    _resize(model, tables, max([rows, *(max(ids) + 1 for ids, _ in tokens.values())]))
+    _untie_copies(model, tables, settings)
+    # They are looked up now, since PEFT moves them, and set last, since PiSSA and OLoRA change them as they start.
+    parameters = model.state_dict(keep_vars=True)
+    if low_rank:
+        _inject(model, low_rank, settings)
+    for name, values in whole.items():
+        parameters[name].data = values
+    for name, (ids, values) in tokens.items():
+        parameters[name].data[ids] = values
     model.eval().requires_grad_(False)
 
 
-def _read(folder: Path) -> dict[str, Any]:
+def _read(folder: Path) -> Tensors:
     """PEFT's own file wins over those beside it, and a module's trained copy over its original."""
     import torch
     from safetensors.torch import load_file
 
-    tensors: dict[str, Any] = {}
+    tensors: Tensors = {}
     for path in sorted(folder.iterdir(), key=lambda path: path.stem == "adapter_model"):
         if path.suffix == ".safetensors":
             tensors |= load_file(path)
@@ -60,35 +66,47 @@ def _read(folder: Path) -> dict[str, Any]:
     return dict(sorted(tensors.items(), key=lambda entry: ".original_module." not in entry[0]))
 
 
-def _indices(settings: dict[str, Any], layer: str) -> list[int]:
+def _token_ids(settings: dict[str, Any], layer: str) -> list[int]:
     stated = settings["trainable_token_indices"]
     return stated if isinstance(stated, list) else next(own for name, own in stated.items() if layer.endswith(name))
 
 
-def _replace_whole(model: Any, whole: dict[str, Any], settings: dict[str, Any], least_rows: int) -> None:
-    """A module of modules_to_save gets a new parameter, as a copy would have. Any other stays tied to its twin."""
+def _resize(model: Any, tables: list[str], rows: int) -> None:
+    """An output layer that equals the embeddings was tied to them, though a .bin file holds both."""
     import torch
 
-    places = {plain_name(name): name for name in model.state_dict()}
-    copied = tuple(settings.get("modules_to_save") or ())
-    by_place = {places[plain_name(_WRAPPING.sub("", name))]: values for name, values in whole.items()}
-    tables = [
-        name for name in places.values() if re.search(r"(embed_tokens|tok_embeddings|lm_head|output)\.weight$", name)
-    ]
-    rows = max([len(by_place[name]) for name in tables if name in by_place] or [0])
-    for name in tables:
-        table = model.get_parameter(name)
-        wanted = max(rows or len(table), least_rows)
-        table.data = torch.nn.functional.pad(table.data[:wanted], (0, 0, 0, max(0, wanted - len(table))))
-        module = model.get_submodule(name.rpartition(".")[0])
-        setattr(module, "num_embeddings" if isinstance(module, torch.nn.Embedding) else "out_features", wanted)
-    for name, values in by_place.items():
-        owner, _, attribute = name.rpartition(".")
-        module = model.get_submodule(owner)
-        if name in tables and plain_name(owner).endswith(tuple(map(plain_name, copied))):
-            setattr(module, attribute, torch.nn.Parameter(values.float()))
-        else:
-            getattr(module, attribute).data = values.float() if values.is_floating_point() else values
+    modules = [model.get_submodule(name.removesuffix(".weight")) for name in tables]
+    if torch.equal(modules[0].weight, modules[-1].weight):
+        modules[-1].weight = modules[0].weight
+    for module in modules:
+        kept = module.weight.data[:rows]
+        module.weight.data = torch.nn.functional.pad(kept, (0, 0, 0, rows - len(kept)))
+        setattr(module, "num_embeddings" if isinstance(module, torch.nn.Embedding) else "out_features", rows)
+
+
+def _untie_copies(model: Any, tables: list[str], settings: dict[str, Any]) -> None:
+    """modules_to_save trains a copy of a module."""
+    import torch
+
+    copied = {plain_name(name) for name in settings.get("modules_to_save") or ()}
+    for name in (table.removesuffix(".weight") for table in tables):
+        if plain_name(name) in copied:
+            module = model.get_submodule(name)
+            module.weight = torch.nn.Parameter(module.weight.clone(), requires_grad=False)
+
+
+def _inject(model: Any, tensors: Tensors, settings: dict[str, Any]) -> None:
+    import peft
+
+    modules = {plain_name(name): name for name, _ in model.named_modules(remove_duplicate=False)}
+    layers = {}
+    state = {}
+    for match in filter(None, map(_LORA.fullmatch, tensors)):
+        layer = layers[match[1].removeprefix("base_model.model.")] = modules[plain_name(match[1])]
+        state[f"{layer}.{match[2]}{match[3]}"] = tensors[match[0]]
+    peft.inject_adapter_in_model(_config(settings, layers), model)
+    if strays := peft.set_peft_model_state_dict(model, state).unexpected_keys:
+        raise VlmconvertError(f"PEFT has no place for {strays[0]}.", "Build with --checks run, which does not compare.")
 
 
 def _config(settings: dict[str, Any], layers: dict[str, str]) -> Any:

@@ -26,7 +26,7 @@ def _levels(config: Json, family: Family) -> list[Json]:
     return [config, *(config[key] for key in family.text_sections if isinstance(config.get(key), dict))]
 
 
-def says_tied(config: Json, family: Family) -> bool:
+def _says_tied(config: Json, family: Family) -> bool:
     """transformers 4 goes by the inner flag and 5 by the outer, so either may be the one that held in training."""
     levels = _levels(config, family)
     return any(level.get(TIED) for level in levels) or (family.tied_by_default and TIED not in levels[-1])
@@ -48,7 +48,7 @@ def _drop_quantization(config: Json) -> list[str]:
 
 def _tie(name: str, config: Json, tensors: tuple[Tensor, ...], family: Family) -> list[str]:
     has_head = output_layer(tensors, family) is not None
-    is_said = says_tied(config, family)
+    is_said = _says_tied(config, family)
     if not has_head and not is_said:
         if not family.is_proven:  # its class may tie by default, or have another name for the layer
             return []

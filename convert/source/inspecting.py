@@ -12,11 +12,11 @@ from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe
 from vlmconvert.convert.source import completeness, formats, weight_files
 from vlmconvert.convert.source.adapter.inspecting import Adapter, inspect_adapter, refuse_tokens_without_rows
-from vlmconvert.convert.source.corrections import corrected, says_tied
+from vlmconvert.convert.source.corrections import corrected
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
 from vlmconvert.convert.source.small_files import TEMPLATE_FILES, chat_template, is_vocabulary, small_files
-from vlmconvert.convert.source.tensor_names import token_table
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
+from vlmconvert.convert.source.tensor_names import output_layer, token_table
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, first_values
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.front_matter import licence_of
 from vlmconvert.core.paths import stamp_of
@@ -172,7 +172,7 @@ def inspect_source(recipe: Recipe) -> Source:
         model, base, None, family.model_type, is_openvino, stored, stored.config, stored.tensors, {}, None, stored.notes
     )
     if recipe.get("source.adapter"):
-        source = _with_adapter(source, recipe, is_tied=says_tied(config, family))
+        source = _with_adapter(source, recipe)
 
     beside = source.adapter.repository if source.adapter else None
     source = replace(
@@ -199,18 +199,28 @@ def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Ch
     return Checkpoint(tuple(found.files), found.index, tensors, fitted.config, tuple(notes))
 
 
-def _with_adapter(source: Source, recipe: Recipe, *, is_tied: bool) -> Source:
+def _with_adapter(source: Source, recipe: Recipe) -> Source:
     if source.is_openvino:
         message = "An adapter cannot be merged into an OpenVINO directory."
         raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
     repository = open_location(recipe, "source.adapter", "source.adapter_revision")
-    adapter = inspect_adapter(repository, source.tensors, source.family, is_tied=is_tied)
+    adapter = inspect_adapter(repository, source.tensors, source.family, is_tied=_is_tied(source))
     tensors = adapter.applied_to(source.tensors, source.family)
     if table := token_table(tensors, source.family):
         refuse_tokens_without_rows(repository, source.model, table.shape[0])
     fitted = corrected(source.model.name, source.config, tensors, source.family)
     notes = (*source.notes, *adapter.notes, *fitted.notes)
     return replace(source, adapter=adapter, tensors=tensors, config=fitted.config, notes=notes)
+
+
+def _is_tied(source: Source) -> bool:
+    """A .bin file holds a tied tensor under both of its names."""
+    table = token_table(source.tensors, source.family)
+    head = output_layer(source.tensors, source.family)
+    if table is None or head is None:
+        return True
+    is_readable = all(tensor.offset is not None and tensor.dtype in FLOAT_BYTES for tensor in (table, head))
+    return is_readable and first_values(source.model, table) == first_values(source.model, head)
 
 
 def _family(model: Repository, config: dict[str, Any]) -> Family:

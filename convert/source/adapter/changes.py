@@ -133,10 +133,14 @@ class Placing:
         magnitude = tensors.get(Role.MAGNITUDE)
         if magnitude and magnitude.count != up.shape[0]:
             raise self._misfit(magnitude.name, magnitude.shape, f"the layer has {up.shape[0]} outputs")
-        if is_table and self.family.scales_embeddings and "peft_version" not in settings.data:
-            message = f"The adapter has LoRA on {layer}, which PEFT before 0.18 ran without the model's scaling."
-            raise UsageError(message, "Train it with a later PEFT, or list the embeddings in modules_to_save.")
-        reduces = settings.start in REDUCES_THE_BASE and not is_table
+        if is_table:
+            self._refuse_unscaled(layer)
+        change = self._find(f"{layer}.weight", shape)
+        # A frozen weight that was saved with the adapter has been reduced already.
+        reduces = settings.start in REDUCES_THE_BASE and not is_table and not change.replacement
+        if reduces and self.is_tied and change.result.name in self.tables:
+            message = f"init_lora_weights: {settings.start} on the tied output layer changed the embeddings too."
+            raise UsageError(message, "Save the adapter with save_embedding_layers=True.")
         low_rank = LowRank(down, up, settings.scale(layer), is_table, magnitude, settings.start if reduces else None)
         self._update(f"{layer}.weight", shape, low_rank=low_rank)
         if bias := tensors.get(Role.UP_BIAS):
@@ -145,7 +149,14 @@ class Placing:
                 raise UsageError(message, "Train it without lora_bias.")
             self._update(f"{layer}.bias", bias.shape, addend=(bias, low_rank.scale))
 
+    def _refuse_unscaled(self, layer: str) -> None:
+        """PEFT records its version from 0.18 on."""
+        if self.family.scales_embeddings and "peft_version" not in self.settings.data:
+            message = f"The adapter changes {layer}, which PEFT before 0.18 ran without the model's scaling."
+            raise UsageError(message, "Train it with a later PEFT, or list the embeddings in modules_to_save.")
+
     def _place_rows(self, layer: str, rows: Tensor) -> None:
+        self._refuse_unscaled(layer)
         key = "trainable_token_indices"
         indices = self.settings.data.get(key)
         if isinstance(indices, dict):

@@ -100,6 +100,6 @@ FAMILY = Family(
     genai_since="2025.0",
     imaging=IMAGING,
     image_rows_from="merger",
-    needed_tensors=("merger.ln_q.weight", "merger.mlp.0.bias", "merger.mlp.2.bias", "attn.qkv.bias", "q_proj.bias"),
+    needed_tensors=("merger.ln_q.weight", "merger.mlp.0.bias", "merger.mlp.2.bias", "attn.qkv.bias"),
     evidence="random weights",
 )
