@@ -23,6 +23,8 @@ ENCODER = {
     "num_attention_heads": 2,
     "patch_size": 14,
 }
+SYSTEM = "You answer questions."
+NO_THOUGHTS = "<think>\n\n</think>\n\n"
 TRAINING_TEXT = (
     "A user shows the assistant a picture and asks what colour the shape in it is. The model answers in one word: "
     "red, green, blue or yellow. Describe the image, count the circles and squares, and read the text on the sign."
@@ -41,39 +43,57 @@ def byte_pairs(special_tokens):
     return tokenizer
 
 
-def make_tokenizer(special_tokens, template, **named_tokens):
+def make_tokenizer(special_tokens, template, *, adds_start=False, **named_tokens):
+    """With `adds_start` it puts its start token before every text, as the Llama, Phi and Gemma tokenizers do."""
+    core = byte_pairs(special_tokens)
+    if adds_start:
+        start = named_tokens["bos_token"]
+        core.post_processor = processors.TemplateProcessing(
+            single=f"{start} $A", pair=f"{start} $A {start} $B", special_tokens=[(start, core.token_to_id(start))]
+        )
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=byte_pairs(special_tokens),
+        tokenizer_object=core,
         chat_template=template,
         model_input_names=["input_ids", "attention_mask"],
         **named_tokens,
     )
 
 
-def chat_template(*, before_role, after_role, end_of_turn, image, start=""):
-    """A template for both forms of content: GenAI passes a string, transformers a list of parts."""
+def text(literal):
+    return "{{ " + json.dumps(literal, ensure_ascii=False) + " }}"
 
-    def text(literal):
-        return "{{ " + json.dumps(literal) + " }}"
 
+def chat_template(*, before_role, after_role, end_of_turn, image, start="", system="", unless_thinking=""):
+    """A template for both forms of content: GenAI passes a string, transformers a list of parts.
+
+    `system` is the message of a conversation that brings none. Without `image`, it reads strings only.
+    """
+    content = "{{ '' + message['content'] }}"
+    if image:
+        content = (
+            "{% if message['content'] is string %}{{ message['content'] }}{% else %}"
+            "{% for part in message['content'] %}"
+            "{% if part['type'] == 'image' %}" + text(image) + "{% else %}{{ part['text'] }}{% endif %}"
+            "{% endfor %}{% endif %}"
+        )
+    default_system = text(f"{before_role}system{after_role}{system}{end_of_turn}")
+    switch = "{% if enable_thinking is defined and not enable_thinking %}" + text(unless_thinking) + "{% endif %}"
     return "".join(
         [
             text(start),
+            "{% if messages[0]['role'] != 'system' %}" + default_system + "{% endif %}" if system else "",
             "{% for message in messages %}",
-            text(before_role) + "{{ message['role'] }}" + text(after_role),
-            "{% if message['content'] is string %}{{ message['content'] }}{% else %}",
-            "{% for part in message['content'] %}",
-            "{% if part['type'] == 'image' %}" + text(image) + "{% else %}{{ part['text'] }}{% endif %}",
-            "{% endfor %}{% endif %}",
-            text(end_of_turn),
+            text(before_role) + "{{ message['role'] }}" + text(after_role) + content + text(end_of_turn),
             "{% endfor %}",
-            "{% if add_generation_prompt %}" + text(f"{before_role}assistant{after_role}") + "{% endif %}",
+            "{% if add_generation_prompt %}" + text(f"{before_role}assistant{after_role}"),
+            switch if unless_thinking else "",
+            "{% endif %}",
         ]
     )
 
 
-def chatml(image):
-    return chat_template(before_role="<|im_start|>", after_role="\n", end_of_turn="<|im_end|>\n", image=image)
+def chatml(image, **traits):
+    return chat_template(before_role="<|im_start|>", after_role="\n", end_of_turn="<|im_end|>\n", image=image, **traits)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ TEMPLATE = chat_template(
 
 def create(folder):
     special = [*NAMED.values(), "<start_of_turn>", "<end_of_turn>", *IMAGE.values()]
-    tokenizer = make_tokenizer(special, TEMPLATE, **NAMED, extra_special_tokens=IMAGE)
+    tokenizer = make_tokenizer(special, TEMPLATE, adds_start=True, **NAMED, extra_special_tokens=IMAGE)
     text = transformers.Gemma3TextConfig(
         **DECODER,
         head_dim=32,

@@ -14,7 +14,12 @@ PROCESSOR = {
 
 def tokenizer_and_settings():
     tokenizer = make_tokenizer(
-        ["<s>", "</s>", "<pad>", "<image>"], TEMPLATE, bos_token="<s>", eos_token="</s>", pad_token="<pad>"
+        ["<s>", "</s>", "<pad>", "<image>"],
+        TEMPLATE,
+        adds_start=True,
+        bos_token="<s>",
+        eos_token="</s>",
+        pad_token="<pad>",
     )
     return tokenizer, {
         "text_config": transformers.LlamaConfig(**DECODER),

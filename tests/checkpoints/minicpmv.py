@@ -1,12 +1,15 @@
-from tests.checkpoints.common import DECODER, ENCODER, chatml, make_tokenizer, save_standin
+from tests.checkpoints.common import DECODER, ENCODER, NO_THOUGHTS, SYSTEM, chatml, make_tokenizer, save_standin
 from tests.checkpoints.standins.minicpmv import MiniCPMVStandin, MiniCPMVStandinConfig
+
+# Version 2.6 has the system message, and 4.5 the switch.
+TEMPLATE = chatml(None, system=SYSTEM, unless_thinking=NO_THOUGHTS)
 
 
 def create(folder):
     special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<unk>"]
     special += [f"<{slash}{name}>" for name in ("image", "slice", "image_id") for slash in ("", "/")]
     named = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": "<unk>"}
-    tokenizer = make_tokenizer(special, chatml("(<image>./</image>)\n"), **named)
+    tokenizer = make_tokenizer(special, TEMPLATE, **named)
     config = MiniCPMVStandinConfig(
         **DECODER,
         eos_token_id=tokenizer.eos_token_id,

@@ -7,7 +7,7 @@ TEMPLATE = chat_template(start="<s>", before_role="", after_role=":", end_of_tur
 
 def create(folder):
     special = ["<s>", "</s>", "<pad>", "[IMG]", "[IMG_BREAK]", "[IMG_END]"]
-    tokenizer = make_tokenizer(special, TEMPLATE, bos_token="<s>", eos_token="</s>", pad_token="<pad>")
+    tokenizer = make_tokenizer(special, TEMPLATE, adds_start=True, bos_token="<s>", eos_token="</s>", pad_token="<pad>")
     config = transformers.Mistral3Config(
         text_config=transformers.MistralConfig(**DECODER, head_dim=32, sliding_window=None),
         vision_config=transformers.PixtralVisionConfig(**ENCODER, image_size=112),

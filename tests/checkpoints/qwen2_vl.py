@@ -1,21 +1,22 @@
 import transformers
 
-from tests.checkpoints.common import DECODER, byte_pairs, chatml, save
+from tests.checkpoints.common import DECODER, SYSTEM, byte_pairs, chatml, save
 
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"]
 SPECIAL += ["<|image_pad|>", "<|video_pad|>"]
-TEMPLATE = chatml("<|vision_start|><|image_pad|><|vision_end|>")
+IMAGE = "<|vision_start|><|image_pad|><|vision_end|>"
+TEMPLATE = chatml(IMAGE, system=SYSTEM)
 PIXELS = {"min_pixels": 56 * 56, "max_pixels": 448 * 448}
 TEXT = {**DECODER, "rope_scaling": {"type": "mrope", "mrope_section": [4, 6, 6]}, "tie_word_embeddings": False}
 
 
-def qwen_tokenizer():
+def qwen_tokenizer(template=TEMPLATE):
     return transformers.Qwen2TokenizerFast(
         tokenizer_object=byte_pairs(SPECIAL),
         eos_token="<|im_end|>",
         pad_token="<|endoftext|>",
         unk_token=None,
-        chat_template=TEMPLATE,
+        chat_template=template,
     )
 
 

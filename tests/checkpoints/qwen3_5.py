@@ -1,9 +1,11 @@
 import transformers
 
-from tests.checkpoints.common import DECODER, make_tokenizer, save
+from tests.checkpoints.common import DECODER, NO_THOUGHTS, chatml, make_tokenizer, save
 from tests.checkpoints.qwen2_5_vl import VISION
-from tests.checkpoints.qwen2_vl import SPECIAL, TEMPLATE, token_ids
+from tests.checkpoints.qwen2_vl import IMAGE, SPECIAL, token_ids
 from tests.checkpoints.qwen3_vl import ROPE, processor
+
+TEMPLATE = chatml(IMAGE, unless_thinking=NO_THOUGHTS)
 
 
 def create(folder):

@@ -268,6 +268,17 @@ CASES = [
     ),
     Case("TOK007", "other stop", d.setting("generation_config.json", eos_token_id=2), "ends a turn with </s>"),
     Case("TOK008", "truncation", d.always_truncates, "comes out as 20", "failed|answers otherwise"),
+    warns("TOK009", "two starts", nothing, "in OVMS, a prompt gets 2 start tokens", family="gemma3"),
+    warns("TOK009", "no start", nothing, "a prompt gets 0 start tokens"),
+    warns("PROMPT010", "oblong tiles", nothing, "maker's processor", family="phi3_v", target={"image_size": "896x448"}),
+    warns("PROMPT010", "other engine", d.template(lambda t: "{{ none }}" + t), "A question in its template"),
+    Case(
+        "PROMPT011",
+        "endless unused copy",
+        d.template(lambda t: "{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3 + t, in_ir=False),
+        "did not finish",
+        target={"ignore": ["PROMPT002"]},
+    ),
     Case(
         "PROMPT001",
         "none",
