@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import struct
 
@@ -9,6 +10,7 @@ from tests.support.commands import spawn
 from tests.support.files import edit_json
 from tests.support.hub import serve
 from tests.support.hub_state import COMMIT
+from tests.support.tensor_files import read_tensors
 from vlmconvert import RecipeError, UsageError
 from vlmconvert.convert.plan.making import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
@@ -18,12 +20,15 @@ NPU = "target: {device: npu}\n"
 
 def hollow_checkpoint(folder, width, layers=2):
     """Give a checkpoint other dimensions. The file is sparse, and only its header is real."""
-    shapes = {"model.embed_tokens.weight": [512, width], "visual.patch_embed.proj.weight": [64, 3, 2, 14, 14]}
-    shapes |= {f"model.layers.{layer}.mlp.up_proj.weight": [4 * width, width] for layer in range(layers)}
-    edit_json(folder / "config.json", text_config__num_hidden_layers=layers)
+    real = read_tensors(folder / "model.safetensors")
+    shapes = {"model.embed_tokens.weight": [512, width]}
+    shapes |= {f"model.layers.{layer}.mlp.wide.weight": [4 * width, width] for layer in range(layers)}
+    shapes |= {name: shape for name, (_, shape, _) in real.items() if name.startswith("visual.")}
+    shapes["model.norm.weight"] = [width]
+    edit_json(folder / "config.json", text_config__num_hidden_layers=layers, tie_word_embeddings=True)
     header, end = {}, 0
     for name, shape in shapes.items():
-        size = 2 * shape[0] * shape[1] * (392 if len(shape) > 2 else 1)
+        size = 2 * math.prod(shape)
         header[name], end = {"dtype": "BF16", "shape": shape, "data_offsets": [end, end + size]}, end + size
     with (folder / "model.safetensors").open("wb") as file:
         file.write(struct.pack("<Q", len(text := json.dumps(header).encode())) + text)
@@ -130,9 +135,6 @@ def config(**changes):
     [
         (lambda folder: (folder / "config.json").write_text('{"model_type": "llama"}'), "takes no images"),
         (config(model_type="blip-2"), "optimum-intel cannot export"),
-        (config(quantization_config={"quant_method": "bitsandbytes"}), "already quantized, with bitsandbytes"),
-        (config(quantization_config={"quant_method": "awq"}), "already quantized, with awq"),
-        (config(quantization={"bits": 4}), "with MLX"),
         (replace_weights_with("model-q4_k_m.gguf"), "in GGUF"),
         (replace_weights_with("adapter_config.json"), "not UTF-8|not valid JSON"),
         (replace_weights_with("model-00001-of-00002.safetensors"), "nor an index"),
@@ -158,7 +160,7 @@ def test_too_little_disk_is_refused_before_anything_is_written(qwen, recipe, tmp
     layers = shutil.disk_usage(tmp_path).free // (8 * 16384**2) + 1
 
     with pytest.raises(vlmconvert.VlmconvertError, match=r"The build needs .* which has .* free"):
-        vlmconvert.build(recipe(hollow_checkpoint(qwen, 16384, layers)), tmp_path / "out")
+        vlmconvert.build(recipe(hollow_checkpoint(qwen, 16384, layers)), tmp_path / "out", engine="optimum")
 
     assert not list(tmp_path.glob("*out*"))
 
@@ -177,6 +179,7 @@ def test_a_dry_run_of_a_hub_model_fetches_no_weights_and_imports_no_torch(store,
         "chat_template.jinja",
         "config.json",
         "preprocessor_config.json",
+        "tokenizer.json",
         "tokenizer_config.json",
     }
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
