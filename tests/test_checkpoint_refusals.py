@@ -146,8 +146,6 @@ def test_the_loss_of_any_one_tensor_of_a_layer_is_noticed(store, recipe, family)
     source = inspect_source(load_recipe(recipe(store.checkpoint(family), "  trust_remote_code: true")))
     config = Values("config.json", source.config)
     in_layers = [one for one in source.tensors if ".layers.1." in one.name or ".blocks.1." in one.name]
-    if family == "qwen3_5":  # its two language layers are of two kinds, so neither shows what the other lacks
-        in_layers = [one for one in in_layers if "visual" in one.name]
 
     assert in_layers
     for lost in in_layers:

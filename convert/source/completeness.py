@@ -30,6 +30,20 @@ _COMPANIONS = (
 )
 """Layers that come together, in every architecture that has one of them."""
 _FOLLOWERS = {"up_proj": "down_proj", "gate_up_proj": "down_proj", "qkv": "proj", "qkv_proj": "o_proj"}
+_NEIGHBOURS = {
+    "pre_layrnorm.weight": ("pre_layrnorm.bias", "embeddings.class_embedding"),
+    "post_layernorm.weight": (
+        "post_layernorm.bias",
+        "embeddings.patch_embedding.weight",
+        "embeddings.position_embedding.weight",
+    ),
+    "linear_fc1.weight": ("linear_fc1.bias", "linear_fc2.bias"),
+    "in_proj_weight": ("in_proj_bias", "out_proj.bias"),
+    "ln_kv.weight": ("ln_kv.bias", "ln_q.bias", "ln_post.bias"),
+    "in_proj_qkv.weight": ("A_log", "dt_bias", "conv1d.weight", "norm.weight", "out_proj.weight", "in_proj_z.weight"),
+    "in_proj_z.weight": ("in_proj_qkv.weight", "in_proj_a.weight", "in_proj_b.weight"),
+}
+"""A tensor that marks a kind of module, and what else that module has."""
 
 Stacks = dict[str, dict[int, set[str]]]
 """For each stack of layers, the tensors of each layer."""
@@ -113,6 +127,9 @@ def _missing_in_stacks(stacks: Stacks) -> Iterator[str]:
 
 def _missing_companions(names: set[str]) -> Iterator[str]:
     for name in names:
+        for mark, neighbours in _NEIGHBOURS.items():
+            if name.endswith(f".{mark}"):
+                yield from {name.removesuffix(mark) + neighbour for neighbour in neighbours} - names
         module, _, kind = name.rpartition(".")
         parent, _, layer = module.rpartition(".")
         if kind not in ("weight", "bias"):

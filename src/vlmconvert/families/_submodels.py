@@ -11,12 +11,7 @@ PIXELS = Port("pixel_values", FLOAT, 4)
 TEXT_EMBEDDINGS = Submodel(
     "text_embeddings", r"(^|\.)(embed_tokens|tok_embeddings)\.weight$", (Port("", INTEGER, 2),), 3, is_table=True
 )
-SIGLIP_TENSORS = (
-    "patch_embedding.weight",
-    "patch_embedding.bias",
-    "position_embedding.weight",
-    "post_layernorm.weight",
-)
+SIGLIP_TENSORS = ("patch_embedding.bias", "post_layernorm.weight")
 ANY_VISION = r"vision|visual|(^|\.)(vpm|mlp1|connector)\.|projector|image_newline"
 
 
