@@ -105,7 +105,10 @@ def unlisted_shards(repository: Repository, found: WeightFiles) -> list[str]:
 
 def refuse_differing_copy(repository: Repository, tensors: tuple[Tensor, ...], pickles: list[str]) -> None:
     """Many repositories hold the same weights in both forms, but a trainer may have saved one over the other."""
-    copies = {plain_name(tensor.name): tensor for tensor in read_tensors(repository, pickles)}
+    try:
+        copies = {plain_name(tensor.name): tensor for tensor in read_tensors(repository, pickles)}
+    except UsageError:  # such as a Git LFS pointer, in a clone that fetched one form only
+        return
     pairs = [(tensor, copies[plain_name(tensor.name)]) for tensor in tensors if plain_name(tensor.name) in copies]
     pairs = [pair for pair in pairs if all(one.dtype in FLOAT_BYTES and one.offset is not None for one in pair)]
     if repository.commit:  # each look is a request

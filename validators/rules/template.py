@@ -168,7 +168,12 @@ def prompt_differs_from_the_makers(subject: Subject) -> Iterator[Fault]:
     subject.require_genai()
     with subject.part(), contextlib.suppress(ValueError):  # PROMPT008 reports an image that the family refuses
         imaging = subject.imaging
-        if imaging.layout and (message := genai_difference(imaging, subject.settings, subject.target.typical_image)):
+        has_own_cause = subject.has_finding("SHAPE007")  # a setting that GenAI replaces with its default
+        if (
+            imaging.layout
+            and not has_own_cause
+            and (message := genai_difference(imaging, subject.settings, subject.target.typical_image))
+        ):
             fix = "Scale or pad images to another size, such as a square, or use the optimum runtime."
             yield Fault(subject.settings.preprocessor.file, message, fix)
     if subject.has_finding("TOK002", "PROMPT004"):
