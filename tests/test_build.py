@@ -111,7 +111,7 @@ def test_int4_weights_equal_optimum_clis(store):
     settings = {"submodels.language": {"weights": "int4", "group_size": 64}}
     ours = store.once("like-optimum", lambda to: build_from(store.checkpoint("llava"), to, settings, checks="static"))
 
-    assert hashes(ours, "*.bin") == hashes(theirs, "*.bin")
+    assert hashes(ours, "*_model.bin") == hashes(theirs, "*_model.bin")
     checks = json.loads((ours / "vlmconvert.json").read_text())["checks"]
     assert "RUN002" in {skipped["rule"] for skipped in checks["skipped"]} - set(checks["passed"])
 

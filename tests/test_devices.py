@@ -70,13 +70,13 @@ def test_one_oversized_image_really_spoils_the_next_prompt_and_validate_predicts
 
 def test_the_prompt_that_overran_openvino_2025_1_is_refused(store):
     """There, 129 tokens under a limit of 128 gave `*roi_begin <= *max_dim` and an abort."""
-    folder = store.export("llava")
+    folder = store.build("llava")
     assert (
         "Prompt tokens: 128 of 128"
-        in invoke("run", folder, "--max-prompt-len", 128, "--device", "npu", "--prompt", " a" * 120).stderr
+        in invoke("run", folder, "--max-prompt-len", 128, "--device", "npu", "--prompt", " a" * 119).stderr
     )
 
-    result = invoke("run", folder, "--max-prompt-len", 128, "--device", "npu", "--prompt", " a" * 121)
+    result = invoke("run", folder, "--max-prompt-len", 128, "--device", "npu", "--prompt", " a" * 120)
 
     assert (result.exit_code, "takes 129 tokens" in result.stderr) == (2, True)
 

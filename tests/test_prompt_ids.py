@@ -119,8 +119,8 @@ def planned(recipe, model, text=""):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_plan_counts_what_the_build_will(store, recipe, family):
-    budget = vlmconvert.validate(store.build(family), select=["PROMPT008"]).budget
+def test_the_plan_counts_as_the_checks_do(store, recipe, family):
+    budget = vlmconvert.validate(store.export(family), select=["PROMPT008"]).budget
 
     plan = planned(recipe, store.checkpoint(family))
 

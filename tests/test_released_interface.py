@@ -1,7 +1,11 @@
 """A program written against a release keeps working: names may be added, and none may go, change or move."""
 
+import json
 import math
 import operator
+import os
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -10,6 +14,7 @@ from jsonschema import Draft202012Validator
 import vlmconvert
 from tests.released import RECORD, interface, released
 from tests.released.interface import REQUIRES, output_of
+from tests.support.store import ROOT
 
 PYTHON = released("python.json")
 COMMANDS = released("commands.json")
@@ -33,6 +38,15 @@ def assert_kept(then, now):
 def types_of(definition):
     kinds = definition["type"]
     return {kinds} if isinstance(kinds, str) else set(kinds)
+
+
+@pytest.fixture(scope="module")
+def command_facts():
+    """From a new process, since click keeps the help option of a command's first context, which another test made."""
+    code = "import json, tests.released.interface as interface; print(json.dumps(interface.command_facts()))"
+    return json.loads(
+        subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | {"PYTHONPATH": str(ROOT)})
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +76,8 @@ def test_errors_keep_the_attributes_that_they_get_when_raised(recipe, tmp_path):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_command_keeps_its_arguments_flags_choices_and_defaults(command):
-    assert_kept(COMMANDS[command], interface.command_facts()[command])
+def test_a_command_keeps_its_arguments_flags_choices_and_defaults(command_facts, command):
+    assert_kept(COMMANDS[command], command_facts[command])
 
 
 def test_rule_codes_keep_their_names():

@@ -45,9 +45,9 @@ def test_static_graphs_give_the_tokens_of_the_dynamic_model(store, family, scena
         scenario = type(scenario)("text", "Name a colour.")  # two of its images pass the limit
     how = {"size": STATIC_SIZE, "tokens": 16, "scenario": scenario}
     runtime = "optimum" if family == "gemma3" else family_of(family).runtimes[0]
-    dynamic = observe(
-        store.export(family), family, runtime=runtime, backend="SDPA" if runtime == "genai" else "", extra=EXACT, **how
-    )
+    # optimum-cli's export of LLaVA loses its start token in GenAI.
+    folder = store.build(family) if family == "llava" else store.export(family)
+    dynamic = observe(folder, family, runtime=runtime, backend="SDPA" if runtime == "genai" else "", extra=EXACT, **how)
 
     static = observe_static(store.static(family), family, **how)
 
@@ -91,7 +91,7 @@ def test_run_fits_any_picture_to_the_shape(store, tmp_path, device):
 
 
 def test_run_says_when_the_static_cache_is_full_and_refuses_too_long_a_prompt(store):
-    filling = invoke("run", store.static(QWEN), "--static", "--prompt", "a " * 1000, "--max-new-tokens", 500)
+    filling = invoke("run", store.static(QWEN), "--static", "--prompt", "a " * 975, "--max-new-tokens", 500)
     overlong = invoke("run", store.static(QWEN), "--static", "--prompt", "a " * 1100)
 
     assert "static KV cache is full" in filling.stderr

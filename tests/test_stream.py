@@ -1,6 +1,7 @@
 """The streaming engine against the optimum engine, which runs NNCF itself on the loaded weights."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -193,13 +194,23 @@ def test_the_same_bytes_with_a_cold_cache_as_with_a_warm_one(store, tmp_path, mo
     assert hashes(cold) == hashes(warm)
 
 
-def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path):
-    manifest = json.loads((store.build("minicpmv") / "vlmconvert.json").read_text())
+@pytest.mark.slow
+def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path, monkeypatch):
+    # As for a family whose plan cannot know that it does not stream.
+    monkeypatch.setattr("vlmconvert.convert.plan.making._engine", lambda *_: "stream")
 
-    assert manifest["source"]["engine"] == "optimum"
-    with pytest.raises(
-        vlmconvert.VlmconvertError, match=r"cannot be streamed, because the constant .* is computed from weights"
-    ):
+    result = build_from(store.checkpoint("minicpmv"), tmp_path / "out", everywhere("minicpmv", "fp16"), checks="static")
+
+    assert re.search(r"optimum engine was used, because the constant .* is computed from weights", result.notes[0])
+    assert json.loads((result.directory / "vlmconvert.json").read_text())["source"]["engine"] == "optimum"
+    assert hashes(result.directory, "*_model.bin") == hashes(store.build("minicpmv"), "*_model.bin")
+
+
+def test_the_plan_names_the_engine_that_will_run(store, tmp_path):
+    assert (
+        "optimum engine, transformers" in build_from(store.checkpoint("minicpmv"), tmp_path / "out", dry_run=True).plan
+    )
+    with pytest.raises(vlmconvert.UsageError, match="cannot be streamed, because its resampler"):
         streamed(store.checkpoint("minicpmv"), tmp_path / "out")
 
 

@@ -53,7 +53,9 @@ def test_against_transformers(store, family, sizes):
     message = Prompter(subject.family, False).message("user", TEXT, len(sizes))
     prompt = processor.apply_chat_template([message], add_generation_prompt=True)
 
-    inputs = processor(text=prompt, images=[Image.new("RGB", size) for size in sizes] or None)
+    images = [Image.new("RGB", size) for size in sizes]
+    lacks_start = not prompt.startswith(processor.tokenizer.bos_token or "\0")
+    inputs = processor(text=prompt, images=images or None, add_special_tokens=lacks_start)
 
     assert predicted(subject, codec, sizes) == len(inputs["input_ids"][0])
 
@@ -79,7 +81,8 @@ def test_against_genai(store, family, sizes):
 
     result = pipeline.generate(TEXT, images=images, max_new_tokens=1)
 
-    assert predicted(subject, codec, sizes) == result.perf_metrics.get_num_input_tokens()
+    lost_start = family in ("llava", "llava_next")  # TOK009
+    assert predicted(subject, codec, sizes) - lost_start == result.perf_metrics.get_num_input_tokens()
 
 
 @pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "phi3_v", "minicpmv", "llava_next", "idefics3"])

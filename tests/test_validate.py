@@ -11,7 +11,7 @@ from tests.support import damage
 from tests.support.commands import invoke, spawn
 from tests.support.files import edit_json, hashes, overwrite, replace_text
 from tests.support.hub import serve
-from tests.support.store import FAMILIES
+from tests.support.store import FAMILIES, START_TOKEN_DIFFERS
 from vlmconvert.core.manifest import FileRecord, Manifest
 from vlmconvert.validators.rules import RULES
 
@@ -26,10 +26,10 @@ def faulty(store, copy_of):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_optimum_clis_exports_give_no_finding(store, family):
+def test_optimum_clis_exports_give_no_finding_but_the_start_token(store, family):
     report = vlmconvert.validate(store.export(family))
 
-    assert report.findings == ()
+    assert [finding.rule for finding in report.findings] == (["TOK009"] if family in START_TOKEN_DIFFERS else [])
     assert {skipped.rule for skipped in report.skipped if skipped.applies} == {
         *("RUN001", "RUN002", "RUN003", "RUN004", "RUN007"),
         *("QUAL001", "QUAL002", "QUAL003"),

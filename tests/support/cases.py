@@ -267,7 +267,7 @@ CASES = [
         "TOK006", "other id", d.setting(CONFIG, image_token_index=7), "is 7", "failed|answers otherwise", target=OPTIMUM
     ),
     Case("TOK007", "other stop", d.setting("generation_config.json", eos_token_id=2), "ends a turn with </s>"),
-    Case("TOK008", "truncation", d.always_truncates, "comes out as 20", "failed|answers otherwise"),
+    Case("TOK008", "truncation", d.always_truncates, "comes out as 19", "failed|answers otherwise"),
     warns("TOK009", "two starts", nothing, "in OVMS, a prompt gets 2 start tokens", family="gemma3"),
     warns("TOK009", "no start", nothing, "a prompt gets 0 start tokens"),
     warns("PROMPT010", "oblong tiles", nothing, "maker's processor", family="phi3_v", target={"image_size": "896x448"}),

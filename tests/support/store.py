@@ -15,6 +15,8 @@ from vlmconvert.families import all_families, family_of
 
 ROOT = Path(__file__).parents[2]
 STATIC_SIZE = (336, 224)
+START_TOKEN_DIFFERS = ("gemma3", "llava", "llava_next")
+"""The families whose exports by optimum-cli have TOK009."""
 WITH_CHECKPOINT = [name for name in all_families() if (ROOT / "tests" / "checkpoints" / f"{name}.py").exists()]
 FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
 """Those whose image facts are known too."""
