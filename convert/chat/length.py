@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vlmconvert.convert.chat.length_job import CountTokens
 from vlmconvert.convert.source.gathering import copy_small
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout

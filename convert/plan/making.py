@@ -15,8 +15,10 @@ from vlmconvert.convert.plan.thinking import plan_thinking
 from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.recipe.reading import Recipe, in_schema_order
 from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG
-from vlmconvert.convert.source.inspecting import Source, inspect_source
+from vlmconvert.convert.source.inspecting import inspect_source
 from vlmconvert.convert.source.licences import is_licence_file
+from vlmconvert.convert.source.model import Source
+from vlmconvert.convert.source.onnx_submodel import onnx_files
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Folder, Repository
@@ -55,6 +57,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         verdicts.refuse("target.memory", message, "Use smaller weight formats or a smaller model.")
     verdicts.raise_if_refused()
 
+    source = source.stamped(file for part in submodels if part.onnx for file in onnx_files(part.onnx))
     resolved, local = _resolved(recipe, source, target, toolchain, submodels)
     local |= quality.local
     resolved = in_schema_order(quality.resolved(resolved))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.plan.quality import QualityPlan
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.toolchains import Toolchain
 from vlmconvert.core.wording import listed

@@ -9,7 +9,7 @@ import psutil
 
 from vlmconvert.convert.plan import layers
 from vlmconvert.convert.plan.model import CHANNEL_WISE, FOUR_BITS, Needs, Plan, SubmodelPlan
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hub_names import hub_cache

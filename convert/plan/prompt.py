@@ -2,7 +2,7 @@
 
 from vlmconvert.convert.chat.length import measure
 from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.workers import WorkerFailure
 from vlmconvert.families import Imaging, Settings, Size

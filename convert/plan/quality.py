@@ -8,7 +8,8 @@ from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.samples.hub_dataset import data_files
 from vlmconvert.convert.samples.own_files import read_samples
 from vlmconvert.convert.samples.sample import NONE_HELD_OUT, Sample, held_out
-from vlmconvert.convert.source.inspecting import NEEDS_CONSENT, Source
+from vlmconvert.convert.source.inspecting import NEEDS_CONSENT
+from vlmconvert.convert.source.model import Source
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
 from vlmconvert.core.paths import exists

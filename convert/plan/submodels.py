@@ -16,7 +16,7 @@ from vlmconvert.convert.plan.model import (
     SubmodelPlan,
 )
 from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.onnx_submodel import inspect_onnx
 from vlmconvert.convert.source.tensor_names import is_output_layer
 from vlmconvert.convert.source.tensors import Tensor

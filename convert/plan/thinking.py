@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vlmconvert.convert.chat import edits
 from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 
 KEY = "prompt.thinking"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.older_form import for_transformers_4
 from vlmconvert.convert.source.stale_settings import with_local_code, without_removed_classes
 from vlmconvert.core import textfiles, upstream

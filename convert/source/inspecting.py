@@ -1,154 +1,31 @@
 """What a recipe's source is, which of its files a build needs, and why it cannot be converted."""
 
-import contextlib
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe
 from vlmconvert.convert.source import completeness, formats, weight_files
-from vlmconvert.convert.source.adapter.inspecting import Adapter, inspect_adapter, refuse_tokens_without_rows
+from vlmconvert.convert.source.adapter.inspecting import inspect_adapter, refuse_tokens_without_rows
 from vlmconvert.convert.source.corrections import corrected
 from vlmconvert.convert.source.locating import open_location, read_json, read_small
-from vlmconvert.convert.source.small_files import TEMPLATE_FILES, chat_template, is_vocabulary, small_files
+from vlmconvert.convert.source.model import Checkpoint, Source
+from vlmconvert.convert.source.small_files import chat_template, is_vocabulary, small_files
 from vlmconvert.convert.source.tensor_names import output_layer, token_table
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, first_values
-from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.front_matter import licence_of
-from vlmconvert.core.paths import stamp_of
-from vlmconvert.core.repository import Folder, Repository
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Family, Settings, Submodel, Values, all_families, family_of
+from vlmconvert.families import Family, Values, all_families, family_of
 from vlmconvert.validators import directory as names
 from vlmconvert.validators.ir import parse_graph
 from vlmconvert.validators.weights import FLOATS, weights_of
 
 _IR_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_code to true."
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """A model's weights as they are stored, and the config that fits them."""
-
-    files: tuple[str, ...]
-    index: str | None
-    tensors: tuple[Tensor, ...]
-    config: dict[str, Any]
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Source:
-    model: Repository
-    base: Repository | None
-    adapter: Adapter | None
-    model_type: str
-    is_openvino: bool
-    stored: Checkpoint
-    config: dict[str, Any]
-    tensors: tuple[Tensor, ...]
-    """Like `config`, those of the model to convert: with the adapter, if there is one."""
-    small_files: dict[str, Repository]
-    """Each with the repository that supplies it."""
-    template: str | None
-    notes: tuple[str, ...]
-    stamps: dict[Path, str] = field(default_factory=dict)
-    """Of each local file that decides the result, as it was planned with."""
-
-    @property
-    def family(self) -> Family:
-        return family_of(self.model_type)
-
-    @property
-    def dtype(self) -> str:
-        """The type that most weights are stored in."""
-        counts: Counter[str] = Counter()
-        for tensor in self.stored.tensors:
-            counts[tensor.dtype] += tensor.count
-        return counts.most_common(1)[0][0]
-
-    def owner_of(self, tensor: Tensor) -> Submodel:
-        if self.is_openvino:
-            return next(submodel for submodel in self.family.submodels if submodel.xml == tensor.file)
-        return self.family.owner_of(tensor.name)
-
-    def json(self, file: str) -> dict[str, Any]:
-        return read_json(self.small_files[file], file) if file in self.small_files else {}
-
-    def settings(self, genai: bool) -> Settings:
-        processor = Values(names.PROCESSOR, self.json(names.PROCESSOR))
-        nested = processor.get("image_processor")
-        preprocessor = Values(names.PREPROCESSOR, nested if isinstance(nested, dict) else self.json(names.PREPROCESSOR))
-        return Settings(Values(names.CONFIG, self.config), preprocessor, processor, genai)
-
-    @property
-    def repositories(self) -> list[Repository]:
-        """The one that was saved last comes first."""
-        adapter = self.adapter.repository if self.adapter else None
-        return list(filter(None, (adapter, self.model, self.base)))
-
-    @property
-    def needed(self) -> list[tuple[Repository, list[str]]]:
-        needed = []
-        for repository in self.repositories:
-            files = [file for file, supplier in self.small_files.items() if supplier is repository]
-            if repository is self.model:
-                files += self.stored.files
-            if self.adapter and repository is self.adapter.repository:
-                files += self.adapter.files
-            needed.append((repository, files))
-        return needed
-
-    @property
-    def local_licence(self) -> dict[str, Any]:
-        """From a folder's card, which publishing will not have at hand."""
-        if self.model.commit is None:
-            with contextlib.suppress(OSError):
-                return licence_of(self.model, 1 << 16)
-        return {}
-
-    @property
-    def identity(self) -> list[object]:
-        """Changes when the source does."""
-        files = [[repository.commit, files] for repository, files in self.needed]
-        return [files, list(self.stamps.values()), self.template, self.local_licence]
-
-    def refuse_if_changed(self) -> None:
-        """A model made from two versions of its weights would pass every check."""
-        now = _stamps(self)
-        if changed := [path for path, stamp in self.stamps.items() if now[path] != stamp]:
-            raise VlmconvertError(
-                f"{listed(changed, most=3)} changed during the build. Any earlier output is as it was.",
-                "Build again when the training has stopped saving, or from a copy of the checkpoint.",
-            )
-
-    @contextlib.contextmanager
-    def blamed_if_changed(self) -> Iterator[None]:
-        """A source that changes can make any step fail, for what seems another cause."""
-        self.refuse_if_changed()
-        try:
-            yield
-        except Exception:
-            self.refuse_if_changed()
-            raise
-
-
-def _stamps(source: Source) -> dict[Path, str]:
-    stamps = {}
-    for repository, files in source.needed:
-        if isinstance(repository, Folder) and repository.commit is None:
-            for file in (*files, *TEMPLATE_FILES):
-                stamps[repository.path / file] = "absent"
-                with contextlib.suppress(OSError):
-                    stamps[repository.path / file] = stamp_of(repository.path / file)
-    return stamps
 
 
 def inspect_source(recipe: Recipe) -> Source:
@@ -181,7 +58,7 @@ def inspect_source(recipe: Recipe) -> Source:
         template=chat_template(source.repositories),
     )
     _refuse_lacking_files(source, recipe)
-    return replace(source, stamps=_stamps(source))
+    return source.stamped()
 
 
 def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Checkpoint:

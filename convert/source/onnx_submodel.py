@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.source.inspecting import Source
+from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.manifest import stays_inside

@@ -75,6 +75,8 @@ class Settings:
 def refuse_variant(settings: Settings) -> None:
     name = settings.name
     if settings.data.get("peft_type") != "LORA":
+        if str(settings.data.get("peft_type") or "LORA").strip().upper() == "LORA":
+            raise settings.unusable("peft_type", "it must be exactly LORA")
         message = f"{name} is a {shortened(settings.data.get('peft_type'))} adapter, and only LoRA is merged."
         raise UsageError(message, "Merge it with PEFT, and name the result as source.model.")
     for key in filter(settings.data.get, settings.data):

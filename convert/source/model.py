@@ -1,0 +1,140 @@
+"""A source as the plan knows it: its weights, its small files, and whether they are still the same."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.source.adapter.inspecting import Adapter
+from vlmconvert.convert.source.locating import read_json
+from vlmconvert.convert.source.small_files import TEMPLATE_FILES
+from vlmconvert.convert.source.tensors import Tensor
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.front_matter import licence_of
+from vlmconvert.core.paths import stamp_of
+from vlmconvert.core.repository import Folder, Repository
+from vlmconvert.core.wording import listed
+from vlmconvert.families import Family, Settings, Submodel, Values, family_of
+from vlmconvert.validators import directory as names
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's weights as they are stored, and the config that fits them."""
+
+    files: tuple[str, ...]
+    index: str | None
+    tensors: tuple[Tensor, ...]
+    config: dict[str, Any]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    model: Repository
+    base: Repository | None
+    adapter: Adapter | None
+    model_type: str
+    is_openvino: bool
+    stored: Checkpoint
+    config: dict[str, Any]
+    tensors: tuple[Tensor, ...]
+    """Like `config`, those of the model to convert: with the adapter, if there is one."""
+    small_files: dict[str, Repository]
+    """Each with the repository that supplies it."""
+    template: str | None
+    notes: tuple[str, ...]
+    stamps: dict[Path, str] = field(default_factory=dict)
+    """Of each local file that decides the result, as it was planned with."""
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.model_type)
+
+    @property
+    def dtype(self) -> str:
+        """The type that most weights are stored in."""
+        counts: Counter[str] = Counter()
+        for tensor in self.stored.tensors:
+            counts[tensor.dtype] += tensor.count
+        return counts.most_common(1)[0][0]
+
+    def owner_of(self, tensor: Tensor) -> Submodel:
+        if self.is_openvino:
+            return next(submodel for submodel in self.family.submodels if submodel.xml == tensor.file)
+        return self.family.owner_of(tensor.name)
+
+    def json(self, file: str) -> dict[str, Any]:
+        return read_json(self.small_files[file], file) if file in self.small_files else {}
+
+    def settings(self, genai: bool) -> Settings:
+        processor = Values(names.PROCESSOR, self.json(names.PROCESSOR))
+        nested = processor.get("image_processor")
+        preprocessor = Values(names.PREPROCESSOR, nested if isinstance(nested, dict) else self.json(names.PREPROCESSOR))
+        return Settings(Values(names.CONFIG, self.config), preprocessor, processor, genai)
+
+    @property
+    def repositories(self) -> list[Repository]:
+        """The one that was saved last comes first."""
+        adapter = self.adapter.repository if self.adapter else None
+        return list(filter(None, (adapter, self.model, self.base)))
+
+    @property
+    def needed(self) -> list[tuple[Repository, list[str]]]:
+        needed = []
+        for repository in self.repositories:
+            files = [file for file, supplier in self.small_files.items() if supplier is repository]
+            if repository is self.model:
+                files += self.stored.files
+            if self.adapter and repository is self.adapter.repository:
+                files += self.adapter.files
+            needed.append((repository, files))
+        return needed
+
+    @property
+    def local_licence(self) -> dict[str, Any]:
+        """From a folder's card, which publishing will not have at hand."""
+        if self.model.commit is None:
+            with contextlib.suppress(OSError):
+                return licence_of(self.model, 1 << 16)
+        return {}
+
+    @property
+    def identity(self) -> list[object]:
+        """Changes when the source does."""
+        files = [[repository.commit, files] for repository, files in self.needed]
+        return [files, list(self.stamps.values()), self.template, self.local_licence]
+
+    def stamped(self, other_files: Iterable[Path] = ()) -> "Source":
+        """With a stamp for each of its local files, and for other files that the build reads, that has none yet."""
+        paths = list(other_files)
+        for repository, files in self.needed:
+            if isinstance(repository, Folder) and repository.commit is None:
+                paths += [repository.path / file for file in (*files, *TEMPLATE_FILES)]
+        return replace(self, stamps=self.stamps | {path: _stamp(path) for path in paths if path not in self.stamps})
+
+    def refuse_if_changed(self) -> None:
+        """A model made from two versions of its weights would pass every check."""
+        if changed := [path for path, stamp in self.stamps.items() if _stamp(path) != stamp]:
+            raise VlmconvertError(
+                f"{listed(changed, most=3)} changed during the build. Any earlier output is as it was.",
+                "Build again when the training has stopped saving, or from a copy of the checkpoint.",
+            )
+
+    @contextlib.contextmanager
+    def blamed_if_changed(self) -> Iterator[None]:
+        """A source that changes can make any step fail, for what seems another cause."""
+        self.refuse_if_changed()
+        try:
+            yield
+        except Exception:
+            self.refuse_if_changed()
+            raise
+
+
+def _stamp(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return stamp_of(path)
+    return "absent"
