@@ -103,7 +103,15 @@ def test_the_advice_for_layers_that_were_not_trained_works(adapter, inspected):
 
 
 def test_a_trainers_state_is_left_and_its_template_is_taken(adapter, inspected):
-    for file in ("optimizer.pt", "scheduler.pt", "rng_state_0.pth", "training_args.bin", "config.json", "train.py"):
+    for file in (
+        "optimizer.pt",
+        "scheduler.pt",
+        "rng_state_0.pth",
+        "training_args.bin",
+        "value_head.safetensors",
+        "config.json",
+        "train.py",
+    ):
         (adapter / file).write_bytes(b"not read")
     (adapter / "chat_template.jinja").write_text("as trained")
 
@@ -134,3 +142,37 @@ def test_a_qlora_adapter_is_sent_to_the_16_bit_model(adapter, quantized):
 
     assert result.exit_code == 2
     assert "(probably maker/Model-4B-Instruct)" in result.output
+
+
+def test_what_a_converted_or_a_qlora_adapter_leaves_behind_is_no_cause(adapter, inspected):
+    edit_json(adapter / "adapter_config.json", corda_config={"corda_method": "ipm"})
+    frozen = {f"{LAYER}.base_layer.weight": zeros(8192, 1, dtype="U8"), f"{LAYER}.base_layer.weight.absmax": zeros(256)}
+    write_tensors(adapter / "vit.safetensors", frozen | {"model.visual.merger.ln_q.weight": zeros(64)})
+
+    replaced = [change.result.name for change in inspected().adapter.changes if change.replacement]
+
+    assert replaced == ["visual.merger.ln_q.weight"]
+
+
+def test_image_settings_beside_the_adapter_win_over_nested_ones_of_the_model(store, copy_of, recipe, adapter):
+    model = copy_of(store.checkpoint(QWEN))
+    settings = json.loads((model / "preprocessor_config.json").read_text())
+    (model / "processor_config.json").write_text(json.dumps({"image_processor": settings}))
+    (adapter / "preprocessor_config.json").write_text(json.dumps(settings | {"max_pixels": 56 * 56}))
+
+    assert " 6 for 1 x 448x448" in vlmconvert.build(recipe(model, f"  adapter: '{adapter}'"), dry_run=True).plan
+
+
+def test_phis_token_table_must_not_be_trained_as_two(store, recipe, adapter):
+    model = store.checkpoint("phi3_v")
+    edit_json(adapter / "adapter_config.json", target_modules=[])
+    table = read_tensors(model / "model.safetensors")["model.embed_tokens.weight"]
+    second = "base_model.model.model.vision_embed_tokens.wte.weight"
+    planned = load_recipe(recipe(model, f"  adapter: '{adapter}'\n  trust_remote_code: true"))
+
+    write_tensors(adapter / WEIGHTS, {second: table, "base_model.model.lm_head.weight": table})
+    assert len(inspect_source(planned).adapter.changes) == 1
+
+    write_tensors(adapter / WEIGHTS, {second: (*table[:2], table[2][:-4] + bytes(4))})
+    with pytest.raises(vlmconvert.UsageError, match=r"wte\.weight apart from embed_tokens"):
+        inspect_source(planned)

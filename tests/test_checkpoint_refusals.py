@@ -49,6 +49,17 @@ def single_beside_shards(folder):
     (folder / WEIGHTS).write_bytes(old)
 
 
+def two_sets_of_shards(folder):
+    old = (folder / WEIGHTS).read_bytes()
+    shard(folder, 3)
+    (folder / WEIGHTS).write_bytes(old)
+    shard(folder, 2)
+
+
+def shard_as_qwen_names_it(folder):
+    shutil.copyfile(folder / WEIGHTS, folder / f"{WEIGHTS}-00001-of-00001.safetensors")
+
+
 def index_of_other_shards(folder, library="pt"):
     shard(folder)
     (folder / INDEX).write_text((folder / INDEX).read_text().replace("of-00002", "of-00005"))
@@ -90,6 +101,8 @@ REFUSED = {
     "mlx": (tensors(library="mlx"), "MLX conversion"),
     "mlx with its original's index": (lambda folder: index_of_other_shards(folder, "mlx"), "MLX conversion"),
     "single file and shards": (single_beside_shards, "two sets of weights"),
+    "two sets of shards": (two_sets_of_shards, "two sets of weights"),
+    "single file and Qwen's shard": (shard_as_qwen_names_it, "two sets of weights"),
     "pickle that differs": (lambda folder: pickled_copy(folder, lambda v: v + 1e-4), "two sets of weights.*up_proj"),
     "index of other shards": (index_of_other_shards, "is not the index of these weights"),
     "index with other names": (index_with_other_names, "does not list visual"),

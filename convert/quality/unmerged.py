@@ -12,10 +12,10 @@ from vlmconvert.convert.source.tensor_names import plain_name
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.textfiles import read_json_object
 
-_LORA = re.compile(r"(.+)\.(lora_(?:A|B|embedding_A|embedding_B|magnitude_vector))(?:\.default)?((?:\.weight|\.bias)?)")
-_TOKENS = re.compile(r"(.+)\.token_adapter\.trainable_tokens_delta(?:\.default)?")
-_WRAPPING = re.compile(r"\.(token_adapter|base_layer|original_module|modules_to_save(\.default)?)(?=\.)")
-_TABLE = re.compile(r"(embed_tokens|tok_embeddings|lm_head|output)\.weight")
+_LORA = re.compile(r"(.+)\.(lora_(?:A|B|embedding_A|embedding_B|magnitude_vector))(?:\.\w+)??((?:\.weight|\.bias)?)")
+_TOKENS = re.compile(r"(.+)\.token_adapter\.trainable_tokens_delta(?:\.\w+)?")
+_WRAPPING = re.compile(r"\.(token_adapter|base_layer|original_module|modules_to_save(\.\w+)?)(?=\.)")
+_TABLE = re.compile(r"(text_model\.)?(embed_tokens|tok_embeddings|lm_head|output)\.weight")
 Tensors = dict[str, Any]
 
 
@@ -32,10 +32,8 @@ def attach(model: Any, folder: Path) -> None:
             low_rank[name] = values
         elif match := _TOKENS.fullmatch(name):
             tokens[places[plain_name(f"{match[1]}.weight")]] = _token_ids(settings, match[1]), values.float()
-        else:
-            whole[places[plain_name(_WRAPPING.sub("", name))]] = (
-                values.float() if values.is_floating_point() else values
-            )
+        elif values.is_floating_point() and (place := places.get(plain_name(_WRAPPING.sub("", name)))):
+            whole[place] = values.float()  # the rest is a quantized base's
 
     tables = [name for plain, name in places.items() if _TABLE.fullmatch(plain)]
     rows = max((len(whole[name]) for name in tables if name in whole), default=len(model.get_parameter(tables[0])))
@@ -88,9 +86,9 @@ def _untie_copies(model: Any, tables: list[str], settings: dict[str, Any]) -> No
     """modules_to_save trains a copy of a module."""
     import torch
 
-    copied = {plain_name(name) for name in settings.get("modules_to_save") or ()}
+    copied = tuple(map(plain_name, settings.get("modules_to_save") or ()))
     for name in (table.removesuffix(".weight") for table in tables):
-        if plain_name(name) in copied:
+        if plain_name(name).endswith(copied):
             module = model.get_submodule(name)
             module.weight = torch.nn.Parameter(module.weight.clone(), requires_grad=False)
 

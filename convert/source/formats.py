@@ -23,7 +23,8 @@ _FOREIGN = {
     ".ckpt": "a training script's own format",
 }
 _QUANTIZER_TENSOR = re.compile(
-    r"\.(qweight|qzeros|scales|absmax|quant_map|quant_state\.\w+|SCB|W_q|weight_(packed|scale\w*)|\w+_proj_blocks)$"
+    r"\.(qweight|qzeros|scales|(nested_)?(absmax|quant_map)|quant_state\.\w+|SCB|W_q"
+    r"|weight_(packed|format|scale\w*)|\w+_proj_blocks)$"
 )
 _QUANTIZED_NAME = re.compile(
     r"([-_](unsloth|bnb|[48][-_]?bit|nf4|int[48]|awq|gptq|fp8|dynamic))*"
@@ -87,6 +88,11 @@ def stated_quantization(config: dict[str, Any]) -> str | None:
     return None
 
 
+def is_quantized(tensor: Tensor) -> bool:
+    is_integer_weight = tensor.name.endswith(".weight") and tensor.dtype not in (*FLOAT_BYTES, "F64")
+    return is_integer_weight or bool(_QUANTIZER_TENSOR.search(tensor.name))
+
+
 def refuse_quantized(repository: Repository, config: dict[str, Any], tensors: tuple[Tensor, ...]) -> None:
     """The tensors decide: a merged QLoRA model keeps its base's quantization_config over 16-bit weights."""
     method = stated_quantization(config)
@@ -95,8 +101,7 @@ def refuse_quantized(repository: Repository, config: dict[str, Any], tensors: tu
         which = f"{counted(len(eight_bits), 'tensor')} in FP8, such as {shortened(eight_bits[0].name, 120)}"
         raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
     for tensor in tensors:
-        is_integer_weight = tensor.name.endswith(".weight") and tensor.dtype not in (*FLOAT_BYTES, "F64")
-        if is_integer_weight or _QUANTIZER_TENSOR.search(tensor.name):
+        if is_quantized(tensor):
             which = f"{shortened(tensor.name, 120)}, in {shortened(tensor.dtype)}"
             raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
     if method in _QUANTIZES_AS_IT_RUNS:

@@ -13,7 +13,7 @@ from vlmconvert.convert.source.locating import open_location, read_json, read_sm
 from vlmconvert.convert.source.model import Checkpoint, Source
 from vlmconvert.convert.source.small_files import chat_template, is_vocabulary, small_files
 from vlmconvert.convert.source.tensor_names import output_layer, token_table
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, first_values
+from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, are_equal
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
@@ -81,7 +81,7 @@ def _with_adapter(source: Source, recipe: Recipe) -> Source:
         message = "An adapter cannot be merged into an OpenVINO directory."
         raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
     repository = open_location(recipe, "source.adapter", "source.adapter_revision")
-    adapter = inspect_adapter(repository, source.tensors, source.family, is_tied=_is_tied(source))
+    adapter = inspect_adapter(repository, source.model, source.tensors, source.family, is_tied=_is_tied(source))
     tensors = adapter.applied_to(source.tensors, source.family)
     if table := token_table(tensors, source.family):
         refuse_tokens_without_rows(repository, source.model, table.shape[0])
@@ -94,10 +94,7 @@ def _is_tied(source: Source) -> bool:
     """A .bin file holds a tied tensor under both of its names."""
     table = token_table(source.tensors, source.family)
     head = output_layer(source.tensors, source.family)
-    if table is None or head is None:
-        return True
-    is_readable = all(tensor.offset is not None and tensor.dtype in FLOAT_BYTES for tensor in (table, head))
-    return is_readable and first_values(source.model, table) == first_values(source.model, head)
+    return table is None or head is None or are_equal(source.model, table, source.model, head)
 
 
 def _family(model: Repository, config: dict[str, Any]) -> Family:

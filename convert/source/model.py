@@ -9,6 +9,7 @@ from typing import Any
 
 from vlmconvert.convert.source.adapter.inspecting import Adapter
 from vlmconvert.convert.source.locating import read_json
+from vlmconvert.convert.source.older_form import NESTED_SETTINGS
 from vlmconvert.convert.source.small_files import TEMPLATE_FILES
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import VlmconvertError
@@ -67,7 +68,14 @@ class Source:
         return self.family.owner_of(tensor.name)
 
     def json(self, file: str) -> dict[str, Any]:
-        return read_json(self.small_files[file], file) if file in self.small_files else {}
+        data = read_json(self.small_files[file], file) if file in self.small_files else {}
+        if file == names.PROCESSOR and data:
+            # transformers 5 nests these settings, which must not outrank a file that was saved later.
+            rank = self.repositories.index
+            for key, own_file in NESTED_SETTINGS.items():
+                if own_file in self.small_files and rank(self.small_files[own_file]) < rank(self.small_files[file]):
+                    data.pop(key, None)
+        return data
 
     def settings(self, genai: bool) -> Settings:
         processor = Values(names.PROCESSOR, self.json(names.PROCESSOR))

@@ -9,6 +9,8 @@ from typing import Any
 from vlmconvert.validators.directory import CONFIG, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG
 
 Json = dict[str, Any]
+NESTED_SETTINGS = {"image_processor": PREPROCESSOR, "video_processor": "video_preprocessor_config.json"}
+"""The sections of processor_config.json that transformers 4 keeps in files of their own."""
 
 
 def for_transformers_4(files: dict[str, Json]) -> dict[str, Json]:
@@ -17,7 +19,7 @@ def for_transformers_4(files: dict[str, Json]) -> dict[str, Json]:
     if TOKENIZER_CONFIG in files:
         files[TOKENIZER_CONFIG] = _tokenizer_config(files[TOKENIZER_CONFIG])
     processor = files[PROCESSOR] = dict(files.get(PROCESSOR, {}))
-    for key, file in (("image_processor", PREPROCESSOR), ("video_processor", "video_preprocessor_config.json")):
+    for key, file in NESTED_SETTINGS.items():
         if isinstance(nested := processor.pop(key, None), dict):
             owner = {key: processor[key] for key in ["processor_class"] if key in processor}
             files[file] = {**nested, **owner}

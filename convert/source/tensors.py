@@ -22,6 +22,7 @@ _LONGEST_HEADER = 100 << 20  # the safetensors format's own limit
 _FIRST_READ = 256 << 10
 _STORAGES = {"FloatStorage": "F32", "HalfStorage": "F16", "BFloat16Storage": "BF16", "DoubleStorage": "F64"}
 _SAMPLED = 64
+_COMPARED_AT_ONCE = 16 << 20
 _ALIGNMENT = 64
 
 
@@ -55,6 +56,23 @@ def first_values(repository: Repository, tensor: Tensor) -> tuple[float, ...]:
     if tensor.dtype == "BF16":  # the upper half of an f32
         data = b"".join(b"\0\0" + data[at : at + 2] for at in range(0, len(data), 2))
     return struct.unpack(f"<{count}{'e' if tensor.dtype == 'F16' else 'f'}", data)
+
+
+def are_equal(repository: Repository, tensor: Tensor, other_repository: Repository, other: Tensor) -> bool:
+    """Whether two tensors of floats have the same bytes."""
+    if (tensor.shape, tensor.dtype) != (other.shape, other.dtype) or tensor.offset is None or other.offset is None:
+        return False
+    if (repository, tensor.file, tensor.offset) == (other_repository, other.file, other.offset):
+        return True
+    if tensor.dtype not in FLOAT_BYTES or first_values(repository, tensor) != first_values(other_repository, other):
+        return False  # without fetching more from the Hub
+    size = tensor.count * FLOAT_BYTES[tensor.dtype]
+    for at in range(0, size, _COMPARED_AT_ONCE):
+        length = min(_COMPARED_AT_ONCE, size - at)
+        ours = repository.read(tensor.file, tensor.offset + at, length)
+        if ours != other_repository.read(other.file, other.offset + at, length):
+            return False
+    return True
 
 
 def safetensors_format(repository: Repository, file: str) -> str | None:

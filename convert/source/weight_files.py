@@ -1,6 +1,7 @@
 """Which files hold a repository's weights. Where that is not certain, the repository is refused."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from vlmconvert.convert.source.formats import no_weights, refuse_mlx
@@ -51,7 +52,7 @@ def _complete_pickles(repository: Repository) -> list[str]:
 
 def _shards_in(repository: Repository, single: str) -> list[str]:
     stem, _, suffix = single.rpartition(".")
-    return [file for file in repository.sizes if re.fullmatch(rf"{stem}-\d+-of-\d+\.{suffix}", file)]
+    return [file for file in repository.sizes if re.fullmatch(rf"{stem}(\.{suffix})?-\d+-of-\d+\.{suffix}", file)]
 
 
 def _in_form(repository: Repository, single: str) -> WeightFiles | None:
@@ -65,13 +66,22 @@ def _in_form(repository: Repository, single: str) -> WeightFiles | None:
         return None
     shards = sorted(set(_weight_map(repository, index).values()))
     absent = [shard for shard in shards if shard not in repository.sizes]
+    unlisted = [shard for shard in present if shard not in shards]
     if shards and not absent:
+        # On the Hub an upload leaves the older shards, which only their owner can remove, and replaces the index.
+        if repository.commit is None and _hold_a_set(unlisted):
+            raise _two_sets(repository, f"the shards in {index}", listed(unlisted, most=2))
         return WeightFiles(shards, index)
-    if unlisted := [shard for shard in present if shard not in shards]:
+    if unlisted:
         refuse_mlx(repository, unlisted[0])  # such a conversion keeps the index of its original
         raise _foreign_index(repository, index, f"it does not list {listed(unlisted, most=2)}")
     what = shortened(listed(absent, most=3), 200) or "any shard in its index"
     raise UsageError(f"{repository.name} lacks {what}.", "Download the checkpoint again.")
+
+
+def _hold_a_set(shards: list[str]) -> bool:
+    totals = Counter(int(re.findall(r"\d+", shard)[-1]) for shard in shards)
+    return any(count >= total for total, count in totals.items())
 
 
 def _weight_map(repository: Repository, index: str) -> dict[str, str]:

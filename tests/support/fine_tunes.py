@@ -65,7 +65,7 @@ OPTIONS = st.sampled_from(
 )
 WAYS = st.builds(
     Way,
-    family=st.sampled_from(["qwen2_5_vl", "llava", "gemma3"]),
+    family=st.sampled_from(["qwen2_5_vl", "llava", "gemma3", "idefics3"]),
     tied=st.booleans(),
     flags=st.none() | st.tuples(st.booleans(), st.booleans()),
     dtype=st.sampled_from(["float32", "bfloat16", "float16"]),

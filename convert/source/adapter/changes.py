@@ -60,9 +60,7 @@ class Placing:
 
     def place(self, parts: Parts) -> tuple[Change, ...]:
         for name, tensor in parts.whole.items():
-            is_second = plain_name(name) in self.family.second_names
-            if not (is_second and self.tables and self._find(self.tables[0]).replacement):
-                self._update(name, tensor.shape, replacement=tensor)
+            self._update(name, tensor.shape, replacement=tensor)
         for layer, tensors in parts.layers.items():
             if Role.TOKEN_ROWS in tensors:
                 self._place_rows(layer, tensors[Role.TOKEN_ROWS])
@@ -85,8 +83,7 @@ class Placing:
         return tuple(changes.values())
 
     def _find(self, name: str, shape: tuple[int, ...] = ()) -> Change:
-        plain = plain_name(name)
-        found = self.untouched.get(self.family.second_names.get(plain, plain), [])
+        found = self.untouched.get(plain_name(name), [])
         if len(found) > 1:
             found = [change for change in found if f".{name}".endswith(f".{change.result.name}")]
         if len(found) != 1:

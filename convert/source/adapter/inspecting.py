@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from vlmconvert.convert.source.adapter.changes import Change, Placing
-from vlmconvert.convert.source.adapter.parts import ADAPTER_WEIGHTS, sort_into_parts, weights_in, whole_models_in
+from vlmconvert.convert.source.adapter.parts import ADAPTER_WEIGHTS, Parts, sort_into_parts, weights_in, whole_models_in
 from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG, Settings, refuse_variant
 from vlmconvert.convert.source.adapter.targets import unfilled
 from vlmconvert.convert.source.completeness import GATHER_SHARDS, refuse_empty
-from vlmconvert.convert.source.formats import is_quantized_name, refuse_quantized
+from vlmconvert.convert.source.formats import is_quantized, is_quantized_name, refuse_quantized
 from vlmconvert.convert.source.locating import read_json
 from vlmconvert.convert.source.tensor_names import plain_name
-from vlmconvert.convert.source.tensors import Tensor, read_tensors
+from vlmconvert.convert.source.tensors import Tensor, are_equal, read_tensors
 from vlmconvert.convert.source.weight_files import refuse_differing_copy
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
@@ -47,7 +47,10 @@ class Adapter:
         return f"{self.repository.name}{commit} ({what})"
 
 
-def inspect_adapter(repository: Repository, model: tuple[Tensor, ...], family: Family, *, is_tied: bool) -> Adapter:
+def inspect_adapter(
+    repository: Repository, stored: Repository, model: tuple[Tensor, ...], family: Family, *, is_tied: bool
+) -> Adapter:
+    """`model` are the tensors of `stored`."""
     files = weights_in(repository)
     settings = Settings(repository.name, read_json(repository, ADAPTER_CONFIG))
     refuse_variant(settings)
@@ -56,11 +59,14 @@ def inspect_adapter(repository: Repository, model: tuple[Tensor, ...], family: F
         raise UsageError(f"{files[0]} in {repository.name} is empty: it holds no tensors.", GATHER_SHARDS)
     if all(file in repository.sizes for file in ADAPTER_WEIGHTS):
         refuse_differing_copy(repository, own, [ADAPTER_WEIGHTS[1]])
-    tensors = (*own, *read_tensors(repository, files[1:]))
+    # QLoRA scripts save the frozen, quantized weights too. The 16-bit model takes their place.
+    beside = [tensor for tensor in read_tensors(repository, files[1:]) if not is_quantized(tensor)]
+    tensors = (*own, *beside)
     refuse_empty(repository.name, tensors)
     refuse_quantized(repository, {}, tensors)
 
     parts = sort_into_parts(tensors)
+    _drop_second_names(parts, repository, stored, model, family)
     placing = Placing(settings, model, family, is_tied)
     changes = placing.place(parts)
     notes = _notes(repository, settings, files)
@@ -76,6 +82,24 @@ def inspect_adapter(repository: Repository, model: tuple[Tensor, ...], family: F
             raise UsageError(message, fix)
         notes.append(message)  # its class may not load every tensor of the checkpoint
     return Adapter(repository, tuple(files), placing.to_write(), tuple(notes))
+
+
+def _drop_second_names(
+    parts: Parts, adapter: Repository, stored: Repository, model: tuple[Tensor, ...], family: Family
+) -> None:
+    """modules_to_save can split Phi's one token table in two, of which an export has room for one."""
+    own = {plain_name(name): (adapter, tensor) for name, tensor in parts.whole.items()}
+    everything = {plain_name(tensor.name): (stored, tensor) for tensor in model} | own
+    for name in [name for name in parts.whole if plain_name(name) in family.second_names]:
+        first = family.second_names[plain_name(name)]
+        second = parts.whole.pop(name)
+        if not are_equal(adapter, second, *everything[first]):
+            raise UsageError(
+                f"The adapter trained {name} apart from {first}. The model reads the first for a prompt with an image "
+                "and the second otherwise, and an OpenVINO model has one table for both.",
+                f"Train without these two in modules_to_save. Or delete {second.name} from {second.file}, "
+                "and accept that the answers differ from those in training.",
+            )
 
 
 def _notes(repository: Repository, settings: Settings, files: list[str]) -> list[str]:

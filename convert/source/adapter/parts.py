@@ -16,8 +16,10 @@ ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _BESIDE = ("non_lora_state_dict.bin", "non_lora_trainables.bin", "mm_projector.bin", "vit.safetensors")
 """Where training scripts keep the weights that they train in full."""
 _WEIGHTS = re.compile(r".*\.(safetensors|bin|pt|pth|ckpt)")
-_TRAINER_STATE = re.compile(r".*(optim|scheduler|scaler|rng_state|random_states|sampler|dataloader|training_args).*")
-_WHOLE_MODEL = re.compile(r"(pytorch_model.*\.bin|model(-\d+-of-\d+)?\.safetensors)")
+_TRAINER_STATE = re.compile(
+    r".*(optim|scheduler|scaler|rng_state|random_states|sampler|dataloader|training_args|value_head).*"
+)
+_WHOLE_MODEL = re.compile(r"(pytorch_model.*\.bin|model((\.safetensors)?-\d+-of-\d+)?\.safetensors)")
 
 
 class Role(enum.Enum):

@@ -18,7 +18,9 @@ _VARIANTS = {
     "layer_replication": ("replicated layers", MERGE_THERE),
     "target_parameters": ("LoRA on parameters, such as fused experts", MERGE_THERE),
 }
-_KNOWN_SWITCHES = ("use_dora", "use_rslora", "eva_config", "loftq_config", "megatron_config", "runtime_config")
+_INITIALISATIONS = ("astra_config", "corda_config", "eva_config", "loftq_config", "lora_ga_config")
+"""These stay in the file of an adapter that was converted to plain LoRA, so `init_lora_weights` decides."""
+_KNOWN_SWITCHES = ("use_dora", "use_rslora", "megatron_config", "runtime_config", *_INITIALISATIONS)
 _LEAVES_THE_BASE = ("true", "false", "gaussian", "eva", "orthogonal", "mica", "nora")
 REDUCES_THE_BASE = ("pissa", "olora")
 """These start the adapter with a part of the model's weights, which they take out of the model."""
