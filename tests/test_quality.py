@@ -139,7 +139,7 @@ def test_a_scrambled_encoder_is_an_error_without_a_floor_and_is_named(store, cop
 
     report = vlmconvert.validate(folder, against=store.checkpoint("llava"), probes=probes, page=tmp_path / "r.html")
 
-    assert [(f.rule, f.file) for f in report.findings] == [("QUAL001", f"{damage.VISION}.xml")]
+    assert [(f.rule, f.file) for f in report.errors] == [("QUAL001", f"{damage.VISION}.xml")]
     assert "QUAL001" in (tmp_path / "r.html").read_text()
 
 

@@ -50,7 +50,9 @@ def test_each_recipe_builds(store, tmp_path, name):
     result = vlmconvert.build(name, tmp_path / "out", overrides=overrides, checks="run")
 
     drifts = {"RUN006"} if name == "qwen3-vl-4b-npu" else set()  # upstream's; see docs/families.md
-    assert {finding.rule for finding in result.report.findings} - {"RUN005"} == drifts
+    # Without thinking, the first turn's prompt has an empty thought, which the history then leaves out.
+    rewrites_history = {"PROMPT007"} if name.startswith("minicpm-v-4.5") else set()
+    assert {finding.rule for finding in result.report.findings} - {"RUN005"} == drifts | rewrites_history
     assert result.report.runs
 
 

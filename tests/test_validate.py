@@ -43,7 +43,7 @@ def test_optimum_clis_exports_give_no_finding_but_the_start_token(store, family)
 def test_a_run_covers_every_scenario_on_every_backend(store, family):
     report = vlmconvert.validate(store.export(family), run=True)
 
-    assert report.findings == ()
+    assert [finding.rule for finding in report.findings] == (["TOK009"] if family in START_TOKEN_DIFFERS else [])
     cold, warm, *others = report.runs
     assert (warm.scenarios, "RUN007" in report.passed) == (("one image from a warm cache",), True)
     assert [run.backend for run in (cold, *others)] == (["PA", "SDPA"] if report.runtime == "genai" else [""])

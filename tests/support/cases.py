@@ -15,6 +15,8 @@ OPTIMUM, OVMS, NPU, RUN = (
     {"run": True},
 )
 WRONG = "answers otherwise"
+LONG_ANSWER = {"tokens": 100}
+"""For damage to a few rows of the prompt, which may not change the first tokens."""
 NO_TEMPLATE = d.both(d.template(lambda _: ""), d.remove("chat_template.jinja"))
 
 
@@ -88,7 +90,15 @@ CASES = [
     Case("FILE004", "mark", d.encode(CONFIG, "utf-8-sig"), "byte order mark", "valid JSON|BOM", target=OPTIMUM),
     Case("FILE005", "size as text", d.setting(PRE, patch_size="14"), "patch_size is '14'", "type must be number", QWEN),
     Case("FILE005", "no model type", d.setting(CONFIG, model_type=None), "model_type is absent", "model_type"),
-    Case("FILE006", "phi3", d.setting(CONFIG, sub_GN=None, glb_GN=None), "sub_GN is absent", WRONG, "phi3_v"),
+    Case(
+        "FILE006",
+        "phi3",
+        d.setting(CONFIG, sub_GN=None, glb_GN=None),
+        "sub_GN is absent",
+        WRONG,
+        "phi3_v",
+        observed_with=LONG_ANSWER,
+    ),
     Case("FILE006", "llava next", d.setting(CONFIG, image_newline=[0.0] * 128), "all zero", WRONG, "llava_next"),
     Case("FILE007", "other bin", d.borrow(QWEN, f"{LANGUAGE}.bin"), "not its graph's", "failed|crashed"),
     Case("FILE001", "no vocabulary", d.remove("tokenizer.json"), "vocabulary", target=OPTIMUM),
@@ -255,6 +265,7 @@ CASES = [
         "has 512 rows",
         WRONG,
         target={"ignore": ["TOK006", "TOK007"]},
+        observed_with=LONG_ANSWER,
     ),
     Case(
         "TOK005",
