@@ -15,7 +15,6 @@ from vlmconvert.convert.quality.comparing import Comparison
 from vlmconvert.convert.quality.recovering import export_recovering
 from vlmconvert.convert.quality.workbench import Workbench
 from vlmconvert.convert.recipe.reading import Overrides, Recipe, load_recipe
-from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.staging import check_destination, refuse_other_model, staging
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.own_pages import seal_page
@@ -161,7 +160,7 @@ def _adapter_name(plan: Plan) -> str | None:
 def _source_lines(plan: Plan) -> list[str]:
     adapter = plan.source.adapter
     lines = [f"Merged the adapter {adapter}."] if adapter else []
-    if licences := list(filter(is_licence_file, plan.source.small_files)):
+    if licences := plan.source.licence_files:
         lines.append(f"Carried the source's {listed(licences, most=20)}.")
     return [*lines, *plan.source.notes]
 

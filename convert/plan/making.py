@@ -16,7 +16,6 @@ from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.convert.recipe.reading import Recipe, in_schema_order
 from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG
 from vlmconvert.convert.source.inspecting import inspect_source
-from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.source.model import Source
 from vlmconvert.convert.source.onnx_submodel import onnx_files
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, INTEGER_TYPES
@@ -153,7 +152,7 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
     adapter = source.adapter.repository if source.adapter else None
     if beside := [file for file, repository in source.small_files.items() if repository is adapter]:
         notes.append(f"The adapter's folder supplies {listed(beside)}.")
-    if licences := list(filter(is_licence_file, source.small_files)):
+    if licences := source.licence_files:
         notes.append(f"The result carries the source's {listed(licences, most=20)}.")
     if family.remote_code and not source.is_openvino:
         notes.append("The Python code that comes with the model will run.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.convert.source.adapter.inspecting import Adapter
+from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.convert.source.locating import read_json
 from vlmconvert.convert.source.older_form import NESTED_SETTINGS
 from vlmconvert.convert.source.small_files import TEMPLATE_FILES
@@ -100,6 +101,10 @@ class Source:
                 files += self.adapter.files
             needed.append((repository, files))
         return needed
+
+    @property
+    def licence_files(self) -> list[str]:
+        return list(filter(is_licence_file, self.small_files))
 
     @property
     def local_licence(self) -> dict[str, Any]:

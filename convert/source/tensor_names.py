@@ -8,7 +8,7 @@ from vlmconvert.families import Family
 
 TRAINER_WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 _WRAPPERS = {*TRAINER_WRAPPERS, "base_model", "model", "language_model", "llm", "vision_model"}
-OUTPUT_LAYER = re.compile(r"(^|\.)(lm_head|output)\.weight$")
+OUTPUT_LAYER_NAMES = re.compile(r"(^|\.)(lm_head|output)\.weight$")
 
 
 def plain_name(name: str) -> str:
@@ -17,7 +17,7 @@ def plain_name(name: str) -> str:
 
 
 def is_output_layer(tensor: Tensor) -> bool:
-    return bool(OUTPUT_LAYER.search(tensor.name))
+    return bool(OUTPUT_LAYER_NAMES.search(tensor.name))
 
 
 def token_table(tensors: Iterable[Tensor], family: Family) -> Tensor | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vlmconvert.convert.source.formats import no_weights, refuse_mlx
 from vlmconvert.convert.source.locating import read_json
-from vlmconvert.convert.source.tensor_names import OUTPUT_LAYER, plain_name
+from vlmconvert.convert.source.tensor_names import OUTPUT_LAYER_NAMES, plain_name
 from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, first_values, read_tensors
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
@@ -101,7 +101,7 @@ def refuse_foreign_index(
     absent = [
         name
         for name in weight_map
-        if name not in stored and plain_name(name) not in second_names and not OUTPUT_LAYER.search(name)
+        if name not in stored and plain_name(name) not in second_names and not OUTPUT_LAYER_NAMES.search(name)
     ]
     if absent:
         reason = f"the shards lack {counted(len(absent), 'tensor')} that it lists, such as {shortened(absent[0], 120)}"
