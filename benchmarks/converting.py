@@ -10,7 +10,7 @@ from pathlib import Path
 import vlmconvert
 from benchmarks.measuring import Cost, measure
 from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, row, size_of, table
-from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_picture
 from vlmconvert.core.wording import byte_size

@@ -13,7 +13,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
-from vlmconvert.validators.known_errors import gist
+from vlmconvert.runtime.known_errors import gist
 
 T = TypeVar("T")
 _FULL_BELOW = 1 << 20
@@ -56,7 +56,7 @@ class Workshop:
 
         try:
             return run_worker(
-                f"vlmconvert.convert.{job}",
+                job if job.startswith("vlmconvert.") else f"vlmconvert.convert.{job}",
                 request,
                 on_event=relay,
                 log=self.log,

@@ -9,8 +9,8 @@ from tests.support.files import edit_json, hashes
 from tests.support.hub import serve
 from tests.support.hub_state import COMMIT
 from tests.support.store import build_from, everywhere, python, toolchain_of
-from vlmconvert.validators.ir import parse_graph
-from vlmconvert.validators.weights import weights_of
+from vlmconvert.ir.graph import parse_graph
+from vlmconvert.ir.weights import weights_of
 
 QWEN = "qwen2_5_vl"
 

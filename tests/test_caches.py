@@ -14,15 +14,15 @@ from onnx import helper, numpy_helper
 import vlmconvert
 from tests.support.files import overwrite
 from tests.support.store import ROOT
-from vlmconvert.convert import graph_cache
+from vlmconvert.convert import cache as graph_cache
 from vlmconvert.convert.collection.freshness import inputs_of
-from vlmconvert.convert.plan.making import make_plan
-from vlmconvert.convert.quality.reading_jobs import is_stored, stored_file
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
-from vlmconvert.convert.samples.sample import Sample
 from vlmconvert.convert.source.onnx_submodel import onnx_files
 from vlmconvert.core.images import shape_picture
 from vlmconvert.core.paths import READ_WHOLE_UP_TO, stamp_of
+from vlmconvert.evaluation.agreement_job import is_stored, stored_file
+from vlmconvert.samples.sample import Sample
 
 
 def weights(path, size, mark=b"a"):
@@ -66,12 +66,12 @@ def test_the_key_changes_with_any_part_of_our_code(tmp_path):
         # Without the finder of an editable install, which would lead back to the real folders.
         code = (
             "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in repr(f).lower()]\n"
-            "from vlmconvert.convert import graph_cache; print(graph_cache.key('graphs'))"
+            "from vlmconvert.convert import cache as graph_cache; print(graph_cache.key('graphs'))"
         )
         return subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(tmp_path)})
 
     keys = [key()]
-    for name in ("families/llava.py", "core/upstream.py", "convert/graph_editing.py", "validators/weights.py"):
+    for name in ("families/llava.py", "core/upstream.py", "convert/build.py", "validators/engine.py", "ir/weights.py"):
         with (package / name).open("a") as file:
             file.write("# edited\n")
         keys.append(key())

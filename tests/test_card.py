@@ -14,9 +14,9 @@ from vlmconvert.convert.publish.card_body import card_body
 from vlmconvert.convert.publish.floors import unchecked_floors
 from vlmconvert.convert.publish.gate import Verified
 from vlmconvert.core.front_matter import split_card
-from vlmconvert.core.manifest import Manifest, read_manifest
 from vlmconvert.core.repository import open_folder
-from vlmconvert.validators.directory import open_directory
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.manifest import Manifest, read_manifest
 from vlmconvert.validators.engine import examine, subject_for
 from vlmconvert.validators.subject import Options
 

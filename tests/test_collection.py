@@ -13,7 +13,7 @@ import pytest
 import vlmconvert
 from tests.support.commands import COMMAND, invoke
 from tests.support.files import hashes, overwrite
-from vlmconvert.convert.collection import places
+from vlmconvert.convert.collection import executors
 from vlmconvert.convert.recipe.reading import load_variants
 
 MATRIX = """
@@ -77,11 +77,11 @@ def test_builds_start_only_while_their_estimates_fit():
     class Sized:
         memory = 3
 
-    place = places.Place(None, jobs=3, memory=7)
+    place = executors.Place(None, jobs=3, memory=7)
 
     assert [place.has_room(Sized, [Sized] * running) for running in range(4)] == [True, True, False, False]
-    assert places.Place(None, 3, 1).has_room(Sized, [])
-    assert not places.Place(None, 1, 7).has_room(Sized, [Sized])
+    assert executors.Place(None, 3, 1).has_room(Sized, [])
+    assert not executors.Place(None, 1, 7).has_room(Sized, [Sized])
 
 
 def test_one_failure_stops_no_other_and_only_what_changed_is_built_again(store, copy_of, recipe, tmp_path):
@@ -125,7 +125,7 @@ def dask_workers(folder, count):
         processes += [
             subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *local]) for _ in range(count)
         ]
-        with places.require_dask().Client(scheduler_file=str(file), timeout=60) as client:
+        with executors.require_dask().Client(scheduler_file=str(file), timeout=60) as client:
             client.wait_for_workers(count, timeout=60)
             address = client.scheduler.address
         yield address, processes[1:]
@@ -163,9 +163,9 @@ def test_two_families_by_three_formats_locally_and_on_dask_with_a_worker_killed(
 
 
 def test_a_worker_with_other_libraries_or_code_builds_nothing(store, recipe, tmp_path):
-    from vlmconvert.convert.building import plan_order
+    from vlmconvert.convert.build import plan_order
     from vlmconvert.convert.collection.task import Task, run_task_elsewhere
-    from vlmconvert.convert.finishing import library_versions
+    from vlmconvert.convert.output.provenance import library_versions
 
     (loaded,) = load_variants(recipe(store.export("llava")))
     task = Task(plan_order(loaded, tmp_path / "out", checks=None, engine="auto", force=False), "")

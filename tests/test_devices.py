@@ -12,8 +12,8 @@ from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
 from tests.support.store import build_from, python, toolchain_of
 from vlmconvert.core.images import shape_picture
 from vlmconvert.families import family_of
-from vlmconvert.validators import ovms
-from vlmconvert.validators.target import Target, parse_bytes
+from vlmconvert.modeldir import ovms
+from vlmconvert.modeldir.target import Target, parse_bytes
 
 QWEN = "qwen2_5_vl"
 
@@ -41,7 +41,7 @@ def test_the_prompt_at_the_limit_has_exactly_the_limit(store):
     from dataclasses import replace
 
     from vlmconvert.families import ROW, ImageLayout
-    from vlmconvert.validators.rehearsal import AT_THE_LIMIT
+    from vlmconvert.validators.generation_runs import AT_THE_LIMIT
 
     layout = ImageLayout(f"<|vision_start|>{ROW * 256}<|vision_end|>", ())
     exact, past = (

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.commands import invoke
-from vlmconvert.validators.known_errors import KNOWN_ERRORS, recognize
+from vlmconvert.runtime.known_errors import KNOWN_ERRORS, recognize
 from vlmconvert.validators.rules import RULES
 
 # A message from a public report, and a word of the cause that it must get.

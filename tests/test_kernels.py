@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vlmconvert.convert.compress import kernels
+from vlmconvert.convert.compress.skeleton import Binding
+from vlmconvert.convert.compress.writer import _Bin
 from vlmconvert.convert.source.tensors import Tensor
-from vlmconvert.convert.stream import kernels
-from vlmconvert.convert.stream.fingerprints import Fingerprints, may_depend_on_weights
-from vlmconvert.convert.stream.floats import narrowed, widened
-from vlmconvert.convert.stream.template import Binding
-from vlmconvert.convert.stream.writer import _Bin
+from vlmconvert.convert.trace.fingerprints import Fingerprints, may_depend_on_weights
+from vlmconvert.ir.floats import narrowed, widened
 
 KINDS = {
     "normal": lambda random, shape: random.standard_normal(shape) * 0.02,

@@ -1,6 +1,6 @@
 import pytest
 
-from vlmconvert.convert.source.licences import is_licence_file
+from vlmconvert.modeldir.licences import is_licence_file
 
 LICENCES = [
     *("LICENSE", "LICENCE.md", "license.txt", "LICENSE-MODEL", "LICENSE-CODE", "MODEL_LICENSE", "LICENSE.pdf"),

@@ -12,7 +12,7 @@ import vlmconvert
 from tests.support import damage
 from tests.support.commands import COMMAND, invoke, spawn
 from tests.support.files import hashes
-from vlmconvert.convert.staging import staging
+from vlmconvert.convert.output.staging import staging
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 

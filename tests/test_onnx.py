@@ -9,7 +9,7 @@ import vlmconvert
 from tests.support.runtime import observe
 from tests.support.store import build_from, everywhere
 from vlmconvert.convert.collection.freshness import inputs_of
-from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 
 ENCODER = """

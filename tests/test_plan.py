@@ -12,7 +12,7 @@ from tests.support.hub import serve
 from tests.support.hub_state import COMMIT
 from tests.support.tensor_files import read_tensors
 from vlmconvert import RecipeError, UsageError
-from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 
 NPU = "target: {device: npu}\n"

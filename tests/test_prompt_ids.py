@@ -12,11 +12,11 @@ from tests.support.jobs import losing
 from tests.support.store import FAMILIES, build_from, everywhere
 from vlmconvert.core.images import shape_picture
 from vlmconvert.families import Size, family_of
-from vlmconvert.validators.directory import open_directory
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.prompts import IMAGE_ROW, Prompter
+from vlmconvert.runtime.codecs import GenAICodec
 from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.prompts import IMAGE_ROW, Prompter
-from vlmconvert.validators.rehearsal import ONE_IMAGE
-from vlmconvert.validators.runtime.codecs import GenAICodec
+from vlmconvert.validators.generation_runs import ONE_IMAGE
 from vlmconvert.validators.subject import Options
 
 TEXT = "What is this?"

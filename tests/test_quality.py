@@ -16,12 +16,12 @@ from tests.support.files import hashes
 from tests.support.hub import serve
 from tests.support.hub_state import COMMIT
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
-from vlmconvert.convert.plan.making import make_plan
-from vlmconvert.convert.quality.reading_jobs import divergence
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_picture
-from vlmconvert.validators.page import worst_probes
-from vlmconvert.validators.quality import Floors, ProbeResult, Quality, Swap
+from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap
+from vlmconvert.evaluation.agreement_job import divergence
+from vlmconvert.validators.report.page import worst_probes
 
 HOSTILE = "</p><script>alert(1)</script> What is it?"
 ROWS = {"weights": "int4", "symmetric": True, "group_size": -1}

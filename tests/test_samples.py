@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vlmconvert import UsageError
-from vlmconvert.convert.samples import tables
-from vlmconvert.convert.samples.built_in import built_in_calibration, built_in_probes
-from vlmconvert.convert.samples.own_files import read_samples
-from vlmconvert.convert.samples.sample import Sample, held_out
 from vlmconvert.core.images import shape_picture
+from vlmconvert.samples import tables
+from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
+from vlmconvert.samples.own_files import read_samples
+from vlmconvert.samples.sample import Sample, held_out
 
 CLEAN = 'image,prompt\nimg/é.png,"What is it, José?"\n,Say hello\nimg/é.png|img/b.png,Compare\n'
 JSONL = (

@@ -5,7 +5,7 @@ import pytest
 import vlmconvert
 from tests.support.commands import invoke
 from tests.support.store import FAMILIES
-from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.families import family_of
 from vlmconvert.recipes import shipped_recipes

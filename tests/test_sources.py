@@ -10,7 +10,7 @@ import vlmconvert
 from tests.support.files import edit_json, hashes
 from tests.support.runtime import observe
 from tests.support.store import build_from, everywhere, toolchain_of
-from vlmconvert.convert.plan.making import make_plan
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.toolchains import choose_toolchain, with_peft
 from vlmconvert.families import family_of

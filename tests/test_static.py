@@ -11,8 +11,8 @@ from tests.support.runtime import observe, observe_static
 from tests.support.store import ROOT, STATIC_SIZE, build_from, python, toolchain_of
 from vlmconvert.core.images import shape_picture
 from vlmconvert.families import family_of
-from vlmconvert.validators.loading import EXACT
-from vlmconvert.validators.rehearsal import TWO_IMAGES
+from vlmconvert.runtime.load_options import EXACT
+from vlmconvert.validators.generation_runs import TWO_IMAGES
 
 QWEN = "qwen2_5_vl"
 QUICK = (QWEN, "idefics3", "llava")

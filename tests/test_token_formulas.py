@@ -10,11 +10,11 @@ from PIL import Image
 
 from tests.support.store import FAMILIES
 from vlmconvert.families import Size, family_of
-from vlmconvert.validators import budget
-from vlmconvert.validators.directory import open_directory
+from vlmconvert.modeldir import token_budget
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.prompts import Prompter
-from vlmconvert.validators.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.validators.subject import Options
 
 TEXT = "What is this?"
@@ -94,9 +94,12 @@ def test_against_genai(store, family, sizes):
 def test_a_cap_holds_for_every_size(store, family, size, share):
     subject = subject_for(open_directory(store.export(family)), Options())
     imaging, before = subject.imaging, subject.settings
-    allowed = int(budget.costliest(imaging, before)[1] * share)
+    allowed = int(token_budget.costliest(imaging, before)[1] * share)
 
-    changes = budget.cap_for(imaging, before, allowed)
+    changes = token_budget.cap_for(imaging, before, allowed)
 
     assert changes
-    assert budget.estimated_tokens(imaging, imaging.layout(budget.with_changes(before, changes), size, 0)) <= allowed
+    assert (
+        token_budget.estimated_tokens(imaging, imaging.layout(token_budget.with_changes(before, changes), size, 0))
+        <= allowed
+    )

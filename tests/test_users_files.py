@@ -11,12 +11,12 @@ import pytest
 
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes, overwrite, replace_text
-from vlmconvert.convert.staging import staging
-from vlmconvert.convert.users_files import users_files
+from vlmconvert.convert.output.staging import staging
+from vlmconvert.convert.output.users_files import users_files
 from vlmconvert.core.cache import new_log, work_folder
-from vlmconvert.core.manifest import read_manifest, record_files
 from vlmconvert.core.own_pages import seal_page
-from vlmconvert.validators.page import PAGE
+from vlmconvert.modeldir.manifest import read_manifest, record_files
+from vlmconvert.validators.report.page import PAGE
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
 WEIGHTS = "openvino_language_model.bin"

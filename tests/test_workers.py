@@ -15,7 +15,7 @@ from tests.support.jobs import losing
 from tests.support.store import ROOT
 from vlmconvert.convert.jobs import WorkerLost, Workshop
 from vlmconvert.core.progress import silent
-from vlmconvert.validators.loading import present_devices
+from vlmconvert.runtime.load_options import present_devices
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -96,7 +96,7 @@ def test_a_crashed_job_is_not_taken_for_one_that_refused(tmp_path):
             return os._exit, (3,)
 
     with pytest.raises(WorkerLost, match="ended with status 3"):
-        Workshop(tmp_path, tmp_path / "log", silent).run("stream.trace_job:trace", Crash(), "Tracing")
+        Workshop(tmp_path, tmp_path / "log", silent).run("trace.weightless_job:trace", Crash(), "Tracing")
 
 
 def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch):
@@ -104,7 +104,7 @@ def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch
     folder = copy_of(store.export("llava"))
     (folder / "openvino_detokenizer.xml").unlink()
 
-    with losing("tokenizer_job:convert"):
+    with losing("tokenizer_ir_job:convert"):
         result = invoke("fix", folder, "-o", tmp_path / "fixed")
 
     assert result.exit_code == 1

@@ -1,1 +1,1 @@
-"""Read a model directory once, run rules over it, rehearse it in a runtime, and report."""
+"""The rules that check a model directory, the engine that applies them, and their reports."""

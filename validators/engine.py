@@ -7,13 +7,14 @@ from vlmconvert.core.errors import UsageError, VlmconvertError, nearest
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import shortened
 from vlmconvert.families import UnusableValue
-from vlmconvert.validators.directory import ModelDirectory
-from vlmconvert.validators.report import Finding, Report, Skipped
-from vlmconvert.validators.rule import Fault, Rule
-from vlmconvert.validators.rules import RULES
-from vlmconvert.validators.rules.files import unusable_setting
-from vlmconvert.validators.subject import NotApplicable, Options, Subject, family_if_any
-from vlmconvert.validators.target import resolve_target
+from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.target import resolve_target
+
+from .report.model import Finding, Report, Skipped
+from .rule import Fault, Rule
+from .rules import RULES
+from .rules.files import unusable_setting
+from .subject import NotApplicable, Options, Subject, family_if_any
 
 
 def subject_for(directory: ModelDirectory, options: Options, **target: Any) -> Subject:

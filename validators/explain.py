@@ -3,9 +3,10 @@
 import textwrap
 
 from vlmconvert.core.wording import listed
-from vlmconvert.validators.known_errors import recognize
-from vlmconvert.validators.rule import Rule
-from vlmconvert.validators.rules import RULES
+from vlmconvert.runtime.known_errors import recognize
+
+from .rule import Rule
+from .rules import RULES
 
 
 def find_rule(word: str) -> Rule | None:

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from vlmconvert.validators.report import Severity
-from vlmconvert.validators.subject import Subject
+from .report.model import Severity
+from .subject import Subject
 
 
 @dataclass(frozen=True)

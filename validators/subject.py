@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from vlmconvert.core.progress import Progress, silent
+from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.families import Family, Imaging, Settings, Submodel, UnusableValue, Values, family_of
-from vlmconvert.validators.directory import CONFIG, PROCESSOR, Blocked, ModelDirectory, preprocessor_values
-from vlmconvert.validators.ir import Graph
-from vlmconvert.validators.quality import Quality
-from vlmconvert.validators.report import Budget, Finding, Memory, Run
-from vlmconvert.validators.target import Target
-from vlmconvert.validators.weights import describe_formats
+from vlmconvert.ir.graph import Graph
+from vlmconvert.ir.weights import describe_formats
+from vlmconvert.modeldir.directory import CONFIG, PROCESSOR, Blocked, ModelDirectory, preprocessor_values
+from vlmconvert.modeldir.target import Target
+
+from .report.model import Budget, Finding, Memory, Run
 
 T = TypeVar("T")
 

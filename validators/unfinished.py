@@ -1,7 +1,8 @@
 """The fault of a check whose worker was lost."""
 
 from vlmconvert.core.workers import WorkerFailure
-from vlmconvert.validators.rule import Fault
+
+from .rule import Fault
 
 
 def unfinished(doing: str, failure: WorkerFailure, file: str = "") -> Fault:

@@ -3,8 +3,8 @@
 import json
 import re
 
-from vlmconvert.validators.runtime.codecs import JinjaTemplate
-from vlmconvert.validators.runtime.tokenizer_job import QUESTION
+from vlmconvert.runtime.codecs import JinjaTemplate
+from vlmconvert.runtime.tokenizer_job import QUESTION
 
 _THINKING = "{{% if enable_thinking is not defined %}}{{% set enable_thinking = {} %}}{{% endif %}}"
 _STRINGS_AS_PARTS = (

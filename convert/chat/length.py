@@ -4,15 +4,16 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from vlmconvert.convert.chat.length_job import CountTokens
-from vlmconvert.convert.source.gathering import copy_small
-from vlmconvert.convert.source.model import Source
-from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout
-from vlmconvert.validators.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
-from vlmconvert.validators.prompts import Prompter
-from vlmconvert.validators.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, special_tokens_in
+from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, special_tokens_in
+
+from ..source.gathering import copy_small
+from ..source.model import Source
+from ..source.small_files import is_tokenizer_file
+from .length_job import CountTokens
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import jinja2
 
-from vlmconvert.convert.chat import edits
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import ImageLayout
-from vlmconvert.validators.directory import ORIGINAL_TOKENIZER
-from vlmconvert.validators.prompts import Prompter
-from vlmconvert.validators.runtime.codecs import JinjaTemplate, OriginalCodec
-from vlmconvert.validators.runtime.tokenizer_job import TEMPLATE_SECONDS
+from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER
+from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.runtime.codecs import JinjaTemplate, OriginalCodec
+from vlmconvert.runtime.tokenizer_job import TEMPLATE_SECONDS
+
+from . import edits
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 import contextlib
 from pathlib import Path
 
-from vlmconvert.convert import graph_cache
-from vlmconvert.convert.building import Order
-from vlmconvert.convert.finishing import library_versions
-from vlmconvert.convert.plan.model import Plan
-from vlmconvert.convert.source.onnx_submodel import onnx_files
-from vlmconvert.convert.users_files import STAMP
-from vlmconvert.core.manifest import MANIFEST, read_manifest, record_file, sha256_of
 from vlmconvert.core.paths import stamp_of
+from vlmconvert.modeldir.manifest import MANIFEST, read_manifest, record_file, sha256_of
+
+from .. import cache
+from ..build import Order
+from ..output.provenance import library_versions
+from ..output.users_files import STAMP
+from ..plan.model import Plan
+from ..source.onnx_submodel import onnx_files
 
 
 def inputs_of(plan: Plan) -> str:
@@ -20,7 +21,7 @@ def inputs_of(plan: Plan) -> str:
     calibration = [sample.identity for sample in quality.calibration] if isinstance(quality.calibration, tuple) else []
     onnx = {part.submodel.name: list(map(stamp_of, onnx_files(part.onnx))) for part in plan.submodels if part.onnx}
     settings = plan.resolved_recipe, plan.checks, plan.engine, library_versions(plan.toolchain.pins)
-    return graph_cache.key("build", settings, plan.source.identity, probes, calibration, onnx)
+    return cache.key("build", settings, plan.source.identity, probes, calibration, onnx)
 
 
 def _stamp(folder: Path, inputs: str) -> bytes:

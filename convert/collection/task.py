@@ -7,15 +7,16 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from vlmconvert.convert.building import BuildResult, Order, carry_out
-from vlmconvert.convert.collection.freshness import mark_built
-from vlmconvert.convert.finishing import library_versions
-from vlmconvert.convert.graph_cache import package_code
-from vlmconvert.convert.staging import tidy_up
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit, WorkerFailure, run_worker
+
+from ..build import BuildResult, Order, carry_out
+from ..cache import package_code
+from ..output.provenance import library_versions
+from ..output.staging import tidy_up
+from .freshness import mark_built
 
 _SHARED_STORAGE_SECONDS = 10  # a network file system may show a new file late
 Ended = tuple[BuildResult | VlmconvertError, float]

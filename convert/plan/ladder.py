@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vlmconvert.convert.plan.model import BY_ACTIVATIONS, Compression
+from .model import BY_ACTIVATIONS, Compression
 
 RECOVERY = ("awq", "gptq")
 """On SmolVLM, scale estimation on top of these adds more time than accuracy."""

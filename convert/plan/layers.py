@@ -3,9 +3,10 @@
 import fnmatch
 import re
 
-from vlmconvert.convert.source.tensor_names import is_output_layer
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.families import Submodel
+
+from ..source.tensor_names import is_output_layer
+from ..source.tensors import Tensor
 
 OUTPUT_LAYER = "lm_head.weight"
 _TABLE = re.compile(r"(embed(ding)?s?|embed_tokens\w*|wte)\.weight$")

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.plan.quality import QualityPlan
-from vlmconvert.convert.source.model import Source
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.toolchains import Toolchain
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Submodel
-from vlmconvert.validators.target import Target
+from vlmconvert.modeldir.target import Target
+
+from ..source.model import Source
+from ..source.tensors import Tensor
+from .quality import QualityPlan
 
 FOUR_BITS = ("int4", "nf4")
 QUANTIZED = ("int8", *FOUR_BITS)

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import psutil
 
-from vlmconvert.convert.plan import layers
-from vlmconvert.convert.plan.model import CHANNEL_WISE, FOUR_BITS, Needs, Plan, SubmodelPlan
-from vlmconvert.convert.source.model import Source
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.paths import nearest_existing
 from vlmconvert.core.wording import byte_size
+
+from ..source.model import Source
+from ..source.tensors import FLOAT_BYTES, Tensor
+from . import layers
+from .model import CHANNEL_WISE, FOUR_BITS, Needs, Plan, SubmodelPlan
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6

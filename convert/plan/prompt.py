@@ -1,13 +1,14 @@
 """Whether the recipe's images can fit its prompt limit."""
 
-from vlmconvert.convert.chat.length import measure
-from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.source.model import Source
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.workers import WorkerFailure
 from vlmconvert.families import Imaging, Settings, Size
-from vlmconvert.validators import budget
-from vlmconvert.validators.target import Target
+from vlmconvert.modeldir import token_budget
+from vlmconvert.modeldir.target import Target
+
+from ..chat.length import measure
+from ..source.model import Source
+from .verdicts import Verdicts
 
 _WIDE_IMAGE = Size(1792, 896)
 _ASSUMED_TEMPLATE_TOKENS = 32
@@ -30,28 +31,28 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
             "prompt.image_size", f"{source.family.title} refuses such an image: {reason}.", "State another size."
         )
         return None
-    if difference := budget.genai_difference(imaging, settings, _WIDE_IMAGE):
+    if difference := token_budget.genai_difference(imaging, settings, _WIDE_IMAGE):
         verdicts.note(difference)
     if limit is None:
         return f"{tokens:,} for {target.images} x {target.typical_image}"
 
     template, between = _measured(source, settings, target, verdicts)
-    room = limit - template - between - budget.ROOM_FOR_TEXT
+    room = limit - template - between - token_budget.ROOM_FOR_TEXT
     # A stated size is a demand that such an image keep its detail, where the family would keep it.
     may_shrink = target.max_prompt_len and not (imaging.keeps_size and target.image_size and tokens > room)
-    cap = budget.cap_within(imaging, settings, target, limit - template - between) if may_shrink else None
+    cap = token_budget.cap_within(imaging, settings, target, limit - template - between) if may_shrink else None
     if cap:
-        size, most = budget.costliest(imaging, settings)
+        size, most = token_budget.costliest(imaging, settings)
         verdicts.note(f"An image of {size} would take {most:,} tokens, so the preprocessor is capped to fit {limit:,}.")
-        settings = budget.with_changes(settings, cap)
+        settings = token_budget.with_changes(settings, cap)
         tokens = _tokens(imaging, settings, target)
-    largest = budget.largest_square(imaging, settings, room // target.images)
+    largest = token_budget.largest_square(imaging, settings, room // target.images)
     if tokens > room:
         needed = -(-(tokens + limit - room) // 64) * 64
         what = "prompt limit" if limit == target.max_prompt_len else "model's context length"
         message = (
             f"{target.images} x {target.typical_image} take {tokens + between:,} tokens, which with "
-            f"{template:,} for the template and {budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit:,}."
+            f"{template:,} for the template and {token_budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit:,}."
         )
         cures = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
         cures += [f"Lower prompt.image_size to {largest}"] if largest else []
@@ -71,7 +72,7 @@ def _measured(source: Source, settings: Settings, target: Target, verdicts: Verd
     """The template's tokens, and those that the images take beyond their formula, such as Phi's start tokens."""
     imaging = source.family.imaging
     assert imaging
-    layouts = budget.layouts_for(imaging, settings, target.typical_image, target.images)
+    layouts = token_budget.layouts_for(imaging, settings, target.typical_image, target.images)
     try:
         lengths = measure(source, target.genai, layouts)
     except WorkerFailure as failure:
@@ -84,8 +85,8 @@ def _measured(source: Source, settings: Settings, target: Target, verdicts: Verd
 
 
 def _tokens(imaging: Imaging, settings: Settings, target: Target) -> int:
-    layouts = budget.layouts_for(imaging, settings, target.typical_image, target.images)
-    return sum(budget.estimated_tokens(imaging, layout) for layout in layouts)
+    layouts = token_budget.layouts_for(imaging, settings, target.typical_image, target.images)
+    return sum(token_budget.estimated_tokens(imaging, layout) for layout in layouts)
 
 
 def as_exported(settings: Settings) -> Settings:
@@ -93,4 +94,4 @@ def as_exported(settings: Settings) -> Settings:
     size, crop = settings.preprocessor.get("size"), settings.preprocessor.get("crop_size")
     changes = {"size": {"shortest_edge": size}} if isinstance(size, int) else {}
     changes |= {"crop_size": {"height": crop, "width": crop}} if isinstance(crop, int) else {}
-    return budget.with_changes(settings, changes)
+    return token_budget.with_changes(settings, changes)

@@ -4,21 +4,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.samples.hub_dataset import data_files
-from vlmconvert.convert.samples.own_files import read_samples
-from vlmconvert.convert.samples.sample import NONE_HELD_OUT, Sample, held_out
-from vlmconvert.convert.source.inspecting import NEEDS_CONSENT
-from vlmconvert.convert.source.model import Source
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted
+from vlmconvert.evaluation.agreement import Floors
 from vlmconvert.families import Family
-from vlmconvert.validators.prompts import reserved_in
-from vlmconvert.validators.quality import Floors
-from vlmconvert.validators.static_set import encoder_module
+from vlmconvert.modeldir.prompts import reserved_in
+from vlmconvert.modeldir.static_set import encoder_module
+from vlmconvert.samples.hub_dataset import data_files
+from vlmconvert.samples.own_files import read_samples
+from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
+
+from ..source.inspecting import NEEDS_CONSENT
+from ..source.model import Source
+from .verdicts import Verdicts
 
 ANSWER_TOKENS = 48
 IMAGE_TOKENS = 300

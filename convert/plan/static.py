@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from vlmconvert.convert.plan.model import SubmodelPlan
-from vlmconvert.convert.plan.verdicts import Verdicts
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family
-from vlmconvert.validators.static_set import encoder_module
-from vlmconvert.validators.target import NPU_PROMPT_LEN, NPU_RESPONSE_LEN, Target
+from vlmconvert.modeldir.static_set import encoder_module
+from vlmconvert.modeldir.target import NPU_PROMPT_LEN, NPU_RESPONSE_LEN, Target
+
+from .model import SubmodelPlan
+from .verdicts import Verdicts
 
 
 def plan_static(

@@ -3,28 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-from vlmconvert.convert.plan import layers
-from vlmconvert.convert.plan.ladder import RECOVERY, ladder
-from vlmconvert.convert.plan.model import (
-    BY_ACTIVATIONS,
-    BY_WEIGHTS,
-    CHANNEL_WISE,
-    FOUR_BITS,
-    METHODS,
-    QUANTIZED,
-    Compression,
-    SubmodelPlan,
-)
-from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.source.model import Source
-from vlmconvert.convert.source.onnx_submodel import inspect_onnx
-from vlmconvert.convert.source.tensor_names import is_output_layer
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
+from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.rules import npu
-from vlmconvert.validators.target import Target
+
+from ..source.model import Source
+from ..source.onnx_submodel import inspect_onnx
+from ..source.tensor_names import is_output_layer
+from ..source.tensors import Tensor
+from . import layers
+from .ladder import RECOVERY, ladder
+from .model import BY_ACTIVATIONS, BY_WEIGHTS, CHANNEL_WISE, FOUR_BITS, METHODS, QUANTIZED, Compression, SubmodelPlan
+from .verdicts import Verdicts
 
 USUAL_GROUP_SIZES = (128, 64, 32)
 _INT4_FROM = 1e9

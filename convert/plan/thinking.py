@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from vlmconvert.convert.chat import edits
-from vlmconvert.convert.plan.verdicts import Verdicts
-from vlmconvert.convert.source.model import Source
+from ..chat import edits
+from ..source.model import Source
+from .verdicts import Verdicts
 
 KEY = "prompt.thinking"
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from vlmconvert.convert.recipe.problems import Problem, RecipeError
-from vlmconvert.convert.recipe.reading import Recipe
+from ..recipe.problems import Problem, RecipeError
+from ..recipe.reading import Recipe
 
 
 @dataclass

@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from vlmconvert.convert.publish.origin import Origin
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.front_matter import CARD, LICENCE_KEYS, licence_in, split_card
+
+from .origin import Origin
 
 _BEGIN = "<!-- vlmconvert:begin (each publish rewrites this part, and keeps the text around it) -->"
 # The end lists a checksum of each line that we wrote, which tells the owner's lines from ours.

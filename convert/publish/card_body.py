@@ -7,20 +7,21 @@ from typing import Any
 
 import yaml
 
-from vlmconvert.convert.publish.card_recipe import rebuild_claim, rebuild_command
-from vlmconvert.convert.publish.floors import unchecked_floors
-from vlmconvert.convert.publish.gate import Verified
-from vlmconvert.convert.publish.origin import Origin
-from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.core.wording import byte_size, listed, printable
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.ovms import serve_command
-from vlmconvert.validators.properties import usage_code
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.modeldir.ovms import serve_command
+from vlmconvert.modeldir.properties import usage_code
+from vlmconvert.modeldir.target import release
 from vlmconvert.validators.rules import RULES
 from vlmconvert.validators.rules.support import tokenizer_release
 from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.target import release
+
+from .card_recipe import rebuild_claim, rebuild_command
+from .floors import unchecked_floors
+from .gate import Verified
+from .origin import Origin
 
 _RUNTIMES = {"genai": "OpenVINO GenAI", "ovms": "OpenVINO Model Server", "optimum": "optimum-intel"}
 

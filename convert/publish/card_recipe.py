@@ -1,9 +1,10 @@
 """What a card may say about building its files again."""
 
-from vlmconvert.convert.plan.model import METHODS
-from vlmconvert.convert.publish.floors import unchecked_floors
-from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.wording import listed
+from vlmconvert.modeldir.manifest import Manifest
+
+from ..plan.model import METHODS
+from .floors import unchecked_floors
 
 
 def rebuild_claim(manifest: Manifest) -> str:

@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.finishing import without_paths
-from vlmconvert.convert.model_files import CONFIGS, model_files
-from vlmconvert.convert.source.gathering import link
-from vlmconvert.convert.source.licences import is_licence_file
-from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.manifest import FileRecord
-from vlmconvert.validators.directory import ModelDirectory
+from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.manifest import FileRecord
+from vlmconvert.modeldir.model_files import CONFIGS, model_files
+
+from ..output.provenance import without_paths
+from ..source.gathering import link
+from ..source.small_files import is_tokenizer_file
 
 _ABSOLUTE_PATH = re.compile(r"(~?/[\w.@+-][^/\n]*/|[A-Za-z]:[\\/]|\\\\\w)[^\n<>]*")
 _TOKEN = re.compile(rb"hf_[A-Za-z0-9]{30,}")

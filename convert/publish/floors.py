@@ -1,7 +1,7 @@
 """The quality floors that a recipe states, and that the manifest's figures do not show to be met."""
 
-from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.wording import listed
+from vlmconvert.modeldir.manifest import Manifest
 
 _ROUNDING = 0.00005  # of the figures in a manifest
 

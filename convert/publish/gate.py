@@ -4,20 +4,21 @@ import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vlmconvert.convert.check_failed import CheckFailed
-from vlmconvert.convert.finishing import checks_record, write_runtime_files
-from vlmconvert.convert.publish.contents import copy_clean, last_parts, own_files
-from vlmconvert.convert.revising import has_own_server_graph, own_target, revised
-from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.manifest import MANIFEST, Manifest, record_files
 from vlmconvert.core.progress import Step
-from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, Blocked, ModelDirectory, Unreadable, open_directory
+from vlmconvert.modeldir.directory import OVMS_GRAPH, PROPERTIES, Blocked, ModelDirectory, Unreadable, open_directory
+from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.manifest import MANIFEST, Manifest, record_files
+from vlmconvert.modeldir.properties import runtime_device
+from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import chosen_codes, examine
-from vlmconvert.validators.properties import runtime_device
-from vlmconvert.validators.report import Report
+from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.target import Target
+
+from ..output.check_failed import CheckFailed
+from ..output.provenance import checks_record, write_runtime_files
+from ..output.revise import has_own_server_graph, own_target, revised
+from .contents import copy_clean, last_parts, own_files
 
 _REFUSED = "The model failed its checks. Nothing was published."
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.publish.contents import licence_files
-from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.front_matter import MAX_BYTES, licence_in, licence_of
 from vlmconvert.core.hub import open_hub
 from vlmconvert.core.hub_names import parse_hub_name
-from vlmconvert.core.manifest import Manifest
 from vlmconvert.core.repository import Repository
 from vlmconvert.families import Values
-from vlmconvert.validators.directory import CONFIG, Blocked, ModelDirectory
+from vlmconvert.modeldir.directory import CONFIG, Blocked, ModelDirectory
+from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.manifest import Manifest
+
+from .contents import licence_files
 
 _IN_HUB_CACHE = re.compile(r"models--([\w.-]+?)--([\w.-]+)[\\/]snapshots[\\/]([0-9a-f]{40})")
 

@@ -6,31 +6,32 @@ from pathlib import Path
 
 import huggingface_hub
 
-from vlmconvert.convert.model_files import is_model_file
-from vlmconvert.convert.publish import uploading
-from vlmconvert.convert.publish.card import merged_card
-from vlmconvert.convert.publish.card_body import card_body
-from vlmconvert.convert.publish.contents import refuse_secrets, stays_home
-from vlmconvert.convert.publish.floors import floor_warnings
-from vlmconvert.convert.publish.gate import Verified, verify
-from vlmconvert.convert.publish.origin import Origin, add_licence_files, find_origin
-from vlmconvert.convert.publish.remote import Head, Remote
-from vlmconvert.convert.publish.requesting import quiet_client
-from vlmconvert.convert.publish.uploading import Landed, Upload
-from vlmconvert.convert.source.licences import is_licence_file
 from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.front_matter import CARD
 from vlmconvert.core.hub_names import parse_hub_name
-from vlmconvert.core.manifest import MANIFEST, record_file, record_files
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.validators.directory import ModelDirectory, open_directory
+from vlmconvert.modeldir.directory import ModelDirectory, open_directory
+from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.manifest import MANIFEST, record_file, record_files
+from vlmconvert.modeldir.model_files import is_model_file
 from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.report import Report
+from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.subject import Options
+
+from . import uploading
+from .card import merged_card
+from .card_body import card_body
+from .contents import refuse_secrets, stays_home
+from .floors import floor_warnings
+from .gate import Verified, verify
+from .origin import Origin, add_licence_files, find_origin
+from .remote import Head, Remote
+from .requesting import quiet_client
+from .uploading import Landed, Upload
 
 _REF = re.compile(r"(?!.*(\.\.|//|/\.))(?!refs/)\w[\w./-]{0,199}(?<![./])(?<!\.lock)", re.ASCII)
 

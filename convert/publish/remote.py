@@ -12,12 +12,13 @@ from huggingface_hub import errors
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
-from vlmconvert.convert.publish.requesting import NEW_TOKEN, patiently
 from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.manifest import MANIFEST, FileRecord
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.modeldir.manifest import MANIFEST, FileRecord
+
+from .requesting import NEW_TOKEN, patiently
 
 T = TypeVar("T")
 _SECONDS = 30

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
 
-from vlmconvert.convert.publish.remote import Head, Remote
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.manifest import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed
+from vlmconvert.modeldir.manifest import FileRecord
+
+from .remote import Head, Remote
 
 TITLE = "Publish with vlmconvert"
 

@@ -6,10 +6,11 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
-from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
-from vlmconvert.convert.recipe.syntax import DEEPEST, Node, key_name
 from vlmconvert.core.errors import nearest
 from vlmconvert.core.wording import listed, shortened
+
+from .problems import Place, Problem, RecipeError
+from .syntax import DEEPEST, Node, key_name
 
 MOST_VARIANTS = 256
 _AXIS = "Give a list of values under a dotted key, or named sets of settings. docs/collections.md has an example."

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.recipe import syntax
-from vlmconvert.convert.recipe.matrix import variants_of, with_labels
-from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
-from vlmconvert.convert.recipe.schema import place_of, recipe_schema, schema_problems, typed
-from vlmconvert.convert.recipe.syntax import Node
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.hub_names import parse_hub_name
-from vlmconvert.core.manifest import MANIFEST, read_manifest
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import Values
+from vlmconvert.modeldir.manifest import MANIFEST, read_manifest
 from vlmconvert.recipes import SHIPPED, shipped_recipes
+
+from . import syntax
+from .matrix import variants_of, with_labels
+from .problems import Place, Problem, RecipeError
+from .schema import place_of, recipe_schema, schema_problems, typed
+from .syntax import Node
 
 Overrides = Mapping[str, object] | Iterable[str]
 MAX_BYTES = 1 << 20

@@ -9,13 +9,14 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 
-from vlmconvert.convert.recipe.problems import Place, Problem
-from vlmconvert.convert.recipe.syntax import Node
 from vlmconvert.core.errors import nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.modeldir.target import LONGEST_SIDE, parse_bytes, parse_size
 from vlmconvert.recipes import SHIPPED
-from vlmconvert.validators.target import LONGEST_SIDE, parse_bytes, parse_size
+
+from .problems import Place, Problem
+from .syntax import Node
 
 Schema = dict[str, Any]
 _BOOLEANS = {

@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 
 import yaml
 
-from vlmconvert.convert.recipe.problems import Place, Problem, RecipeError
 from vlmconvert.core.textfiles import TYPOGRAPHY
+
+from .problems import Place, Problem, RecipeError
 
 MOST_NODES = 5000
 DEEPEST = 16

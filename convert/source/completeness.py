@@ -8,11 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from vlmconvert.convert.source.tensor_names import TRAINER_WRAPPERS, plain_name, token_table
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Family, Values
+
+from .tensor_names import TRAINER_WRAPPERS, plain_name, token_table
+from .tensors import FLOAT_BYTES, Tensor
 
 SAVE_WHOLE = "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter."
 GATHER_SHARDS = "Sharded training left it so. Gather the weights as you save, for DeepSpeed with zero_to_fp32.py."

@@ -4,12 +4,13 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from vlmconvert.convert.source.completeness import SAVE_WHOLE
-from vlmconvert.convert.source.formats import QUANTIZATION_KEYS, stated_quantization
-from vlmconvert.convert.source.tensor_names import output_layer, token_table
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError
 from vlmconvert.families import Family
+
+from .completeness import SAVE_WHOLE
+from .formats import QUANTIZATION_KEYS, stated_quantization
+from .tensor_names import output_layer, token_table
+from .tensors import Tensor
 
 TIED = "tie_word_embeddings"
 Json = dict[str, Any]

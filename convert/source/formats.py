@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
-from vlmconvert.convert.source.locating import read_json
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, safetensors_format
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, shortened
+
+from .locating import read_json
+from .tensors import FLOAT_BYTES, Tensor, safetensors_format
 
 _ORIGINAL = "Name the full-precision transformers checkpoint that it was made from."
 _FOREIGN = {

@@ -9,13 +9,14 @@ from typing import Any
 
 from packaging.version import Version
 
-from vlmconvert.convert.source.model import Source
-from vlmconvert.convert.source.older_form import for_transformers_4
-from vlmconvert.convert.source.stale_settings import with_local_code, without_removed_classes
 from vlmconvert.core import textfiles, upstream
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.toolchains import Toolchain, provide
-from vlmconvert.validators.directory import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
+from vlmconvert.modeldir.directory import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
+
+from .model import Source
+from .older_form import for_transformers_4
+from .stale_settings import with_local_code, without_removed_classes
 
 
 def gather(source: Source, folder: Path, toolchain: Toolchain, progress: Progress) -> None:

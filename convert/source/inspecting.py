@@ -4,25 +4,26 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from vlmconvert.convert.recipe.problems import RecipeError
-from vlmconvert.convert.recipe.reading import Recipe
-from vlmconvert.convert.source import completeness, formats, weight_files
-from vlmconvert.convert.source.adapter.inspecting import inspect_adapter, refuse_tokens_without_rows
-from vlmconvert.convert.source.corrections import corrected
-from vlmconvert.convert.source.locating import open_location, read_json, read_small
-from vlmconvert.convert.source.model import Checkpoint, Source
-from vlmconvert.convert.source.small_files import chat_template, is_vocabulary, small_files
-from vlmconvert.convert.source.tensor_names import output_layer, token_table
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, are_equal
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Values, all_families, family_of
-from vlmconvert.validators import directory as names
-from vlmconvert.validators.ir import parse_graph
-from vlmconvert.validators.weights import FLOATS, weights_of
+from vlmconvert.ir.graph import parse_graph
+from vlmconvert.ir.weights import FLOATS, weights_of
+from vlmconvert.modeldir import directory as names
+
+from ..recipe.problems import RecipeError
+from ..recipe.reading import Recipe
+from . import completeness, formats, weight_files
+from .adapter.inspecting import inspect_adapter, refuse_tokens_without_rows
+from .corrections import corrected
+from .locating import open_location, read_json, read_small
+from .model import Checkpoint, Source
+from .small_files import chat_template, is_vocabulary, small_files
+from .tensor_names import output_layer, token_table
+from .tensors import FLOAT_BYTES, Tensor, are_equal
 
 _IR_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_code to true."

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from vlmconvert.convert.recipe.problems import RecipeError
-from vlmconvert.convert.recipe.reading import Recipe
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.repository import Repository, open_folder
 from vlmconvert.core.wording import byte_size
-from vlmconvert.validators.directory import size_limit
+from vlmconvert.modeldir.directory import size_limit
+
+from ..recipe.problems import RecipeError
+from ..recipe.reading import Recipe
 
 
 def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:

@@ -7,19 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.source.adapter.inspecting import Adapter
-from vlmconvert.convert.source.licences import is_licence_file
-from vlmconvert.convert.source.locating import read_json
-from vlmconvert.convert.source.older_form import NESTED_SETTINGS
-from vlmconvert.convert.source.small_files import TEMPLATE_FILES
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.front_matter import licence_of
 from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Settings, Submodel, Values, family_of
-from vlmconvert.validators import directory as names
+from vlmconvert.modeldir import directory as names
+from vlmconvert.modeldir.licences import is_licence_file
+
+from .adapter.inspecting import Adapter
+from .locating import read_json
+from .older_form import NESTED_SETTINGS
+from .small_files import TEMPLATE_FILES
+from .tensors import Tensor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ wrongly, without a word.
 
 from typing import Any
 
-from vlmconvert.validators.directory import CONFIG, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG
+from vlmconvert.modeldir.directory import CONFIG, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG
 
 Json = dict[str, Any]
 NESTED_SETTINGS = {"image_processor": PREPROCESSOR, "video_processor": "video_preprocessor_config.json"}

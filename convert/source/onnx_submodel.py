@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.source.model import Source
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.manifest import stays_inside
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Port, Submodel, Values
+from vlmconvert.modeldir.manifest import stays_inside
+
+from .model import Source
+from .tensors import Tensor
 
 OPSETS = range(7, 24)
 _DOMAINS = ("", "ai.onnx", "com.microsoft")

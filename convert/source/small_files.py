@@ -2,12 +2,13 @@
 
 import re
 
-from vlmconvert.convert.source.licences import is_licence_file
-from vlmconvert.convert.source.locating import read_json, read_small
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
-from vlmconvert.validators import directory as names
-from vlmconvert.validators.templates import template_in
+from vlmconvert.modeldir import directory as names
+from vlmconvert.modeldir.chat_template import template_in
+from vlmconvert.modeldir.licences import is_licence_file
+
+from .locating import read_json, read_small
 
 _VOCABULARY = re.compile(r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|.*\.tiktoken")
 _TOKENIZER = re.compile(rf"{_VOCABULARY.pattern}|(tokenizer_config|special_tokens_map|added_tokens)\.json|merges\.txt")

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.families import Family
+
+from .tensors import Tensor
 
 TRAINER_WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 _WRAPPERS = {*TRAINER_WRAPPERS, "base_model", "model", "language_model", "llm", "vision_model"}

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from vlmconvert.convert.source.formats import no_weights, refuse_mlx
-from vlmconvert.convert.source.locating import read_json
-from vlmconvert.convert.source.tensor_names import OUTPUT_LAYER_NAMES, plain_name
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor, first_values, read_tensors
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, listed, shortened
+
+from .formats import no_weights, refuse_mlx
+from .locating import read_json
+from .tensor_names import OUTPUT_LAYER_NAMES, plain_name
+from .tensors import FLOAT_BYTES, Tensor, first_values, read_tensors
 
 _FORMS = ("model.safetensors", "pytorch_model.bin")
 """In the order in which transformers prefers them."""

@@ -7,16 +7,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vlmconvert.convert.building import BuildResult, BuiltSubmodel, build
-    from vlmconvert.convert.check_failed import CheckFailed
-    from vlmconvert.convert.collection.building_all import Outcome, build_all
+    from vlmconvert.api.validate import validate
+    from vlmconvert.convert.build import BuildResult, BuiltSubmodel, build
+    from vlmconvert.convert.collection.build_all import Outcome, build_all
+    from vlmconvert.convert.output.check_failed import CheckFailed
     from vlmconvert.convert.publish.publishing import PublishResult, publish
     from vlmconvert.convert.recipe.problems import RecipeError
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
-    from vlmconvert.validating import validate
-    from vlmconvert.validators.quality import Floors, ProbeResult, Quality, Swap, Trial
-    from vlmconvert.validators.report import Budget, Finding, Memory, Report, Run, Skipped
+    from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Trial
+    from vlmconvert.validators.report.model import Budget, Finding, Memory, Report, Run, Skipped
 
 __all__ = [
     "Budget",
@@ -45,24 +45,26 @@ __all__ = [
     "validate",
 ]
 
-# Cheapest first. Every worker and `--help` import this package, and must not pay for all of it.
-_HOMES = (
-    *("core.errors", "core.progress", "validators.quality", "validators.report", "validating"),
-    *(
-        "convert.recipe.problems",
-        "convert.check_failed",
-        "convert.building",
-        "convert.collection.building_all",
-        "convert.publish.publishing",
-    ),
-)
+# Every worker and `--help` import this package, so a name's module is imported when the name is first used.
+_HOMES = {
+    "api.validate": ("validate",),
+    "convert.build": ("BuildResult", "BuiltSubmodel", "build"),
+    "convert.collection.build_all": ("Outcome", "build_all"),
+    "convert.output.check_failed": ("CheckFailed",),
+    "convert.publish.publishing": ("PublishResult", "publish"),
+    "convert.recipe.problems": ("RecipeError",),
+    "core.errors": ("UsageError", "VlmconvertError"),
+    "core.progress": ("Step",),
+    "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Trial"),
+    "validators.report.model": ("Budget", "Finding", "Memory", "Report", "Run", "Skipped"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (importlib.import_module(f"{__name__}.{home}") for home in _HOMES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -10,11 +10,11 @@ import openvino
 from openvino import opset13 as ops
 
 from tests.support.files import edit_json, overwrite, replace_text
-from vlmconvert.core.manifest import Manifest, record_files
-from vlmconvert.validators.ir import parse_graph
-from vlmconvert.validators.ovms import graph_text
-from vlmconvert.validators.target import Target
-from vlmconvert.validators.weights import weights_of
+from vlmconvert.ir.graph import parse_graph
+from vlmconvert.ir.weights import weights_of
+from vlmconvert.modeldir.manifest import Manifest, record_files
+from vlmconvert.modeldir.ovms import graph_text
+from vlmconvert.modeldir.target import Target
 
 LANGUAGE, TEXT, VISION = (f"openvino_{name}_model" for name in ("language", "text_embeddings", "vision_embeddings"))
 MERGER = "openvino_vision_embeddings_merger_model"

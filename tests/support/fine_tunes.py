@@ -18,13 +18,13 @@ from hypothesis import strategies as st
 import vlmconvert
 from tests.support.store import Store, everywhere
 from tests.support.training import Way, inputs_for, train
-from vlmconvert.convert.export.merge_job import merge, merge_request
-from vlmconvert.convert.plan.making import make_plan
-from vlmconvert.convert.quality import unmerged
+from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.source.gathering import adapter_folder, gather, unmerged_folder
+from vlmconvert.convert.trace.merge_job import merge, merge_request
 from vlmconvert.core.progress import silent
-from vlmconvert.validators.loading import EXACT
+from vlmconvert.evaluation import unmerged
+from vlmconvert.runtime.load_options import EXACT
 
 TOLERANCE = 2e-3
 ATTENTION = ["q_proj", "v_proj"]

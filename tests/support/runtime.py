@@ -6,14 +6,14 @@ from tests.support.store import python
 from vlmconvert.core.toolchains import Toolchain, choose_toolchain, provide
 from vlmconvert.core.workers import WorkerFailure, run_worker
 from vlmconvert.families import Size, family_of
-from vlmconvert.validators import rehearsal
-from vlmconvert.validators.directory import open_directory
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.modeldir.properties import merged
+from vlmconvert.runtime.generation_jobs import Rehearsal
+from vlmconvert.runtime.load_options import IN_F32, NPU_ON_CPU, graph_load
+from vlmconvert.runtime.sessions import Load
+from vlmconvert.validators import generation_runs
 from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.loading import IN_F32, NPU_ON_CPU, graph_load
-from vlmconvert.validators.prompts import Prompter
-from vlmconvert.validators.properties import merged
-from vlmconvert.validators.runtime.generation_jobs import Rehearsal
-from vlmconvert.validators.runtime.sessions import Load
 from vlmconvert.validators.subject import Options
 
 NPU = {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}
@@ -44,8 +44,8 @@ def observe(
     load = more.get("load", load)
     try:
         run_worker(
-            "vlmconvert.validators.runtime.generation_jobs:rehearse",
-            Rehearsal(load, (scenario or rehearsal.ONE_IMAGE,), Size(*size), tokens),
+            "vlmconvert.runtime.generation_jobs:rehearse",
+            Rehearsal(load, (scenario or generation_runs.ONE_IMAGE,), Size(*size), tokens),
             on_event=lambda event: answers.extend([event["answer"]] if "answer" in event else []),
             packages=more.get("packages") or (provide(choose_toolchain(facts)) if runtime == "optimum" else None),
             silence_limit=more.get("patience", 300),

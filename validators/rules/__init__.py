@@ -1,7 +1,7 @@
 """The rules, in the order that they run: a cause comes before its consequences."""
 
-from vlmconvert.validators.rule import Rule
-from vlmconvert.validators.rules import (
+from ..rule import Rule
+from . import (
     accuracy,
     files,
     generation,

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.quality import Quality
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
-from vlmconvert.validators.weights import weights_of
+from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.ir.weights import weights_of
+from vlmconvert.modeldir.directory import Blocked
+
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 _CANNOT_RUN = ("FILE00", "FILE010", "RT001", "PARAM", "SHAPE", "RUN001", "RUN002", "RUN003")
 

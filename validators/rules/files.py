@@ -9,7 +9,7 @@ from typing import Any
 from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
-from vlmconvert.validators.directory import (
+from vlmconvert.modeldir.directory import (
     CONFIG,
     GENERATION,
     ORIGINAL_TOKENIZER,
@@ -25,8 +25,9 @@ from vlmconvert.validators.directory import (
     Unreadable,
     preprocessor_values,
 )
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
+
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 _VOCABULARIES = (ORIGINAL_TOKENIZER, "tokenizer.model", "vocab.json", "vocab.txt", "qwen.tiktoken", "tekken.json")
 _GENERATION_TYPES: dict[str, tuple[type, ...]] = {

@@ -7,25 +7,17 @@ from dataclasses import replace
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.workers import WorkerFailure
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.known_errors import cure_for, gist
-from vlmconvert.validators.loading import graph_load, is_present
-from vlmconvert.validators.rehearsal import (
-    ONE_IMAGE,
-    OTHER_IMAGE,
-    Outcome,
-    Role,
-    outcomes_of,
-    require_running,
-    run_job,
-    why_no_cache,
-)
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.runtime.sessions import Answer
-from vlmconvert.validators.static_set import has_static_graphs
-from vlmconvert.validators.subject import NotApplicable, Subject
-from vlmconvert.validators.unfinished import unfinished
-from vlmconvert.validators.weights import LARGEST_FP16
+from vlmconvert.ir.weights import LARGEST_FP16
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.static_set import has_static_graphs
+from vlmconvert.runtime.known_errors import cure_for, gist
+from vlmconvert.runtime.load_options import graph_load, is_present
+from vlmconvert.runtime.sessions import Answer
+
+from ..generation_runs import ONE_IMAGE, OTHER_IMAGE, Outcome, Role, outcomes_of, require_running, run_job, why_no_cache
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
+from ..unfinished import unfinished
 
 # A manifest's hashes say nothing about whether the model runs.
 _NO_KNOWN_CAUSE = ("FILE00", "FILE010", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")

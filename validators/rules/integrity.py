@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from vlmconvert.core.manifest import MANIFEST, SUBMODEL_FILES, FileRecord, Manifest, sha256_of
 from vlmconvert.core.wording import listed
-from vlmconvert.validators.directory import Blocked, ModelDirectory, Unreadable, size_limit
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable, size_limit
+from vlmconvert.modeldir.manifest import MANIFEST, SUBMODEL_FILES, FileRecord, Manifest, sha256_of
+
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 
 def _manifest(subject: Subject) -> Manifest | Unreadable:

@@ -7,10 +7,11 @@ from typing import Any
 
 from vlmconvert.core.textfiles import parse_json_object
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.validators import ovms
-from vlmconvert.validators.directory import OVMS_GRAPH, PROPERTIES, Blocked
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.modeldir import ovms
+from vlmconvert.modeldir.directory import OVMS_GRAPH, PROPERTIES, Blocked
+
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 _GIVEN = ""
 _LENGTHS = ("MAX_PROMPT_LEN", "MIN_RESPONSE_LEN")

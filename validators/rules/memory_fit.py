@@ -6,13 +6,14 @@ import psutil
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.families import ImageLayout, Size
-from vlmconvert.validators import memory
-from vlmconvert.validators.budget import ROOM_FOR_TEXT, costliest, layouts_for
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.loading import present_devices
-from vlmconvert.validators.report import Memory
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.modeldir import memory
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest, layouts_for
+from vlmconvert.runtime.load_options import present_devices
+
+from ..report.model import Memory
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 USUAL_GPU_ALLOCATION = 4_294_959_104
 _SOUND = ("FILE005", "SHAPE005", "PROMPT006", "PROMPT008")

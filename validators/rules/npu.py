@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
-from vlmconvert.validators.weights import Weight, weights_of
+from vlmconvert.ir.weights import Weight, weights_of
+from vlmconvert.modeldir.directory import Blocked
+
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 GROUP_MULTIPLE = 64
 _BUILD_AGAIN = "Build with `target.device: npu` and leave the language model's settings to their defaults."

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Port, Submodel
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.ir import Graph, shape_text
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import Subject
+from vlmconvert.ir.graph import Graph, shape_text
+from vlmconvert.modeldir.directory import Blocked
+
+from ..rule import Fault, rule
+from ..subject import Subject
 
 EXPORT_AGAIN = "Export the submodel again, and leave its graph as the exporter wrote it."
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Claim, Measure, UnusableValue
-from vlmconvert.validators.budget import assorted_layouts, layouts_for
-from vlmconvert.validators.directory import PREPROCESSOR, PROCESSOR, Blocked
-from vlmconvert.validators.ir import ABSENT, Shape, Tensor, shape_text
-from vlmconvert.validators.report import Severity
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import NotApplicable, Subject
-from vlmconvert.validators.weights import table_rows
+from vlmconvert.ir.graph import ABSENT, Shape, Tensor, shape_text
+from vlmconvert.ir.weights import table_rows
+from vlmconvert.modeldir.directory import PREPROCESSOR, PROCESSOR, Blocked
+from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
+
+from ..report.model import Severity
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 RESTORE = "Restore the value from the source model. These sizes are part of the weights and cannot be changed."
 _SETTINGS_THAT_MATTER = (

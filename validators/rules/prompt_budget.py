@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import either
 from vlmconvert.families import Imaging
-from vlmconvert.validators.budget import ROOM_FOR_TEXT, costliest, largest_square, layouts_for
-from vlmconvert.validators.directory import Blocked
-from vlmconvert.validators.report import Budget
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.tokenizer_probe import probe_of
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest, largest_square, layouts_for
+from vlmconvert.runtime.tokenizer_inspection import probe_of
+
+from ..report.model import Budget
+from ..rule import Fault, rule
+from ..subject import Subject
 
 _SOUND_PROMPT = ("FILE004", "FILE005", "SHAPE005", "TOK002", "TOK005", "TOK008", "PROMPT005", "PROMPT006")
 

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.workers import WorkerFailure, run_worker
-from vlmconvert.validators.directory import Blocked, weights_file
-from vlmconvert.validators.ir import Graph, Layer
-from vlmconvert.validators.report import Severity
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.rules.parameters import EXPORT_AGAIN
-from vlmconvert.validators.subject import NotApplicable, Subject
-from vlmconvert.validators.unfinished import unfinished
+from vlmconvert.ir.graph import Graph, Layer
+from vlmconvert.modeldir.directory import Blocked, weights_file
+
+from ..report.model import Severity
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
+from ..unfinished import unfinished
+from .parameters import EXPORT_AGAIN
 
 _ATTENTION = "ScaledDotProductAttention"
 _MASK_PORT = "3"
@@ -122,7 +123,7 @@ def _failure_of_rewrite(subject: Subject, file: str) -> str:
     """Raises WorkerFailure if the worker is lost."""
     subject.directory.local(weights_file(file))
     try:
-        run_worker("vlmconvert.validators.runtime.rewrite_job:page", subject.directory.local(file), silence_limit=120)
+        run_worker("vlmconvert.runtime.rewrite_job:page", subject.directory.local(file), silence_limit=120)
     except WorkerFailure as failure:
         if failure.lost:
             raise

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
-from vlmconvert.validators.directory import CONFIG, Blocked
-from vlmconvert.validators.ir import Tensor, parse_shape
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.rules.parameters import EXPORT_AGAIN
-from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.weights import table_rows
+from vlmconvert.ir.graph import Tensor, parse_shape
+from vlmconvert.ir.weights import table_rows
+from vlmconvert.modeldir.directory import CONFIG, Blocked
+
+from ..rule import Fault, rule
+from ..subject import Subject
+from .parameters import EXPORT_AGAIN
 
 SAME_EXPORT = "Take all submodels from one export of one model."
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
-from vlmconvert.validators.budget import layouts_for
-from vlmconvert.validators.directory import STATIC_INDEX, Blocked
-from vlmconvert.validators.ir import ABSENT, Graph, shape_text
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.static_set import TEXT_SUBMODELS, has_static_graphs, read_shapes, static_files
-from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.ir.graph import ABSENT, Graph, shape_text
+from vlmconvert.modeldir.directory import STATIC_INDEX, Blocked
+from vlmconvert.modeldir.static_set import TEXT_SUBMODELS, has_static_graphs, read_shapes, static_files
+from vlmconvert.modeldir.token_budget import layouts_for
+
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
 
 _BUILD_AGAIN = "Build again; the static graphs are derived from the others and from `prompt`."
 

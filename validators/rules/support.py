@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.families import Family
-from vlmconvert.validators.directory import CONFIG, TOKENIZER, Blocked
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.static_set import has_static_graphs
-from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.target import Target, release
+from vlmconvert.modeldir.directory import CONFIG, TOKENIZER, Blocked
+from vlmconvert.modeldir.static_set import has_static_graphs
+from vlmconvert.modeldir.target import Target, release
+
+from ..rule import Fault, rule
+from ..subject import Subject
 
 NEWEST_KNOWN_GENAI = (2026, 4)
 

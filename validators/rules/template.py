@@ -5,17 +5,18 @@ import os
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed
-from vlmconvert.validators.budget import genai_difference
-from vlmconvert.validators.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG, Blocked
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.rules.files import REPAIR
-from vlmconvert.validators.rules.preprocessing import RESTORE, broken_claims
-from vlmconvert.validators.rules.support import require_installed_genai
-from vlmconvert.validators.rules.tokenizer import first_difference, start_counts
-from vlmconvert.validators.runtime.tokenizer_job import QUESTION
-from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.templates import template_copies
-from vlmconvert.validators.tokenizer_probe import probe_of
+from vlmconvert.modeldir.chat_template import template_copies
+from vlmconvert.modeldir.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG, Blocked
+from vlmconvert.modeldir.token_budget import genai_difference
+from vlmconvert.runtime.tokenizer_inspection import probe_of
+from vlmconvert.runtime.tokenizer_job import QUESTION
+
+from ..rule import Fault, rule
+from ..subject import Subject
+from .files import REPAIR
+from .preprocessing import RESTORE, broken_claims
+from .support import require_installed_genai
+from .tokenizer import first_difference, start_counts
 
 _FROM_SOURCE = f"Put the source model's template in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
 _LOADABLE = ("FILE004",)

@@ -5,16 +5,17 @@ from itertools import takewhile
 from typing import Any
 
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.validators.directory import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER, Blocked
-from vlmconvert.validators.report import Severity
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.rules.files import AGAIN, REPAIR
-from vlmconvert.validators.rules.support import require_installed_genai
-from vlmconvert.validators.runtime.tokenizer_job import PLAIN_SAMPLE
-from vlmconvert.validators.stop_tokens import end_of_turn, stop_ids
-from vlmconvert.validators.subject import NotApplicable, Subject
-from vlmconvert.validators.tokenizer_probe import probe_of
-from vlmconvert.validators.weights import table_rows
+from vlmconvert.ir.weights import table_rows
+from vlmconvert.modeldir.directory import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER, Blocked
+from vlmconvert.runtime.stop_tokens import end_of_turn, stop_ids
+from vlmconvert.runtime.tokenizer_inspection import probe_of
+from vlmconvert.runtime.tokenizer_job import PLAIN_SAMPLE
+
+from ..report.model import Severity
+from ..rule import Fault, rule
+from ..subject import NotApplicable, Subject
+from .files import AGAIN, REPAIR
+from .support import require_installed_genai
 
 CONVERT_AGAIN = f"{REPAIR}, which converts tokenizer.json again."
 _LOADABLE = ("FILE004",)

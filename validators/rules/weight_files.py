@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from vlmconvert.core.wording import byte_size, counted, shortened
-from vlmconvert.validators import sampling
-from vlmconvert.validators.directory import Blocked, weights_file
-from vlmconvert.validators.ir import Constant, Graph, constant_of
-from vlmconvert.validators.rule import Fault, rule
-from vlmconvert.validators.rules.files import AGAIN
-from vlmconvert.validators.subject import Subject
-from vlmconvert.validators.weights import FLOATS, table_rows, weights_of
+from vlmconvert.ir import scan
+from vlmconvert.ir.graph import Constant, Graph, constant_of
+from vlmconvert.ir.weights import FLOATS, table_rows, weights_of
+from vlmconvert.modeldir.directory import Blocked, weights_file
+
+from ..rule import Fault, rule
+from ..subject import Subject
+from .files import AGAIN
 
 _READ_WHOLE_BELOW = 1 << 20
 _AXIS_PORTS = {"Transpose": 1, "Gather": 2, "Unsqueeze": 1, "Squeeze": 1, "ReduceMean": 1, "ReduceMax": 1, "MVN": 1}
@@ -29,7 +30,7 @@ def _impossible_axes(graph: Graph, file: BinaryIO) -> str | None:
         constant = constant_of(source) if source and source.type == "Const" else None
         if constant is None or constant.type not in ("i32", "i64") or not 0 < constant.size <= 128:
             continue
-        data = sampling.read_at(file, constant.offset, constant.size)
+        data = scan.read_at(file, constant.offset, constant.size)
         if len(data) < constant.size or len(data) % (width := int(constant.type[1:]) // 8):
             continue
         axes = list(struct.unpack(f"<{len(data) // width}{'i' if width == 4 else 'q'}", data))
@@ -104,8 +105,8 @@ def zeroed_weights(subject: Subject) -> Iterator[Fault]:
             (constant, start, end)
             for weight in weights_of(graph)
             for constant in filter(None, (weight.values, weight.scale))
-            for start, end in sampling.zero_runs(file, constant, whole=whole)
-            if end - start >= min(constant.size, 16 << 10 if whole else sampling.STRIDE)
+            for start, end in scan.zero_runs(file, constant, whole=whole)
+            if end - start >= min(constant.size, 16 << 10 if whole else scan.STRIDE)
             and not (next(iter(constant.shape), 0) in vocabulary and _is_unused_rows(constant, start, end))
         ]
         if holes:
@@ -138,8 +139,8 @@ def non_finite_weights(subject: Subject) -> Iterator[Fault]:
             is_vector = constant.size >= 32 and sum(size > 1 for size in constant.shape) == 1
             if constant.type in FLOATS and (constant in matrices or is_vector):
                 whole = subject.options.all_weights or constant.size <= _READ_WHOLE_BELOW
-                pieces = sampling.pieces(file, constant, whole=whole)
-                if count := sum(sampling.count_not_finite(data, constant.type) for _, data in pieces):
+                pieces = scan.pieces(file, constant, whole=whole)
+                if count := sum(scan.count_not_finite(data, constant.type) for _, data in pieces):
                     faulty[constant.name] = count
         if faulty:
             first = next(iter(faulty))

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from vlmconvert.convert.source.adapter.parts import Parts, Role
-from vlmconvert.convert.source.adapter.settings import MERGE_THERE, REDUCES_THE_BASE, Settings
-from vlmconvert.convert.source.formats import base_of
-from vlmconvert.convert.source.tensor_names import output_layer, output_layer_name, plain_name, token_table
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Family
+
+from ..formats import base_of
+from ..tensor_names import output_layer, output_layer_name, plain_name, token_table
+from ..tensors import Tensor
+from .parts import Parts, Role
+from .settings import MERGE_THERE, REDUCES_THE_BASE, Settings
 
 _SAVE_TABLES = "Save the adapter with save_embedding_layers=True, or list embed_tokens and lm_head in modules_to_save."
 

@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 
-from vlmconvert.convert.source.adapter.changes import Change, Placing
-from vlmconvert.convert.source.adapter.parts import ADAPTER_WEIGHTS, Parts, sort_into_parts, weights_in, whole_models_in
-from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG, Settings, refuse_variant
-from vlmconvert.convert.source.adapter.targets import unfilled
-from vlmconvert.convert.source.completeness import GATHER_SHARDS, refuse_empty
-from vlmconvert.convert.source.formats import is_quantized, is_quantized_name, refuse_quantized
-from vlmconvert.convert.source.locating import read_json
-from vlmconvert.convert.source.tensor_names import plain_name
-from vlmconvert.convert.source.tensors import Tensor, are_equal, read_tensors
-from vlmconvert.convert.source.weight_files import refuse_differing_copy
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Family
-from vlmconvert.validators.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+
+from ..completeness import GATHER_SHARDS, refuse_empty
+from ..formats import is_quantized, is_quantized_name, refuse_quantized
+from ..locating import read_json
+from ..tensor_names import plain_name
+from ..tensors import Tensor, are_equal, read_tensors
+from ..weight_files import refuse_differing_copy
+from .changes import Change, Placing
+from .parts import ADAPTER_WEIGHTS, Parts, sort_into_parts, weights_in, whole_models_in
+from .settings import ADAPTER_CONFIG, Settings, refuse_variant
+from .targets import unfilled
 
 
 @dataclass(frozen=True)

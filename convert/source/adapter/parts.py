@@ -5,12 +5,13 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG, MERGE_THERE
-from vlmconvert.convert.source.tensor_names import TRAINER_WRAPPERS, plain_name
-from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import listed, shortened
+
+from ..tensor_names import TRAINER_WRAPPERS, plain_name
+from ..tensors import Tensor
+from .settings import ADAPTER_CONFIG, MERGE_THERE
 
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _BESIDE = ("non_lora_state_dict.bin", "non_lora_trainables.bin", "mm_projector.bin", "vit.safetensors")

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 
-from vlmconvert.convert.source.adapter.changes import Change
-from vlmconvert.convert.source.adapter.parts import Parts
-from vlmconvert.convert.source.adapter.settings import Settings
-from vlmconvert.convert.source.tensor_names import plain_name
-from vlmconvert.convert.source.tensors import FLOAT_BYTES, Tensor
+from ..tensor_names import plain_name
+from ..tensors import FLOAT_BYTES, Tensor
+from .changes import Change
+from .parts import Parts
+from .settings import Settings
 
 
 def unfilled(settings: Settings, parts: Parts, model: list[Tensor], changes: tuple[Change, ...]) -> Iterator[str]:

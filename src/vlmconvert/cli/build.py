@@ -14,8 +14,8 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import byte_size, table
 
 if TYPE_CHECKING:
-    from vlmconvert.convert.building import BuildResult
-    from vlmconvert.convert.collection.building_all import Outcome
+    from vlmconvert.convert.build import BuildResult
+    from vlmconvert.convert.collection.build_all import Outcome
 
 
 @click.command(cls=Command)
@@ -50,8 +50,8 @@ def build(recipes: tuple[str, ...], output: Path | None, overrides: tuple[str, .
       vlmconvert build smolvlm-256m -o smolvlm --set submodels.language.weights=fp16
       vlmconvert build collection.yaml -o models --jobs 2
     """
-    from vlmconvert.convert import building
-    from vlmconvert.convert.collection.building_all import build_loaded, load_all
+    from vlmconvert.convert import build as building
+    from vlmconvert.convert.collection.build_all import build_loaded, load_all
 
     loaded, dry_run = load_all(recipes, overrides), options["dry_run"]
     is_one = len(loaded) == 1 and not loaded[0].is_variant
@@ -102,9 +102,9 @@ def _table(outcomes: "tuple[Outcome, ...]") -> str:
 
 
 def _summary(result: "BuildResult", folder: Path) -> str:
-    from vlmconvert.validators.formats import detail_lines, tally
-    from vlmconvert.validators.ovms import serve_command
-    from vlmconvert.validators.page import PAGE
+    from vlmconvert.modeldir.ovms import serve_command
+    from vlmconvert.validators.report.page import PAGE
+    from vlmconvert.validators.report.text import detail_lines, tally
 
     assert result.report
     total = sum(path.stat().st_size for path in result.directory.rglob("*") if path.is_file() and path.name != PAGE)

@@ -18,7 +18,7 @@ def cache(action: str) -> None:
     Example:
       vlmconvert cache list
     """
-    from vlmconvert.convert import graph_cache
+    from vlmconvert.convert import cache as graph_cache
 
     root, labels = cache_root(), graph_cache.labels()
     entries = sorted(

@@ -24,11 +24,11 @@ def fix(directory: str, output: Path, **options: Any) -> int:
     Example:
       vlmconvert fix downloaded-model -o mended-model --device npu
     """
-    from vlmconvert.convert import fixing
-    from vlmconvert.validators.formats import as_text
+    from vlmconvert.convert.fix import fix_directory
+    from vlmconvert.validators.report.text import as_text
 
     with Display() as display:
-        result = fixing.fix(directory, output, progress=display, **options)
+        result = fix_directory(directory, output, progress=display, **options)
     nothing = "Nothing needed repair." if result.report.ok else "There was nothing that a safe repair could mend."
     still = [] if result.report.ok else [f"The copy in {output} still has errors. Each says above how to mend it."]
     notes = [f"note: {note}" for note in result.notes]

@@ -27,7 +27,7 @@ def init(model: str, device: str, base: str | None, adapter: str | None, output:
     Example:
       vlmconvert init Qwen/Qwen2.5-VL-3B-Instruct --device npu -o qwen.yaml
     """
-    from vlmconvert.convert.starter import starter_recipe
+    from vlmconvert.convert.init import starter_recipe
 
     if output and exists(output) and not force:
         raise UsageError(f"{output} exists.", "Name another file, or pass --force to replace it.")

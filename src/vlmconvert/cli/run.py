@@ -36,8 +36,8 @@ def run(
     Example:
       vlmconvert run my-model --image photo.jpg --prompt "What is in the picture?"
     """
-    from vlmconvert.validators.asking import ask
-    from vlmconvert.validators.directory import open_directory
+    from vlmconvert.api.run import ask
+    from vlmconvert.modeldir.directory import open_directory
     from vlmconvert.validators.engine import subject_for
     from vlmconvert.validators.subject import Options
 

@@ -20,11 +20,11 @@ def usage(directory: str, **target: Any) -> None:
     Example:
       vlmconvert usage my-model --device gpu > ask.py
     """
-    from vlmconvert.validators.asking import refuse_faulty
-    from vlmconvert.validators.directory import OVMS_GRAPH, open_directory
+    from vlmconvert.api.run import refuse_faulty
+    from vlmconvert.modeldir.directory import OVMS_GRAPH, open_directory
+    from vlmconvert.modeldir.ovms import serve_command
+    from vlmconvert.modeldir.properties import usage_code
     from vlmconvert.validators.engine import subject_for
-    from vlmconvert.validators.ovms import serve_command
-    from vlmconvert.validators.properties import usage_code
     from vlmconvert.validators.subject import Options
 
     subject = subject_for(open_directory(directory), Options(), **target)

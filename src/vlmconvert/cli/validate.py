@@ -49,9 +49,9 @@ def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ..
       vlmconvert validate my-model --device npu --image-size 1280x720
       vlmconvert validate my-model --against HuggingFaceTB/SmolVLM-256M-Instruct --page report.html
     """
-    from vlmconvert import validating
-    from vlmconvert.validators.formats import FORMATS
-    from vlmconvert.validators.properties import parse_properties
+    from vlmconvert.api.validate import validate as validate_directory
+    from vlmconvert.modeldir.properties import parse_properties
+    from vlmconvert.validators.report.text import FORMATS
 
     try:
         options["properties"] = parse_properties(assignments)
@@ -64,7 +64,7 @@ def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ..
     for directory in directories:
         try:
             with Display(lasting=bool(options["run"] or options["against"])) as display:
-                report = validating.validate(directory, progress=display, **options)
+                report = validate_directory(directory, progress=display, **options)
         except VlmconvertError as error:  # one failure does not stop the rest
             status = max(status, report_error(error))
             entries.append({"ok": False, "directory": directory, "error": {"message": error.message, "fix": error.fix}})

@@ -1,0 +1,172 @@
+"""Plan every variant, skip what is up to date, and build the rest."""
+
+import queue
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.paths import user_path
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.modeldir.manifest import MANIFEST, read_manifest
+
+from ..build import DEFAULT_FOLDER, BuildResult, plan_order, refuse_bad_destination, rehearse
+from ..output.check_failed import CheckFailed
+from ..recipe.reading import Overrides, Recipe, load_variants
+from . import executors
+from .freshness import inputs_of, is_up_to_date
+from .task import Ended, Task
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one variant."""
+
+    name: str
+    directory: Path
+    status: Literal["built", "skipped", "planned", "failed"]
+    size: int | None = None
+    """Of the model's files; in a dry run, an estimate."""
+    seconds: float | None = None
+    top1: float | None = None
+    kl: float | None = None
+    result: BuildResult | None = None
+    error: VlmconvertError | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {key: getattr(self, key) for key in ("name", "status", "size", "seconds", "top1", "kl")}
+        error = {"message": self.error.message, "fix": self.error.fix} if self.error else None
+        return {**plain, "directory": str(self.directory), "error": error}
+
+
+def build_all(
+    recipes: str | Path | Iterable[str | Path],
+    output: str | Path | None = None,
+    *,
+    overrides: Overrides = (),
+    checks: str | None = None,
+    engine: str = "auto",
+    dry_run: bool = False,
+    rebuild: bool = False,
+    force: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> tuple[Outcome, ...]:
+    """Build each recipe, and each variant of its matrix, into a folder of its own under `output`.
+
+    A recipe that cannot be read raises before anything is built. Any later failure is an outcome.
+    """
+    loaded = load_all([recipes] if isinstance(recipes, str | Path) else recipes, overrides)
+    folders = {recipe.name: None if output is None else Path(output) / recipe.name for recipe in loaded}
+    options: dict[str, Any] = {"checks": checks, "engine": engine, "dry_run": dry_run, "force": force}
+    return build_loaded(loaded, folders, **options, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=progress)
+
+
+def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe]:
+    overrides = list(overrides) if isinstance(overrides, Iterator) else overrides
+    loaded = [variant for recipe in recipes for variant in load_variants(recipe, overrides)]
+    for name, count in Counter(recipe.name.casefold() for recipe in loaded).most_common(1):
+        if count > 1:
+            message = f"Two recipes are called {name}, and would share a folder."
+            raise UsageError(message, "Rename one, or build them apart.")
+    repos = Counter(recipe.get("publish.repo") for recipe in loaded if recipe.is_variant and recipe.get("publish.repo"))
+    for repo, count in repos.most_common(1):
+        if count > 1:
+            message = f"{count} variants would be published to {repo}, each over the other."
+            raise UsageError(message, "Put {AXIS} into publish.repo for each axis of the matrix.")
+    return loaded
+
+
+def build_loaded(
+    recipes: list[Recipe],
+    folders: dict[str, Path | None],
+    *,
+    checks: str | None,
+    engine: str,
+    dry_run: bool,
+    rebuild: bool,
+    force: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> tuple[Outcome, ...]:
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"The number of jobs is {jobs}.", "Give 1 or more.")
+    if scheduler:
+        executors.require_dask()
+    outcomes: dict[str, Outcome] = {}
+    tasks: dict[str, Task] = {}
+    for recipe in recipes:
+        name = recipe.name
+        progress(Step(f"Planning {name}"))
+        try:
+            order = plan_order(recipe, folders[name], checks=checks, engine=engine, force=force)
+            task = Task(order, inputs_of(order.plan))
+            if not (rebuild or force) and is_up_to_date(order, task.inputs):
+                outcomes[name] = Outcome(name, order.destination, "skipped", **_figures(order.destination))
+            elif dry_run:
+                size = sum(order.plan.needs.output.values())
+                outcomes[name] = Outcome(name, order.destination, "planned", size, result=rehearse(order))
+            else:
+                refuse_bad_destination(order)
+                tasks[name] = task
+        except VlmconvertError as error:
+            directory = user_path(folders[name] or DEFAULT_FOLDER / name).absolute()
+            outcomes[name] = Outcome(name, directory, "failed", error=error)
+    if tasks:
+        shared = next(iter(tasks.values())).order.destination.parent
+        with (
+            executors.cluster(scheduler, jobs, shared, progress)
+            if scheduler
+            else executors.this_machine(jobs or 1, progress) as place
+        ):
+            for name, ended in _run(tasks, place):
+                outcomes[name] = _outcome(name, tasks[name], ended)
+                progress(Step(outcomes[name].status.capitalize(), 1, 1, "builds", name))
+    return tuple(outcomes[recipe.name] for recipe in recipes)
+
+
+def _run(tasks: dict[str, Task], place: executors.Place) -> Iterator[tuple[str, Ended]]:
+    """The first build of each source goes ahead of the others, which then find its download and its graphs."""
+    sources = {name: repr(task.order.plan.source.identity) for name, task in tasks.items()}
+    waiting, running, warm = list(tasks), dict[str, Any](), set[str]()
+    finished: queue.Queue[str] = queue.Queue()
+    while waiting or running:
+        for name in list(waiting):
+            is_held = sources[name] not in warm and sources[name] in map(sources.get, running)
+            if not is_held and place.has_room(tasks[name], [tasks[other] for other in running]):
+                waiting.remove(name)
+                running[name] = place.start(name, tasks[name])
+                running[name].add_done_callback(lambda _, name=name: finished.put(name))
+        try:
+            name = finished.get(timeout=0.5)  # on Windows, Ctrl-C does not end an endless wait
+        except queue.Empty:
+            continue
+        try:
+            ended: Ended = running.pop(name).result()
+        except Exception as error:  # Dask gives a build up once it has cost several workers
+            ended = VlmconvertError(f"The build was lost: {type(error).__name__}: {error}", "See the workers' logs."), 0
+        warm |= {sources[name]} if isinstance(ended[0], BuildResult | CheckFailed) else set()
+        yield name, ended
+
+
+def _outcome(name: str, task: Task, ended: Ended) -> Outcome:
+    (result, seconds), folder = ended, task.order.destination
+    if isinstance(result, BuildResult):
+        return Outcome(name, folder, "built", seconds=round(seconds, 1), result=result, **_figures(folder))
+    quality = result.report.quality if isinstance(result, CheckFailed) else None
+    top1, kl = (round(quality.top1, 4), round(quality.kl, 4)) if quality else (None, None)
+    return Outcome(name, folder, "failed", None, round(seconds, 1), top1, kl, error=result)
+
+
+def _figures(folder: Path) -> dict[str, Any]:
+    manifest = read_manifest(folder / MANIFEST)
+    quality = manifest.checks.get("quality") or {}
+    return {
+        "size": sum(record.size for record in manifest.files.values()),
+        "top1": quality.get("top1"),
+        "kl": quality.get("kl"),
+    }

@@ -1,0 +1,93 @@
+"""Where builds run: in threads of this machine, or on a Dask cluster."""
+
+import contextlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.progress import Progress, Step
+from vlmconvert.core.wording import without_secrets
+
+from ..output.provenance import library_versions
+from .task import Task, run_task, run_task_elsewhere
+
+_MEMORY_SHARE = 0.9
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Place:
+    start: Callable[[str, Task], Any]
+    """Takes a name to report under, and returns a future."""
+    jobs: int | None
+    memory: float | None
+
+    def has_room(self, task: Task, running: list[Task]) -> bool:
+        """One build may always run; its plan says so if it is too large."""
+        fits = self.memory is None or sum(other.memory for other in (task, *running)) <= self.memory
+        return not running or (fits and (self.jobs is None or len(running) < self.jobs))
+
+
+@contextlib.contextmanager
+def this_machine(jobs: int, progress: Progress) -> Iterator[Place]:
+    stop = threading.Event()
+
+    def start(name: str, task: Task) -> Any:
+        return pool.submit(run_task, task, lambda step: progress(replace(step, build=name)), stop)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            yield Place(start, jobs, _MEMORY_SHARE * psutil.virtual_memory().available)
+        finally:
+            stop.set()
+
+
+def require_dask() -> Any:
+    try:
+        import distributed
+    except ImportError as error:
+        raise UsageError(
+            "--scheduler needs Dask.", "Install vlmconvert with its extra: pip install '.[dask]'"
+        ) from error
+    return distributed
+
+
+@contextlib.contextmanager
+def cluster(address: str, jobs: int | None, shared: Path, progress: Progress) -> Iterator[Place]:
+    """Dask places the builds, and runs those of a lost worker again."""
+    try:
+        client = require_dask().Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        fix = "Start one with `dask scheduler`, and give its address, such as tcp://10.0.0.5:8786."
+        raise VlmconvertError(f"No Dask scheduler answers at {without_secrets(address)}.", fix) from error
+    with client, _marker_in(shared) as marker:
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        declared = [worker["resources"].get("memory", 0) for worker in workers]
+        if not workers:
+            progress(Step("Waiting for a Dask worker to join"))
+
+        def start(name: str, task: Task) -> Any:
+            progress(Step("Handed to the cluster", build=name))
+            resources = {"memory": min(task.memory, max(declared))} if declared and all(declared) else None
+            return client.submit(run_task_elsewhere, task, marker, library_versions(), pure=False, resources=resources)
+
+        yield Place(start, jobs, None)
+
+
+@contextlib.contextmanager
+def _marker_in(folder: Path) -> Iterator[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(prefix=".vlmconvert-shared-", dir=folder)
+    os.close(handle)
+    try:
+        yield Path(name)
+    finally:
+        Path(name).unlink()

@@ -1,0 +1,1 @@
+"""Bring weights to their format, with NNCF or with the streaming writer."""

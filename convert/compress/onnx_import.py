@@ -1,0 +1,30 @@
+"""Read an ONNX submodel and give it the ports that the family's runtimes use."""
+
+from pathlib import Path
+from typing import Any
+
+import openvino
+from openvino.preprocess import PrePostProcessor
+
+from vlmconvert.families import Submodel
+
+from ..source.onnx_submodel import map_inputs
+
+
+def read_onnx(path: Path, submodel: Submodel) -> Any:
+    model = openvino.Core().read_model(path)
+    inputs = {port.any_name: (port.element_type.get_type_name(), len(port.partial_shape)) for port in model.inputs}
+    mapping = map_inputs(inputs, submodel)
+    steps = PrePostProcessor(model)
+    for name, port in mapping.items():
+        if inputs[name][0] not in port.types:
+            steps.input(name).tensor().set_element_type(getattr(openvino.Type, port.types[0]))
+    for index in range(len(model.outputs)):
+        steps.output(index).tensor().set_element_type(openvino.Type.f32)
+    model = steps.build()
+    for tensor, port in [(model.input(name).get_tensor(), port) for name, port in mapping.items()]:
+        tensor.set_names({port.name or "input"})
+    model.output(0).get_tensor().set_names(
+        {"inputs_embeds" if submodel.name == "text_embeddings" else "last_hidden_state"}
+    )
+    return model

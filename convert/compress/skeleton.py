@@ -1,0 +1,93 @@
+"""A graph without its weights: the XML, a .bin of the other constants, and where each weight comes from."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from vlmconvert.ir.graph import parse_shape
+
+Part = Literal["values", "scale", "zero_point"]
+_CONSTANT = re.compile(
+    r'(?m)^(?P<indent>\t*)<layer id="(?P<id>\d+)" name="(?P<name>[^"]*)" type="Const"[^>]*>\s*'
+    r'<data element_type="(?P<type>\w+)" shape="(?P<shape>[^"]*)" offset="(?P<offset>\d+)" size="(?P<size>\d+)"'
+)
+
+
+class Unstreamable(Exception):
+    """The weights cannot be told from the graph with certainty. The message completes "because ..."."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    tensor: str
+    transform: str = "copy"
+    part: Part | None = None
+    """For a quantized tensor, which of its results this constant is."""
+    weight: str = ""
+    """For a part, the id of the constant that holds the values."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A constant as the XML states it."""
+
+    id: str | None
+    """None inside the body of a loop, which numbers its layers anew."""
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Template:
+    xml: Path
+    bindings: dict[str, Binding]
+    """By layer id. Every other constant is in the .bin, at the offset that the XML gives."""
+
+    @property
+    def literals(self) -> Path:
+        return self.xml.with_suffix(".bin")
+
+    def slots(self) -> list[Slot]:
+        """In the order that OpenVINO writes them."""
+        text = self.xml.read_text("utf-8")
+        slots = [
+            Slot(
+                id=match["id"] if len(match["indent"]) == 2 else None,
+                name=match["name"],
+                type=match["type"],
+                shape=tuple(size or 0 for size in parse_shape(match["shape"]) or ()),
+                offset=int(match["offset"]),
+                size=int(match["size"]),
+            )
+            for match in _CONSTANT.finditer(text)
+        ]
+        assert len(slots) == text.count('type="Const"'), "OpenVINO has changed how it writes a constant"
+        return slots
+
+    def text_with(self, offsets: list[int]) -> str:
+        remaining = iter(offsets)
+
+        def placed(match: re.Match[str]) -> str:
+            start, end = (position - match.start() for position in match.span("offset"))
+            return f"{match[0][:start]}{next(remaining)}{match[0][end:]}"
+
+        return _CONSTANT.sub(placed, self.xml.read_text("utf-8"))
+
+    def save(self) -> None:
+        """The bindings come last and by a rename, so a reader that sees them sees the whole template."""
+        partial = self.xml.with_suffix(".partial")
+        partial.write_text(json.dumps({id: asdict(binding) for id, binding in self.bindings.items()}), "utf-8")
+        partial.replace(bindings_file(self.xml))
+
+
+def bindings_file(xml: Path) -> Path:
+    return xml.with_suffix(".json")
+
+
+def load_template(xml: Path) -> Template:
+    return Template(xml, {id: Binding(**entry) for id, entry in json.loads(bindings_file(xml).read_bytes()).items()})

@@ -1,0 +1,221 @@
+"""Stream a template's constants into a .bin: on all cores, in bounded blocks, hashing on the way.
+
+Memory stays within a few blocks per core, plus the scales of one tensor.
+"""
+
+import collections
+import hashlib
+import math
+import mmap
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.ir.floats import STORAGE, TRANSFORMS, Array, narrowed, widened
+from vlmconvert.ir.scan import count_not_finite
+from vlmconvert.modeldir.manifest import FileRecord
+
+from ..source.tensors import FLOAT_BYTES, Tensor
+from . import kernels
+from .skeleton import Binding, Slot, Template
+
+_BLOCK = 1 << 18
+"""Values in one call of a kernel: few enough to stay in the processor's cache."""
+_BLOCKS_PER_TASK = 8
+
+
+@dataclass(frozen=True)
+class Weights:
+    folder: Path
+    tensors: Mapping[str, Tensor]
+
+    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, str]]:
+        """A constant's values in runs, each with the type that it is in."""
+        tensor = self.tensors[binding.tensor]
+        element_type, stored = tensor.dtype.lower(), self._mapped(tensor, start, count)
+        for run in (stored[at : at + step] for at in range(0, count, step)):
+            if binding.transform == "transposed":  # its one run is the whole tensor
+                yield run.reshape(tensor.shape).T.reshape(-1), element_type
+            elif binding.transform == "copy":
+                yield run, element_type
+            else:
+                with np.errstate(all="ignore"):
+                    computed = TRANSFORMS[binding.transform](widened(run, element_type))
+                yield computed, "f32"
+
+    def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
+        """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""
+        width = FLOAT_BYTES[tensor.dtype]
+        first = (tensor.offset or 0) + start * width
+        lead = first % mmap.ALLOCATIONGRANULARITY
+        with (self.folder / tensor.file).open("rb", buffering=0) as file:
+            pages = mmap.mmap(file.fileno(), lead + count * width, access=mmap.ACCESS_READ, offset=first - lead)
+        return np.frombuffer(pages, STORAGE[tensor.dtype.lower()], count, lead)
+
+
+def not_finite(tensor: str) -> VlmconvertError:
+    return VlmconvertError(f"{tensor} holds NaN or infinity.", "The checkpoint is damaged, or its training diverged.")
+
+
+def _converted(weights: Weights, binding: Binding, element_type: str, start: int, count: int) -> kernels.Quantized:
+    ((values, stored_as),), name = weights.runs(binding, start, count, count), weights.tensors[binding.tensor].name
+    result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
+    if count_not_finite(result.data.cast("B"), element_type):
+        if count_not_finite(values.data.cast("B"), stored_as):
+            raise not_finite(name)
+        message = f"{name} holds {np.abs(widened(values, stored_as)).max():g}, which is too large for fp16."
+        raise VlmconvertError(message, "Use fp32 for this submodel.")
+    return kernels.Quantized(result.copy(), np.empty(0, np.float16))
+
+
+def _quantized(
+    weights: Weights, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
+) -> kernels.Quantized:
+    tensor, group = weights.tensors[binding.tensor], _group_size(slot, scale)
+    # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
+    is_ours = group is not None and slot.type != "nf4"
+    step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
+    blocks = []
+    for values, stored_as in weights.runs(binding, start, count, step):
+        if group:
+            block = kernels.quantize(values.reshape(-1, group), stored_as, slot.type)
+        else:
+            axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
+            block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, slot.type)
+        largest = np.abs(block.scale).max()
+        if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
+            raise not_finite(tensor.name)
+        if not np.isfinite(narrowed(np.array(largest), "f16")):
+            message = f"{tensor.name} needs a scale of {largest:g}, which is too large for fp16."
+            raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
+        blocks.append(block)
+    zero_points = [block.zero_point.reshape(-1) for block in blocks if block.zero_point is not None]
+    return kernels.Quantized(
+        np.concatenate([block.values.reshape(-1) for block in blocks]),
+        narrowed(np.concatenate([block.scale.reshape(-1) for block in blocks]), "f16"),
+        np.concatenate(zero_points) if zero_points else None,
+    )
+
+
+def _group_size(slot: Slot, scale: Slot) -> int | None:
+    """How many neighbouring values share a scale. None where those that share one are not neighbours."""
+    kept = next((axis for axis in range(len(slot.shape), 0, -1) if scale.shape[axis - 1] != 1), 0)
+    return math.prod(slot.shape[kept:]) if slot.shape[:kept] == scale.shape[:kept] else None
+
+
+def _whole_groups(about: int, group: int) -> int:
+    """An even number of them, so that four-bit values end on a byte."""
+    return max(1, about // (2 * group)) * 2 * group
+
+
+Task = Callable[[], kernels.Quantized]
+
+
+def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: Weights) -> list[Task]:
+    count, group = math.prod(slot.shape), _group_size(slot, scale) if scale else 1
+    step = (
+        count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group) * _BLOCKS_PER_TASK
+    )
+    work = (
+        partial(_quantized, weights, binding, slot, scale)
+        if scale
+        else partial(_converted, weights, binding, slot.type)
+    )
+    return [partial(work, start, min(step, count - start)) for start in range(0, count, step)]
+
+
+def _in_order(tasks: Iterable[Task]) -> Iterator[kernels.Quantized]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ThreadPoolExecutor(cores) as pool:
+        ahead: collections.deque[Future[kernels.Quantized]] = collections.deque()
+        for task in tasks:
+            ahead.append(pool.submit(task))
+            if len(ahead) > 2 * cores:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+class _Bin:
+    """Appends constants. Like OpenVINO's own serializer, it writes equal ones once."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.digest, self.size = file, hashlib.sha256(), 0
+        self._by_start: dict[tuple[int, bytes], list[int]] = collections.defaultdict(list)
+
+    def add(self, pieces: Iterable[bytes | Array], size: int) -> int:
+        """Returns the offset. Pieces are held back only for as long as they equal an earlier constant's."""
+        offset, matched = self.size, 0
+        twins: list[int] | None = None
+        for piece in pieces:
+            data = memoryview(piece) if isinstance(piece, bytes) else piece.data.cast("B")
+            if twins is None:
+                earlier = self._by_start[size, bytes(data[:64])]
+                twins = list(earlier)
+            if still := [twin for twin in twins if self._read(twin + matched, len(data)) == data]:
+                twins, matched = still, matched + len(data)
+                continue
+            for at in range(0, matched if twins else 0, _BLOCK):
+                self._write(memoryview(self._read(twins[0] + at, min(_BLOCK, matched - at))))
+            twins = []
+            self._write(data)
+        if twins:
+            return twins[0]
+        assert self.size == offset + size, "a constant came out in another size than its graph declares"
+        if twins is not None:
+            earlier.append(offset)
+        return offset
+
+    def _read(self, offset: int, length: int) -> bytes:
+        self._file.seek(offset)
+        data = self._file.read(length)
+        self._file.seek(self.size)
+        return data
+
+    def _write(self, data: memoryview) -> None:
+        self._file.write(data)
+        self.digest.update(data)
+        self.size += len(data)
+
+
+def write_model(template: Template, weights: Weights, xml: Path, advance: Callable[[int], None]) -> FileRecord:
+    """Write the graph and its .bin, and return the record of the .bin. `advance` is told of each piece's bytes."""
+    slots, bindings = template.slots(), template.bindings
+    scales = {
+        bindings[slot.id].weight: slot for slot in slots if slot.id in bindings and bindings[slot.id].part == "scale"
+    }
+    tasks = {
+        slot.id: _tasks(slot, binding, scales.get(slot.id), weights)
+        for slot in slots
+        if slot.id and (binding := bindings.get(slot.id)) and binding.part in (None, "values")
+    }
+    results = _in_order(task for its_tasks in tasks.values() for task in its_tasks)
+    beside: dict[tuple[str, str], list[Array]] = collections.defaultdict(list)
+
+    def pieces(slot: Slot, literals: BinaryIO) -> Iterator[bytes | Array]:
+        binding = bindings.get(slot.id or "")
+        if binding is None:
+            literals.seek(slot.offset)
+            yield from (literals.read(min(_BLOCK, slot.size - at)) for at in range(0, slot.size, _BLOCK))
+        elif slot.id in tasks:
+            for result in (next(results) for _ in tasks[slot.id]):
+                beside[slot.id, "scale"].append(result.scale)
+                beside[slot.id, "zero_point"] += [] if result.zero_point is None else [result.zero_point]
+                advance(result.values.nbytes)
+                yield result.values
+        else:  # a scale or a zero point, which always follows its values
+            whole = np.concatenate(beside.pop((binding.weight, str(binding.part))))
+            yield kernels.packed(whole) if slot.type == "u4" else whole
+
+    with xml.with_suffix(".bin").open("w+b") as file, template.literals.open("rb") as literals:
+        output = _Bin(file)
+        offsets = [output.add(pieces(slot, literals), slot.size) for slot in slots]
+    xml.write_bytes(template.text_with(offsets).encode())
+    return FileRecord(output.size, output.digest.hexdigest())

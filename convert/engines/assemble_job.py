@@ -1,0 +1,68 @@
+"""Format each template and stream the weights through it, as soon as the trace has written it."""
+
+import gc
+import importlib
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core import upstream
+from vlmconvert.core.workers import Emit
+
+from ..compress.skeleton import bindings_file, load_template
+from ..compress.writer import Weights, write_model
+from ..plan.model import QUANTIZED, SubmodelPlan
+from ..source.tensors import Tensor
+from .quantize_graph import formatted
+
+TRACE_ENDED = "ended"
+
+
+@dataclass(frozen=True)
+class Assemble:
+    plans: tuple[SubmodelPlan, ...]
+    traced: Path
+    formatted: Path
+    """A template that is here already, from the cache, is used as it is."""
+    source: Path
+    tensors: tuple[Tensor, ...]
+    output: Path
+    expected_bytes: int
+
+
+def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
+    """Returns the record of each .bin."""
+    upstream.without_packages("torch", "onnx")
+    gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
+    weights = Weights(request.source, {tensor.name: tensor for tensor in request.tensors})
+    records, waiting, done, reported = {}, list(request.plans), 0, 0.0
+
+    def advance(written: int) -> None:
+        nonlocal done, reported
+        done += written
+        if time.monotonic() - reported > 0.2:
+            reported = time.monotonic()
+            emit({"stage": stage, "done": min(done, request.expected_bytes), "total": request.expected_bytes})
+
+    unformatted = [plan for plan in waiting if not bindings_file(request.formatted / plan.submodel.xml).exists()]
+    needs_nncf = any(plan.compression.weights in QUANTIZED for plan in unformatted)
+    while waiting:
+        ended = (request.traced / TRACE_ENDED).exists()
+        plan = next((plan for plan in waiting if bindings_file(request.traced / plan.submodel.xml).exists()), None)
+        if plan is None:
+            if ended:
+                break
+            if needs_nncf and request.traced.exists():  # the trace has done its own importing, and leaves a core idle
+                importlib.import_module("nncf")
+            time.sleep(0.05)
+            continue
+        waiting.remove(plan)
+        emit({"stage": (stage := plan.stage)})
+        xml = request.formatted / plan.submodel.xml
+        if not bindings_file(xml).exists():
+            formatted(load_template(request.traced / plan.submodel.xml), plan, xml).save()
+        records[plan.submodel.bin] = asdict(
+            write_model(load_template(xml), weights, request.output / plan.submodel.xml, advance)
+        )
+    return records

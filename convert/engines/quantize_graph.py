@@ -1,0 +1,53 @@
+"""Bring a template to a weight format. NNCF chooses layers and formats and edits the graph, but computes nothing."""
+
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core import upstream
+from vlmconvert.ir.floats import untouched_zeros
+from vlmconvert.ir.retype import retype
+
+from ..compress.nncf_job import quantize
+from ..compress.skeleton import Binding, Part, Template
+from ..plan.model import AS_STORED, QUANTIZED, SubmodelPlan
+
+_PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
+
+
+def formatted(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
+    if plan.compression.weights in QUANTIZED:
+        return _quantized(traced, plan, xml)
+    shutil.copyfile(traced.literals, xml.with_suffix(".bin"))
+    if plan.compression.weights == AS_STORED:
+        shutil.copyfile(traced.xml, xml)
+    else:
+        retype(traced.xml, xml, plan.compression.weights, only=set(traced.bindings))
+    return Template(xml, traced.bindings)
+
+
+def _quantized(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
+    from ..trace.hollow import constants_of, read_hollow, save_hollow
+
+    model, _memory, addresses = read_hollow(traced)
+    by_name = {slot.name: traced.bindings[slot.id] for slot in traced.slots() if slot.id in traced.bindings and slot.id}
+    largest = max((math.prod(constant.shape) for constant in constants_of(model)), default=0)
+    zeros = untouched_zeros(2 * largest)
+    is_weight: Callable[[int], bool] = addresses.__contains__
+    with upstream.compression_without_arithmetic(is_weight, zeros):
+        model = quantize(model, plan)
+
+    constants = {constant.get_friendly_name(): constant for constant in constants_of(model)}
+    weights: list[tuple[Any, Binding]] = []
+    for name in by_name.keys() & constants.keys():
+        parts = {part: constants[name + suffix] for suffix, part in _PARTS.items() if name + suffix in constants}
+        if not parts:
+            weights.append((constants[name], by_name[name]))
+            continue
+        for part, constant in {"values": constants[name], **parts}.items():
+            weights.append((constant, replace(by_name[name], part=part, weight=name)))
+    assert by_name.keys() <= constants.keys(), "NNCF has changed how it names a compressed weight"
+    return save_hollow(model, weights, xml)

@@ -1,0 +1,211 @@
+"""Run the trace and the streaming side by side, and keep what can serve again in the cache."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.progress import Step
+from vlmconvert.core.repository import open_folder
+from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.ir.floats import widened
+from vlmconvert.modeldir.directory import CONFIG, GENERATION
+from vlmconvert.modeldir.manifest import FileRecord, sha256_of
+
+from .. import cache
+from ..compress.skeleton import Binding, Unstreamable, bindings_file
+from ..compress.writer import Weights, not_finite
+from ..jobs import JobFailed, Workshop, in_background
+from ..output.provenance import collect_small_files, library_versions
+from ..plan.model import Plan, SubmodelPlan
+from ..source.tensors import FLOAT_BYTES, Tensor, read_tensors
+from ..source.weight_files import weight_files
+from ..trace.full_job import trace_request
+from ..trace.weightless_job import LEARNED, WeightlessTrace, integer_bytes
+from .assemble_job import TRACE_ENDED, Assemble
+
+_VOLATILE = ("_name_or_path", "transformers_version")
+
+
+def export(
+    plan: Plan, source: Path, model: Path, workshop: Workshop, finish_text: Callable[[], None]
+) -> dict[str, FileRecord]:
+    """Returns the record of each .bin. Raises Unstreamable. `finish_text` is called once the small files are there."""
+    folder = open_folder(source)
+    tensors = read_tensors(folder, weight_files(folder).files)  # an adapter's merge has its own names and offsets
+    build = _Build(plan, source, model, tensors, workshop)
+    if cache.restore(build.graph_key, build.traced):
+        workshop.progress(Step("Using the cached graphs"))
+        records = build.from_cache(finish_text)
+    else:
+        records = build.with_trace(finish_text)
+    for part in build.parts:
+        cache.store(
+            build.format_key(part),
+            f"{part.submodel.name} in {part.compression}",
+            _template_files(build.formatted / part.submodel.xml),
+        )
+    return {file: FileRecord(**record) for file, record in records.items()}
+
+
+def _template_files(xml: Path) -> list[Path]:
+    return [xml, xml.with_suffix(".bin"), bindings_file(xml)] if bindings_file(xml).exists() else []
+
+
+def _stable(config: Any) -> Any:
+    return (
+        {key: _stable(value) for key, value in config.items() if key not in _VOLATILE}
+        if isinstance(config, dict)
+        else config
+    )
+
+
+class _Build:
+    def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], workshop: Workshop) -> None:
+        self.plan, self.source, self.model, self.tensors, self.workshop = plan, source, model, tensors, workshop
+        self.traced, self.formatted = workshop.folder / "templates", workshop.folder / "formatted"
+        self.parts = plan.submodels
+        self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e6:,.0f} M weights"
+        versions, small = library_versions(plan.toolchain.pins), plan.source.small_files
+        hashes = {
+            path.name: sha256_of(path)
+            for path in sorted(source.iterdir())
+            if path.name not in (CONFIG, GENERATION) and not path.name.endswith((".safetensors", ".index.json"))
+        }
+        code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
+        shapes = sorted(
+            (
+                t.name,
+                t.shape,
+                t.dtype,
+                "" if t.dtype in FLOAT_BYTES else hashlib.sha256(integer_bytes(source, t)).hexdigest(),
+            )
+            for t in tensors
+        )
+        config = _stable(read_json_object(source / CONFIG))
+        self.graph_key = cache.key("graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype)
+        self.processor_key = cache.key("processor", config, hashes, versions)
+
+    def format_key(self, part: SubmodelPlan) -> str:
+        return cache.key("format", self.graph_key, part.submodel.name, part.compression.as_recipe())
+
+    def from_cache(self, finish_text: Callable[[], None]) -> dict[str, Any]:
+        (self.traced / TRACE_ENDED).touch()
+        processor = self.workshop.folder / "processor"
+        if not cache.restore(self.processor_key, processor):
+            request = trace_request(self.plan, self.source, processor)
+            self.workshop.run(
+                "trace.weightless_job:save_processors", request, "Reading the processor", self.plan.toolchain
+            )
+            self._store_processor(processor)
+        for path in processor.iterdir():
+            shutil.copyfile(path, self.traced / path.name)
+        self._write_small_files()
+        with in_background(self.workshop, lambda _: finish_text()) as text:
+            records = self._assemble(self.workshop, self.parts)
+            text.result()
+        return records
+
+    def with_trace(self, finish_text: Callable[[], None]) -> dict[str, Any]:
+        """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""
+        traced = threading.Event()
+        done: dict[str, int] = dict.fromkeys((part.submodel.name for part in self.parts), 0)
+
+        def finish_small_files(quiet: Workshop) -> dict[str, Any]:
+            while not (self.traced / LEARNED).exists():
+                if quiet.stop is None or quiet.stop.wait(0.05):
+                    return {}
+            self._write_small_files()
+            finish_text()
+            return {}
+
+        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[Workshop], dict[str, Any]]:
+            def report(step: Step) -> None:
+                done[parts[0].submodel.name] = step.done or done.get(parts[0].submodel.name, 0)
+                if traced.is_set():
+                    self.workshop.progress(
+                        Step("Streaming the weights", sum(done.values()), self._bytes_of(self.parts))
+                    )
+
+            return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
+
+        unused = self.plan.source.family.unused_tensors
+        # The exporter gets a folder without the weights, so that no real value can slip into a cached graph.
+        bare = Path(
+            shutil.copytree(self.source, self.workshop.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
+        )
+        request = WeightlessTrace(trace_request(self.plan, bare, self.traced), self.source, self.tensors, unused)
+        # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
+        works = (finish_small_files, assembler(self.parts[:1]), assembler(self.parts[1:]))
+        with contextlib.ExitStack() as stack:
+            futures = [stack.enter_context(in_background(self.workshop, work)) for work in works]
+            self._keep_trace(self._trace(request))
+            traced.set()
+            return {file: record for future in futures for file, record in future.result().items()}
+
+    def _trace(self, request: WeightlessTrace) -> str | None:
+        try:
+            refusal: str | None = self.workshop.run(
+                "trace.weightless_job:trace", request, "Starting optimum-intel", self.plan.toolchain
+            )
+        except JobFailed as error:  # a model's own code may insist on its real weights
+            raise Unstreamable(f"tracing without them failed ({error.message.rstrip('.')})") from error
+        return refusal
+
+    def _keep_trace(self, refusal: str | None) -> None:
+        planned = {part.submodel.xml for part in self.parts}
+        graphs = sorted(self.traced.glob("openvino_*.xml"))
+        required = {part.submodel.xml for part in self.parts if part.submodel.required}
+        if not refusal and not required <= {xml.name for xml in graphs} <= planned:
+            refusal = "the export has other submodels than the family is known to have"
+        if refusal:
+            raise Unstreamable(refusal)
+        own = [path for path in (self.traced / name for name in (CONFIG, GENERATION, LEARNED)) if path.exists()]
+        cache.store(
+            self.graph_key,
+            f"graphs of {self.label}",
+            [*own, *(file for xml in graphs for file in _template_files(xml))],
+        )
+        self._store_processor(self.traced)
+        (self.traced / TRACE_ENDED).touch()
+
+    def _store_processor(self, folder: Path) -> None:
+        files = [
+            path
+            for path in folder.iterdir()
+            if path.name not in (CONFIG, GENERATION, LEARNED) and not path.name.startswith("openvino_")
+        ]
+        cache.store(self.processor_key, f"processor of {self.label}", [path for path in files if path.is_file()])
+
+    def _write_small_files(self) -> None:
+        # The trace saw no generation config, so the source's own stands.
+        internal = (LEARNED, TRACE_ENDED, *([GENERATION] if (self.source / GENERATION).exists() else []))
+        collect_small_files(self.source, self.traced, self.model, leave_out=internal)
+        config, weights = read_json_object(self.model / CONFIG), Weights(self.source, {t.name: t for t in self.tensors})
+        for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
+            count = weights.tensors[learned["tensor"]].count
+            (values,) = (widened(*run) for run in weights.runs(Binding(learned["tensor"]), 0, count, count))
+            if not (abs(values) < float("inf")).all():
+                raise not_finite(learned["tensor"])
+            config[key] = values.reshape(learned["shape"]).tolist()
+        write_json(self.model / CONFIG, config)
+
+    def _bytes_of(self, parts: tuple[SubmodelPlan, ...]) -> int:
+        return sum(self.plan.needs.output[part.submodel.name] for part in parts)
+
+    def _assemble(self, workshop: Workshop, parts: tuple[SubmodelPlan, ...]) -> dict[str, Any]:
+        self.formatted.mkdir(exist_ok=True)
+        for part in parts:
+            cache.restore(self.format_key(part), self.formatted)
+        request = Assemble(
+            parts, self.traced, self.formatted, self.source, self.tensors, self.model, self._bytes_of(parts)
+        )
+        records: dict[str, Any] = workshop.run(
+            "engines.assemble_job:assemble", request, "Starting to stream the weights"
+        )
+        return records

@@ -1,1 +1,0 @@
-"""Jobs that run inside worker processes, where torch, optimum-intel, NNCF and OpenVINO may be imported."""

@@ -1,0 +1,175 @@
+"""Copy a model directory, make the safe repairs in the copy, and validate it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.cache import new_log
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.paths import exists, nearest_existing, user_path
+from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.toolchains import Toolchain, installed_version
+from vlmconvert.core.wording import byte_size, listed
+from vlmconvert.modeldir import directory as names
+from vlmconvert.modeldir.directory import ModelDirectory, open_directory
+from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.manifest import MANIFEST, SUBMODEL_FILES, FileRecord, Manifest, record_files, sha256_of
+from vlmconvert.modeldir.model_files import model_files
+from vlmconvert.modeldir.target import Target
+from vlmconvert.validators.engine import chosen_codes, examine, subject_for
+from vlmconvert.validators.report.model import Report
+from vlmconvert.validators.report.page import PAGE
+from vlmconvert.validators.subject import Options, Subject
+
+from .jobs import WorkerLost, Workshop
+from .output import repairs
+from .output.permissions import keep_as_private
+from .output.provenance import checks_record, write_runtime_files
+from .output.revise import has_own_server_graph, own_target, revised
+from .output.staging import check_destination, staging
+from .output.users_files import STAMP, adopted_files, is_disposable
+
+
+@dataclass(frozen=True)
+class FixResult:
+    changes: tuple[str, ...]
+    report: Report
+    notes: tuple[str, ...] = ()
+    """What the original has and the copy lacks."""
+
+
+def fix_directory(
+    directory: str | Path, output: Path, *, force: bool = False, progress: Progress = silent, **stated: Any
+) -> FixResult:
+    """`stated` are the target's settings, as `validate` takes them. The copy is kept even if errors remain."""
+    original = open_directory(directory, with_weights=True, progress=progress)
+    if not original.graph_files:
+        raise UsageError(f"{directory} holds no OpenVINO model.", "Name the folder with the openvino_*.xml files.")
+    before = _earlier_manifest(original)
+    target, destination = subject_for(original, Options(), **stated).target, user_path(output).resolve()
+    if destination.is_relative_to(original.path.resolve()):
+        raise UsageError(
+            f"{output} is in the directory to repair, which is never changed.", "Name a new folder with -o."
+        )
+    check_destination(destination, [original.path], force=force, original=original.path)
+    files = {
+        file: size for file, size in original.sizes.items() if file not in (*original.remote, MANIFEST, PAGE, STAMP)
+    }
+    if (free := shutil.disk_usage(nearest_existing(destination)).free) < sum(files.values()):
+        message = (
+            f"The copy needs {byte_size(sum(files.values()))}, and the disk of {output} has {byte_size(free)} free."
+        )
+        raise VlmconvertError(message, "Free some space, or choose another disk with -o.")
+
+    with staging(destination) as stage:
+        _copy(original, files, stage.model, progress)
+        copied = record_files(stage.model)
+        is_for_another_server = target.runtime == "ovms" and target != own_target(original)
+        if is_for_another_server and has_own_server_graph(before, original, copied.get(names.OVMS_GRAPH)):
+            (stage.model / names.OVMS_GRAPH).unlink()
+        changes = _repair(stage.model, target, Workshop(stage.work, new_log("fix"), progress))
+        manifest = _manifest(before, original, copied, stage.model, target)
+        manifest.write(stage.model)
+        repaired = open_directory(stage.model)
+        repaired.name = str(output)
+        report = examine(Subject(repaired, target, Options(progress=progress)), chosen_codes())
+        replace(manifest, checks=checks_record(report, "static", stage.model)).write(stage.model)
+        for path in (stage.model, *stage.model.rglob("*")):
+            keep_as_private(original.path / path.relative_to(stage.model), path)
+        # Files may have been put there meanwhile.
+        check_destination(destination, [original.path], force=force, original=original.path)
+        stage.swap()
+    return FixResult(tuple(changes), report, tuple(_left_behind(original, before, destination)))
+
+
+def _earlier_manifest(original: ModelDirectory) -> Manifest:
+    """An empty one for another tool's directory."""
+    if isinstance(original.manifest, Manifest):
+        return original.manifest
+    if original.manifest is None and not os.path.lexists(original.path / MANIFEST):
+        return Manifest({}, {}, {}, {})
+    problem = original.manifest.problem if original.manifest else "cannot be opened"
+    raise VlmconvertError(
+        f"{MANIFEST} {problem}. A copy would lose its recipe, its publish settings and its hashes, so none was made.",
+        "Correct or restore the file. Or move it away, and the directory is treated as another tool's.",
+    )
+
+
+def _copy(original: ModelDirectory, files: dict[str, int], folder: Path, progress: Progress) -> None:
+    done = 0
+    for file, size in files.items():
+        progress(Step("Copying the directory", done, sum(files.values())))
+        (folder / file).parent.mkdir(exist_ok=True)
+        shutil.copyfile(original.path / file, folder / file)
+        done += size
+
+
+def _left_behind(original: ModelDirectory, before: Manifest, copy: Path) -> Iterator[str]:
+    if before.checks.get("runs") or before.checks.get("quality"):
+        yield f"The copy's {MANIFEST} has new checks, without the original's runs and quality figures."
+    absent = [path for path in sorted(original.path.iterdir()) if not exists(copy / path.name)]
+    if lacking := [path.name for path in absent if not is_disposable(path)]:
+        yield f"The copy lacks {listed(lacking)}. Keep the original, or copy what you need."
+
+
+def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
+    had_template = (folder / names.TEMPLATE_JINJA).exists()
+    changes = [
+        *repairs.save_as_utf8(folder),
+        *repairs.flatten_preprocessor(folder, target),
+        *repairs.align_templates(folder),
+    ]
+    if not had_template and (folder / names.TEMPLATE_JINJA).exists():
+        changes.append(f"Wrote {names.TEMPLATE_JINJA} from another copy of the template.")
+    if cause := _reason_to_convert(folder, target):
+        try:
+            toolchain = Toolchain(installed_version("transformers") or "", ())
+            repairs.convert_tokenizer(folder, folder, target, toolchain, workshop, trusted=False)
+            changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
+        except WorkerLost:
+            raise
+        except VlmconvertError as error:
+            changes.append(f"Could not convert the tokenizer. {error.message}")
+    changes += repairs.fit_prompts(folder, target, is_building=False)
+    if target.runtime == "ovms" and not (folder / names.OVMS_GRAPH).exists():
+        changes.append(f"Wrote {names.OVMS_GRAPH}.")
+    write_runtime_files(folder, target)
+    return changes
+
+
+def _reason_to_convert(folder: Path, target: Target) -> str | None:
+    directory = open_directory(folder)
+    report = examine(Subject(directory, target), chosen_codes(["FILE00", "PARAM001", "RT002", "TOK"]))
+    for finding in report.findings:
+        if finding.file in names.TOKENIZER_FILES:
+            return f"{finding.rule} {finding.name}"
+    template = repairs.editable_template(folder)
+    if template and not directory.is_condemned(names.TOKENIZER) and names.TOKENIZER in directory.sizes:
+        in_ir = directory.graph(names.TOKENIZER).info.get("chat_template")
+        return f"the template in {template[0]}" if in_ir not in (None, template[1]) else None
+    return None
+
+
+def _manifest(
+    before: Manifest, original: ModelDirectory, copied: dict[str, FileRecord], folder: Path, target: Target
+) -> Manifest:
+    """`copied` are the files before the repairs. The manifest lists the model's, and marks the user's work as such."""
+    submodels = {file: record for file, record in copied.items() if file.endswith(SUBMODEL_FILES)}
+    adopted_before = adopted_files(before, original.path)
+    users = adopted_before | {file for file, record in copied.items() if record != before.files.get(file)}
+    wanted = {*model_files(open_directory(folder)), *(before.files.keys() - adopted_before)}
+    files = {
+        file: record
+        for file, record in record_files(folder, submodels).items()
+        if file in wanted or is_licence_file(file)
+    }
+    adopted = {file: copied[file].sha256 for file in files if file in users and file in copied}
+    if before.is_edited or MANIFEST in users:
+        adopted[MANIFEST] = sha256_of(original.path / MANIFEST)
+    manifest = revised(before, original, files, target)
+    if before.is_binding:  # a repair changes no weights, so damaged ones must stay an error
+        files = files | {file: record for file, record in before.files.items() if file.endswith(SUBMODEL_FILES)}
+    return replace(manifest, files=files, adopted=adopted, checks={})

@@ -1,0 +1,1 @@
+"""Finish a directory, record what it holds, and put it in place without losing a file."""

@@ -1,0 +1,106 @@
+"""Convert a directory's tokenizer to IR. Unlike optimum-cli, this fails when it cannot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core import upstream
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.textfiles import read_json_object
+from vlmconvert.core.workers import Emit
+from vlmconvert.modeldir.directory import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.runtime.tokenizer_job import TOKENIZER_SECONDS, special_tokens_in
+
+from ..chat import edits
+
+_STAGE = "Converting the tokenizer"
+
+
+@dataclass(frozen=True)
+class ConvertTokenizer:
+    folder: Path
+    output: Path
+    template: str | None
+    trust_remote_code: bool
+    genai: bool
+    moves_start: bool
+    """Whether the start token is to come from the template alone."""
+
+
+def convert(request: ConvertTokenizer, emit: Emit) -> None:
+    upstream.skip_garbage_collection()
+    if not request.trust_remote_code:
+        upstream.without_packages("torch")
+    import openvino
+    import openvino_tokenizers
+
+    tokenizer = _load(request)
+    tokenizer.padding_side = tokenizer.truncation_side = "left"  # as generation needs it
+    emit({"stage": _STAGE, "silence_limit": TOKENIZER_SECONDS})
+    template, adds_special = _fitted(request, tokenizer)
+    emit({"stage": _STAGE, "silence_limit": None})
+    tokenizer.chat_template = template
+    if not adds_special and tokenizer.num_special_tokens_to_add():
+        _add_nothing(tokenizer)
+    graphs = openvino_tokenizers.convert_tokenizer(tokenizer, with_detokenizer=True)
+    for graph, file in zip(graphs, (TOKENIZER, DETOKENIZER), strict=True):
+        openvino.save_model(graph, request.output / file)
+    if template:
+        (request.output / TEMPLATE_JINJA).write_bytes(template.encode())
+
+
+def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool]:
+    """The template, and whether the IR still adds special tokens.
+
+    GenAI lets the IR add them for a chat history with paged attention and in OVMS, and not for a string. Its paths
+    agree only if the template writes the start token and the IR adds nothing.
+    """
+    template = request.template
+    if not template:
+        return template, True
+    special_tokens = special_tokens_in(tokenizer.special_tokens_map)
+    if request.genai:
+        template = edits.taking_strings(template, special_tokens)
+    try:
+        prompt = edits.asked_as_genai_does(template, special_tokens)
+    except Exception:  # a rule names the cause
+        return request.template, True
+    if not request.moves_start:
+        return template, True
+    plain = tokenizer.encode(prompt, add_special_tokens=False)
+    start = tokenizer.encode("", add_special_tokens=True)[:1]
+    if start != tokenizer.encode("a", add_special_tokens=True)[:1] or plain[:1] == start:
+        return template, False
+    if not request.genai:
+        return template, True
+    # SentencePiece may put a space before a text, and none after a special token.
+    token = tokenizer.convert_ids_to_tokens(start[0])
+    keeps_ids = tokenizer.encode(token + prompt, add_special_tokens=False) == start + plain
+    return edits.starting_with(template, token if keeps_ids else f"{token} "), False
+
+
+def _add_nothing(tokenizer: Any) -> None:
+    """The converter's own option for this leaves a step in the IR that GenAI fails to load."""
+    tokenizer.add_bos_token = tokenizer.add_eos_token = False
+    if tokenizer.is_fast:
+        tokenizer.backend_tokenizer.post_processor = None
+
+
+def _load(request: ConvertTokenizer) -> Any:
+    import transformers
+
+    original, config = request.folder / ORIGINAL_TOKENIZER, request.folder / TOKENIZER_CONFIG
+    try:
+        return transformers.AutoTokenizer.from_pretrained(request.folder, trust_remote_code=request.trust_remote_code)
+    except Exception as error:
+        if not original.exists():
+            message = f"The tokenizer does not load, and there is no tokenizer.json to fall back on: {error}"
+            raise VlmconvertError(message, "Copy the tokenizer files from the source model.") from error
+    # Its class is remote code or another release's. tokenizer.json says all that the IR needs.
+    settings = read_json_object(config) if config.exists() else {}
+    named = special_tokens_in(settings)
+    tokens = {key: named.get(key) for key in ("bos_token", "eos_token", "pad_token", "unk_token")}
+    tidy = bool(settings.get("clean_up_tokenization_spaces"))
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(original), clean_up_tokenization_spaces=tidy, **tokens
+    )

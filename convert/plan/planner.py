@@ -1,0 +1,191 @@
+"""From a valid recipe to a plan, with no weight download and no torch."""
+
+import copy
+import re
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.repository import Folder, Repository
+from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
+from vlmconvert.core.wording import byte_size, listed
+from vlmconvert.families import Family, UnusableValue, Values
+from vlmconvert.modeldir.target import Target, release, resolve_target
+from vlmconvert.validators.rules.support import support_fault
+
+from ..recipe.reading import Recipe, in_schema_order
+from ..source.adapter.settings import ADAPTER_CONFIG
+from ..source.inspecting import inspect_source
+from ..source.model import Source
+from ..source.onnx_submodel import onnx_files
+from ..source.tensors import FLOAT_BYTES, INTEGER_TYPES
+from .model import Plan, SubmodelPlan
+from .needs import estimate_needs, memory_notes
+from .prompt import plan_budget
+from .quality import plan_quality
+from .static import plan_static
+from .submodels import plan_submodels
+from .thinking import plan_thinking
+from .verdicts import Verdicts
+
+CHECKS = ("static", "run", "quality")
+ENGINES = ("auto", "stream", "optimum")
+
+
+def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -> Plan:
+    checks = _checks(recipe, checks)
+    verdicts = Verdicts(recipe)
+    source = plan_thinking(inspect_source(recipe), verdicts)
+    target = resolve_target(Values(recipe.name, recipe.data), source.family)
+    toolchain = _toolchain(source.family, verdicts)
+    target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
+    _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
+    try:
+        budget = plan_budget(source, target, verdicts)
+    except UnusableValue as error:
+        raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
+    searching = [part.submodel.name for part in submodels if part.ladder]
+    calibrates = any(part.may_calibrate for part in submodels)
+    quality = plan_quality(source, verdicts, searching, compares=checks == "quality", calibrates=calibrates)
+    chosen_engine = _engine(engine, source, submodels, verdicts)
+    needs = estimate_needs(source, submodels, checks, chosen_engine)
+    if engine == "auto" and chosen_engine == "stream" and not source.family.is_proven:
+        whole = byte_size(estimate_needs(source, submodels, checks, "optimum").memory)
+        verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")
+    if target.memory and (weights := sum(needs.output.values())) > target.memory:
+        message = f"The weights alone take about {byte_size(weights)}, and the device has {byte_size(target.memory)}."
+        verdicts.refuse("target.memory", message, "Use smaller weight formats or a smaller model.")
+    verdicts.raise_if_refused()
+
+    source = source.stamped(file for part in submodels if part.onnx for file in onnx_files(part.onnx))
+    resolved, local = _resolved(recipe, source, target, toolchain, submodels)
+    local |= quality.local
+    resolved = in_schema_order(quality.resolved(resolved))
+    # Each file, since a link may lead elsewhere.
+    read = [repo.path / file for repo, files in source.needed if isinstance(repo, Folder) for file in files]
+    read += [path for sample in quality.own_samples for path in sample.images]
+    return Plan(
+        name=recipe.name,
+        source=source,
+        target=target,
+        toolchain=toolchain,
+        submodels=submodels,
+        trust_remote_code=recipe.get("source.trust_remote_code"),
+        checks=checks,
+        engine=chosen_engine,
+        may_fall_back=engine == "auto",
+        quality=quality,
+        needs=needs,
+        budget=budget,
+        notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),
+        resolved_recipe=resolved,
+        local_keys=tuple(local),
+        local_paths=(*local.values(), *read),
+    )
+
+
+def _checks(recipe: Recipe, checks: str | None) -> str:
+    checks = checks or ("run" if recipe.get("quality") is None else "quality")
+    if checks not in CHECKS:
+        raise UsageError(f"{checks!r} is not a level of checks.", f"Choose {listed(CHECKS, 'or')}.")
+    return checks
+
+
+def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts) -> str:
+    if asked not in ENGINES:
+        raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed(ENGINES, 'or')}.")
+    types = {tensor.dtype for tensor in source.tensors} - {*FLOAT_BYTES, *INTEGER_TYPES}
+    pattern, why = source.family.unstreamable_tensors
+    obstacles = {
+        "an OpenVINO directory is already traced": source.is_openvino,
+        "the checkpoint is not in safetensors": not source.adapter and source.stored.files[0].endswith(".bin"),
+        f"the checkpoint has tensors in {listed(sorted(types))}": types,
+        "a submodel comes from ONNX": any(part.onnx for part in submodels),
+        "a ratio below 1 ranks the layers by their weights": any(part.compression.ratio < 1 for part in submodels),
+        "the family's submodels are not known": not source.family.known,
+        why: any(re.search(pattern, tensor.name) for tensor in source.tensors),
+    }
+    reason = next((reason for reason, applies in obstacles.items() if applies), None)
+    if reason and asked == "stream":
+        raise UsageError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.")
+    if reason and asked == "auto" and not source.is_openvino:
+        verdicts.note(f"The optimum engine is used, because {reason}.")
+    return "optimum" if reason or asked == "optimum" else "stream"
+
+
+def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdicts) -> None:
+    if fault := support_fault(family, target, static=static):
+        key = next(
+            (key for key in ("target.runtime_version", "target.runtime") if verdicts.recipe.get(key)), "target.device"
+        )
+        if fault.severity:
+            verdicts.note(fault.message)
+        else:
+            verdicts.refuse(key, fault.message, fault.fix)
+    elif (release(target.runtime_version or "") or OLDEST_OPENVINO) < OLDEST_OPENVINO:
+        oldest = "{}.{}".format(*OLDEST_OPENVINO)
+        verdicts.refuse(
+            "target.runtime_version", f"Builds for releases before {oldest} are not supported.", "Upgrade the runtime."
+        )
+
+
+def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:
+    recipe = verdicts.recipe
+    version, packages = recipe.get("toolchain.transformers"), recipe.get("toolchain.packages") or []
+    if version and not family.transformers.allows(version):
+        message = f"optimum-intel exports {family.title} with transformers {family.transformers}, not {version}."
+        verdicts.refuse("toolchain.transformers", message, "Leave the key out, and the right release is chosen.")
+    if packages and not recipe.get("source.trust_remote_code"):
+        message = "These packages would run on this machine, and only a model's remote code needs them."
+        verdicts.refuse("toolchain.packages", message, "Remove them, or set source.trust_remote_code: true.")
+    return choose_toolchain(family, version, packages)
+
+
+def _source_notes(source: Source, recipe: Recipe) -> list[str]:
+    notes = list(source.notes)
+    family = source.family
+    if family.imaging is None or family.imaging.layout is None:
+        notes.append(f"vlmconvert has no image facts for {family.title}, so it gets the general checks only.")
+    if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
+        notes.append(f"The base supplies {listed(borrowed)}.")
+    if ADAPTER_CONFIG in source.model.sizes and not source.adapter:
+        notes.append("An adapter lies beside the weights. It is merged only if source.adapter names that folder.")
+    adapter = source.adapter.repository if source.adapter else None
+    if beside := [file for file, repository in source.small_files.items() if repository is adapter]:
+        notes.append(f"The adapter's folder supplies {listed(beside)}.")
+    if licences := source.licence_files:
+        notes.append(f"The result carries the source's {listed(licences, most=20)}.")
+    if family.remote_code and not source.is_openvino:
+        notes.append("The Python code that comes with the model will run.")
+    if source.model.commit is None and recipe.get("source.revision") not in (None, "main"):
+        notes.append("source.revision has no effect on a folder.")
+    return notes
+
+
+def _resolved(
+    recipe: Recipe, source: Source, target: Target, toolchain: Toolchain, submodels: tuple[SubmodelPlan, ...]
+) -> tuple[dict[str, Any], dict[str, Path]]:
+    """The recipe that builds the same bytes anywhere, and the local paths that it leaves out."""
+    data, local = copy.deepcopy(recipe.data), {}
+    repositories: dict[tuple[str, str], Repository | None] = {
+        ("model", "revision"): source.model,
+        ("base", "base_revision"): source.base,
+        ("adapter", "adapter_revision"): source.adapter.repository if source.adapter else None,
+    }
+    data["source"] = {}
+    for (key, revision_key), repository in repositories.items():
+        if repository and repository.commit:
+            data["source"] |= {key: repository.name, revision_key: repository.commit}
+        elif repository:
+            local[f"source.{key}"] = recipe.path(f"source.{key}")
+    data["source"]["trust_remote_code"] = recipe.get("source.trust_remote_code")
+    data["target"]["runtime"] = target.runtime
+    data["toolchain"] = {**data.get("toolchain", {}), "transformers": toolchain.transformers}
+    lengths = {"max_prompt_len": target.max_prompt_len, "min_response_len": target.min_response_len}
+    data["prompt"] |= {key: length for key, length in lengths.items() if length}
+    data["submodels"] = {
+        plan.submodel.name: recipe.get(f"submodels.{plan.submodel.name}") if plan.ladder else plan.as_recipe()
+        for plan in submodels
+    }
+    local |= {f"submodels.{plan.submodel.name}.onnx": plan.onnx for plan in submodels if plan.onnx}
+    return data, local

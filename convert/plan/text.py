@@ -1,0 +1,40 @@
+"""A plan as `--dry-run` prints it."""
+
+from pathlib import Path
+
+from vlmconvert.core.wording import byte_size, listed, printable, table
+
+from .model import Plan
+
+
+def _weights(count: int) -> str:
+    return f"{count / 1e9:.2f} B" if count >= 1e9 else f"{count / 1e6:.1f} M"
+
+
+def describe(plan: Plan, destination: Path) -> str:
+    source, needs, target = plan.source, plan.needs, plan.target
+    commit = f" at {source.model.commit[:12]}" if source.model.commit else ""
+    fetched = f", with {listed(plan.toolchain.pins, most=3)} from the cache" if plan.toolchain.pins else ""
+    generating = f"; {byte_size(needs.check_memory)} to generate" if needs.check_memory else ""
+    facts = [
+        ("source", f"{source.model.name}{commit}"),
+        *([("adapter", str(source.adapter))] if source.adapter else []),
+        ("family", f"{source.model_type} ({source.family.title})"),
+        ("target", f"{target.runtime} {target.runtime_version or ''}".strip() + f" on {target.device.upper()}"),
+        ("export", f"{plan.engine} engine, transformers {plan.toolchain.transformers}{fetched}"),
+        ("checks", plan.checks),
+        *([("prompt tokens", plan.budget)] if plan.budget else []),
+        ("download", byte_size(needs.download)),
+        ("output", f"about {byte_size(sum(needs.output.values()))} in {destination}"),
+        ("disk", f"about {byte_size(needs.temporary_disk)} more while building"),
+        ("memory", f"about {byte_size(needs.memory)} to convert{generating}"),
+    ]
+    rows = [("submodel", "weights", "format", "size", "group sizes that fit")]
+    for part in plan.submodels:
+        name, fitting = part.submodel.name, ", ".join(map(str, (*part.group_sizes, -1)))
+        extras = (", from ONNX" if part.onnx else "") + (", static" if part.static else "")
+        setting = "auto" if part.ladder else part.compression
+        rows.append((name, _weights(part.weight_count), f"{setting}{extras}", byte_size(needs.output[name]), fitting))
+    notes = [f"auto tries for {p.submodel.name}: {'; '.join(map(str, p.ladder))}" for p in plan.submodels if p.ladder]
+    notes += [f"note: {note}" for note in plan.notes]
+    return printable("\n".join([*table(facts), "", *table(rows), *([""] if notes else []), *notes]))

@@ -1,0 +1,85 @@
+"""Rewrite a graph's XML to static shapes. No constant is added or moved, so the result reads the original .bin."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from xml.etree.ElementTree import Element
+
+from vlmconvert.core.repository import read_range
+from vlmconvert.ir.edit import Address, EditableGraph, child
+
+
+class StaticGraph(EditableGraph):
+    def inputs(self) -> dict[str, Element]:
+        """By each of their names, and the first by the empty name too."""
+        parameters = self.of_type("Parameter")
+        named = {
+            name: layer for layer in parameters for name in child(layer, "output/port").get("names", "").split(",")
+        }
+        return {**named, "": parameters[0]}
+
+    def fix_inputs(self, shapes: Mapping[str, Sequence[int]]) -> None:
+        inputs = self.inputs()
+        for name, shape in shapes.items():
+            child(inputs[name], "data").set("shape", ",".join(map(str, shape)))
+
+    def expose_cache(self, past: int) -> None:
+        """Turn the state into outputs, and into inputs of `past` tokens. With none, the empty start value stays."""
+        beam = self.inputs()["beam_idx"].attrib["id"]
+        self.bypass([layer for layer in self.of_type("Gather") if self.source(layer, 1)[0] == beam])
+        del self.layers[beam]
+        for state in self.of_type("ReadValue") if past else ():
+            data = child(state, "data")
+            _, heads, _, width = data.attrib["variable_shape"].split(",")
+            child(state, "output/port").set("names", data.attrib["variable_id"].partition("present")[0])
+            data.attrib = {"shape": f"1,{heads},{past},{width}", "element_type": data.attrib["variable_type"]}
+            state.attrib |= {"type": "Parameter", "version": "opset1"}
+            self.remove_inputs(state)
+        self.bypass(self.of_type("ReadValue"))
+        for write in self.of_type("Assign"):
+            name = "present" + child(write, "data").attrib["variable_id"].partition("present")[2]
+            layer, port = self.source(write, 0)
+            child(self.layers[layer], f"output/port[@id='{port}']").set("names", name)
+            write.attrib |= {"type": "Result", "version": "opset1", "output_names": name}
+            for part in ("data", "output"):
+                write.remove(child(write, part))
+            self.layers[write.attrib["id"]] = self.layers.pop(write.attrib["id"])  # after the logits
+
+    def score_last_token_only(self) -> None:
+        """The logits of a whole prompt would take a gigabyte, and only the last row is used."""
+        head = self.of_type("Result")[0]
+        while head.get("type") != "MatMul":
+            head = self.layers[self.source(head, 0)[0]]
+        index, axis = self._constant(-1, "1"), self._constant(1, "")
+        if index is None or axis is None:
+            return
+        gather = self.add("last_token", "Gather", "opset8", {"batch_dims": "0"}, ("FP32", "I64", "I64"), "FP32").attrib[
+            "id"
+        ]
+        for port, source in enumerate((self.source(head, 0), (index, "0"), (axis, "0"))):
+            self.sources[gather, str(port)] = source
+        self.sources[head.attrib["id"], "0"] = (gather, "3")
+
+    def _constant(self, value: int, shape: str) -> str | None:
+        """A new constant over bytes that the .bin already has."""
+        for data in (child(layer, "data").attrib for layer in self.of_type("Const")):
+            if data["size"] == "8" and read_range(self.weights, int(data["offset"]), 8) == struct.pack("<q", value):
+                data = {**data, "element_type": "i64", "shape": shape}  # noqa: PLW2901
+                return self.add(f"last_token/{value}", "Const", "opset1", data, (), "I64").attrib["id"]
+        return None
+
+    def record_shapes(self, shape_of: Callable[[str, int], Sequence[int]]) -> None:
+        """Write each port's sizes, which OpenVINO infers for itself but other readers take from the file."""
+        sizes: dict[Address, Sequence[int]] = {}
+        for id, layer in self.layers.items():
+            for index, port in enumerate(layer.iterfind("output/port")):
+                sizes[id, port.attrib["id"]] = shape_of(layer.attrib["name"], index)
+        for id, layer in self.layers.items():
+            for port in (*layer.iterfind("input/port"), *layer.iterfind("output/port")):
+                address = (id, port.attrib["id"])
+                port[:] = [*map(_dim, sizes[self.sources.get(address, address)]), *(c for c in port if c.tag != "dim")]
+
+
+def _dim(size: int) -> Element:
+    element = Element("dim")
+    element.text = str(size)
+    return element

@@ -1,0 +1,114 @@
+"""Write the static graphs, and make sure that no dynamic operation is left in them."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.textfiles import write_json
+from vlmconvert.core.wording import counted, shortened
+from vlmconvert.core.workers import Emit
+from vlmconvert.families import Family, Settings, Submodel
+from vlmconvert.modeldir.directory import STATIC_FOLDER, STATIC_INDEX
+from vlmconvert.modeldir.static_set import PHASES, StaticShapes, encoder_module, static_file
+
+from .static_graphs import StaticGraph
+
+
+@dataclass(frozen=True)
+class MakeStatic:
+    folder: Path
+    family: Family
+    settings: Settings
+    shapes: StaticShapes
+    submodels: tuple[str, ...]
+    in_place: tuple[str, ...]
+    """Those that the target's runtime always feeds one shape, so that the static graph can be the only one."""
+
+
+def make_static(request: MakeStatic, emit: Emit) -> None:
+    folder, shapes = request.folder, request.shapes
+    (folder / STATIC_FOLDER).mkdir()
+    vision_shapes, weights = _vision_shapes(request), {}
+    for submodel in map(request.family.submodel, request.submodels):
+        emit({"stage": f"Making {submodel.name} static"})
+        for phase in PHASES if submodel.name not in vision_shapes else ("",):
+            graph = StaticGraph(folder / submodel.xml)
+            if phase:
+                _fix_for_text(graph, submodel, phase, shapes)
+            else:
+                graph.fix_inputs(vision_shapes[submodel.name])
+            file = submodel.xml if submodel.name in request.in_place else static_file(submodel, phase)
+            _write_checked(graph, folder / file, submodel)
+            weights[file] = submodel.bin
+    lengths = {"max_prompt_len": shapes.max_prompt_len, "min_response_len": shapes.min_response_len}
+    write_json(folder / STATIC_INDEX, {"image_size": str(shapes.image_size), **lengths, "weights": weights})
+
+
+def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]]:
+    """Encode a blank picture with graphs that only infer their output's shape, and note what each is fed."""
+    import numpy as np
+    import openvino
+    from PIL import Image
+
+    fed: dict[str, Mapping[str, Sequence[int]]] = {}
+    outputs: dict[str, Any] = {}
+
+    def note(name: str, inputs: dict[str, Any]) -> Any:
+        if name not in fed:
+            fed[name] = {port: value.shape for port, value in inputs.items()}
+            model = openvino.Core().read_model(request.folder / request.family.submodel(name).xml)
+            try:
+                model.reshape({model.input(port or 0): list(shape) for port, shape in fed[name].items()})
+                outputs[name] = np.zeros(list(model.output(0).shape), np.float32)
+            except RuntimeError as error:
+                message = f"The {name} graph does not take the shapes {fed[name]}, which its settings call for."
+                raise VlmconvertError(
+                    message, f"Set submodels.{name}.static to false to see what the checks say."
+                ) from error
+        return outputs[name]
+
+    encoder = importlib.import_module(str(encoder_module(request.family)))
+    encoder.encode(note, request.settings, Image.new("RGB", request.shapes.image_size))
+    return fed
+
+
+def _fix_for_text(graph: StaticGraph, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
+    new, past = (shapes.max_prompt_len, 0) if phase == "prefill" else (1, shapes.capacity - 1)
+    if submodel.name == "text_embeddings":
+        graph.fix_inputs({"": (1, new)})
+        return
+    inputs = graph.inputs()
+    width = int(inputs["inputs_embeds"].findall("output/port/dim")[-1].text or 0)
+    axes = next(port.leading for port in submodel.inputs or () if port.name == "position_ids")
+    wanted = {
+        "inputs_embeds": (1, new, width),
+        "attention_mask": (1, past + new),
+        "position_ids": (axes, 1, new) if axes else (1, new),
+        "token_type_ids": (1, new),
+    }
+    graph.fix_inputs({name: shape for name, shape in wanted.items() if name in inputs})
+    graph.expose_cache(past)
+    if new > 1:
+        graph.score_last_token_only()
+
+
+def _write_checked(graph: StaticGraph, path: Path, submodel: Submodel) -> None:
+    import openvino
+
+    graph.write(path)
+    nodes = {
+        node.get_friendly_name(): node for node in openvino.Core().read_model(path, graph.weights).get_ordered_ops()
+    }
+    dynamic = [
+        name for name, node in nodes.items() if any(port.get_partial_shape().is_dynamic for port in node.outputs())
+    ]
+    if dynamic:
+        message = (
+            f"In {submodel.name}, {counted(len(dynamic), 'operation')} stay dynamic, first {shortened(dynamic[0])!r}."
+        )
+        raise VlmconvertError(message, f"Set submodels.{submodel.name}.static to false.")
+    graph.record_shapes(lambda name, index: list(nodes[name].output(index).shape))
+    graph.write(path)

@@ -1,0 +1,103 @@
+"""Export every submodel through optimum-intel, uncompressed and in the checkpoint's own precision."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core import upstream
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.repository import open_folder
+from vlmconvert.core.wording import counted, listed
+from vlmconvert.core.workers import Emit
+
+from ..plan.model import Plan
+from ..source.tensor_names import plain_name
+from ..source.tensors import Tensor, read_tensors
+from ..source.weight_files import weight_files
+from .tensor_reader import TensorReader
+
+TORCH_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+
+
+@dataclass(frozen=True)
+class Trace:
+    source: Path
+    output: Path
+    dtype: str
+    trust_remote_code: bool
+
+
+def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """transformers fills a missing weight with random numbers and only warns."""
+    model, report = from_pretrained(*arguments, **options, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise VlmconvertError(
+            f"The checkpoint lacks {counted(len(missing), 'tensor')} of its model: {listed(missing, most=3)}.",
+            "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter.",
+        )
+    return model
+
+
+def trace_request(plan: Plan, source: Path, output: Path) -> Trace:
+    return Trace(source, output, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
+
+
+def import_less(request: Trace) -> None:
+    if not request.trust_remote_code:
+        upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
+
+
+def keep_own_types(model: Any, tensors: Iterable[Tensor], dtype: str, read: Callable[[Tensor], Any]) -> None:
+    """transformers casts every tensor to one type. Those that a trainer kept in another get their values back."""
+    others = [tensor for tensor in tensors if tensor.dtype in TORCH_TYPES and tensor.dtype != dtype]
+    if dtype == "F32" or not others:
+        return
+    loaded = {plain_name(name): values for name, values in model.state_dict(keep_vars=True).items()}
+    for tensor in others:
+        if (values := loaded.get(plain_name(tensor.name))) is not None and values.shape == tensor.shape:
+            values.data = read(tensor)
+
+
+def load_checkpoint(request: Trace, from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    model = load_completely(from_pretrained, *arguments, **options)
+    folder = open_folder(request.source)
+    tensors = read_tensors(folder, weight_files(folder).files)
+    keep_own_types(model, tensors, request.dtype, TensorReader(request.source).read)
+    return model
+
+
+def trace(request: Trace, emit: Emit) -> None:
+    import_less(request)
+
+    def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
+        return load_checkpoint(request, from_pretrained, *arguments, **options)
+
+    export_through(request, load, emit)
+
+
+def export_through(request: Trace, load: Callable[..., Any], emit: Emit) -> None:
+    """`load` gets the model class's `from_pretrained`, the class, and the arguments."""
+    from optimum.exporters.openvino import main_export
+    from optimum.intel import OVConfig
+
+    def announced(*arguments: Any, **options: Any) -> Any:
+        emit({"stage": "Loading the model"})
+        model = load(*arguments, **options)
+        upstream.use_own_encoder_config(model)
+        emit({"stage": "Tracing the submodels"})
+        return model
+
+    upstream.restore_star_imports()
+    upstream.skip_trace_check()
+    upstream.trace_with_small_images()
+    with upstream.model_loading_through(announced):
+        main_export(
+            str(request.source),
+            request.output,
+            task="image-text-to-text",
+            library_name="transformers",
+            trust_remote_code=request.trust_remote_code,
+            ov_config=OVConfig(),  # without one, large submodels are compressed unasked
+            model_loading_kwargs={"torch_dtype": TORCH_TYPES[request.dtype]},
+        )

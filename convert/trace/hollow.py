@@ -1,0 +1,74 @@
+"""Save an OpenVINO model as a template, and read a template as a model, without touching a weight."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino
+from openvino import opset13
+
+from vlmconvert.ir.edit import EditableGraph, child
+from vlmconvert.ir.floats import Array, untouched_zeros
+
+from ..compress.skeleton import Binding, Template
+
+_ALIGNMENT = 64
+
+
+def constants_of(model: Any) -> list[Any]:
+    return [node for node in model.get_ordered_ops() if node.get_type_name() == "Constant"]
+
+
+def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Template:
+    """Each weight is written as a Broadcast of one value, which holds its place, and then declared a constant again.
+
+    A binding's `weight` names a constant here, and is that constant's id in the result.
+    """
+    stand_ins = {}
+    for index, (constant, _) in enumerate(weights):
+        element_type, shape = constant.get_element_type(), list(constant.shape)
+        one = opset13.constant(
+            openvino.Tensor(np.zeros(8, np.uint8)[: element_type.size], openvino.Shape([1]), element_type)
+        )
+        stand_in = opset13.broadcast(one, opset13.constant(np.array(shape, np.int64)), name=f"weight {index}")
+        for reader in constant.output(0).get_target_inputs():
+            reader.replace_source_output(stand_in.output(0))
+        stand_in.output(0).get_tensor().set_names(constant.output(0).get_names())
+        data = {"element_type": element_type.get_type_name(), "shape": ", ".join(map(str, shape)), "offset": "0"}
+        stand_ins[f"weight {index}"] = {**data, "size": str(constant.get_byte_size())}
+    openvino.save_model(model, xml, compress_to_fp16=False)
+
+    graph = EditableGraph(xml)
+    taken, ids, bindings = {layer.attrib["name"] for layer in graph.layers.values()}, {}, {}
+    for layer in graph.of_type("Broadcast"):
+        if data := stand_ins.get(layer.attrib["name"], {}):
+            constant, binding = weights[int(layer.attrib["name"].split()[1])]
+            name = own_name = constant.get_friendly_name()
+            while name in taken:
+                name += "_1"
+            taken.add(name)
+            graph.remove_inputs(layer)
+            layer.attrib |= {"name": name, "type": "Const", "version": "opset1"}
+            child(layer, "data").attrib = data
+            ids[own_name], bindings[layer.attrib["id"]] = layer.attrib["id"], binding
+    graph.write(xml)
+    return Template(xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, binding in bindings.items()})
+
+
+def read_hollow(template: Template) -> tuple[Any, Array, set[int]]:
+    """The model, the zeros that its weights lie in, and the address of each weight."""
+    literals, slots = np.fromfile(template.literals, np.uint8), template.slots()
+    offsets, end = [], len(literals)
+    for slot in slots:
+        if slot.id in template.bindings:
+            start = -(-end // _ALIGNMENT) * _ALIGNMENT
+            end = start + slot.size
+        offsets.append(start if slot.id in template.bindings else slot.offset)
+    memory = untouched_zeros(end)
+    memory[: len(literals)] = literals
+    model = openvino.Core().read_model(template.text_with(offsets), openvino.Tensor(memory, shared_memory=True))
+    addresses = {
+        memory.ctypes.data + at for slot, at in zip(slots, offsets, strict=True) if slot.id in template.bindings
+    }
+    return model, memory, addresses

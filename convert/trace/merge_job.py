@@ -1,0 +1,111 @@
+"""Apply an adapter's changes to its model, one tensor at a time, and save the result as a checkpoint."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.workers import Emit
+
+from ..plan.model import Plan
+from ..plan.needs import MERGED_SHARD_BYTES
+from ..source.adapter.changes import Change, LowRank
+from ..source.gathering import adapter_folder, unmerged_folder, write_index
+from ..source.tensors import Tensor
+from .full_job import TORCH_TYPES
+from .tensor_reader import TensorReader
+
+
+@dataclass(frozen=True)
+class Merge:
+    changes: tuple[Change, ...]
+    """One for each tensor of the result. Most have no step."""
+    model: Path
+    adapter: Path
+    output: Path
+
+
+def merge_request(plan: Plan, folder: Path) -> Merge:
+    source = plan.source
+    assert source.adapter
+    formats = {part.submodel.name: part.compression.weights for part in plan.submodels}
+    changes = {tensor.name: Change(tensor, tensor) for tensor in source.tensors}
+    for change in source.adapter.changes:
+        dtype = _merged_type(change.result, formats.get(source.owner_of(change.result).name))
+        changes[change.result.name] = replace(change, result=replace(change.result, dtype=dtype))
+    return Merge(tuple(changes.values()), unmerged_folder(folder), adapter_folder(folder), folder)
+
+
+def _merged_type(tensor: Tensor, weights: str | None) -> str:
+    """bf16 would round away much of a small change, so a result that is finer than the model keeps its precision."""
+    if tensor.dtype not in TORCH_TYPES:
+        return tensor.dtype
+    if weights == "fp32" or len(tensor.shape) < 2:
+        return "F32"
+    return "F16" if weights == "fp16" and tensor.dtype == "BF16" else tensor.dtype
+
+
+def merge(request: Merge, emit: Emit) -> None:
+    from safetensors.torch import save_file
+
+    model = TensorReader(request.model)
+    adapter = TensorReader(request.adapter)
+    files: dict[str, str] = {}
+    shard: dict[str, Any] = {}
+    for done, change in enumerate(request.changes, 1):
+        shard[change.result.name] = merged(change, model, adapter)
+        if done == len(request.changes) or sum(values.nbytes for values in shard.values()) > MERGED_SHARD_BYTES:
+            file = f"merged-{done:05}.safetensors"
+            save_file(shard, request.output / file, {"format": "pt"})
+            files |= dict.fromkeys(shard, file)
+            shard = {}
+            emit({"stage": "Merging the adapter", "done": done, "total": len(request.changes), "unit": "tensors"})
+    write_index(request.output / "model.safetensors.index.json", files)
+
+
+def merged(change: Change, model: TensorReader, adapter: TensorReader) -> Any:
+    import torch
+
+    values = adapter.read(change.replacement) if change.replacement else model.read(change.stored)
+    if change == Change(change.stored, change.stored) or not values.is_floating_point():
+        return values
+    values = values.float()
+    if values.shape != change.result.shape:  # the vocabulary was resized
+        rows = change.result.shape[0]
+        values = torch.nn.functional.pad(values[:rows], (0, 0, 0, max(0, rows - len(values))))
+    if change.token_rows:
+        trained, indices = change.token_rows
+        values[list(indices)] = adapter.read(trained).float()
+    if change.low_rank:
+        values = _with_low_rank(values, change.low_rank, adapter)
+    if change.addend:
+        addend, scale = change.addend
+        values += adapter.read(addend).float() * scale
+    values = values.to(getattr(torch, TORCH_TYPES.get(change.result.dtype, "float32"))).contiguous()
+    if not values.isfinite().all():
+        message = f"With the adapter, {change.result.name} holds NaN or infinity."
+        raise VlmconvertError(message, "The adapter is damaged, or its training diverged.")
+    return values
+
+
+def _with_low_rank(weight: Any, low_rank: LowRank, adapter: TensorReader) -> Any:
+    up = adapter.read(low_rank.up).float().flatten(1)
+    down = adapter.read(low_rank.down).float().flatten(1)
+    matrix = weight.T if low_rank.is_table else weight.flatten(1)
+    if low_rank.start:
+        matrix -= _initial_part(matrix, low_rank, rank=len(down))
+    matrix += (up @ down) * low_rank.scale
+    if low_rank.magnitude:  # DoRA: the sum gives each output its direction, and this its length
+        matrix *= adapter.read(low_rank.magnitude).float().reshape(-1, 1) / matrix.norm(dim=1, keepdim=True)
+    return matrix.T if low_rank.is_table else matrix.reshape(weight.shape)
+
+
+def _initial_part(matrix: Any, low_rank: LowRank, rank: int) -> Any:
+    """What the adapter began as, and the frozen weight was trained without."""
+    import torch
+
+    if low_rank.start == "olora":
+        orthogonal, triangular = torch.linalg.qr(matrix)
+        return (orthogonal[:, :rank] @ triangular[:rank]) * low_rank.scale
+    left, singular, right = torch.linalg.svd(matrix, full_matrices=False)
+    return (left[:, :rank] * singular[:rank]) @ right[:rank]

@@ -1,0 +1,26 @@
+"""Read single tensors of a checkpoint into torch. Runs in workers."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from ..source.tensors import Tensor
+
+
+class TensorReader:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._pickled: dict[str, dict[str, Any]] = {}
+        """The last file that was read, which cannot be opened for one tensor."""
+
+    def read(self, tensor: Tensor) -> Any:
+        import safetensors
+        import torch
+
+        path = self._folder / tensor.file
+        if path.suffix == ".safetensors":
+            with safetensors.safe_open(path, "pt") as file:
+                return file.get_tensor(tensor.name).clone()
+        if tensor.file not in self._pickled:
+            self._pickled = {tensor.file: torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))}
+        return self._pickled[tensor.file][tensor.name].detach().clone(memory_format=torch.contiguous_format)

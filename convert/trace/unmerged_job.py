@@ -1,0 +1,26 @@
+"""Export a model with its adapter unmerged, for a family that transformers cannot run without its maker's code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.workers import Emit
+from vlmconvert.evaluation import unmerged
+
+from .full_job import Trace, export_through, load_checkpoint
+
+
+@dataclass(frozen=True)
+class UnmergedTrace:
+    trace: Trace
+    adapter: Path
+
+
+def trace(request: UnmergedTrace, emit: Emit) -> None:
+    def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
+        model = load_checkpoint(request.trace, from_pretrained, *arguments, **options)
+        unmerged.attach(model, request.adapter)
+        return model
+
+    export_through(request.trace, load, emit)

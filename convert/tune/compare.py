@@ -1,0 +1,201 @@
+"""Score folders against the source, find the submodel that loses most, and record activations to calibrate on."""
+
+import functools
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.progress import Step
+from vlmconvert.core.toolchains import Toolchain, with_peft
+from vlmconvert.core.wording import byte_size, counted
+from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Trial
+from vlmconvert.evaluation.agreement_job import Job, is_stored, stored_file
+from vlmconvert.evaluation.scorers import Model
+from vlmconvert.modeldir import token_budget
+from vlmconvert.modeldir.directory import Blocked, open_directory
+from vlmconvert.modeldir.manifest import sha256_of
+from vlmconvert.runtime.load_options import graph_load
+from vlmconvert.runtime.sessions import Load
+from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
+from vlmconvert.samples.hub_dataset import dataset_samples
+from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
+from vlmconvert.validators.report.page import Thumbnails, thumbnail, worst_probes
+from vlmconvert.validators.subject import Subject
+
+from .. import cache
+from ..output import repairs
+from ..output.provenance import library_versions
+from ..plan.needs import reference_memory
+from ..plan.prompt import as_exported
+from ..plan.quality import runs_remote_code
+from ..source.gathering import adapter_folder, unmerged_folder
+from .variants import Workbench
+
+_MEMORY_SHARE = 0.8
+
+
+class Comparison:
+    def __init__(self, workbench: Workbench) -> None:
+        self.workbench, self.plan, self.workshop = workbench, workbench.plan, workbench.workshop
+        self.trials: list[Trial] = []
+        self._scored: list[Sample] = []
+        source = self.plan.source
+        fits = reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
+        self._in_transformers = fits and not source.is_openvino and not source.family.remote_code
+        self._in_peft = fits and source.adapter is not None
+
+    def __call__(self, subject: Subject) -> Quality:
+        """What the rules ask for."""
+        folder = subject.directory.path
+        quality = self.score(folder, "Comparing with the source", thorough=True)
+        swaps = []
+        for name in [part.name for part in subject.submodels] if quality.falls_short else []:
+            if (self.workbench.uncompressed / subject.file_of(name)).exists():
+                mixed = self.workbench.mixed(folder, {name: self.workbench.uncompressed})
+                swapped = self.score(mixed, f"Comparing with {name} swapped for the source's")
+                swaps.append(Swap(name, swapped.top1, swapped.kl))
+        return replace(quality, swaps=tuple(swaps), trials=tuple(self.trials))
+
+    def score(self, folder: Path, stage: str, *, thorough: bool = False) -> Quality:
+        results = self._run("score", self._model(folder), self._probes, self._reference, stage, thorough=thorough)
+        pairs = list(zip(self._probes, results, strict=True))
+        self._scored = [probe for probe, result in pairs if "left_out" not in result]
+        reasons = Counter(result["left_out"] for result in results if "left_out" in result)
+        # Without their names, which may be private, since the manifest records what was skipped.
+        left_out = tuple(f"{counted(count, 'probe')} left out: {reason}" for reason, count in reasons.items())
+        if not self._scored and self.plan.quality.floors:
+            raise UsageError(f"The floors cannot be checked, with {left_out[0]}.", "Give probes that the model takes.")
+        if not self._scored:
+            raise Blocked(left_out[0])
+        if self.plan.source.adapter and not self._in_peft:
+            needed = byte_size(reference_memory(self.plan.source))
+            left_out += (f"the merge of the adapter was not checked, since running it in PEFT takes about {needed}",)
+        return Quality(
+            reference=self._reference_name,
+            probes=tuple(ProbeResult(**result) for result in results if "left_out" not in result),
+            built_in=self.plan.quality.probes is None,
+            floors=self.plan.quality.floors,
+            left_out=left_out,
+        )
+
+    @property
+    def _reference_name(self) -> str:
+        if self.plan.source.is_openvino:
+            return "the source directory"
+        name = "the source in transformers" if self._in_transformers else "the source's uncompressed export"
+        if self._in_peft:
+            return f"{name}, with the adapter unmerged in PEFT"
+        return f"{name}, with the adapter as vlmconvert merged it" if self.plan.source.adapter else name
+
+    def thumbnails(self, quality: Quality | None) -> Thumbnails:
+        indices = worst_probes(quality) if quality else []
+        return {index: list(map(thumbnail, self._scored[index].pictures())) for index in indices}
+
+    @functools.cached_property
+    def activations(self) -> tuple[Path, ...]:
+        data, count = self.plan.quality.calibration, self.plan.quality.calibration_samples
+        folder = self.workbench.new_folder("calibration")
+        if data is None:
+            samples = built_in_calibration(folder, count)
+        elif isinstance(data, tuple):
+            samples = list(data)
+        else:
+            self.workshop.progress(Step(f"Reading {data.name}"))
+            samples = dataset_samples(data, folder, count + len(self._probes))
+        if not (samples := held_out(samples, self._probes)[:count]):
+            raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
+        store = self._store("activations")
+        if missing := [sample for sample in samples if not is_stored(store, sample)]:
+            model = self._model(self.workbench.uncompressed)
+            self._run("record_activations", model, missing, store, "Recording activations to calibrate on")
+        return tuple(stored_file(store, sample) for sample in samples)
+
+    @functools.cached_property
+    def _probes(self) -> list[Sample]:
+        return list(self.plan.quality.probes or built_in_probes(self.workbench.new_folder("probes")))
+
+    @functools.cached_property
+    def _reference(self) -> Path:
+        store = self._store("checkpoint" if self._in_transformers else "export")
+        if missing := [probe for probe in self._probes if not is_stored(store, probe)]:
+            toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
+            self._run("record_reference", self._reference_model(), missing, store, "Asking the source", toolchain)
+        return store
+
+    def _reference_model(self) -> Model:
+        source = self.workbench.source
+        if not self._in_transformers:
+            return self._model(self.workbench.unmerged if self._in_peft else self.workbench.uncompressed)
+        if self._in_peft:
+            return replace(self._model(unmerged_folder(source)), is_checkpoint=True, adapter=adapter_folder(source))
+        return replace(self._model(source), is_checkpoint=True)
+
+    def _store(self, kind: str) -> Path:
+        drives_as_genai = self.plan.target.genai and self._drives_graphs
+        settings = self.plan.quality.answer_tokens, self._cap, drives_as_genai, self._reference_name
+        processor = {path.name: sha256_of(path) for path in self._processor.iterdir() if path.is_file()}
+        code = cache.package_code(), library_versions(self.plan.toolchain.pins)
+        key = cache.key(kind, self.plan.source.identity, processor, settings, code)
+        (store := cache_folder("readings") / key).mkdir(exist_ok=True)
+        return store
+
+    def _run(
+        self,
+        job: str,
+        model: Model,
+        samples: list[Sample],
+        store: Path,
+        stage: str,
+        toolchain: Toolchain | None = None,
+        *,
+        thorough: bool = False,
+    ) -> Any:
+        memo, tokens = self.workshop.folder / "encoded", self.plan.quality.answer_tokens
+        request = Job(model, tuple(samples), store, memo, stage, tokens, thorough)
+        return self.workshop.run(
+            f"vlmconvert.evaluation.agreement_job:{job}", request, stage, toolchain or self.plan.toolchain
+        )
+
+    def _model(self, folder: Path) -> Model:
+        family = self.plan.source.family
+        graphs = replace(self._graph_load, folder=folder) if self._drives_graphs else None
+        return Model(folder, family, self._processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
+
+    @property
+    def _drives_graphs(self) -> bool:
+        return self.plan.source.family.remote_code and not runs_remote_code(self.plan.source.family)
+
+    @functools.cached_property
+    def _graph_load(self) -> Load:
+        load, _ = graph_load(Subject(open_directory(self.workbench.uncompressed), self.plan.target), static=False)
+        assert load.graphs
+        return replace(
+            load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self._cap))
+        )
+
+    @functools.cached_property
+    def _cap(self) -> dict[str, Any]:
+        """A picture in all its tiles would take many times as long, and tell no more of the weights."""
+        imaging, settings = self.plan.source.family.imaging, as_exported(self.plan.source.settings(False))
+        if imaging is None or imaging.layout is None:
+            return {}
+        limits = (int(self.plan.quality.image_tokens * 1.25**step) for step in range(40))
+        return next(
+            (cap for limit in limits if (cap := token_budget.cap_for(imaging, settings, limit)) is not None), {}
+        )
+
+    @functools.cached_property
+    def _processor(self) -> Path:
+        folder = self.workbench.new_folder("processor")
+        for path in self.workbench.source.iterdir():
+            if path.is_file() and path.name not in self.plan.source.stored.files and path.suffix != ".safetensors":
+                shutil.copyfile(path, folder / path.name)
+        if self._cap:
+            repairs.set_image_settings(open_directory(folder), self._cap)
+        return folder

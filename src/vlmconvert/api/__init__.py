@@ -1,0 +1,1 @@
+"""The commands that join several packages: `validate` and `run`."""

@@ -1,0 +1,82 @@
+"""Set up the comparison of an existing directory with its source."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.plan.planner import make_plan
+from vlmconvert.convert.recipe.problems import RecipeError
+from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
+from vlmconvert.convert.tune.compare import Comparison
+from vlmconvert.convert.tune.variants import Workbench
+from vlmconvert.core.cache import new_log, work_folder
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.paths import exists, user_path
+from vlmconvert.families import UnusableValue
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.recipes import shipped_recipes
+from vlmconvert.validators.subject import Subject
+
+_FLOORS = ("min_top1", "max_kl")
+
+
+def _section(values: Any, name: str) -> dict[str, Any]:
+    return dict(section) if isinstance(section := values.get(name), dict) else {}
+
+
+def _named_recipe(source: str | Path) -> dict[str, Any] | None:
+    """Only what describes the source and the comparison counts."""
+    path = user_path(source)
+    if not (path.is_file() and path.suffix != ".gguf" if exists(path) else source in shipped_recipes()):
+        return None
+    named = load_recipe(source)
+    data = {key: _section(named, key) for key in ("source", "quality", "toolchain")}
+    for section, key in (("source", "model"), ("source", "base"), ("source", "adapter"), ("quality", "probes")):
+        if key in data[section] and (exists(local := named.path(f"{section}.{key}")) or key == "probes"):
+            data[section][key] = str(local)
+    return data
+
+
+def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Recipe:
+    own, manifest = subject.directory.recipe, subject.directory.manifest
+    local = manifest.local_keys if isinstance(manifest, Manifest) else []
+    if (data := _named_recipe(source)) is None:
+        is_own = own.get("source.model") == source
+        if is_own and "source.adapter" in local:
+            message = f"The directory was built from {source} with a local adapter, so it answers differently."
+            raise UsageError(message, "Name its recipe with --against.")
+        data = {"source": _section(own, "source") if is_own else {"model": str(source)}}
+    data["source"]["trust_remote_code"] = subject.options.trust_remote_code
+    stated = _section(data, "quality") | {key: str(value) for key, value in settings.items() if value is not None}
+    recorded = _section(own, "quality")
+    if "quality.probes" in local and "probes" not in stated and recorded.keys() & _FLOORS:
+        if not stated.keys() & _FLOORS:
+            fix = "Name those with --probes, or state a floor for the built-in ones with --min-top1."
+            raise UsageError("The directory's floors were set for its builder's own probes.", fix)
+        recorded = {key: value for key, value in recorded.items() if key not in _FLOORS}
+    prompt = {"thinking": own.get("prompt.thinking")}
+    return recipe_from(data | {"quality": recorded | stated, "prompt": prompt}, "--against")
+
+
+@contextlib.contextmanager
+def compared(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Iterator[Comparison]:
+    """While this lasts, the subject's quality rules run. `settings` are keys of a recipe's `quality`."""
+    try:
+        plan = make_plan(_recipe(subject, source, settings), "quality")
+    except RecipeError as error:
+        problem = error.problems[0]
+        fix = problem.fix.replace("set source.trust_remote_code to true", "pass --trust-remote-code")
+        raise UsageError(problem.message, fix) from error
+    with contextlib.suppress(Blocked, UnusableValue):  # a rule reports those
+        if subject.family.model_type != plan.source.model_type:
+            message = f"{source} is a {plan.source.model_type} model, and the directory is {subject.family.model_type}."
+            raise UsageError(message, "Name the model that the directory was made from.")
+    with work_folder() as work:
+        comparison = Comparison(Workbench(plan, Workshop(work, new_log("compare"), subject.options.progress)))
+        subject.options = replace(subject.options, compare=comparison)
+        yield comparison
+        plan.source.refuse_if_changed()

@@ -1,0 +1,91 @@
+"""`validate`: the rules, and on request the comparison with the source, which needs the converter."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.own_pages import is_own_page, seal_page
+from vlmconvert.core.paths import exists, user_path
+from vlmconvert.core.progress import Progress, silent
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.validators.engine import chosen_codes, examine, subject_for
+from vlmconvert.validators.report.model import Report
+from vlmconvert.validators.report.page import refuse_unwritable, write_page
+from vlmconvert.validators.subject import Options
+
+
+def validate(
+    directory: str | Path,
+    *,
+    device: str | None = None,
+    runtime: str | None = None,
+    runtime_version: str | None = None,
+    image_size: str | tuple[int, int] | None = None,
+    images: int | None = None,
+    max_prompt_len: int | None = None,
+    memory: str | int | None = None,
+    max_allocation: str | int | None = None,
+    concurrency: int | None = None,
+    properties: dict[str, Any] | None = None,
+    run: bool = False,
+    all_weights: bool = False,
+    select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    trust_remote_code: bool = False,
+    timeout: float | None = None,
+    against: str | Path | None = None,
+    probes: str | Path | None = None,
+    min_top1: float | None = None,
+    max_kl: float | None = None,
+    page: str | Path | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Report:
+    """Check a model directory or a Hub repository. Faults are findings in the report, not exceptions.
+
+    Unstated arguments come from the directory's manifest; without one, the target is the CPU and a runtime that
+    supports the family. `select` and `ignore` take rule codes, their prefixes or rule names. `against` is the source,
+    or its recipe, to compare the answers with. `page` is where to write the report as HTML. It replaces an unedited
+    earlier report, and with `force` any HTML file.
+    """
+    codes = chosen_codes(select, ignore)
+    settings = {"probes": probes, "min_top1": min_top1, "max_kl": max_kl}
+    if against is None and (stated := [name for name, value in settings.items() if value is not None]):
+        raise UsageError(f"--{stated[0].replace('_', '-')} needs a source to compare with.", "Add --against SOURCE.")
+    if page is not None:
+        _check_page(user_path(page), force=force)
+    subject = subject_for(
+        open_directory(directory, with_weights=run or all_weights or against is not None, progress=progress),
+        Options("full" if run else "no", all_weights, trust_remote_code, progress, timeout),
+        device=device,
+        runtime=runtime,
+        runtime_version=runtime_version,
+        image_size=image_size,
+        images=images,
+        max_prompt_len=max_prompt_len,
+        memory=memory,
+        max_allocation=max_allocation,
+        concurrency=concurrency,
+        properties=properties,
+    )
+    if against is not None:
+        from vlmconvert.api.against import compared  # only a comparison pays for this import
+
+        with compared(subject, against, settings) as comparison:
+            report = examine(subject, codes)
+            pictures = comparison.thumbnails(report.quality)
+    else:
+        report, pictures = examine(subject, codes), {}
+    if page is not None:
+        _check_page(user_path(page), force=force)  # a file may have been put there meanwhile
+        write_page(user_path(page), report, subject, pictures, str(directory))
+        seal_page(user_path(page))
+    return report
+
+
+def _check_page(path: Path, *, force: bool) -> None:
+    refuse_unwritable(path)
+    if not force and exists(path) and path.stat().st_size and not is_own_page(path):
+        message = f"{path} exists, and is not a report as vlmconvert wrote it."
+        raise UsageError(message, "Name another file, or pass --force to replace it.")

@@ -1,0 +1,1 @@
+"""Score a model's answers against those of its source."""

@@ -1,0 +1,164 @@
+"""The jobs of a comparison. Each loads one model, so the source and the result are never in memory together."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from vlmconvert.core import upstream
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.workers import Emit, is_out_of_memory
+from vlmconvert.evaluation.scorers import Model, Reader, Reading, Tap, open_reader
+from vlmconvert.runtime.encoders import Array
+from vlmconvert.runtime.sessions import Unsupported
+from vlmconvert.samples.sample import Sample
+
+KEPT_TOKENS = 1024
+"""Of each of the source's distributions, the likeliest tokens are stored and the rest counts as one."""
+_WORST_KL = 100.0
+"""Stands for scores that are not numbers."""
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    samples: tuple[Sample, ...]
+    store: Path
+    """Holds one file for each sample: the source's reading, or for calibration what the graphs were fed."""
+    memo: Path
+    stage: str
+    most_tokens: int
+    thorough: bool = True
+    """Also generate, and try each probe with a blank picture."""
+
+
+def stored_file(store: Path, sample: Sample) -> Path:
+    return store / f"{sample.identity}.npz"
+
+
+def is_stored(store: Path, sample: Sample) -> bool:
+    """A sample that was left out does not count, since the cause may have passed."""
+    try:
+        with zipfile.ZipFile(stored_file(store, sample)) as archive:
+            return archive.namelist() not in ([], ["left_out.npy"]) and archive.testzip() is None
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:
+    partial = store / f"partial-{os.getpid()}.npz"
+    np.savez(partial, **arrays)
+    partial.replace(stored_file(store, sample))
+
+
+def _each(job: Job, emit: Emit) -> Iterator[tuple[Reader, Tap, Sample]]:
+    if not job.model.trust_remote_code:
+        upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
+    tap = Tap(job.model, job.memo)
+    reader = open_reader(job.model, tap)
+    for number, sample in enumerate(job.samples):
+        emit({"stage": job.stage, "done": number, "total": len(job.samples), "unit": "samples"})
+        tap.fed.clear()
+        yield reader, tap, sample
+
+
+def _raise_if_out_of_memory(reason: Unsupported) -> None:
+    """That is no limit of the model, and leaving the sample out would change the result."""
+    if reason.__cause__ and is_out_of_memory(reason.__cause__):
+        raise reason.__cause__
+
+
+def _log_softmax(logits: Array) -> Array:
+    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+
+def record_reference(job: Job, emit: Emit) -> None:
+    for reader, _, sample in _each(job, emit):
+        try:
+            reading = reader.answer(sample.prompt, sample.pictures(), job.most_tokens)
+        except Unsupported as reason:
+            _raise_if_out_of_memory(reason)
+            _save(job.store, sample, {"left_out": str(reason)})
+            continue
+        if np.isnan(reading.logits).any():
+            raise VlmconvertError(f"The source's own scores are NaN for {sample.name}.", "Check the checkpoint.")
+        scores = _log_softmax(reading.logits)
+        ids = np.argsort(-scores, axis=-1, kind="stable")[:, :KEPT_TOKENS]
+        likeliest = {"ids": ids.astype(np.int32), "scores": np.take_along_axis(scores, ids, -1)}
+        answer = {"tokens": reading.tokens, "text": reader.decode(reading.tokens)}
+        _save(job.store, sample, {**likeliest, **answer, "rows": reading.image_rows})
+
+
+def record_activations(job: Job, emit: Emit) -> None:
+    """What each graph is fed for a sample and the model's own answer to it, as `call/submodel/port`."""
+    for reader, tap, sample in _each(job, emit):
+        try:
+            tokens = reader.answer(sample.prompt, sample.pictures(), job.most_tokens).tokens
+            tap.fed.clear()
+            reader.follow(sample.prompt, sample.pictures(), tokens)
+        except Unsupported as reason:
+            _raise_if_out_of_memory(reason)
+            tap.fed.clear()
+        calls = enumerate(tap.fed)
+        _save(job.store, sample, {f"{n}/{name}/{port}": v for n, (name, inputs) in calls for port, v in inputs.items()})
+
+
+def divergence(ids: Array, scores: Array, logits: Array) -> Array:
+    """KL(source || model) at each position, in nats. `scores` are the source's log-probabilities of `ids`."""
+    if ids.max() >= logits.shape[-1]:
+        raise VlmconvertError("The model has a smaller vocabulary than the source.", "Name the model's own source.")
+    with np.errstate(all="ignore"):
+        theirs = np.take_along_axis(_log_softmax(logits), ids, -1)
+        rest, their_rest = (np.maximum(1 - np.exp(part).sum(-1), 1e-12) for part in (scores, theirs))
+        total = (np.exp(scores) * (scores - theirs)).sum(-1) + rest * np.log(rest / their_rest)
+    return np.asarray(np.nan_to_num(total, nan=_WORST_KL).clip(0, _WORST_KL))
+
+
+def similarity(rows: Array, others: Array) -> float | None:
+    """The mean cosine between each image row and the source's."""
+    if not rows.size or rows.shape != others.shape:
+        return None
+    with np.errstate(all="ignore"):
+        cosines = (rows * others).sum(-1) / (np.linalg.norm(rows, axis=-1) * np.linalg.norm(others, axis=-1))
+    return float(np.nan_to_num(cosines, posinf=0, neginf=0).mean())
+
+
+def score(job: Job, emit: Emit) -> list[dict[str, Any]]:
+    """For each probe the fields of a ProbeResult, or why it was left out."""
+    results = []
+    for reader, _, probe in _each(job, emit):
+        with np.load(stored_file(job.store, probe)) as stored:
+            source = dict(stored)
+        try:
+            if "left_out" in source:
+                raise Unsupported(str(source["left_out"]))
+            results.append(_scored(reader, probe, source, job))
+        except Unsupported as reason:
+            _raise_if_out_of_memory(reason)
+            results.append({"left_out": str(reason)})
+    return results
+
+
+def _scored(reader: Reader, probe: Sample, source: dict[str, Array], job: Job) -> dict[str, Any]:
+    def mean_kl(reading: Reading) -> float:
+        return float(divergence(source["ids"], source["scores"], reading.logits).mean())
+
+    tokens, pictures = source["tokens"].tolist(), probe.pictures()
+    reading = reader.follow(probe.prompt, pictures, tokens)
+    agreed = int((reading.logits.argmax(-1) == tokens).sum())
+    result = {"name": probe.name, "prompt": probe.prompt, "tokens": len(tokens), "agreed": agreed}
+    result |= {"kl": mean_kl(reading), "image_similarity": similarity(source["rows"], reading.image_rows)}
+    result |= {"source_answer": str(source["text"]), "answer": "", "kl_without_image": None}
+    if job.thorough:
+        own = tokens if agreed == len(tokens) else reader.answer(probe.prompt, pictures, job.most_tokens).tokens
+        result["answer"] = reader.decode(own)
+    if job.thorough and pictures:
+        blanks = [Image.new("RGB", picture.size, "grey") for picture in pictures]
+        result["kl_without_image"] = mean_kl(reader.follow(probe.prompt, blanks, tokens))
+    return result

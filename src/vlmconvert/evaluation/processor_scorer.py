@@ -1,0 +1,113 @@
+"""Read through a transformers processor, with the source in transformers or a directory in optimum-intel."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL.Image import Image
+
+from vlmconvert.convert.trace.full_job import load_completely
+from vlmconvert.core import upstream
+from vlmconvert.evaluation import unmerged
+from vlmconvert.evaluation.scorers import Model, Reading, Tap
+from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.runtime.encoders import Array
+from vlmconvert.runtime.load_options import EXACT
+from vlmconvert.runtime.processing import Processing
+from vlmconvert.runtime.sessions import Unsupported
+
+_PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
+"""Inputs that grow with the text, and their value for a token of the answer."""
+
+
+class ProcessorReader:
+    def __init__(self, model: Model, tap: Tap) -> None:
+        self._family = model.family
+        self._processing = Processing(model.processor, Prompter(model.family, False), model.trust_remote_code)
+        self._embeddings: list[Array] = []
+        self._logits: list[Array] = []
+        self._model = self._load_checkpoint(model) if model.is_checkpoint else self._load_graphs(model, tap)
+        # LLaVA-NeXT's model lays tiles out by its own copy of the processor's grids.
+        if grids := getattr(getattr(self._processing.processor, "image_processor", None), "image_grid_pinpoints", None):
+            self._model.config.image_grid_pinpoints = grids
+        # A penalty or a stop token of the directory's own would make the two sides' answers differ.
+        tokenizer = self._processing.tokenizer
+        stops = [id for id, token in tokenizer.added_tokens_decoder.items() if token.special]
+        self._model.generation_config = transformers.GenerationConfig(
+            eos_token_id=sorted({*stops, tokenizer.eos_token_id} - {None}), pad_token_id=tokenizer.pad_token_id
+        )
+
+    def _load_checkpoint(self, model: Model) -> Any:
+        loader = transformers.AutoModelForImageTextToText.from_pretrained
+        loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
+        if model.adapter:
+            unmerged.attach(loaded, model.adapter)
+        table = loaded.get_input_embeddings()
+        decoder = next(module for module in loaded.modules() if any(child is table for child in module.children()))
+
+        def note(_: Any, __: Any, inputs: dict[str, Any]) -> None:
+            if inputs.get("inputs_embeds") is not None:
+                self._embeddings.append(inputs["inputs_embeds"][0].numpy().copy())
+
+        decoder.register_forward_pre_hook(note, with_kwargs=True)
+        return loaded
+
+    def _load_graphs(self, model: Model, tap: Tap) -> Any:
+        from optimum.intel import OVModelForVisualCausalLM
+
+        loaded = OVModelForVisualCausalLM.from_pretrained(
+            model.folder, export=False, ov_config={"CACHE_DIR": "", **EXACT}, trust_remote_code=model.trust_remote_code
+        )
+
+        def note(inputs: dict[str, Any], logits: Array) -> None:
+            if not self._embeddings:
+                tap.note("language", inputs)
+                self._embeddings.append(np.array(inputs["inputs_embeds"][0]))
+                self._logits.append(logits[0])
+
+        stems = {submodel.stem or submodel.name: submodel.name for submodel in model.family.submodels}
+        upstream.tap_optimum_graphs(loaded, note, lambda stem, *rest: tap.call(stems[stem], *rest), stems)
+        return loaded
+
+    def _generate(self, inputs: Any, pictures: int, most_tokens: int) -> tuple[Any, Array]:
+        """The output, and the image rows of the prompt."""
+        self._embeddings.clear()
+        self._logits.clear()
+        try:
+            output = self._model.generate(
+                **inputs, max_new_tokens=most_tokens, do_sample=False, return_dict_in_generate=True, output_logits=True
+            )
+        except RuntimeError as error:
+            if pictures > 1:  # some families are traced for one, as Mistral 3 is
+                raise Unsupported("the model fails on a prompt with several pictures") from error
+            raise
+        ids, config, imaging = inputs["input_ids"][0].numpy(), self._model.config, self._family.imaging
+        row_id = getattr(config, "image_token_id", None) or getattr(config, "image_token_index", None)
+        if imaging and imaging.row_token:
+            row_id = self._processing.tokenizer.convert_tokens_to_ids(imaging.row_token)
+        rows = self._embeddings[0] if self._embeddings and len(self._embeddings[0]) == len(ids) else None
+        return output, np.zeros((0, 0), np.float32) if rows is None else rows[(ids == row_id) | (ids < 0)]
+
+    def _inputs(self, text: str, images: Sequence[Image]) -> dict[str, Any]:
+        message = self._processing.prompter.message("user", text, len(images))
+        return dict(self._processing.inputs([message], list(images), text, self._model))
+
+    def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> Reading:
+        output, rows = self._generate(self._inputs(text, images), len(images), most_tokens)
+        logits = torch.cat(output.logits).numpy()
+        return Reading(output.sequences[0, -len(logits) :].tolist(), logits, rows)
+
+    def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> Reading:
+        """For a directory only: its language graph scores every position in one call."""
+        inputs, fed = self._inputs(text, images), torch.tensor([tokens[:-1]], dtype=torch.int64)
+        inputs["input_ids"] = torch.cat([inputs["input_ids"], fed], 1)
+        inputs.pop("position_ids", None)
+        for name in inputs.keys() & _PER_TOKEN.keys():
+            inputs[name] = torch.cat([inputs[name], torch.full_like(fed, _PER_TOKEN[name]).to(inputs[name].dtype)], 1)
+        _, rows = self._generate(inputs, len(images), 1)
+        return Reading(tokens, self._logits[0][-len(tokens) :].copy(), rows)
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._processing.tokenizer.decode(tokens, skip_special_tokens=True))

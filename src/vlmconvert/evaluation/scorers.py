@@ -1,0 +1,85 @@
+"""A model that answers a sample, or reads a given answer and scores each token. Runs in workers."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from PIL.Image import Image
+
+from vlmconvert.families import Family
+from vlmconvert.runtime.encoders import Array
+from vlmconvert.runtime.sessions import Load
+
+Inputs = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    family: Family
+    processor: Path
+    """The folder whose processor prepares the prompts. Both sides of a comparison get the same one."""
+    is_checkpoint: bool = False
+    adapter: Path | None = None
+    """For a checkpoint: PEFT runs this beside its weights."""
+    trust_remote_code: bool = False
+    graphs: Load | None = None
+    """For a family whose processor is remote code, and whose graphs we can drive without it."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    tokens: list[int]
+    logits: Array
+    """One row for each token: what the model expected in its place."""
+    image_rows: Array
+    """The embeddings that the language model got for the pictures."""
+
+
+class Reader(Protocol):
+    def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> Reading:
+        """Greedily."""
+
+    def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> Reading:
+        """Teacher-forced: the model is fed `tokens`, whatever it would have said."""
+
+    def decode(self, tokens: list[int]) -> str: ...
+
+
+@dataclass
+class Tap:
+    """Stands between a reader and its graphs. It notes what they are fed, and encodes each picture once."""
+
+    model: Model
+    memo: Path
+    fed: list[tuple[str, Inputs]] = field(default_factory=list)
+
+    def note(self, submodel: str, inputs: Inputs) -> None:
+        self.fed.append((submodel, {name: np.array(value) for name, value in inputs.items()}))
+
+    def call(self, submodel: str, inputs: Inputs, compute: Callable[[Inputs], list[Array]]) -> list[Array]:
+        self.note(submodel, inputs)
+        # The folders of one comparison are made of links, so the file behind a link identifies the weights.
+        weights = (self.model.folder / self.model.family.submodel(submodel).bin).stat()
+        digest = hashlib.sha256(repr((submodel, weights.st_ino, weights.st_size, weights.st_mtime_ns)).encode())
+        for name, value in sorted(self.fed[-1][1].items()):
+            digest.update(f"{name}{value.shape}".encode() + value.tobytes())
+        file = self.memo / f"{digest.hexdigest()}.npz"
+        if not file.exists():
+            self.memo.mkdir(exist_ok=True)
+            np.savez(file, *compute(inputs))
+        with np.load(file) as outputs:
+            return list(outputs.values())
+
+
+def open_reader(model: Model, tap: Tap) -> Reader:
+    if model.graphs:
+        from vlmconvert.evaluation.graph_scorer import GraphReader
+
+        return GraphReader(model.graphs, tap)
+    from vlmconvert.evaluation.processor_scorer import ProcessorReader
+
+    return ProcessorReader(model, tap)

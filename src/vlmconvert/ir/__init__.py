@@ -1,0 +1,1 @@
+"""OpenVINO's XML and .bin format, read and edited without OpenVINO."""

@@ -1,0 +1,61 @@
+"""Declare a graph's weights in fp16 or fp32. The writer converts the bytes."""
+
+import math
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement
+
+from vlmconvert.ir.edit import EditableGraph, child
+from vlmconvert.ir.graph import parse_graph, parse_shape
+from vlmconvert.ir.weights import weights_of
+
+_TYPES = {"fp16": ("f16", "FP16", 2), "fp32": ("f32", "FP32", 4)}
+
+
+def retype(xml: Path, output: Path, weights: str, only: set[str] | None = None) -> list[str]:
+    """Returns the ids of the constants that changed, out of `only` if that is given.
+
+    Norms and other vectors that were traced in f32 stay so: they are small, and sensitive. So does Pixtral's table
+    of rotary angles, which looks like a weight.
+    """
+    graph, (element_type, precision, width) = EditableGraph(xml), _TYPES[weights]
+    found = weights_of(parse_graph(xml.read_text("utf-8")))
+    matrices = {weight.values.name for weight in found if not weight.values.name.endswith(".inv_freq")}
+    readers = graph.readers()
+    changed, obsolete = [], []
+    for layer in graph.of_type("Const"):
+        id, data = layer.attrib["id"], child(layer, "data")
+        stored, its_readers = data.attrib["element_type"], [graph.layers[reader] for reader, _ in readers[id]]
+        is_widened = all(
+            reader.get("type") == "Convert" and child(reader, "data").get("destination_type") == "f32"
+            for reader in its_readers
+        )
+        is_weight = (stored in ("f16", "bf16") and is_widened) or (stored == "f32" and layer.get("name") in matrices)
+        if not is_weight or stored == element_type or (only is not None and id not in only):
+            continue
+        count = math.prod(size or 0 for size in parse_shape(data.attrib["shape"]) or ())
+        data.attrib |= {"element_type": element_type, "size": str(count * width)}
+        port = child(layer, "output/port")
+        port.set("precision", precision)
+        changed.append(id)
+        if stored == "f32":
+            widening = _widening(graph, layer, port)
+            graph.sources |= dict.fromkeys(readers[id], (widening, "1")) | {(widening, "0"): (id, port.attrib["id"])}
+        elif weights == "fp32":
+            obsolete += its_readers
+        for reader in its_readers if stored != "f32" else ():
+            child(reader, "input/port").set("precision", precision)
+    graph.bypass(obsolete)
+    graph.write(output)
+    return changed
+
+
+def _widening(graph: EditableGraph, constant: Element, port: Element) -> str:
+    layer = graph.add(
+        f"{constant.attrib['name']}/widened", "Convert", "opset1", {"destination_type": "f32"}, ["FP16"], "FP32"
+    )
+    for its_port in layer.iter("port"):
+        its_port.extend(port.iterfind("dim"))
+    # The mark that makes a plugin keep the weight in fp16, and not fold the conversion.
+    layer.insert(1, mark := Element("rt_info"))
+    SubElement(mark, "attribute", name="decompression", version="0")
+    return layer.attrib["id"]

@@ -1,0 +1,41 @@
+"""The places that can hold a chat template, and which of them each runtime believes."""
+
+from typing import Any
+
+from vlmconvert.modeldir.directory import (
+    PROCESSOR,
+    TEMPLATE_JINJA,
+    TEMPLATE_JSON,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    ModelDirectory,
+)
+
+PRECEDENCE = {
+    "genai": (TOKENIZER, TEMPLATE_JINJA, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
+    "ovms": (TEMPLATE_JINJA, TOKENIZER, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
+    "optimum": (TEMPLATE_JSON, TEMPLATE_JINJA, PROCESSOR, TOKENIZER_CONFIG),
+}
+
+
+def template_copies(directory: ModelDirectory, runtime: str) -> dict[str, str]:
+    """Templates by file, the one that the runtime uses first."""
+    copies = {file: _template_in(directory, file) for file in PRECEDENCE[runtime] if file in directory.sizes}
+    return {file: template for file, template in copies.items() if template}
+
+
+def _template_in(directory: ModelDirectory, file: str) -> str | None:
+    if file == TEMPLATE_JINJA:
+        return directory.text(file)
+    if file == TOKENIZER:
+        info = directory.graph(file).info
+        return info.get("chat_template") or info.get("chat_template/default")
+    return template_in(directory.values(file).data)
+
+
+def template_in(settings: dict[str, Any]) -> str | None:
+    template = settings.get("chat_template")
+    if isinstance(template, list):
+        named = (entry for entry in template if isinstance(entry, dict) and entry.get("name") == "default")
+        template = next(named, {}).get("template")
+    return template if isinstance(template, str) else None

@@ -1,0 +1,79 @@
+"""Estimate the memory that running a directory takes, from its graphs. docs/devices.md gives the error."""
+
+import math
+from collections import Counter
+
+from vlmconvert.families import ImageLayout
+from vlmconvert.ir.graph import Graph, parse_shape
+from vlmconvert.ir.weights import weights_of
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.validators.subject import Subject
+
+RUNTIME_BYTES = 300e6
+ANSWER_TOKENS = 256
+_ACTIVATION_BYTES = 4
+_CACHE_BYTES = 2
+# How many tensors of a layer's own width, and of its widest inner width, are alive at once.
+_NARROW_TENSORS, _WIDE_TENSORS = 8, 2
+_SLICE_PATCHES = 1024
+
+
+def layer_activations(graph: Graph, tokens: int) -> int:
+    """By the shapes that most layers have, which leaves out an output layer or a merger's last step."""
+    shapes = Counter(
+        (weight.reader.input(0).axis(-1) or 0, next(iter(weight.reader.outputs.values())).axis(-1) or 0)
+        for weight in weights_of(graph)
+        if weight.reader.type == "MatMul" and weight.reader.outputs
+    )
+    usual = [shape for shape, count in shapes.items() if 4 * count > max(shapes.values()) and all(shape)]
+    narrow, wide = (min(map(max, usual)), max(map(max, usual))) if usual else (0, 0)
+    return _ACTIVATION_BYTES * tokens * (_NARROW_TENSORS * narrow + _WIDE_TENSORS * wide)
+
+
+def _encoder(subject: Subject) -> Graph:
+    return subject.graph("merger" if subject.family.image_rows_from == "merger" else "vision_embeddings")
+
+
+def _patches(subject: Subject, layout: ImageLayout) -> tuple[int, int]:
+    """How many sequences the encoder attends over, and their length."""
+    shape = layout.encoder_input
+    if len(shape) == 2:
+        return 1, shape[0] or 0
+    kernels = [layer.input(1).axis(-1) for layer in subject.graph("vision_embeddings").of_type("Convolution")]
+    if not kernels or not kernels[0]:
+        raise Blocked("the vision graph does not show its patch size")
+    return shape[0] or 1, (shape[2] or 0) * shape[3] // kernels[0] ** 2 if shape[3] else _SLICE_PATCHES
+
+
+def mask_bytes(subject: Subject, layout: ImageLayout) -> list[int]:
+    """The square attention masks that the encoder takes as inputs."""
+    masks = [
+        tensor
+        for tensor in _encoder(subject).inputs.values()
+        if tensor.names[0] in ("attention_mask", "window_attention_mask")
+    ]
+    return [_ACTIVATION_BYTES * _patches(subject, layout)[1] ** 2] * len(masks)
+
+
+def vision_bytes(subject: Subject, layout: ImageLayout) -> int:
+    """For one image."""
+    sequences, length = _patches(subject, layout)
+    pixels = _ACTIVATION_BYTES * math.prod(size or _SLICE_PATCHES * 14 for size in layout.encoder_input)
+    return pixels + layer_activations(_encoder(subject), sequences * length) + sum(mask_bytes(subject, layout))
+
+
+def cache_bytes(language: Graph, tokens: int) -> int:
+    """A state with a dynamic length grows by the token; a recurrent one does not."""
+    shapes = (parse_shape(state.data.get("variable_shape", "...")) or () for state in language.of_type("ReadValue"))
+    return sum(_CACHE_BYTES * math.prod(tokens if size is None else size for size in shape[1:]) for shape in shapes)
+
+
+def repacked_bytes(subject: Subject) -> int:
+    """The CPU plugin lays each linear layer out anew, and the mapped file stays resident beside that copy."""
+    linear = (weight for _, graph in subject.graphs() for weight in weights_of(graph) if weight.reader.type == "MatMul")
+    return sum(weight.values.size for weight in linear)
+
+
+def largest_constant(subject: Subject) -> tuple[int, str]:
+    sizes = ((constant.size, file) for file, graph in subject.graphs() for constant in graph.constants)
+    return max(sizes, default=(0, ""))

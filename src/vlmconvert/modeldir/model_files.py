@@ -1,0 +1,34 @@
+"""Which files of a directory belong to the model, as opposed to what its owner keeps beside it."""
+
+import re
+
+from vlmconvert.convert.source.small_files import is_tokenizer_file
+from vlmconvert.core import textfiles
+from vlmconvert.modeldir import directory as names
+from vlmconvert.modeldir.directory import ModelDirectory
+
+CONFIGS = (*names.SETTINGS_FILES, "openvino_config.json")
+_NAMED = (*CONFIGS, names.TEMPLATE_JINJA, names.PROPERTIES, names.OVMS_GRAPH, names.STATIC_INDEX)
+_GRAPH = re.compile(rf"(openvino_(\w+_model|(de)?tokenizer)|{names.STATIC_FOLDER}/\w+)\.(xml|bin)")
+
+
+def is_model_file(name: str) -> bool:
+    return name in _NAMED or bool(_GRAPH.fullmatch(name)) or is_tokenizer_file(name)
+
+
+def model_files(directory: ModelDirectory) -> list[str]:
+    return [*filter(is_model_file, directory.sizes), *_code(directory)]
+
+
+def _code(directory: ModelDirectory) -> set[str]:
+    """The modules that the configs name, and those that they import."""
+    configs = (directory.start(name, directory.sizes[name]) for name in CONFIGS if name in directory.sizes)
+    text = "".join(textfiles.decode(data, "replace") for data in configs)
+    found: set[str] = set()
+    waiting = re.findall(r'(?:"|--)(\w+)\.\w+"', text)
+    while waiting:
+        if (name := f"{waiting.pop()}.py") in directory.sizes and name not in found:
+            found.add(name)
+            code = directory.start(name, directory.sizes[name]).decode(errors="replace")
+            waiting += re.findall(r"(?m)^\s*from\s+\.(?:\s+import\s+)?(\w+)", code)
+    return found

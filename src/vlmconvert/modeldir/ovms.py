@@ -1,0 +1,103 @@
+"""graph.pbtxt, by which OpenVINO Model Server serves a directory."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from vlmconvert.families import Family
+from vlmconvert.modeldir.properties import recommended_properties
+from vlmconvert.modeldir.target import Target
+
+Message = dict[str, list[Any]]
+"""Protocol buffers' text format: any field may repeat."""
+
+CALCULATOR = "HttpLLMCalculator"
+OPTIONS_TYPE = "[type.googleapis.com/mediapipe.LLMCalculatorOptions]"
+REQUEST, RESPONSE, LOOPBACK = "HTTP_REQUEST_PAYLOAD", "HTTP_RESPONSE_PAYLOAD", "LOOPBACK"
+_LONGEST_BATCH = 8192
+_TOKEN = re.compile(r"""\s+|#.*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[[\w\s./]+\]|[\w.+-]+|[{}:,;\[\]])|(.)""")
+
+
+def graph_text(target: Target, family: Family | None) -> str:
+    options: Message = {
+        "models_path": ["./"],
+        "device": [target.device.upper()],
+        "plugin_config": [json.dumps(recommended_properties(target))],
+    }
+    options |= {"max_num_seqs": [target.concurrency]} if target.concurrency and target.device != "npu" else {}
+    ports = family.submodel("language").inputs if family else None
+    if target.device != "npu" and any(port.name == "token_type_ids" for port in ports or ()):
+        # An image's tokens attend to each other both ways, and OVMS would feed a prompt 256 tokens at a time.
+        options["max_num_batched_tokens"] = [target.max_prompt_len or _LONGEST_BATCH]
+    back_edge = {"tag_index": [f"{LOOPBACK}:0"]}
+    streams: Message = {"input_stream": [f"{REQUEST}:input"], "output_stream": [f"{RESPONSE}:output"]}
+    node: Message = {
+        "name": ["LLMExecutor"],
+        "calculator": [CALCULATOR],
+        **{direction: [f"{LOOPBACK}:loopback", *names] for direction, names in streams.items()},
+        "input_side_packet": ["LLM_NODE_RESOURCES:llm"],
+        "input_stream_info": [{**back_edge, "back_edge": [True]}],
+        "node_options": [{OPTIONS_TYPE: [options]}],
+        "input_stream_handler": [
+            {
+                "input_stream_handler": ["SyncSetInputStreamHandler"],
+                "options": [{"[mediapipe.SyncSetInputStreamHandlerOptions.ext]": [{"sync_set": [back_edge]}]}],
+            }
+        ],
+    }
+    return "".join(f"{line}\n" for line in _lines({**streams, "node": [node]}))
+
+
+def _lines(message: Message) -> Iterator[str]:
+    for name, value in ((name, value) for name, values in message.items() for value in values):
+        if isinstance(value, dict):
+            yield from (f"{name} {{", *(f"  {line}" for line in _lines(value)), "}")
+        else:
+            yield f"{name}: {json.dumps(value)}"
+
+
+def serve_command(folder: str, name: str) -> list[str]:
+    return ["ovms", "--model_path", folder, "--model_name", name, "--rest_port", "8000"]
+
+
+def parse_message(text: str) -> Message:
+    """Scalars come back as text. Raises ValueError."""
+    stack: list[Message] = [{}]
+    name, in_list = None, False
+    for match in _TOKEN.finditer(text):
+        token = match[1]
+        if (
+            match[2]
+            or (token == "}" and (name or len(stack) == 1))
+            or (token in ("{", "[") and not name)
+            or len(stack) > 16
+        ):
+            raise ValueError(f"has an unexpected {match[0]!r} in line {text.count(chr(10), 0, match.start()) + 1}")
+        if token in (None, ":", ",", ";"):
+            continue
+        if token in ("[", "]"):
+            name, in_list = (name, True) if token == "[" else (None, False)
+        elif token == "}":
+            stack.pop()
+        elif name is None:
+            name = "".join(token.split())
+        else:
+            value: Any = {} if token == "{" else re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] in "\"'" else token
+            stack[-1].setdefault(name, []).append(value)
+            stack += [value] if token == "{" else []
+            name = name if in_list and token != "{" else None
+    if len(stack) > 1 or name:
+        raise ValueError("ends before its braces are closed")
+    return stack[0]
+
+
+def sections(message: Message, *path: str) -> list[Message]:
+    found = [message]
+    for name in path:
+        found = [value for parent in found for value in parent.get(name, []) if isinstance(value, dict)]
+    return found
+
+
+def scalar(message: Message, name: str) -> str | None:
+    return next((value for value in message.get(name, []) if isinstance(value, str)), None)

@@ -1,0 +1,48 @@
+"""The largest activations of one real prompt, computed in f32 on the CPU."""
+
+from typing import Any
+
+import numpy as np
+from openvino import opset13
+
+from vlmconvert.core.images import shape_picture
+from vlmconvert.core.workers import Emit
+from vlmconvert.runtime.generation_jobs import Rehearsal
+from vlmconvert.runtime.graph_session import GraphSession
+
+
+def _has_weights(node: Any) -> bool:
+    source = node.input_value(1).get_node()
+    while source.get_type_name() in ("Convert", "Multiply", "Subtract", "Reshape", "Transpose"):
+        source = source.input_value(0).get_node()
+    return bool(source.get_type_name() == "Constant")
+
+
+def _watch(model: Any) -> list[str]:
+    """Add an output for the peak of each linear layer and each sum of them. Masks are huge on purpose."""
+    watched: dict[str, Any] = {}
+    for node in model.get_ordered_ops():
+        kind = node.get_type_name()
+        is_sum = kind == "Add" and any(value.get_node().get_friendly_name() in watched for value in node.input_values())
+        if is_sum or (kind == "MatMul" and _has_weights(node)):
+            watched[node.get_friendly_name()] = node
+    for node in watched.values():
+        peak = opset13.reduce_max(opset13.absolute(node), list(range(len(node.get_output_partial_shape(0)))))
+        model.add_results([opset13.result(peak)])
+    return list(watched)
+
+
+def peaks(request: Rehearsal, emit: Emit) -> dict[str, tuple[str, float]]:
+    """By submodel: the layer with the largest magnitude, and that magnitude."""
+    layers: dict[str, list[str]] = {}
+    session = GraphSession(request.load, lambda name, model: layers.update({name: _watch(model)}))
+    (scenario,) = request.scenarios
+    session.say(scenario.text, [shape_picture(*picture, request.image_size) for picture in scenario.pictures], 1)
+    found = {}
+    for (name, _), infer_request in session.requests.items():
+        if names := layers[name]:
+            values = np.nan_to_num(
+                [float(tensor.data) for tensor in infer_request.output_tensors[-len(names) :]], nan=np.inf
+            )
+            found[name] = (names[int(values.argmax())], float(values.max()))
+    return found

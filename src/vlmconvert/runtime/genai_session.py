@@ -1,0 +1,63 @@
+"""Talk to a model through OpenVINO GenAI."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import openvino
+import openvino_genai as genai
+from PIL.Image import Image
+
+from vlmconvert.modeldir.prompts import Codec
+from vlmconvert.runtime.codecs import GenAICodec
+from vlmconvert.runtime.sessions import Answer, Load
+
+
+class _Recorder(genai.StreamerBase):  # type: ignore[misc]
+    """A result holds text only; the ids come through a streamer."""
+
+    def __init__(self, tokenizer: Any, on_text: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self.tokens: list[int] = []
+        self._text = genai.TextStreamer(tokenizer, on_text) if on_text else None
+
+    def write(self, token: int | list[int]) -> Any:
+        self.tokens += token if isinstance(token, list) else [token]
+        return self._text.write(token) if self._text else genai.StreamingStatus.RUNNING
+
+    def end(self) -> None:
+        if self._text:
+            self._text.end()
+
+
+class GenAISession:
+    def __init__(self, load: Load) -> None:
+        backend = {"ATTENTION_BACKEND": load.backend} if load.backend else {}
+        self._pipeline = genai.VLMPipeline(load.folder, load.device, **backend, **load.properties)
+        self._tokenizer = self._pipeline.get_tokenizer()
+        self.codec: Codec = GenAICodec(self._tokenizer)
+        self.forget()
+
+    def forget(self) -> None:
+        self._history = genai.ChatHistory()
+
+    def say(
+        self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
+    ) -> Answer:
+        config = self._pipeline.get_generation_config()
+        config.max_new_tokens, config.do_sample, config.num_beams, config.logprobs = max_new_tokens, False, 1, 1
+        recorder = _Recorder(self._tokenizer, on_text)
+        tensors = [openvino.Tensor(np.array(image)) for image in images]
+        self._history.append({"role": "user", "content": text})
+        try:
+            result = self._pipeline.generate(self._history, images=tensors, generation_config=config, streamer=recorder)
+        except RuntimeError as error:
+            if "isnan(logits" not in str(error):  # how GenAI's sampler meets scores that are not numbers
+                raise
+            return Answer("", recorder.tokens, math.nan, 0, finished=False)
+        self._history.append({"role": "assistant", "content": result.texts[0]})
+        stopped = result.finish_reasons[0] == genai.GenerationFinishReason.STOP
+        return Answer(
+            result.texts[0], recorder.tokens, result.scores[0], result.perf_metrics.get_num_input_tokens(), stopped
+        )

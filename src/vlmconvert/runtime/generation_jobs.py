@@ -1,0 +1,104 @@
+"""Load a directory in a runtime and generate: scenarios for validation, or one streamed answer."""
+
+import bisect
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.images import open_image, shape_picture
+from vlmconvert.core.workers import Emit
+from vlmconvert.families import ImageLayout, Size
+from vlmconvert.runtime.sessions import Load, Session, Unsupported, open_session
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    text: str
+    pictures: tuple[tuple[str, str], ...] = ()
+    """The colour and the shape of each picture to draw."""
+    continues: bool = False
+    fills: tuple[int, ImageLayout] | None = None
+    """Pad the text until the prompt, with this image in it, has so many tokens."""
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    load: Load
+    scenarios: tuple[Scenario, ...]
+    image_size: Size
+    new_tokens: int
+
+
+def devices(_: None, emit: Emit) -> dict[str, dict[str, int]]:
+    """The first device of each kind, with the limits that it reports."""
+    import openvino
+
+    core, found = openvino.Core(), {}
+    for device in reversed(core.available_devices):
+        kind, supported = device.partition(".")[0], core.get_property(device, "SUPPORTED_PROPERTIES")
+        names = {"memory": f"{kind}_DEVICE_TOTAL_MEM_SIZE", "max_allocation": f"{kind}_DEVICE_MAX_ALLOC_MEM_SIZE"}
+        found[kind.lower()] = {
+            key: int(core.get_property(device, name)) for key, name in names.items() if name in supported
+        }
+    return found
+
+
+def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
+    if scenario.fills is None:
+        return scenario.text
+    limit, layout = scenario.fills
+
+    def length(words: int) -> int:
+        return load.prompter.length(session.codec, scenario.text + " a" * words, [layout])
+
+    return scenario.text + " a" * max(0, bisect.bisect_right(range(limit), limit, key=length) - 1)
+
+
+def rehearse(request: Rehearsal, emit: Emit) -> None:
+    session = open_session(request.load)
+    for scenario in request.scenarios:
+        emit({"begin": scenario.name})
+        if not scenario.continues:
+            session.forget()
+        images = [shape_picture(colour, shape, request.image_size) for colour, shape in scenario.pictures]
+        try:
+            reply = session.say(_text_of(scenario, request.load, session), images, request.new_tokens)
+        except Unsupported as reason:
+            emit({"end": scenario.name, "unsupported": str(reason)})
+            continue
+        emit({"end": scenario.name, "answer": asdict(reply)})
+        if math.isnan(reply.score):
+            return  # the runtime's state is spoilt
+
+
+@dataclass(frozen=True)
+class Question:
+    load: Load
+    text: str
+    images: tuple[Path, ...]
+    layouts: tuple[ImageLayout, ...] | None
+    """None where the family's token formula is not known."""
+    limit: int | None
+    max_new_tokens: int
+
+
+def answer(question: Question, emit: Emit) -> dict[str, Any]:
+    session = open_session(question.load)
+    if question.layouts is not None and question.limit:
+        length = question.load.prompter.length(session.codec, question.text, question.layouts)
+        if length > question.limit:
+            rows = sum(layout.rows for layout in question.layouts)
+            raise UsageError(
+                f"The prompt takes {length:,} tokens, {rows:,} of them for images, "
+                f"and the limit is {question.limit:,}.",
+                "Use smaller or fewer images or a shorter text, or build with a larger prompt.max_prompt_len.",
+            )
+    emit({"loaded": True})
+    images = [open_image(path) for path in question.images]
+    try:
+        return asdict(session.say(question.text, images, question.max_new_tokens, lambda text: emit({"text": text})))
+    except Unsupported as reason:
+        raise UsageError(f"{reason}.", "Give fewer images or a shorter text.") from reason

@@ -1,0 +1,70 @@
+"""Talk to a model through optimum-intel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import transformers
+from optimum.intel import OVModelForVisualCausalLM
+from PIL.Image import Image
+
+from vlmconvert.modeldir.prompts import Message
+from vlmconvert.runtime.processing import Processing
+from vlmconvert.runtime.sessions import Answer, Load
+
+
+class _Streamer(transformers.TextStreamer):  # type: ignore[misc]
+    def __init__(self, tokenizer: Any, on_text: Callable[[str], None]) -> None:
+        super().__init__(tokenizer, skip_prompt=True, skip_special_tokens=True)
+        self._on_text = on_text
+
+    def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
+        self._on_text(text)
+
+
+class OptimumSession:
+    def __init__(self, load: Load) -> None:
+        self._prompter = load.prompter
+        self.codec = Processing(load.folder, load.prompter, load.trust_remote_code)
+        self._tokenizer = self.codec.tokenizer
+        # On a GPU the default is a cache inside the model's directory.
+        properties = {"CACHE_DIR": "", **load.properties}
+        self._model = OVModelForVisualCausalLM.from_pretrained(
+            load.folder,
+            device=load.device,
+            export=False,
+            ov_config=properties,
+            trust_remote_code=load.trust_remote_code,
+        )
+        self.forget()
+
+    def forget(self) -> None:
+        self._messages: list[Message] = []
+        self._images: list[Image] = []
+
+    def say(
+        self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
+    ) -> Answer:
+        self._messages.append(self._prompter.message("user", text, len(images)))
+        self._images += images
+        inputs = self.codec.inputs(self._messages, self._images, text, self._model)
+        output = self._model.generate(
+            **inputs,
+            max_new_tokens=max_new_tokens,
+            do_sample=False,
+            num_beams=1,
+            return_dict_in_generate=True,
+            output_logits=True,
+            streamer=_Streamer(self._tokenizer, on_text) if on_text else None,
+        )
+        prompt_tokens = inputs["input_ids"].shape[1]
+        tokens = output.sequences[0, prompt_tokens:].tolist()
+        score = sum(
+            torch.log_softmax(logits[0], -1)[id].item() for logits, id in zip(output.logits, tokens, strict=True)
+        )
+        answer = self._tokenizer.decode(tokens, skip_special_tokens=True)
+        self._messages.append(self._prompter.message("assistant", answer))
+        stops = self._model.generation_config.eos_token_id
+        return Answer(
+            answer, tokens, score, prompt_tokens, tokens[-1] in (stops if isinstance(stops, list) else [stops])
+        )

@@ -1,0 +1,40 @@
+"""Turn a conversation into a model's inputs with a transformers processor."""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+from PIL.Image import Image
+
+from vlmconvert.modeldir.prompts import Message, Prompter
+from vlmconvert.runtime.sessions import Unsupported
+
+
+class Processing:
+    def __init__(self, folder: Path, prompter: Prompter, trust_remote_code: bool) -> None:
+        self.prompter = prompter
+        self.processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        if not getattr(self.processor, "chat_template", None):
+            # Without one on the processor, optimum-intel writes a prompt of its own, which lacks the system message.
+            self.processor.chat_template = self.tokenizer.chat_template
+
+    def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
+        owner = self.processor if self.prompter.takes_parts else self.tokenizer
+        return str(owner.apply_chat_template(messages, add_generation_prompt=generation_prompt, tokenize=False))
+
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=special))
+
+    def _lacks_start(self, prompt: str) -> bool:
+        return not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))
+
+    def inputs(self, messages: list[Message], images: list[Image], text: str, model: Any) -> Any:
+        """`text` is the last message's. For a family with remote code, optimum-intel's `model` knows the way."""
+        if self.prompter.takes_parts:
+            prompt = self.render(messages)
+            special = self._lacks_start(prompt)
+            return self.processor(text=prompt, images=images or None, add_special_tokens=special, return_tensors="pt")
+        if len(messages) > 1 or len(images) > 1:
+            raise Unsupported("optimum-intel prepares one turn and one image for a family with remote code")
+        return model.preprocess_inputs(text, next(iter(images), None), self.processor, self.tokenizer, model.config)

@@ -1,0 +1,80 @@
+"""A loaded model that can be talked to, in either runtime."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL.Image import Image
+
+from vlmconvert.families import Settings
+from vlmconvert.modeldir.prompts import Codec, Prompter
+from vlmconvert.modeldir.static_set import StaticShapes
+
+
+@dataclass(frozen=True)
+class GraphSetup:
+    """What driving the graphs without a runtime takes."""
+
+    settings: Settings
+    template: str
+    special_tokens: dict[str, str]
+    stop_ids: tuple[int, ...]
+    shapes: StaticShapes | None
+    static_submodels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Load:
+    """What to load, and how."""
+
+    folder: Path
+    prompter: Prompter
+    device: str
+    backend: str = ""
+    properties: dict[str, Any] = field(default_factory=dict)
+    trust_remote_code: bool = False
+    graphs: GraphSetup | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: list[int]
+    score: float
+    """The summed log-probability, which tells apart two answers that share their tokens."""
+    prompt_tokens: int
+    finished: bool
+    """False if it was cut at a limit."""
+    image_rows: int | None = None
+
+
+class Unsupported(Exception):
+    """The runtime has no way to put this conversation to this family."""
+
+
+class Session(Protocol):
+    @property
+    def codec(self) -> Codec: ...
+
+    def forget(self) -> None:
+        """Begin a new conversation."""
+
+    def say(
+        self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
+    ) -> Answer:
+        """Answer greedily."""
+
+
+def open_session(load: Load) -> Session:
+    if load.graphs:
+        from vlmconvert.runtime.graph_session import GraphSession
+
+        return GraphSession(load)
+    if load.prompter.genai:
+        from vlmconvert.runtime.genai_session import GenAISession
+
+        return GenAISession(load)
+    from vlmconvert.runtime.optimum_session import OptimumSession
+
+    return OptimumSession(load)

@@ -1,0 +1,1 @@
+"""Prompts with their images: the probes that score a model, and the samples that calibrate it."""

@@ -1,0 +1,72 @@
+"""Samples from a data set on the Hub: Parquet files, or pictures with a table. Only the rows needed are downloaded."""
+
+import io
+import itertools
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.repository import RemoteFile, Repository
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.samples import tables
+from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample
+from vlmconvert.samples.tables import Row
+
+
+def data_files(dataset: Repository) -> list[str]:
+    """Of one kind, the training split first."""
+    files = sorted(dataset.sizes, key=lambda file: ("train" not in file, file))
+    for suffixes in ((".parquet",), (".jsonl", ".csv", ".tsv")):
+        if found := [file for file in files if file.endswith(suffixes)]:
+            return found
+    if pictures := list(filter(tables.is_picture_name, files)):
+        return pictures
+    fix = "Name one in Parquet, or save some of its pictures and prompts to a folder."
+    raise UsageError(f"The data set {dataset.name} has no Parquet, JSONL or CSV file and no pictures.", fix)
+
+
+def dataset_samples(dataset: Repository, folder: Path, count: int) -> list[Sample]:
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = ((file, row) for file in data_files(dataset) for row in _rows(dataset, file))
+    samples = []
+    for number, (file, row) in enumerate(itertools.islice(rows, count)):
+        paths = []
+        for index, image in enumerate(row.images):
+            if isinstance(image, bytes):
+                paths.append(folder / f"{number}-{index}")
+                paths[-1].write_bytes(image)
+            elif (name := posixpath.normpath(posixpath.join(posixpath.dirname(file), image))) in dataset.sizes:
+                paths.append(dataset.fetch([name]) / name)
+            else:
+                fix = "Name a data set that holds its pictures, or save some to a folder."
+                raise UsageError(f"{row.place}: {dataset.name} has no picture {shortened(image)!r}.", fix)
+        samples.append(Sample(row.place, row.prompt or DEFAULT_PROMPT, tuple(paths)))
+    return samples
+
+
+def _rows(dataset: Repository, file: str) -> Iterator[Row]:
+    if tables.is_picture_name(file):
+        yield Row(file, "", (posixpath.basename(file),))
+    elif file.endswith(".parquet"):
+        yield from _parquet_rows(dataset, file)
+    else:
+        data = dataset.read(file, 0, tables.MAX_BYTES)
+        yield from tables.read_rows(data if len(data) == dataset.sizes[file] else data.rpartition(b"\n")[0], file)
+
+
+def _parquet_rows(dataset: Repository, file: str) -> Iterator[Row]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        table = parquet.ParquetFile(io.BufferedReader(RemoteFile(dataset, file)), pre_buffer=False)
+        columns = list(filter(tables.is_known_column, table.schema_arrow.names))
+        if not columns:
+            message = f"{file} in {dataset.name} has no prompt or image column: {listed(table.schema_arrow.names)}."
+            raise UsageError(message, "Save some of its pictures and prompts to a folder.")
+        batches = (batch.to_pylist() for batch in table.iter_batches(16, columns=columns))
+        for number, record in enumerate(itertools.chain.from_iterable(batches), 1):
+            yield from filter(None, [tables.row_from(record, f"{file}:{number}")])
+    except pyarrow.ArrowException as error:
+        raise UsageError(f"{file} in {dataset.name} is not valid Parquet: {shortened(error, 200)}") from error

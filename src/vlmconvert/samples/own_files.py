@@ -1,0 +1,76 @@
+"""The user's own samples: a table of prompts, a folder with one, or a folder of pictures."""
+
+import unicodedata
+from pathlib import Path
+
+from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.images import open_image
+from vlmconvert.core.paths import exists, user_path
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.samples import tables
+from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample
+
+
+def read_samples(path: Path) -> list[Sample]:
+    """Every picture is opened, so a bad one is refused before the build starts."""
+    try:
+        table = _table_in(path) if exists(path) and path.is_dir() else path
+        samples = _from_table(table) if table else _from_pictures(path)
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be read: {error.strerror}.", "Name a folder, or a JSONL or CSV file."
+        ) from error
+    if len(samples) > MOST_SAMPLES:
+        raise UsageError(f"{path} has {len(samples):,} samples, and the limit is {MOST_SAMPLES:,}.", "Keep a part.")
+    for image in dict.fromkeys(image for sample in samples for image in sample.images):
+        open_image(image)
+    return samples
+
+
+def _visible(folder: Path) -> list[Path]:
+    """Without what file managers and Excel leave."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")) and path.is_file())
+
+
+def _table_in(folder: Path) -> Path | None:
+    files = _visible(folder)
+    found = [path for path in files if path.suffix.lower() in tables.SUFFIXES]
+    found = found or [path for path in files if path.suffix.lower() in (".xlsx", ".xls", ".ods")]
+    if len(found) > 1:
+        raise UsageError(f"{folder} has several tables: {listed(path.name for path in found)}.", "Name one of them.")
+    return next(iter(found), None)
+
+
+def _from_pictures(folder: Path) -> list[Sample]:
+    pictures = [path for path in _visible(folder) if tables.is_picture_name(path.name)]
+    if not pictures:
+        raise UsageError(f"{folder} has no pictures and no table of prompts.", "Add PNG or JPEG files, or a CSV file.")
+    return [Sample(path.name, DEFAULT_PROMPT, (path,)) for path in pictures]
+
+
+def _from_table(table: Path) -> list[Sample]:
+    with table.open("rb") as file:
+        rows = tables.read_rows(file.read(tables.MAX_BYTES + 1), table.name, is_own=True)
+    samples = []
+    for number, row in enumerate(rows, 1):
+        images = tuple(_picture(str(name), table.parent, row.place) for name in row.images)
+        name = ", ".join(image.name for image in images) or f"text {number}"
+        samples.append(Sample(name, row.prompt or DEFAULT_PROMPT, images))
+    return samples
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _picture(name: str, folder: Path, place: str) -> Path:
+    """As Windows and macOS would find it, on which the table may have been written."""
+    for spelling in (name, name.replace("\\", "/")):
+        if exists(path := folder / user_path(spelling)):
+            return path.absolute()
+    beside = [file.name for file in _visible(path.parent)] if exists(path.parent) and path.parent.is_dir() else []
+    if len(alike := [file for file in beside if _folded(file) == _folded(path.name)]) == 1:
+        return (path.parent / alike[0]).absolute()
+    guess = nearest(path.name, filter(tables.is_picture_name, beside))
+    fix = f"Did you mean {guess}?" if guess else "Name a file, relative to the table. Addresses are not downloaded."
+    raise UsageError(f"{place}: there is no picture {shortened(name, 200)!r}.", fix)

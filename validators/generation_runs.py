@@ -1,0 +1,170 @@
+"""Generate for real on each backend of the target, in workers, and keep what happened."""
+
+import contextlib
+import shutil
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from vlmconvert.core.cache import cache_folder, work_folder
+from vlmconvert.core.progress import Step
+from vlmconvert.core.workers import Emit, Event, WorkerFailure, run_worker
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.static_set import has_static_graphs, read_shapes
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, layouts_for
+from vlmconvert.runtime.generation_jobs import Rehearsal, Scenario
+from vlmconvert.runtime.load_options import graph_load, is_present, packages_for, reference_load, runtime_load
+from vlmconvert.runtime.sessions import Answer, Load
+from vlmconvert.runtime.tokenizer_inspection import probe_of
+
+from .report.model import Run
+from .subject import Subject
+
+SILENCE_SECONDS = 1800
+"""For a load or one short answer. Compiling a large model for an NPU takes many minutes."""
+_NEW_TOKENS = 8
+_ASK = "What colour is the shape?"
+_RED, _BLUE = ("red", "circle"), ("blue", "square")
+
+TEXT_ONLY = Scenario("text only", "Name a colour.")
+ONE_IMAGE = Scenario("one image", _ASK, (_RED,))
+SECOND_TURN = Scenario("a second turn", "And its form?", continues=True)
+OTHER_IMAGE = Scenario("another image", _ASK, (_BLUE,))
+TWO_IMAGES = Scenario("two images", "How do they differ?", (_RED, _BLUE))
+AT_THE_LIMIT = Scenario("a prompt at the limit", _ASK, (_RED,))
+
+Role = Literal["target", "static graphs", "warm cache", "reference"]
+
+
+@dataclass
+class Outcome:
+    role: Role
+    backend: str
+    device: str
+    answers: dict[str, Answer] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    failure: WorkerFailure | None = None
+    failed_in: str | None = None
+    """The scenario; None if the model did not load."""
+
+    @property
+    def place(self) -> str:
+        ways = [f"the {self.backend} backend"] if self.backend else []
+        ways += {"static graphs": ["the static graphs"], "warm cache": ["a warm cache"]}.get(self.role, [])
+        return f"{self.device}{' with ' if ways else ''}{' and '.join(ways)}"
+
+
+def require_running(subject: Subject) -> None:
+    if subject.options.run == "no":
+        raise Blocked("nothing was generated; `vlmconvert validate --run` does that")
+    if subject.family.remote_code and not subject.target.genai and not subject.options.trust_remote_code:
+        raise Blocked("optimum-intel would run the directory's code; add --trust-remote-code if you have read it")
+
+
+def outcomes_of(subject: Subject) -> list[Outcome]:
+    require_running(subject)
+    return subject.once(_rehearse_all)
+
+
+def _backends(subject: Subject) -> list[str]:
+    target = subject.target
+    if not target.genai or target.device == "npu":
+        return [""]
+    if target.runtime == "ovms":
+        return ["PA"]
+    if subject.options.run == "once":
+        return [""]
+    # A backend that a warning has ruled out would only fail again for the same cause.
+    ruled_out = {"PA": ("PARAM007", "PARAM008"), "SDPA": ("PARAM006",)}
+    return [backend for backend, rules in ruled_out.items() if not subject.has_finding(*rules)] or [""]
+
+
+def _at_the_limit(subject: Subject, limit: int | None) -> list[Scenario]:
+    imaging = subject.family.imaging
+    if not (limit and imaging and imaging.layout):
+        return []
+    (layout,) = layouts_for(imaging, subject.settings, subject.target.typical_image, 1)
+    return [replace(AT_THE_LIMIT, fills=(limit, layout))]
+
+
+def _scenarios(subject: Subject) -> tuple[list[Scenario], dict[str, str]]:
+    target = subject.target
+    longest = _at_the_limit(subject, target.max_prompt_len) if target.device == "npu" and target.genai else []
+    if subject.options.run == "once":
+        return [ONE_IMAGE, *longest], {}
+    scenarios, left_out = [TEXT_ONLY, ONE_IMAGE, SECOND_TURN, OTHER_IMAGE, TWO_IMAGES, *longest], {}
+    lengths, limit = probe_of(subject).results.get("lengths", {}), subject.budget.limit if subject.budget else None
+    if limit and lengths.get("pair", 0) + ROOM_FOR_TEXT > limit:
+        left_out[TWO_IMAGES.name] = "they do not fit the prompt limit"
+    if limit and target.images == 1 and lengths.get("typical", 0) + 3 * ROOM_FOR_TEXT > limit:
+        left_out[SECOND_TURN.name] = "it does not fit the prompt limit"
+    if subject.has_finding("SHAPE006", "PROMPT005"):
+        left_out[TWO_IMAGES.name] = "a warning above rules them out"
+    return [scenario for scenario in scenarios if scenario.name not in left_out], left_out
+
+
+def why_no_cache(subject: Subject) -> str | None:
+    if subject.options.run != "full":
+        return "it takes a second load; `vlmconvert validate --run` makes it"
+    if subject.target.device == "npu" and subject.target.genai and not is_present("npu"):
+        return "the NPU plugin caches nothing without an NPU"
+    if shutil.disk_usage(cache_folder("compiled")).free < 3 * sum(subject.directory.sizes.values()):
+        return "the disk of the cache folder has no room for a compiled copy"
+    return None
+
+
+def _rehearse_all(subject: Subject) -> list[Outcome]:
+    (scenarios, left_out), outcomes = _scenarios(subject), []
+    for index, backend in enumerate(_backends(subject)):
+        load, device = runtime_load(subject, backend)
+        with_cache = index == 0 and not why_no_cache(subject)
+        with work_folder("compiled") if with_cache else contextlib.nullcontext() as cache:
+            load = replace(load, properties={**load.properties, "CACHE_DIR": str(cache)}) if cache else load
+            outcomes.append(
+                _rehearse(subject, load, scenarios, Outcome("target", backend, device, left_out=dict(left_out)))
+            )
+            if cache and not outcomes[-1].failure:
+                outcomes.append(_rehearse(subject, load, [ONE_IMAGE], Outcome("warm cache", backend, device)))
+    is_static = has_static_graphs(subject.directory)
+    if is_static and not outcomes[0].failure:
+        load, device = graph_load(subject, static=True)
+        longest = (
+            _at_the_limit(subject, read_shapes(subject.directory).max_prompt_len) if not subject.target.genai else []
+        )
+        outcomes.append(_rehearse(subject, load, [ONE_IMAGE, *longest], Outcome("static graphs", "", device)))
+    if (is_static or subject.target.device == "npu") and not outcomes[0].failure:
+        outcomes.append(_rehearse(subject, reference_load(subject), [ONE_IMAGE], Outcome("reference", "", "CPU")))
+
+    for outcome in (outcome for outcome in outcomes if outcome.answers and outcome.role != "reference"):
+        runtime = "static graphs" if outcome.role == "static graphs" else "genai" if subject.target.genai else "optimum"
+        names = ("one image from a warm cache",) if outcome.role == "warm cache" else tuple(outcome.answers)
+        subject.runs.append(Run(runtime, outcome.backend, outcome.device, names))
+    return outcomes
+
+
+def run_job(subject: Subject, job: str, load: Load, scenarios: list[Scenario], on_event: Emit | None = None) -> Any:
+    return run_worker(
+        f"vlmconvert.runtime.{job}",
+        Rehearsal(load, tuple(scenarios), subject.target.typical_image, _NEW_TOKENS),
+        on_event=on_event,
+        log=subject.options.log,
+        packages=packages_for(load, subject),
+        silence_limit=subject.options.timeout or SILENCE_SECONDS,
+    )
+
+
+def _rehearse(subject: Subject, load: Load, scenarios: list[Scenario], outcome: Outcome) -> Outcome:
+    def note(event: Event) -> None:
+        if "begin" in event:
+            outcome.failed_in = event["begin"]
+            subject.options.progress(Step(f"Generating with {event['begin']}"))
+        elif "answer" in event:
+            outcome.answers[event["end"]] = Answer(**event["answer"])
+        else:
+            outcome.left_out[event["end"]] = event["unsupported"]
+
+    subject.options.progress(Step(f"Loading the model on {outcome.place}"))
+    try:
+        run_job(subject, "generation_jobs:rehearse", load, scenarios, note)
+    except WorkerFailure as failure:
+        outcome.failure = failure
+    return outcome

@@ -1,0 +1,149 @@
+"""What a validation found, and what it did not check."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from vlmconvert.core.wording import byte_size, counted
+from vlmconvert.evaluation.agreement import Quality
+
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    name: str
+    severity: Severity
+    """`error` will fail or answer wrongly on the target; `warning` will under some use."""
+    file: str
+    message: str
+    fix: str
+    expected: str | None = None
+    actual: str | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    rule: str
+    reason: str
+    applies: bool = True
+    """False when the rule has nothing to say about this family or target."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One runtime that loaded the directory and answered."""
+
+    runtime: str
+    backend: str
+    device: str
+    scenarios: tuple[str, ...]
+
+    def __str__(self) -> str:
+        backend = f" ({self.backend})" if self.backend else ""
+        return f"{self.runtime}{backend} on {self.device}: {', '.join(self.scenarios)}"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How a prompt's tokens are spent."""
+
+    images: int
+    image_size: str
+    image_tokens: int
+    template_tokens: int
+    limit: int | None
+    limit_name: str
+    largest_image: str | None
+    """The largest square that leaves room for a question; "any" if all do; None if none does."""
+
+    @property
+    def room_for_text(self) -> int | None:
+        return None if self.limit is None else self.limit - self.image_tokens - self.template_tokens
+
+    def __str__(self) -> str:
+        spent = (
+            f"{self.image_tokens:,} for {self.images} x {self.image_size} + {self.template_tokens:,} for the template"
+        )
+        if self.limit is None:
+            return spent
+        largest = {None: "no image fits", "any": "any image fits"}.get(
+            self.largest_image, f"the largest square that fits is {self.largest_image}"
+        )
+        if (room := self.room_for_text or 0) < 0:
+            return f"{spent} is {-room:,} past the {self.limit_name} of {self.limit:,}; {largest}"
+        return f"{spent} + {room:,} left for text = the {self.limit_name} of {self.limit:,}; {largest}"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An estimate, in bytes, of what running the model takes."""
+
+    weights: int
+    runtime: int
+    """The libraries, the language model's activations, and on a CPU its repacked copy of the linear layers."""
+    kv_cache: int
+    """For one request of `kv_cache_tokens`."""
+    kv_cache_tokens: int
+    per_image: int
+    """The vision activations of one image."""
+    largest_buffer: int
+    images: int
+    requests: int
+    limit: int | None
+
+    @property
+    def _per_request(self) -> int:
+        return self.kv_cache + self.images * self.per_image
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.runtime + self.requests * self._per_request
+
+    @property
+    def images_that_fit(self) -> int | None:
+        """In flight at once, each with its share of a KV cache."""
+        if self.limit is None:
+            return None
+        return max(0, self.limit - self.weights - self.runtime) // max(1, self._per_request) * self.images
+
+    def __str__(self) -> str:
+        text = (
+            f"about {byte_size(self.total)}: weights {byte_size(self.weights)}, runtime {byte_size(self.runtime)}, "
+            f"KV cache {byte_size(self.kv_cache)} per request, vision {byte_size(self.per_image)} per image; "
+            f"largest buffer {byte_size(self.largest_buffer)}"
+        )
+        if self.limit is None:
+            return text
+        return f"{text}; {byte_size(self.limit)} holds {counted(self.images_that_fit or 0, 'image')} in flight"
+
+
+@dataclass(frozen=True)
+class Report:
+    directory: str
+    model_type: str | None
+    device: str
+    runtime: str
+    findings: tuple[Finding, ...]
+    skipped: tuple[Skipped, ...]
+    passed: tuple[str, ...]
+    runs: tuple[Run, ...] = ()
+    budget: Budget | None = None
+    memory: Memory | None = None
+    quality: Quality | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "error")
+
+    def to_dict(self) -> dict[str, Any]:
+        data = {"ok": self.ok, **asdict(self)}
+        if self.memory:
+            data["memory"] |= {"total": self.memory.total, "images_that_fit": self.memory.images_that_fit}
+        if self.quality:
+            data["quality"] |= self.quality.figures()
+        return data

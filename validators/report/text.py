@@ -1,0 +1,80 @@
+"""A report as text, as JSON and as GitHub annotations."""
+
+import json
+from collections import Counter, defaultdict
+from pathlib import PurePath
+
+from vlmconvert.core.wording import counted, listed, printable
+
+from .model import Finding, Report
+
+
+def finding_lines(finding: Finding) -> list[str]:
+    place = f"{finding.file}: " if finding.file else ""
+    return [
+        f"{finding.severity} {finding.rule} {finding.name}",
+        f"  {place}{finding.message}",
+        f"  fix: {finding.fix}",
+    ]
+
+
+def skipped_lines(report: Report) -> list[str]:
+    rules_by_reason = defaultdict(list)
+    for skipped in report.skipped:
+        if skipped.applies:
+            rules_by_reason[skipped.reason].append(skipped.rule)
+    return [f"skipped {listed(rules, most=6)}: {reason}" for reason, rules in rules_by_reason.items()]
+
+
+def tally(report: Report) -> str:
+    severities = Counter(finding.severity for finding in report.findings)
+    parts = [
+        counted(severities[severity], severity) for severity in ("error", "warning", "note") if severities[severity]
+    ]
+    parts.append(f"{counted(len(report.passed), 'check')} passed")
+    skipped = {entry.rule for entry in report.skipped if entry.applies}
+    inapplicable = {entry.rule for entry in report.skipped} - skipped
+    parts += [
+        f"{len(rules)} {word}" for rules, word in ((skipped, "skipped"), (inapplicable, "not applicable")) if rules
+    ]
+    return ", ".join(parts)
+
+
+def detail_lines(report: Report) -> list[str]:
+    lines = [line for finding in report.findings for line in finding_lines(finding)]
+    lines += skipped_lines(report)
+    lines += [f"prompt tokens: {report.budget}"] if report.budget else []
+    lines += [f"memory: {report.memory}"] if report.memory else []
+    lines += [f"ran {run}" for run in report.runs]
+    return lines + ([f"quality: {report.quality}"] if report.quality else [])
+
+
+def as_text(report: Report) -> str:
+    target = f"{report.model_type or 'unknown model'} for {report.runtime} on {report.device.upper()}"
+    return printable("\n".join([*detail_lines(report), f"{report.directory} ({target}): {tally(report)}"]))
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(report.to_dict(), indent=2)
+
+
+def as_github(report: Report) -> str:
+    lines = []
+    for finding in report.findings:
+        level = "notice" if finding.severity == "note" else finding.severity
+        file = _property(PurePath(report.directory, finding.file).as_posix())
+        title = _property(f"{finding.rule} {finding.name}")
+        lines.append(f"::{level} file={file},title={title}::{_data(f'{finding.message} Fix: {finding.fix}')}")
+    lines += [f"::notice title=Not checked::{_data(line)}" for line in skipped_lines(report)]
+    return "\n".join([*lines, tally(report)])
+
+
+def _data(text: str) -> str:
+    return printable(text).replace("%", "%25").replace("\n", "%0A")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")
+
+
+FORMATS = {"text": as_text, "json": as_json, "github": as_github}

@@ -1,1 +1,0 @@
-"""Code that runs inside worker processes, where OpenVINO, GenAI and optimum-intel may be imported."""
