@@ -12,7 +12,7 @@ from benchmarks.measuring import Cost, measure
 from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, row, size_of, table
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.core.wording import byte_size
 
 INT4 = {"weights": "int4", "symmetric": True, "group_size": 128}
@@ -139,7 +139,7 @@ def memory() -> None:
     """Of the directories that the parts 2b and smolvlm leave."""
     table("Memory to answer on the CPU", "Model", "Image", "Estimate", "Measured", "Error")
     for name, edge in (("2b", 224), ("2b", 448), ("2b", 896), ("smolvlm", 448)):
-        shape_picture("red", "circle", (edge, edge)).save(picture := FOLDER / "picture.png")
+        shape_image("red", "circle", (edge, edge)).save(picture := FOLDER / "picture.png")
         estimate = vlmconvert.validate(FOLDER / name, image_size=(edge, edge)).memory.total
         command = [
             TOOLS / "vlmconvert",

@@ -15,7 +15,7 @@ from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import PAGE, write_page
 from vlmconvert.validators.subject import Options, Subject
 
-from .jobs import Workshop
+from .jobs import JobRunner
 from .output.check_failed import CheckFailed
 from .output.provenance import write_manifest, write_runtime_files
 from .output.staging import check_destination, refuse_other_model, staging
@@ -27,7 +27,7 @@ from .recipe.reading import Overrides, Recipe, load_recipe
 from .static.static_job import MakeStatic
 from .tune.compare import Comparison
 from .tune.search import export_recovering
-from .tune.variants import Workbench
+from .tune.variants import VariantStore
 
 DEFAULT_FOLDER = Path("output")
 
@@ -55,7 +55,7 @@ class BuildResult:
 
 
 @dataclass(frozen=True)
-class Order:
+class PlannedBuild:
     """A build that has passed planning. Another process or machine may carry it out."""
 
     plan: Plan
@@ -86,68 +86,68 @@ def build(
     """
     loaded = load_recipe(recipe, overrides)
     progress(Step("Planning"))
-    order = plan_order(loaded, None if output is None else Path(output), checks=checks, engine=engine, force=force)
-    return rehearse(order) if dry_run else carry_out(order, progress)
+    planned = plan_build(loaded, None if output is None else Path(output), checks=checks, engine=engine, force=force)
+    return dry_run_result(planned) if dry_run else run_build(planned, progress)
 
 
-def plan_order(recipe: Recipe, named: Path | None, *, checks: str | None, engine: str, force: bool) -> Order:
+def plan_build(recipe: Recipe, named: Path | None, *, checks: str | None, engine: str, force: bool) -> PlannedBuild:
     output = named or DEFAULT_FOLDER / recipe.name
     plan = make_plan(recipe, checks, engine)
     inputs = (*plan.local_paths, *filter(None, [recipe.file]))
-    return Order(plan, output, user_path(output).resolve(), force, inputs, is_named=named is not None)
+    return PlannedBuild(plan, output, user_path(output).resolve(), force, inputs, is_named=named is not None)
 
 
-def refuse_bad_destination(order: Order) -> None:
-    plan, destination = order.plan, order.destination
-    check_destination(destination, order.inputs, force=order.force)
-    if not order.is_named and not order.force:
+def refuse_bad_destination(planned: PlannedBuild) -> None:
+    plan, destination = planned.plan, planned.destination
+    check_destination(destination, planned.inputs, force=planned.force)
+    if not planned.is_named and not planned.force:
         refuse_other_model(destination, plan.resolved_recipe["source"].get("model"), plan.source.model_type)
     refuse_without_disk(plan, destination)
 
 
-def rehearse(order: Order) -> BuildResult:
-    plan = order.plan
-    refuse_bad_destination(order)
-    planned = (
+def dry_run_result(planned: PlannedBuild) -> BuildResult:
+    plan = planned.plan
+    refuse_bad_destination(planned)
+    submodels = (
         BuiltSubmodel(p.submodel.name, "auto" if p.ladder else str(p.compression), plan.needs.output[p.submodel.name])
         for p in plan.submodels
     )
-    return BuildResult(order.destination, describe(plan, order.output), tuple(planned), plan.notes)
+    return BuildResult(planned.destination, describe(plan, planned.output), tuple(submodels), plan.notes)
 
 
-def carry_out(order: Order, progress: Progress) -> BuildResult:
-    plan, output, destination, force = order.plan, order.output, order.destination, order.force
-    refuse_bad_destination(order)
+def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
+    plan, output, destination, force = planned.plan, planned.output, planned.destination, planned.force
+    refuse_bad_destination(planned)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))
-    with staging(destination) as stage, plan.source.blamed_if_changed():
-        workshop = Workshop(stage.work, new_log(plan.name), progress)
+    with staging(destination) as staged, plan.source.blamed_if_changed():
+        runner = JobRunner(staged.work, new_log(plan.name), progress)
         changes: list[str] = []
-        comparison = Comparison(Workbench(plan, workshop))
-        plan, hashed = export_recovering(comparison, stage.model, changes)
+        comparison = Comparison(VariantStore(plan, runner))
+        plan, hashed = export_recovering(comparison, staged.model, changes)
         changes[:0] = _source_lines(plan)
-        changes += _make_static(plan, stage.model, workshop)
-        write_runtime_files(stage.model, plan.target)
-        directory = open_directory(stage.model)
+        changes += _make_static(plan, staged.model, runner)
+        write_runtime_files(staged.model, plan.target)
+        directory = open_directory(staged.model)
         directory.name = str(output)
         subject = Subject(directory, plan.target, _options(plan, comparison))
         report = examine(subject, chosen_codes())
-        page = stage.work / PAGE if report.ok else stage.failure_page
+        page = staged.work / PAGE if report.ok else staged.failure_page
         hub_id = plan.resolved_recipe["source"].get("model")
         write_page(page, report, subject, comparison.thumbnails(report.quality), hub_id, _adapter_name(plan))
         seal_page(page)
         if not report.ok:
             raise CheckFailed(report, page)
         progress(Step("Writing the manifest"))
-        write_manifest(plan, report, stage.model, hashed)
-        page.rename(stage.model / PAGE)  # after the manifest: it is no part of the model, and may show private probes
+        write_manifest(plan, report, staged.model, hashed)
+        page.rename(staged.model / PAGE)  # after the manifest: it is no part of the model, and may show private probes
         submodels = tuple(BuiltSubmodel(*row) for row in subject.submodel_table())
-        check_destination(destination, order.inputs, force=force)  # files may have been put there meanwhile
+        check_destination(destination, planned.inputs, force=force)  # files may have been put there meanwhile
         plan.source.refuse_if_changed()
-        stage.swap()
-        stage.failure_page.unlink(missing_ok=True)
+        staged.swap()
+        staged.failure_page.unlink(missing_ok=True)
     described = describe(plan, output)
-    return BuildResult(destination, described, submodels, tuple(changes), report, workshop.log, destination / PAGE)
+    return BuildResult(destination, described, submodels, tuple(changes), report, runner.log, destination / PAGE)
 
 
 def _adapter_name(plan: Plan) -> str | None:
@@ -166,7 +166,7 @@ def _source_lines(plan: Plan) -> list[str]:
     return [*lines, *plan.source.notes]
 
 
-def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
+def _make_static(plan: Plan, model: Path, runner: JobRunner) -> list[str]:
     names, target, family = tuple(p.submodel.name for p in plan.submodels if p.static), plan.target, plan.source.family
     if not names:
         return []
@@ -174,7 +174,7 @@ def _make_static(plan: Plan, model: Path, workshop: Workshop) -> list[str]:
     shapes = StaticShapes(target.typical_image, target.max_prompt_len, target.min_response_len)
     in_place = tuple(name for name in names if name == "vision_embeddings" and family.imaging.one_tile and target.genai)
     request = MakeStatic(model, family, Subject(open_directory(model), target).settings, shapes, names, in_place)
-    workshop.run("static.static_job:make_static", request, "Making the static graphs")
+    runner.run("static.static_job:make_static", request, "Making the static graphs")
     replaced = f" The static {listed(in_place)} replaces the dynamic one." if in_place else ""
     return [f"Static graphs of {listed(names)} are written; `vlmconvert run --static` uses them.{replaced}"]
 
@@ -183,7 +183,7 @@ def _options(plan: Plan, comparison: Comparison) -> Options:
     return Options(
         run="no" if plan.checks == "static" else "once",
         trust_remote_code=plan.trust_remote_code,
-        progress=comparison.workshop.progress,
-        log=comparison.workshop.log,
+        progress=comparison.runner.progress,
+        log=comparison.runner.log,
         compare=comparison if plan.checks == "quality" else None,
     )

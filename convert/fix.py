@@ -24,7 +24,7 @@ from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import PAGE
 from vlmconvert.validators.subject import Options, Subject
 
-from .jobs import WorkerLost, Workshop
+from .jobs import JobRunner, WorkerLost
 from .output import repairs
 from .output.permissions import keep_as_private
 from .output.provenance import checks_record, write_runtime_files
@@ -64,24 +64,24 @@ def fix_directory(
         )
         raise VlmconvertError(message, "Free some space, or choose another disk with -o.")
 
-    with staging(destination) as stage:
-        _copy(original, files, stage.model, progress)
-        copied = record_files(stage.model)
+    with staging(destination) as staged:
+        _copy(original, files, staged.model, progress)
+        copied = record_files(staged.model)
         is_for_another_server = target.runtime == "ovms" and target != own_target(original)
         if is_for_another_server and has_own_server_graph(before, original, copied.get(names.OVMS_GRAPH)):
-            (stage.model / names.OVMS_GRAPH).unlink()
-        changes = _repair(stage.model, target, Workshop(stage.work, new_log("fix"), progress))
-        manifest = _manifest(before, original, copied, stage.model, target)
-        manifest.write(stage.model)
-        repaired = open_directory(stage.model)
+            (staged.model / names.OVMS_GRAPH).unlink()
+        changes = _repair(staged.model, target, JobRunner(staged.work, new_log("fix"), progress))
+        manifest = _manifest(before, original, copied, staged.model, target)
+        manifest.write(staged.model)
+        repaired = open_directory(staged.model)
         repaired.name = str(output)
         report = examine(Subject(repaired, target, Options(progress=progress)), chosen_codes())
-        replace(manifest, checks=checks_record(report, "static", stage.model)).write(stage.model)
-        for path in (stage.model, *stage.model.rglob("*")):
-            keep_as_private(original.path / path.relative_to(stage.model), path)
+        replace(manifest, checks=checks_record(report, "static", staged.model)).write(staged.model)
+        for path in (staged.model, *staged.model.rglob("*")):
+            keep_as_private(original.path / path.relative_to(staged.model), path)
         # Files may have been put there meanwhile.
         check_destination(destination, [original.path], force=force, original=original.path)
-        stage.swap()
+        staged.swap()
     return FixResult(tuple(changes), report, tuple(_left_behind(original, before, destination)))
 
 
@@ -115,7 +115,7 @@ def _left_behind(original: ModelDirectory, before: Manifest, copy: Path) -> Iter
         yield f"The copy lacks {listed(lacking)}. Keep the original, or copy what you need."
 
 
-def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
+def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
     had_template = (folder / names.TEMPLATE_JINJA).exists()
     changes = [
         *repairs.save_as_utf8(folder),
@@ -127,7 +127,7 @@ def _repair(folder: Path, target: Target, workshop: Workshop) -> list[str]:
     if cause := _reason_to_convert(folder, target):
         try:
             toolchain = Toolchain(installed_version("transformers") or "", ())
-            repairs.convert_tokenizer(folder, folder, target, toolchain, workshop, trusted=False)
+            repairs.convert_tokenizer(folder, folder, target, toolchain, runner, trusted=False)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except WorkerLost:
             raise
@@ -147,7 +147,7 @@ def _reason_to_convert(folder: Path, target: Target) -> str | None:
         if finding.file in names.TOKENIZER_FILES:
             return f"{finding.rule} {finding.name}"
     template = repairs.editable_template(folder)
-    if template and not directory.is_condemned(names.TOKENIZER) and names.TOKENIZER in directory.sizes:
+    if template and not directory.is_faulty(names.TOKENIZER) and names.TOKENIZER in directory.sizes:
         in_ir = directory.graph(names.TOKENIZER).info.get("chat_template")
         return f"the template in {template[0]}" if in_ir not in (None, template[1]) else None
     return None

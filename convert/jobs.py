@@ -36,7 +36,7 @@ def disk_is_full(folder: Path) -> VlmconvertError:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class JobRunner:
     """Where the jobs of one build write, log and report."""
 
     folder: Path
@@ -84,11 +84,11 @@ class Workshop:
 
 
 @contextlib.contextmanager
-def in_background(workshop: Workshop, work: Callable[[Workshop], T]) -> Iterator[Future[T]]:
+def in_background(runner: JobRunner, work: Callable[[JobRunner], T]) -> Iterator[Future[T]]:
     """Do `work` in a thread, without progress. Leaving the block stops its jobs and waits for it."""
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
         try:
-            yield pool.submit(work, replace(workshop, stop=stop, progress=silent))
+            yield pool.submit(work, replace(runner, stop=stop, progress=silent))
         finally:
             stop.set()

@@ -19,7 +19,7 @@ from vlmconvert.convert.collection.freshness import inputs_of
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.source.onnx_submodel import onnx_files
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.core.paths import READ_WHOLE_UP_TO, stamp_of
 from vlmconvert.evaluation.agreement_job import is_stored, stored_file
 from vlmconvert.samples.sample import Sample
@@ -110,13 +110,13 @@ def test_a_sample_that_was_left_out_is_tried_again(tmp_path, arrays, counts):
 
 
 def test_a_picture_that_changes_is_not_read_under_its_old_identity(tmp_path):
-    shape_picture("red", "circle", (32, 32)).save(tmp_path / "a.png")
+    shape_image("red", "circle", (32, 32)).save(tmp_path / "a.png")
     sample = Sample("a", "What?", (tmp_path / "a.png",))
-    assert len(sample.pictures()) == 1
-    shape_picture("blue", "circle", (32, 32)).save(tmp_path / "a.png")
+    assert len(sample.open_images()) == 1
+    shape_image("blue", "circle", (32, 32)).save(tmp_path / "a.png")
 
     with pytest.raises(vlmconvert.VlmconvertError, match="changed while it was in use"):
-        sample.pictures()
+        sample.open_images()
 
 
 def test_a_probe_that_becomes_a_calibration_sample_makes_an_output_stale(store, recipe, tmp_path):

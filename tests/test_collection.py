@@ -77,11 +77,11 @@ def test_builds_start_only_while_their_estimates_fit():
     class Sized:
         memory = 3
 
-    place = executors.Place(None, jobs=3, memory=7)
+    executor = executors.Executor(None, jobs=3, memory=7)
 
-    assert [place.has_room(Sized, [Sized] * running) for running in range(4)] == [True, True, False, False]
-    assert executors.Place(None, 3, 1).has_room(Sized, [])
-    assert not executors.Place(None, 1, 7).has_room(Sized, [Sized])
+    assert [executor.has_room(Sized, [Sized] * running) for running in range(4)] == [True, True, False, False]
+    assert executors.Executor(None, 3, 1).has_room(Sized, [])
+    assert not executors.Executor(None, 1, 7).has_room(Sized, [Sized])
 
 
 def test_one_failure_stops_no_other_and_only_what_changed_is_built_again(store, copy_of, recipe, tmp_path):
@@ -163,16 +163,16 @@ def test_two_families_by_three_formats_locally_and_on_dask_with_a_worker_killed(
 
 
 def test_a_worker_with_other_libraries_or_code_builds_nothing(store, recipe, tmp_path):
-    from vlmconvert.convert.build import plan_order
-    from vlmconvert.convert.collection.task import Task, run_task_elsewhere
+    from vlmconvert.convert.build import plan_build
+    from vlmconvert.convert.collection.task import BuildTask, run_task_elsewhere
     from vlmconvert.convert.output.provenance import library_versions
 
     (loaded,) = load_variants(recipe(store.export("llava")))
-    task = Task(plan_order(loaded, tmp_path / "out", checks=None, engine="auto", force=False), "")
+    task = BuildTask(plan_build(loaded, tmp_path / "out", checks=None, engine="auto", force=False), "")
 
     error, _ = run_task_elsewhere(task, tmp_path, library_versions() | {"nncf": "1.0"})
 
     assert "other versions of nncf" in error.message
-    error, _ = run_task_elsewhere(Task(task.order, "", code="other"), tmp_path, library_versions())
+    error, _ = run_task_elsewhere(BuildTask(task.planned, "", code="other"), tmp_path, library_versions())
     assert "has other code" in error.message
     assert not (tmp_path / "out").exists()

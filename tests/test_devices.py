@@ -10,7 +10,7 @@ from tests.support.commands import invoke
 from tests.support.files import edit_json
 from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
 from tests.support.store import build_from, python, toolchain_of
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.target import Target, parse_bytes
@@ -92,7 +92,7 @@ def test_a_directory_built_for_2025_4_loads_in_2025_4(store, tmp_path):
 def test_the_usage_code_runs(store, copy_of, tmp_path, monkeypatch, runtime):
     folder = copy_of(store.export(QWEN), 'it\'s "odd"')
     monkeypatch.chdir(tmp_path)
-    shape_picture("red", "circle", (56, 56)).save("photo.jpg")
+    shape_image("red", "circle", (56, 56)).save("photo.jpg")
 
     assert python(toolchain_of(QWEN), "-c", invoke("usage", folder, "--runtime", runtime).stdout).strip()
 

@@ -10,7 +10,7 @@ from tests.support.commands import invoke
 from tests.support.files import edit_json
 from tests.support.jobs import losing
 from tests.support.store import FAMILIES, build_from, everywhere
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.families import Size, family_of
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.prompts import IMAGE_ROW, Prompter
@@ -21,7 +21,7 @@ from vlmconvert.validators.subject import Options
 
 TEXT = "What is this?"
 SIZE = Size(448, 448)
-PICTURE = shape_picture(*ONE_IMAGE.pictures[0], SIZE)
+PICTURE = shape_image(*ONE_IMAGE.images[0], SIZE)
 PARTS_ONLY = (
     "{% for message in messages %}{{ message['role'].upper() + ':' }}"
     "{% for part in message['content'] if part['type'] == 'image' %}{{ '<image>\n' }}{% endfor %}"

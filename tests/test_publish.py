@@ -15,7 +15,7 @@ from tests.support.files import edit_json, hashes, overwrite
 from tests.support.hub import NARROW_TOKEN, READ_TOKEN, WRITE_TOKEN, serve
 from tests.support.hub_state import sha256_of
 from tests.support.store import build_from
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 
 REPO, WEIGHTS = "my-org/tiny-ov", "openvino_language_model.bin"
 OWNERS_TEXT = "```python\nimport this\n\nprint()\n```\n\n| a | b | c |\n|---|---|---|\n| 1 | 2 | 3 |\n\nMind the gap."
@@ -58,7 +58,7 @@ def test_build_publish_download_validate_and_generate(store, copy_of, recipe, tm
     source = copy_of(store.checkpoint("llava"), "source")
     (source / "README.md").write_text(SOURCE_CARD)
     (source / "LICENSE").write_text("terms")
-    shape_picture("red", "circle", (56, 56)).save(tmp_path / "photo.jpg")
+    shape_image("red", "circle", (56, 56)).save(tmp_path / "photo.jpg")
     with serve(tmp_path / "home", {"owner/tiny": source}) as hub:
         hub.env["HF_TOKEN"] = WRITE_TOKEN
         env, output = os.environ | hub.env, tmp_path / "out"
@@ -283,7 +283,7 @@ def test_a_build_that_never_ran_is_run_first_and_its_cards_code_works(hub, store
     source = copy_of(store.checkpoint(family), "source")
     (source / "README.md").write_text("---\nlicense: gemma\n---\n")
     folder = build_from(source, tmp_path / "out", {"target": target}, checks="static").directory
-    shape_picture("red", "circle", (56, 56)).save(tmp_path / "photo.jpg")
+    shape_image("red", "circle", (56, 56)).save(tmp_path / "photo.jpg")
 
     publish(hub, folder)
 

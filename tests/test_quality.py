@@ -18,7 +18,7 @@ from tests.support.hub_state import COMMIT
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap
 from vlmconvert.evaluation.agreement_job import divergence
 from vlmconvert.validators.report.page import worst_probes
@@ -30,8 +30,8 @@ ROWS = {"weights": "int4", "symmetric": True, "group_size": -1}
 @pytest.fixture
 def probes(tmp_path):
     (folder := tmp_path / "probes").mkdir()
-    shape_picture("red", "circle", (64, 64)).save(folder / "a.png")
-    shape_picture("blue", "square", (90, 60)).save(folder / "b.png")
+    shape_image("red", "circle", (64, 64)).save(folder / "a.png")
+    shape_image("blue", "square", (90, 60)).save(folder / "b.png")
     (folder / "probes.csv").write_text(f"image,prompt\na.png,{HOSTILE}\na.png|b.png,Compare\n,Say hello\n")
     return folder
 

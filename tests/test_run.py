@@ -3,13 +3,13 @@ from PIL import Image
 
 from tests.support.commands import invoke
 from tests.support.runtime import observe
-from vlmconvert.core.images import open_image, shape_picture
+from vlmconvert.core.images import open_image, shape_image
 from vlmconvert.validators.generation_runs import ONE_IMAGE
 
 
 @pytest.fixture
 def picture(tmp_path):
-    shape_picture("red", "circle", (448, 448)).save(path := tmp_path / "red circle.png")
+    shape_image("red", "circle", (448, 448)).save(path := tmp_path / "red circle.png")
     return path
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vlmconvert import UsageError
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.samples import tables
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.samples.own_files import read_samples
@@ -45,8 +45,8 @@ SAVED = {
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "img").mkdir()
-    shape_picture("red", "circle", (40, 40)).save(tmp_path / "img" / "é.png")
-    shape_picture("blue", "square", (40, 40)).save(tmp_path / "img" / "b.png")
+    shape_image("red", "circle", (40, 40)).save(tmp_path / "img" / "é.png")
+    shape_image("blue", "square", (40, 40)).save(tmp_path / "img" / "b.png")
     return tmp_path
 
 
@@ -98,7 +98,7 @@ def test_a_folder_of_pictures_needs_no_table(folder):
 
 def test_calibration_shares_nothing_with_the_probes(tmp_path):
     probes, calibration = built_in_probes(tmp_path / "p"), built_in_calibration(tmp_path / "c", 32)
-    probes[0].pictures()[0].save(tmp_path / "copy.bmp")
+    probes[0].open_images()[0].save(tmp_path / "copy.bmp")
 
     assert held_out([*calibration, Sample("copy", "Another prompt", (tmp_path / "copy.bmp",))], probes) == calibration
     assert not {sample.prompt for sample in calibration} & {probe.prompt for probe in probes}

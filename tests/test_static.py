@@ -9,7 +9,7 @@ from tests.support.commands import invoke, spawn
 from tests.support.files import hashes
 from tests.support.runtime import observe, observe_static
 from tests.support.store import ROOT, STATIC_SIZE, build_from, python, toolchain_of
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
 from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.validators.generation_runs import TWO_IMAGES
@@ -69,7 +69,7 @@ def test_a_static_encoder_replaces_the_dynamic_one_only_where_the_runtime_always
 
 @pytest.mark.parametrize("device", ["cpu", "npu"])
 def test_run_fits_any_picture_to_the_shape(store, tmp_path, device):
-    shape_picture("blue", "square", (1000, 1500)).save(picture := tmp_path / "tall.jpg")
+    shape_image("blue", "square", (1000, 1500)).save(picture := tmp_path / "tall.jpg")
 
     result = invoke(
         "run",
@@ -119,7 +119,7 @@ def test_the_application_in_the_docs_gives_the_same_answer(store, tmp_path, monk
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "static.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model").symlink_to(store.static("llava"))
-    shape_picture("red", "circle", (56, 56)).save("photo.png")
+    shape_image("red", "circle", (56, 56)).save("photo.png")
 
     answer = python(toolchain_of("llava"), "-c", code)
 

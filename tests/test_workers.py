@@ -13,7 +13,7 @@ from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.jobs import losing
 from tests.support.store import ROOT
-from vlmconvert.convert.jobs import WorkerLost, Workshop
+from vlmconvert.convert.jobs import JobRunner, WorkerLost
 from vlmconvert.core.progress import silent
 from vlmconvert.runtime.load_options import present_devices
 
@@ -73,7 +73,7 @@ def test_a_lost_measurement_of_the_activations_is_an_error(store):
 
 @pytest.mark.parametrize(("device", "rule"), [("cpu", "RUN007"), ("npu", "RUN006")])
 def test_a_lost_second_run_is_an_error(store, device, rule):
-    with losing("generation_jobs:rehearse", spared=1):
+    with losing("generation_jobs:generate", spared=1):
         report = vlmconvert.validate(store.export("llava"), device=device, run=True, select=[rule, "RUN003"])
 
     assert unfinished(report) == [rule]
@@ -96,7 +96,7 @@ def test_a_crashed_job_is_not_taken_for_one_that_refused(tmp_path):
             return os._exit, (3,)
 
     with pytest.raises(WorkerLost, match="ended with status 3"):
-        Workshop(tmp_path, tmp_path / "log", silent).run("trace.weightless_job:trace", Crash(), "Tracing")
+        JobRunner(tmp_path, tmp_path / "log", silent).run("trace.weightless_job:trace", Crash(), "Tracing")
 
 
 def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ def examine(subject: Subject, codes: set[str]) -> Report:
     skipped: list[Skipped] = []
     for rule in RULES:
         # An unselected rule that condemns files still runs, or its fault would resurface in other rules.
-        gaps = _apply(rule, subject) if rule.code in codes or rule.condemns else []
+        gaps = _apply(rule, subject) if rule.code in codes or rule.marks_faulty else []
         skipped += gaps if rule.code in codes else [Skipped(rule.code, "not selected")]
     findings = tuple(finding for finding in subject.findings if finding.rule in codes)
     not_passed = {entry.rule for entry in skipped} | {finding.rule for finding in findings}
@@ -93,6 +93,6 @@ def _record(rule: Rule, fault: Fault, subject: Subject) -> None:
     finding = Finding(rule.code, rule.name, severity, fault.file, fault.message, fault.fix, expected, actual)
     if finding not in subject.findings:
         subject.findings.append(finding)
-    if rule.condemns and severity == "error":
+    if rule.marks_faulty and severity == "error":
         for file in (fault.file, *fault.also):
-            subject.directory.condemn(file, rule.code)
+            subject.directory.mark_faulty(file, rule.code)

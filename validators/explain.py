@@ -29,7 +29,7 @@ def explain_log(log: str) -> str | None:
     blocks = []
     for known, line in recognize(log):
         rules = f"  (rules {listed(known.rules)})" if known.rules else ""
-        fields = {"found": line, "cause": known.cause, "cure": known.cure}
+        fields = {"found": line, "cause": known.cause, "cure": known.fix}
         wrapped = [
             textwrap.fill(f"{name + ':':<6} {text}", 100, subsequent_indent=" " * 7) for name, text in fields.items()
         ]

@@ -11,7 +11,7 @@ from vlmconvert.core.workers import Emit, Event, WorkerFailure, run_worker
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.static_set import has_static_graphs, read_shapes
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, layouts_for
-from vlmconvert.runtime.generation_jobs import Rehearsal, Scenario
+from vlmconvert.runtime.generation_jobs import GenerationRequest, Scenario
 from vlmconvert.runtime.load_options import graph_load, is_present, packages_for, reference_load, runtime_load
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.runtime.tokenizer_inspection import probe_of
@@ -32,12 +32,12 @@ OTHER_IMAGE = Scenario("another image", _ASK, (_BLUE,))
 TWO_IMAGES = Scenario("two images", "How do they differ?", (_RED, _BLUE))
 AT_THE_LIMIT = Scenario("a prompt at the limit", _ASK, (_RED,))
 
-Role = Literal["target", "static graphs", "warm cache", "reference"]
+Purpose = Literal["target", "static graphs", "warm cache", "reference"]
 
 
 @dataclass
-class Outcome:
-    role: Role
+class GenerationRun:
+    purpose: Purpose
     backend: str
     device: str
     answers: dict[str, Answer] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Outcome:
     @property
     def place(self) -> str:
         ways = [f"the {self.backend} backend"] if self.backend else []
-        ways += {"static graphs": ["the static graphs"], "warm cache": ["a warm cache"]}.get(self.role, [])
+        ways += {"static graphs": ["the static graphs"], "warm cache": ["a warm cache"]}.get(self.purpose, [])
         return f"{self.device}{' with ' if ways else ''}{' and '.join(ways)}"
 
 
@@ -60,9 +60,9 @@ def require_running(subject: Subject) -> None:
         raise Blocked("optimum-intel would run the directory's code; add --trust-remote-code if you have read it")
 
 
-def outcomes_of(subject: Subject) -> list[Outcome]:
+def runs_of(subject: Subject) -> list[GenerationRun]:
     require_running(subject)
-    return subject.once(_rehearse_all)
+    return subject.once(_generate_all)
 
 
 def _backends(subject: Subject) -> list[str]:
@@ -112,39 +112,39 @@ def why_no_cache(subject: Subject) -> str | None:
     return None
 
 
-def _rehearse_all(subject: Subject) -> list[Outcome]:
-    (scenarios, left_out), outcomes = _scenarios(subject), []
+def _generate_all(subject: Subject) -> list[GenerationRun]:
+    (scenarios, left_out), runs = _scenarios(subject), []
     for index, backend in enumerate(_backends(subject)):
         load, device = runtime_load(subject, backend)
         with_cache = index == 0 and not why_no_cache(subject)
         with work_folder("compiled") if with_cache else contextlib.nullcontext() as cache:
             load = replace(load, properties={**load.properties, "CACHE_DIR": str(cache)}) if cache else load
-            outcomes.append(
-                _rehearse(subject, load, scenarios, Outcome("target", backend, device, left_out=dict(left_out)))
+            runs.append(
+                _generate(subject, load, scenarios, GenerationRun("target", backend, device, left_out=dict(left_out)))
             )
-            if cache and not outcomes[-1].failure:
-                outcomes.append(_rehearse(subject, load, [ONE_IMAGE], Outcome("warm cache", backend, device)))
+            if cache and not runs[-1].failure:
+                runs.append(_generate(subject, load, [ONE_IMAGE], GenerationRun("warm cache", backend, device)))
     is_static = has_static_graphs(subject.directory)
-    if is_static and not outcomes[0].failure:
+    if is_static and not runs[0].failure:
         load, device = graph_load(subject, static=True)
         longest = (
             _at_the_limit(subject, read_shapes(subject.directory).max_prompt_len) if not subject.target.genai else []
         )
-        outcomes.append(_rehearse(subject, load, [ONE_IMAGE, *longest], Outcome("static graphs", "", device)))
-    if (is_static or subject.target.device == "npu") and not outcomes[0].failure:
-        outcomes.append(_rehearse(subject, reference_load(subject), [ONE_IMAGE], Outcome("reference", "", "CPU")))
+        runs.append(_generate(subject, load, [ONE_IMAGE, *longest], GenerationRun("static graphs", "", device)))
+    if (is_static or subject.target.device == "npu") and not runs[0].failure:
+        runs.append(_generate(subject, reference_load(subject), [ONE_IMAGE], GenerationRun("reference", "", "CPU")))
 
-    for outcome in (outcome for outcome in outcomes if outcome.answers and outcome.role != "reference"):
-        runtime = "static graphs" if outcome.role == "static graphs" else "genai" if subject.target.genai else "optimum"
-        names = ("one image from a warm cache",) if outcome.role == "warm cache" else tuple(outcome.answers)
-        subject.runs.append(Run(runtime, outcome.backend, outcome.device, names))
-    return outcomes
+    for run in (run for run in runs if run.answers and run.purpose != "reference"):
+        runtime = "static graphs" if run.purpose == "static graphs" else "genai" if subject.target.genai else "optimum"
+        names = ("one image from a warm cache",) if run.purpose == "warm cache" else tuple(run.answers)
+        subject.runs.append(Run(runtime, run.backend, run.device, names))
+    return runs
 
 
 def run_job(subject: Subject, job: str, load: Load, scenarios: list[Scenario], on_event: Emit | None = None) -> Any:
     return run_worker(
         f"vlmconvert.runtime.{job}",
-        Rehearsal(load, tuple(scenarios), subject.target.typical_image, _NEW_TOKENS),
+        GenerationRequest(load, tuple(scenarios), subject.target.typical_image, _NEW_TOKENS),
         on_event=on_event,
         log=subject.options.log,
         packages=packages_for(load, subject),
@@ -152,19 +152,19 @@ def run_job(subject: Subject, job: str, load: Load, scenarios: list[Scenario], o
     )
 
 
-def _rehearse(subject: Subject, load: Load, scenarios: list[Scenario], outcome: Outcome) -> Outcome:
+def _generate(subject: Subject, load: Load, scenarios: list[Scenario], run: GenerationRun) -> GenerationRun:
     def note(event: Event) -> None:
         if "begin" in event:
-            outcome.failed_in = event["begin"]
+            run.failed_in = event["begin"]
             subject.options.progress(Step(f"Generating with {event['begin']}"))
         elif "answer" in event:
-            outcome.answers[event["end"]] = Answer(**event["answer"])
+            run.answers[event["end"]] = Answer(**event["answer"])
         else:
-            outcome.left_out[event["end"]] = event["unsupported"]
+            run.left_out[event["end"]] = event["unsupported"]
 
-    subject.options.progress(Step(f"Loading the model on {outcome.place}"))
+    subject.options.progress(Step(f"Loading the model on {run.place}"))
     try:
-        run_job(subject, "generation_jobs:rehearse", load, scenarios, note)
+        run_job(subject, "generation_jobs:generate", load, scenarios, note)
     except WorkerFailure as failure:
-        outcome.failure = failure
-    return outcome
+        run.failure = failure
+    return run

@@ -29,7 +29,7 @@ class Rule:
     code: str
     severity: Severity
     check: Check
-    condemns: bool
+    marks_faulty: bool
     after: tuple[str, ...]
 
     @property
@@ -40,13 +40,9 @@ class Rule:
     def explanation(self) -> str:
         return inspect.getdoc(self.check) or ""
 
-    @property
-    def summary(self) -> str:
-        return self.explanation.partition("\n")[0]
-
 
 def rule(
-    code: str, severity: Severity, *, condemns: bool = False, after: tuple[str, ...] = ()
+    code: str, severity: Severity, *, marks_faulty: bool = False, after: tuple[str, ...] = ()
 ) -> Callable[[Check], Rule]:
     """`condemns`: later rules skip a file that this one faults. `after`: skip if one of these found an error."""
-    return lambda check: Rule(code, severity, check, condemns, after)
+    return lambda check: Rule(code, severity, check, marks_faulty, after)

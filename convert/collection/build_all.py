@@ -12,12 +12,12 @@ from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.modeldir.manifest import MANIFEST, read_manifest
 
-from ..build import DEFAULT_FOLDER, BuildResult, plan_order, refuse_bad_destination, rehearse
+from ..build import DEFAULT_FOLDER, BuildResult, dry_run_result, plan_build, refuse_bad_destination
 from ..output.check_failed import CheckFailed
 from ..recipe.reading import Overrides, Recipe, load_variants
 from . import executors
 from .freshness import inputs_of, is_up_to_date
-from .task import Ended, Task
+from .task import BuildTask, TimedResult
 
 
 @dataclass(frozen=True)
@@ -98,63 +98,63 @@ def build_loaded(
     if scheduler:
         executors.require_dask()
     outcomes: dict[str, Outcome] = {}
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, BuildTask] = {}
     for recipe in recipes:
         name = recipe.name
         progress(Step(f"Planning {name}"))
         try:
-            order = plan_order(recipe, folders[name], checks=checks, engine=engine, force=force)
-            task = Task(order, inputs_of(order.plan))
-            if not (rebuild or force) and is_up_to_date(order, task.inputs):
-                outcomes[name] = Outcome(name, order.destination, "skipped", **_figures(order.destination))
+            planned = plan_build(recipe, folders[name], checks=checks, engine=engine, force=force)
+            task = BuildTask(planned, inputs_of(planned.plan))
+            if not (rebuild or force) and is_up_to_date(planned, task.inputs):
+                outcomes[name] = Outcome(name, planned.destination, "skipped", **_figures(planned.destination))
             elif dry_run:
-                size = sum(order.plan.needs.output.values())
-                outcomes[name] = Outcome(name, order.destination, "planned", size, result=rehearse(order))
+                size = sum(planned.plan.needs.output.values())
+                outcomes[name] = Outcome(name, planned.destination, "planned", size, result=dry_run_result(planned))
             else:
-                refuse_bad_destination(order)
+                refuse_bad_destination(planned)
                 tasks[name] = task
         except VlmconvertError as error:
             directory = user_path(folders[name] or DEFAULT_FOLDER / name).absolute()
             outcomes[name] = Outcome(name, directory, "failed", error=error)
     if tasks:
-        shared = next(iter(tasks.values())).order.destination.parent
+        shared = next(iter(tasks.values())).planned.destination.parent
         with (
             executors.cluster(scheduler, jobs, shared, progress)
             if scheduler
-            else executors.this_machine(jobs or 1, progress) as place
+            else executors.this_machine(jobs or 1, progress) as executor
         ):
-            for name, ended in _run(tasks, place):
+            for name, ended in _run(tasks, executor):
                 outcomes[name] = _outcome(name, tasks[name], ended)
                 progress(Step(outcomes[name].status.capitalize(), 1, 1, "builds", name))
     return tuple(outcomes[recipe.name] for recipe in recipes)
 
 
-def _run(tasks: dict[str, Task], place: executors.Place) -> Iterator[tuple[str, Ended]]:
+def _run(tasks: dict[str, BuildTask], executor: executors.Executor) -> Iterator[tuple[str, TimedResult]]:
     """The first build of each source goes ahead of the others, which then find its download and its graphs."""
-    sources = {name: repr(task.order.plan.source.identity) for name, task in tasks.items()}
+    sources = {name: repr(task.planned.plan.source.identity) for name, task in tasks.items()}
     waiting, running, warm = list(tasks), dict[str, Any](), set[str]()
     finished: queue.Queue[str] = queue.Queue()
     while waiting or running:
         for name in list(waiting):
             is_held = sources[name] not in warm and sources[name] in map(sources.get, running)
-            if not is_held and place.has_room(tasks[name], [tasks[other] for other in running]):
+            if not is_held and executor.has_room(tasks[name], [tasks[other] for other in running]):
                 waiting.remove(name)
-                running[name] = place.start(name, tasks[name])
+                running[name] = executor.start(name, tasks[name])
                 running[name].add_done_callback(lambda _, name=name: finished.put(name))
         try:
             name = finished.get(timeout=0.5)  # on Windows, Ctrl-C does not end an endless wait
         except queue.Empty:
             continue
         try:
-            ended: Ended = running.pop(name).result()
+            ended: TimedResult = running.pop(name).result()
         except Exception as error:  # Dask gives a build up once it has cost several workers
             ended = VlmconvertError(f"The build was lost: {type(error).__name__}: {error}", "See the workers' logs."), 0
         warm |= {sources[name]} if isinstance(ended[0], BuildResult | CheckFailed) else set()
         yield name, ended
 
 
-def _outcome(name: str, task: Task, ended: Ended) -> Outcome:
-    (result, seconds), folder = ended, task.order.destination
+def _outcome(name: str, task: BuildTask, ended: TimedResult) -> Outcome:
+    (result, seconds), folder = ended, task.planned.destination
     if isinstance(result, BuildResult):
         return Outcome(name, folder, "built", seconds=round(seconds, 1), result=result, **_figures(folder))
     quality = result.report.quality if isinstance(result, CheckFailed) else None

@@ -17,35 +17,35 @@ from vlmconvert.core.progress import Progress, Step
 from vlmconvert.core.wording import without_secrets
 
 from ..output.provenance import library_versions
-from .task import Task, run_task, run_task_elsewhere
+from .task import BuildTask, run_task, run_task_elsewhere
 
 _MEMORY_SHARE = 0.9
 _CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Place:
-    start: Callable[[str, Task], Any]
+class Executor:
+    start: Callable[[str, BuildTask], Any]
     """Takes a name to report under, and returns a future."""
     jobs: int | None
     memory: float | None
 
-    def has_room(self, task: Task, running: list[Task]) -> bool:
+    def has_room(self, task: BuildTask, running: list[BuildTask]) -> bool:
         """One build may always run; its plan says so if it is too large."""
         fits = self.memory is None or sum(other.memory for other in (task, *running)) <= self.memory
         return not running or (fits and (self.jobs is None or len(running) < self.jobs))
 
 
 @contextlib.contextmanager
-def this_machine(jobs: int, progress: Progress) -> Iterator[Place]:
+def this_machine(jobs: int, progress: Progress) -> Iterator[Executor]:
     stop = threading.Event()
 
-    def start(name: str, task: Task) -> Any:
+    def start(name: str, task: BuildTask) -> Any:
         return pool.submit(run_task, task, lambda step: progress(replace(step, build=name)), stop)
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            yield Place(start, jobs, _MEMORY_SHARE * psutil.virtual_memory().available)
+            yield Executor(start, jobs, _MEMORY_SHARE * psutil.virtual_memory().available)
         finally:
             stop.set()
 
@@ -61,7 +61,7 @@ def require_dask() -> Any:
 
 
 @contextlib.contextmanager
-def cluster(address: str, jobs: int | None, shared: Path, progress: Progress) -> Iterator[Place]:
+def cluster(address: str, jobs: int | None, shared: Path, progress: Progress) -> Iterator[Executor]:
     """Dask places the builds, and runs those of a lost worker again."""
     try:
         client = require_dask().Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -74,12 +74,12 @@ def cluster(address: str, jobs: int | None, shared: Path, progress: Progress) ->
         if not workers:
             progress(Step("Waiting for a Dask worker to join"))
 
-        def start(name: str, task: Task) -> Any:
+        def start(name: str, task: BuildTask) -> Any:
             progress(Step("Handed to the cluster", build=name))
             resources = {"memory": min(task.memory, max(declared))} if declared and all(declared) else None
             return client.submit(run_task_elsewhere, task, marker, library_versions(), pure=False, resources=resources)
 
-        yield Place(start, jobs, None)
+        yield Executor(start, jobs, None)
 
 
 @contextlib.contextmanager

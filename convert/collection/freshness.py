@@ -7,7 +7,7 @@ from vlmconvert.core.paths import stamp_of
 from vlmconvert.modeldir.manifest import MANIFEST, read_manifest, record_file, sha256_of
 
 from .. import cache
-from ..build import Order
+from ..build import PlannedBuild
 from ..output.provenance import library_versions
 from ..output.users_files import STAMP
 from ..plan.model import Plan
@@ -33,9 +33,9 @@ def mark_built(folder: Path, inputs: str) -> None:
     (folder / STAMP).write_bytes(_stamp(folder, inputs))
 
 
-def is_up_to_date(order: Order, inputs: str) -> bool:
+def is_up_to_date(planned: PlannedBuild, inputs: str) -> bool:
     """Every file is hashed: an existing folder is not yet a finished export."""
-    folder = order.destination
+    folder = planned.destination
     with contextlib.suppress(OSError, ValueError):
         if (folder / STAMP).read_bytes() == _stamp(folder, inputs):
             return all(

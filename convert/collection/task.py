@@ -12,53 +12,53 @@ from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit, WorkerFailure, run_worker
 
-from ..build import BuildResult, Order, carry_out
+from ..build import BuildResult, PlannedBuild, run_build
 from ..cache import package_code
 from ..output.provenance import library_versions
 from ..output.staging import tidy_up
 from .freshness import mark_built
 
 _SHARED_STORAGE_SECONDS = 10  # a network file system may show a new file late
-Ended = tuple[BuildResult | VlmconvertError, float]
+TimedResult = tuple[BuildResult | VlmconvertError, float]
 """With the seconds that it took."""
 
 
 @dataclass(frozen=True)
-class Task:
-    order: Order
+class BuildTask:
+    planned: PlannedBuild
     inputs: str
     code: str = field(default_factory=package_code)
     """Of the vlmconvert that made the plan."""
 
     @property
     def memory(self) -> int:
-        return max(self.order.plan.needs.memory, self.order.plan.needs.check_memory)
+        return max(self.planned.plan.needs.memory, self.planned.plan.needs.check_memory)
 
 
-def build_job(task: Task, emit: Emit) -> str:
+def build_job(task: BuildTask, emit: Emit) -> str:
     result: BuildResult | VlmconvertError
     try:
-        result = carry_out(task.order, lambda step: emit(asdict(step)))
+        result = run_build(task.planned, lambda step: emit(asdict(step)))
         mark_built(result.directory, task.inputs)
     except VlmconvertError as error:
         result = error
     return base64.b64encode(pickle.dumps(result)).decode()
 
 
-def run_task(task: Task, progress: Progress = silent, stop: threading.Event | None = None) -> Ended:
+def run_task(task: BuildTask, progress: Progress = silent, stop: threading.Event | None = None) -> TimedResult:
     """Never raises, so one failure does not stop the rest."""
     began = time.monotonic()
     try:
-        tidy_up(task.order.destination)
+        tidy_up(task.planned.destination)
         sent = run_worker(f"{__name__}:build_job", task, on_event=lambda event: progress(Step(**event)), stop=stop)
         result = pickle.loads(base64.b64decode(sent))
     except WorkerFailure as failure:
-        tidy_up(task.order.destination)
+        tidy_up(task.planned.destination)
         result = VlmconvertError(f"The build {failure}.", "Build it alone with --verbose, or lower --jobs.")
     return result, time.monotonic() - began
 
 
-def run_task_elsewhere(task: Task, marker: Path, versions: dict[str, str]) -> Ended:
+def run_task_elsewhere(task: BuildTask, marker: Path, versions: dict[str, str]) -> TimedResult:
     """The plan was made on another machine, and holds only if this one has its files and its libraries."""
     deadline = time.monotonic() + _SHARED_STORAGE_SECONDS
     while not marker.exists():
@@ -66,7 +66,7 @@ def run_task_elsewhere(task: Task, marker: Path, versions: dict[str, str]) -> En
             fix = "Put the output on storage that every worker mounts at that same path."
             return VlmconvertError(f"The worker does not share {marker.parent} with this machine.", fix), 0
         time.sleep(0.2)
-    if absent := [path for path in task.order.plan.local_paths if not path.exists()]:
+    if absent := [path for path in task.planned.plan.local_paths if not path.exists()]:
         return VlmconvertError(f"The worker cannot see {absent[0]}.", "Put it on the shared storage."), 0
     if differing := sorted({name for name, _ in library_versions().items() ^ versions.items()}):
         fix = "Install the same packages on every worker."

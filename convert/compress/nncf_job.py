@@ -19,8 +19,8 @@ from ..plan.model import AS_STORED, FOUR_BITS, QUANTIZED, SubmodelPlan
 from ..source.gathering import link
 from ..source.tensors import Tensor
 from .calibration import calibration_options
-from .skeleton import Binding, Template
-from .writer import Weights, not_finite, write_model
+from .skeleton import Binding, Skeleton
+from .writer import WeightReader, not_finite, write_model
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _write_floats(traced: Path, plan: SubmodelPlan, scratch: Path, output: Path)
     """The traced .bin serves as the checkpoint, and the streaming writer converts from it."""
     retyped = scratch / f"retyped_{traced.name}"
     changed = set(retype(traced, retyped, plan.compression.weights))
-    slots = {slot.id: slot for slot in Template(traced, {}).slots() if slot.id in changed and slot.id}
+    slots = {slot.id: slot for slot in Skeleton(traced, {}).slots() if slot.id in changed and slot.id}
     file = traced.with_suffix(".bin").name
     tensors = {
         id: Tensor(
@@ -151,5 +151,8 @@ def _write_floats(traced: Path, plan: SubmodelPlan, scratch: Path, output: Path)
     }
     link(traced.with_suffix(".bin"), retyped.with_suffix(".bin"))
     write_model(
-        Template(retyped, {id: Binding(id) for id in slots}), Weights(traced.parent, tensors), output, lambda _: None
+        Skeleton(retyped, {id: Binding(id) for id in slots}),
+        WeightReader(traced.parent, tensors),
+        output,
+        lambda _: None,
     )

@@ -43,7 +43,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Template:
+class Skeleton:
     xml: Path
     bindings: dict[str, Binding]
     """By layer id. Every other constant is in the .bin, at the offset that the XML gives."""
@@ -79,7 +79,7 @@ class Template:
         return _CONSTANT.sub(placed, self.xml.read_text("utf-8"))
 
     def save(self) -> None:
-        """The bindings come last and by a rename, so a reader that sees them sees the whole template."""
+        """The bindings come last and by a rename, so a reader that sees them sees the whole skeleton."""
         partial = self.xml.with_suffix(".partial")
         partial.write_text(json.dumps({id: asdict(binding) for id, binding in self.bindings.items()}), "utf-8")
         partial.replace(bindings_file(self.xml))
@@ -89,5 +89,5 @@ def bindings_file(xml: Path) -> Path:
     return xml.with_suffix(".json")
 
 
-def load_template(xml: Path) -> Template:
-    return Template(xml, {id: Binding(**entry) for id, entry in json.loads(bindings_file(xml).read_bytes()).items()})
+def load_skeleton(xml: Path) -> Skeleton:
+    return Skeleton(xml, {id: Binding(**entry) for id, entry in json.loads(bindings_file(xml).read_bytes()).items()})

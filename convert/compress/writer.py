@@ -1,4 +1,4 @@
-"""Stream a template's constants into a .bin: on all cores, in bounded blocks, hashing on the way.
+"""Stream a skeleton's constants into a .bin: on all cores, in bounded blocks, hashing on the way.
 
 Memory stays within a few blocks per core, plus the scales of one tensor.
 """
@@ -24,7 +24,7 @@ from vlmconvert.modeldir.manifest import FileRecord
 
 from ..source.tensors import FLOAT_BYTES, Tensor
 from . import kernels
-from .skeleton import Binding, Slot, Template
+from .skeleton import Binding, Skeleton, Slot
 
 _BLOCK = 1 << 18
 """Values in one call of a kernel: few enough to stay in the processor's cache."""
@@ -32,7 +32,7 @@ _BLOCKS_PER_TASK = 8
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightReader:
     folder: Path
     tensors: Mapping[str, Tensor]
 
@@ -64,7 +64,7 @@ def not_finite(tensor: str) -> VlmconvertError:
     return VlmconvertError(f"{tensor} holds NaN or infinity.", "The checkpoint is damaged, or its training diverged.")
 
 
-def _converted(weights: Weights, binding: Binding, element_type: str, start: int, count: int) -> kernels.Quantized:
+def _converted(weights: WeightReader, binding: Binding, element_type: str, start: int, count: int) -> kernels.Quantized:
     ((values, stored_as),), name = weights.runs(binding, start, count, count), weights.tensors[binding.tensor].name
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
     if count_not_finite(result.data.cast("B"), element_type):
@@ -76,7 +76,7 @@ def _converted(weights: Weights, binding: Binding, element_type: str, start: int
 
 
 def _quantized(
-    weights: Weights, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
+    weights: WeightReader, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
 ) -> kernels.Quantized:
     tensor, group = weights.tensors[binding.tensor], _group_size(slot, scale)
     # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
@@ -115,10 +115,10 @@ def _whole_groups(about: int, group: int) -> int:
     return max(1, about // (2 * group)) * 2 * group
 
 
-Task = Callable[[], kernels.Quantized]
+WriteTask = Callable[[], kernels.Quantized]
 
 
-def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: Weights) -> list[Task]:
+def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: WeightReader) -> list[WriteTask]:
     count, group = math.prod(slot.shape), _group_size(slot, scale) if scale else 1
     step = (
         count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group) * _BLOCKS_PER_TASK
@@ -131,7 +131,7 @@ def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: Weights) -
     return [partial(work, start, min(step, count - start)) for start in range(0, count, step)]
 
 
-def _in_order(tasks: Iterable[Task]) -> Iterator[kernels.Quantized]:
+def _in_order(tasks: Iterable[WriteTask]) -> Iterator[kernels.Quantized]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with ThreadPoolExecutor(cores) as pool:
         ahead: collections.deque[Future[kernels.Quantized]] = collections.deque()
@@ -185,9 +185,9 @@ class _Bin:
         self.size += len(data)
 
 
-def write_model(template: Template, weights: Weights, xml: Path, advance: Callable[[int], None]) -> FileRecord:
+def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: Callable[[int], None]) -> FileRecord:
     """Write the graph and its .bin, and return the record of the .bin. `advance` is told of each piece's bytes."""
-    slots, bindings = template.slots(), template.bindings
+    slots, bindings = skeleton.slots(), skeleton.bindings
     scales = {
         bindings[slot.id].weight: slot for slot in slots if slot.id in bindings and bindings[slot.id].part == "scale"
     }
@@ -214,8 +214,8 @@ def write_model(template: Template, weights: Weights, xml: Path, advance: Callab
             whole = np.concatenate(beside.pop((binding.weight, str(binding.part))))
             yield kernels.packed(whole) if slot.type == "u4" else whole
 
-    with xml.with_suffix(".bin").open("w+b") as file, template.literals.open("rb") as literals:
+    with xml.with_suffix(".bin").open("w+b") as file, skeleton.literals.open("rb") as literals:
         output = _Bin(file)
         offsets = [output.add(pieces(slot, literals), slot.size) for slot in slots]
-    xml.write_bytes(template.text_with(offsets).encode())
+    xml.write_bytes(skeleton.text_with(offsets).encode())
     return FileRecord(output.size, output.digest.hexdigest())

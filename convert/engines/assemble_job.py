@@ -1,4 +1,4 @@
-"""Format each template and stream the weights through it, as soon as the trace has written it."""
+"""Format each skeleton and stream the weights through it, as soon as the trace has written it."""
 
 import gc
 import importlib
@@ -10,8 +10,8 @@ from typing import Any
 from vlmconvert.core import upstream
 from vlmconvert.core.workers import Emit
 
-from ..compress.skeleton import bindings_file, load_template
-from ..compress.writer import Weights, write_model
+from ..compress.skeleton import bindings_file, load_skeleton
+from ..compress.writer import WeightReader, write_model
 from ..plan.model import QUANTIZED, SubmodelPlan
 from ..source.tensors import Tensor
 from .quantize_graph import formatted
@@ -24,7 +24,7 @@ class Assemble:
     plans: tuple[SubmodelPlan, ...]
     traced: Path
     formatted: Path
-    """A template that is here already, from the cache, is used as it is."""
+    """A skeleton that is here already, from the cache, is used as it is."""
     source: Path
     tensors: tuple[Tensor, ...]
     output: Path
@@ -35,7 +35,7 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
     """Returns the record of each .bin."""
     upstream.without_packages("torch", "onnx")
     gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
-    weights = Weights(request.source, {tensor.name: tensor for tensor in request.tensors})
+    weights = WeightReader(request.source, {tensor.name: tensor for tensor in request.tensors})
     records, waiting, done, reported = {}, list(request.plans), 0, 0.0
 
     def advance(written: int) -> None:
@@ -61,8 +61,8 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
         emit({"stage": (stage := plan.stage)})
         xml = request.formatted / plan.submodel.xml
         if not bindings_file(xml).exists():
-            formatted(load_template(request.traced / plan.submodel.xml), plan, xml).save()
+            formatted(load_skeleton(request.traced / plan.submodel.xml), plan, xml).save()
         records[plan.submodel.bin] = asdict(
-            write_model(load_template(xml), weights, request.output / plan.submodel.xml, advance)
+            write_model(load_skeleton(xml), weights, request.output / plan.submodel.xml, advance)
         )
     return records

@@ -1,4 +1,4 @@
-"""Bring a template to a weight format. NNCF chooses layers and formats and edits the graph, but computes nothing."""
+"""Bring a skeleton to a weight format. NNCF chooses layers and formats and edits the graph, but computes nothing."""
 
 import math
 import shutil
@@ -12,13 +12,13 @@ from vlmconvert.ir.floats import untouched_zeros
 from vlmconvert.ir.retype import retype
 
 from ..compress.nncf_job import quantize
-from ..compress.skeleton import Binding, Part, Template
+from ..compress.skeleton import Binding, Part, Skeleton
 from ..plan.model import AS_STORED, QUANTIZED, SubmodelPlan
 
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
 
 
-def formatted(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
+def formatted(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
     if plan.compression.weights in QUANTIZED:
         return _quantized(traced, plan, xml)
     shutil.copyfile(traced.literals, xml.with_suffix(".bin"))
@@ -26,10 +26,10 @@ def formatted(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
         shutil.copyfile(traced.xml, xml)
     else:
         retype(traced.xml, xml, plan.compression.weights, only=set(traced.bindings))
-    return Template(xml, traced.bindings)
+    return Skeleton(xml, traced.bindings)
 
 
-def _quantized(traced: Template, plan: SubmodelPlan, xml: Path) -> Template:
+def _quantized(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
     from ..trace.hollow import constants_of, read_hollow, save_hollow
 
     model, _memory, addresses = read_hollow(traced)

@@ -12,7 +12,7 @@ from vlmconvert.modeldir.manifest import FileRecord
 from vlmconvert.modeldir.target import release
 
 from ..compress.skeleton import Unstreamable
-from ..jobs import Workshop, in_background
+from ..jobs import JobRunner, in_background
 from ..output import repairs
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs, refuse_without_disk, refuse_without_memory
@@ -22,17 +22,17 @@ from . import optimum, stream
 
 
 def export(
-    plan: Plan, source: Path, model: Path, workshop: Workshop, notes: list[str]
+    plan: Plan, source: Path, model: Path, runner: JobRunner, notes: list[str]
 ) -> tuple[Plan, dict[str, FileRecord]]:
     """Returns the plan with the engine that did the work, and the hashes at hand. Changes are added to `notes`."""
-    tokenizer = workshop.folder / "tokenizer"
+    tokenizer = runner.folder / "tokenizer"
     tokenizer.mkdir()
     trusted = plan.trust_remote_code and plan.source.family.remote_code
 
-    def convert_tokenizer(quiet: Workshop) -> None:
+    def convert_tokenizer(quiet: JobRunner) -> None:
         repairs.convert_tokenizer(source, tokenizer, plan.target, plan.toolchain, quiet, trusted=trusted)
 
-    with in_background(workshop, convert_tokenizer) as conversion:
+    with in_background(runner, convert_tokenizer) as conversion:
 
         def finish_text() -> None:
             """Once the exporter's small files are in `model`."""
@@ -44,21 +44,21 @@ def export(
 
         if plan.engine == "stream":
             try:
-                return plan, stream.export(plan, source, model, workshop, finish_text)
+                return plan, stream.export(plan, source, model, runner, finish_text)
             except Unstreamable as reason:
-                plan = _fall_back(plan, reason, model, workshop, notes)
-        optimum.export(plan, source, model, workshop)
+                plan = _fall_back(plan, reason, model, runner, notes)
+        optimum.export(plan, source, model, runner)
         finish_text()
         return plan, {}
 
 
-def prepare_source(plan: Plan, workshop: Workshop) -> Path:
-    source = workshop.folder / "source"
+def prepare_source(plan: Plan, runner: JobRunner) -> Path:
+    source = runner.folder / "source"
     for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
-        provide(toolchain, workshop.progress)  # before the download, since it may be refused
-    gather(plan.source, source, plan.toolchain, workshop.progress)
+        provide(toolchain, runner.progress)  # before the download, since it may be refused
+    gather(plan.source, source, plan.toolchain, runner.progress)
     if plan.source.adapter:
-        workshop.run("trace.merge_job:merge", merge_request(plan, source), "Merging the adapter")
+        runner.run("trace.merge_job:merge", merge_request(plan, source), "Merging the adapter")
     if plan.target.runtime == "ovms" and plan.source.template:  # it reads this file, and so misses GenAI's edits
         (source / TEMPLATE_JINJA).write_bytes(
             plan.source.family.edited(plan.source.template).encode("utf-8", "replace")
@@ -66,11 +66,11 @@ def prepare_source(plan: Plan, workshop: Workshop) -> Path:
     return source
 
 
-def _fall_back(plan: Plan, reason: Unstreamable, model: Path, workshop: Workshop, notes: list[str]) -> Plan:
+def _fall_back(plan: Plan, reason: Unstreamable, model: Path, runner: JobRunner, notes: list[str]) -> Plan:
     if not plan.may_fall_back:
         raise VlmconvertError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.") from reason
     notes[:] = [f"The optimum engine was used, because {reason}."]
-    workshop.progress(Step(notes[0]))
+    runner.progress(Step(notes[0]))
     shutil.rmtree(model)
     model.mkdir()
     plan = replace(plan, engine="optimum", needs=estimate_needs(plan.source, plan.submodels, plan.checks, "optimum"))

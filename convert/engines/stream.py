@@ -19,8 +19,8 @@ from vlmconvert.modeldir.manifest import FileRecord, sha256_of
 
 from .. import cache
 from ..compress.skeleton import Binding, Unstreamable, bindings_file
-from ..compress.writer import Weights, not_finite
-from ..jobs import JobFailed, Workshop, in_background
+from ..compress.writer import WeightReader, not_finite
+from ..jobs import JobFailed, JobRunner, in_background
 from ..output.provenance import collect_small_files, library_versions
 from ..plan.model import Plan, SubmodelPlan
 from ..source.tensors import FLOAT_BYTES, Tensor, read_tensors
@@ -33,14 +33,14 @@ _VOLATILE = ("_name_or_path", "transformers_version")
 
 
 def export(
-    plan: Plan, source: Path, model: Path, workshop: Workshop, finish_text: Callable[[], None]
+    plan: Plan, source: Path, model: Path, runner: JobRunner, finish_text: Callable[[], None]
 ) -> dict[str, FileRecord]:
     """Returns the record of each .bin. Raises Unstreamable. `finish_text` is called once the small files are there."""
     folder = open_folder(source)
     tensors = read_tensors(folder, weight_files(folder).files)  # an adapter's merge has its own names and offsets
-    build = _Build(plan, source, model, tensors, workshop)
+    build = _Build(plan, source, model, tensors, runner)
     if cache.restore(build.graph_key, build.traced):
-        workshop.progress(Step("Using the cached graphs"))
+        runner.progress(Step("Using the cached graphs"))
         records = build.from_cache(finish_text)
     else:
         records = build.with_trace(finish_text)
@@ -48,12 +48,12 @@ def export(
         cache.store(
             build.format_key(part),
             f"{part.submodel.name} in {part.compression}",
-            _template_files(build.formatted / part.submodel.xml),
+            _skeleton_files(build.formatted / part.submodel.xml),
         )
     return {file: FileRecord(**record) for file, record in records.items()}
 
 
-def _template_files(xml: Path) -> list[Path]:
+def _skeleton_files(xml: Path) -> list[Path]:
     return [xml, xml.with_suffix(".bin"), bindings_file(xml)] if bindings_file(xml).exists() else []
 
 
@@ -66,9 +66,9 @@ def _stable(config: Any) -> Any:
 
 
 class _Build:
-    def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], workshop: Workshop) -> None:
-        self.plan, self.source, self.model, self.tensors, self.workshop = plan, source, model, tensors, workshop
-        self.traced, self.formatted = workshop.folder / "templates", workshop.folder / "formatted"
+    def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], runner: JobRunner) -> None:
+        self.plan, self.source, self.model, self.tensors, self.runner = plan, source, model, tensors, runner
+        self.traced, self.formatted = runner.folder / "skeletons", runner.folder / "formatted"
         self.parts = plan.submodels
         self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e6:,.0f} M weights"
         versions, small = library_versions(plan.toolchain.pins), plan.source.small_files
@@ -96,18 +96,18 @@ class _Build:
 
     def from_cache(self, finish_text: Callable[[], None]) -> dict[str, Any]:
         (self.traced / TRACE_ENDED).touch()
-        processor = self.workshop.folder / "processor"
+        processor = self.runner.folder / "processor"
         if not cache.restore(self.processor_key, processor):
             request = trace_request(self.plan, self.source, processor)
-            self.workshop.run(
+            self.runner.run(
                 "trace.weightless_job:save_processors", request, "Reading the processor", self.plan.toolchain
             )
             self._store_processor(processor)
         for path in processor.iterdir():
             shutil.copyfile(path, self.traced / path.name)
         self._write_small_files()
-        with in_background(self.workshop, lambda _: finish_text()) as text:
-            records = self._assemble(self.workshop, self.parts)
+        with in_background(self.runner, lambda _: finish_text()) as text:
+            records = self._assemble(self.runner, self.parts)
             text.result()
         return records
 
@@ -116,7 +116,7 @@ class _Build:
         traced = threading.Event()
         done: dict[str, int] = dict.fromkeys((part.submodel.name for part in self.parts), 0)
 
-        def finish_small_files(quiet: Workshop) -> dict[str, Any]:
+        def finish_small_files(quiet: JobRunner) -> dict[str, Any]:
             while not (self.traced / LEARNED).exists():
                 if quiet.stop is None or quiet.stop.wait(0.05):
                     return {}
@@ -124,33 +124,31 @@ class _Build:
             finish_text()
             return {}
 
-        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[Workshop], dict[str, Any]]:
+        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[JobRunner], dict[str, Any]]:
             def report(step: Step) -> None:
                 done[parts[0].submodel.name] = step.done or done.get(parts[0].submodel.name, 0)
                 if traced.is_set():
-                    self.workshop.progress(
-                        Step("Streaming the weights", sum(done.values()), self._bytes_of(self.parts))
-                    )
+                    self.runner.progress(Step("Streaming the weights", sum(done.values()), self._bytes_of(self.parts)))
 
             return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
 
         unused = self.plan.source.family.unused_tensors
         # The exporter gets a folder without the weights, so that no real value can slip into a cached graph.
         bare = Path(
-            shutil.copytree(self.source, self.workshop.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
+            shutil.copytree(self.source, self.runner.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
         )
         request = WeightlessTrace(trace_request(self.plan, bare, self.traced), self.source, self.tensors, unused)
         # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
         works = (finish_small_files, assembler(self.parts[:1]), assembler(self.parts[1:]))
         with contextlib.ExitStack() as stack:
-            futures = [stack.enter_context(in_background(self.workshop, work)) for work in works]
+            futures = [stack.enter_context(in_background(self.runner, work)) for work in works]
             self._keep_trace(self._trace(request))
             traced.set()
             return {file: record for future in futures for file, record in future.result().items()}
 
     def _trace(self, request: WeightlessTrace) -> str | None:
         try:
-            refusal: str | None = self.workshop.run(
+            refusal: str | None = self.runner.run(
                 "trace.weightless_job:trace", request, "Starting optimum-intel", self.plan.toolchain
             )
         except JobFailed as error:  # a model's own code may insist on its real weights
@@ -169,7 +167,7 @@ class _Build:
         cache.store(
             self.graph_key,
             f"graphs of {self.label}",
-            [*own, *(file for xml in graphs for file in _template_files(xml))],
+            [*own, *(file for xml in graphs for file in _skeleton_files(xml))],
         )
         self._store_processor(self.traced)
         (self.traced / TRACE_ENDED).touch()
@@ -186,7 +184,10 @@ class _Build:
         # The trace saw no generation config, so the source's own stands.
         internal = (LEARNED, TRACE_ENDED, *([GENERATION] if (self.source / GENERATION).exists() else []))
         collect_small_files(self.source, self.traced, self.model, leave_out=internal)
-        config, weights = read_json_object(self.model / CONFIG), Weights(self.source, {t.name: t for t in self.tensors})
+        config, weights = (
+            read_json_object(self.model / CONFIG),
+            WeightReader(self.source, {t.name: t for t in self.tensors}),
+        )
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
             count = weights.tensors[learned["tensor"]].count
             (values,) = (widened(*run) for run in weights.runs(Binding(learned["tensor"]), 0, count, count))
@@ -198,14 +199,12 @@ class _Build:
     def _bytes_of(self, parts: tuple[SubmodelPlan, ...]) -> int:
         return sum(self.plan.needs.output[part.submodel.name] for part in parts)
 
-    def _assemble(self, workshop: Workshop, parts: tuple[SubmodelPlan, ...]) -> dict[str, Any]:
+    def _assemble(self, runner: JobRunner, parts: tuple[SubmodelPlan, ...]) -> dict[str, Any]:
         self.formatted.mkdir(exist_ok=True)
         for part in parts:
             cache.restore(self.format_key(part), self.formatted)
         request = Assemble(
             parts, self.traced, self.formatted, self.source, self.tensors, self.model, self._bytes_of(parts)
         )
-        records: dict[str, Any] = workshop.run(
-            "engines.assemble_job:assemble", request, "Starting to stream the weights"
-        )
+        records: dict[str, Any] = runner.run("engines.assemble_job:assemble", request, "Starting to stream the weights")
         return records

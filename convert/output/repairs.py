@@ -21,7 +21,7 @@ from vlmconvert.validators.rules.prompt_budget import prompt_limit
 from vlmconvert.validators.subject import NotApplicable, Subject, family_if_any
 
 from .. import cache
-from ..jobs import Workshop
+from ..jobs import JobRunner
 from ..source.small_files import is_tokenizer_file
 from .provenance import library_versions
 from .tokenizer_ir_job import ConvertTokenizer
@@ -87,7 +87,7 @@ def align_templates(folder: Path) -> Iterator[str]:
 
 
 def convert_tokenizer(
-    folder: Path, output: Path, target: Target, toolchain: Toolchain, workshop: Workshop, *, trusted: bool
+    folder: Path, output: Path, target: Target, toolchain: Toolchain, runner: JobRunner, *, trusted: bool
 ) -> None:
     """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
     template = (editable_template(folder) or (None, None))[1]
@@ -105,7 +105,7 @@ def convert_tokenizer(
     }
     key = cache.key("tokenizer", inputs, template, trusted, target.genai, moves_start, library_versions(toolchain.pins))
     if not cache.restore(key, output):
-        workshop.run("output.tokenizer_ir_job:convert", request, "Converting the tokenizer", toolchain)
+        runner.run("output.tokenizer_ir_job:convert", request, "Converting the tokenizer", toolchain)
         cache.store(key, "tokenizer IRs", outputs)
     list(align_templates(output))
 

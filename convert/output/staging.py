@@ -67,7 +67,7 @@ def refuse_other_model(destination: Path, model: str | None, model_type: str) ->
 
 
 @dataclass(frozen=True)
-class Stage:
+class StagingArea:
     destination: Path
     work: Path
     """Scratch space on the destination's disk, removed at the end."""
@@ -107,7 +107,7 @@ class Stage:
 
 
 @contextlib.contextmanager
-def staging(destination: Path, patience: float = 0) -> Iterator[Stage]:
+def staging(destination: Path, patience: float = 0) -> Iterator[StagingArea]:
     """Hold the destination against other builds, and clear what an interrupted one left."""
     area = destination.with_name(f".{destination.name}.vlmconvert")
     try:
@@ -115,12 +115,12 @@ def staging(destination: Path, patience: float = 0) -> Iterator[Stage]:
         with _locked(area.with_name(f"{area.name}.lock"), destination, patience):
             _clear(area, destination)
             # A name of its own: the worker of a killed build may outlive it by a moment.
-            stage = Stage(destination, area / f"build-{os.getpid()}")
+            staged = StagingArea(destination, area / f"build-{os.getpid()}")
             try:
-                _make_folders(stage)
-                yield stage
+                _make_folders(staged)
+                yield staged
             finally:
-                keep_as_private(destination, stage.failure_page)  # it may show private probes
+                keep_as_private(destination, staged.failure_page)  # it may show private probes
                 _clear(area, destination)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)):
@@ -129,14 +129,14 @@ def staging(destination: Path, patience: float = 0) -> Iterator[Stage]:
         raise VlmconvertError(message, "Check the permissions, or name another folder with -o.") from error
 
 
-def _make_folders(stage: Stage) -> None:
-    area = stage.work.parent
+def _make_folders(staged: StagingArea) -> None:
+    area = staged.work.parent
     area.mkdir(exist_ok=True)
-    keep_as_private(stage.destination, area)
-    stage.work.mkdir(stat.S_IRWXU, exist_ok=True)  # it holds copies of the source and of the samples
-    stage.model.mkdir()
-    if stage.destination.is_dir():  # now, so that new files inherit its group and its access list
-        copy_permissions(stage.destination, stage.model, adding=stat.S_IRWXU)
+    keep_as_private(staged.destination, area)
+    staged.work.mkdir(stat.S_IRWXU, exist_ok=True)  # it holds copies of the source and of the samples
+    staged.model.mkdir()
+    if staged.destination.is_dir():  # now, so that new files inherit its group and its access list
+        copy_permissions(staged.destination, staged.model, adding=stat.S_IRWXU)
 
 
 def tidy_up(destination: Path) -> None:

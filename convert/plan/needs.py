@@ -22,7 +22,7 @@ _LIBRARIES = 900e6
 _EXPORT_MEMORY_PER_BYTE = 0.9
 _STREAM_MEMORY = 1350e6
 _STREAM_MEMORY_PER_TENSOR = 500e3
-_TEMPLATE_BYTES_PER_TENSOR = 10_000
+_SKELETON_BYTES_PER_TENSOR = 10_000
 _RUN_MEMORY_PER_BYTE = 2.0
 _REFERENCE_MEMORY_PER_WEIGHT = 6
 _CALIBRATION_MEMORY_PER_WEIGHT = 12
@@ -88,7 +88,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,
         temporary_disk=traced * (bool(source.adapter) + (engine == "optimum"))
-        + _TEMPLATE_BYTES_PER_TENSOR * len(source.tensors)
+        + _SKELETON_BYTES_PER_TENSOR * len(source.tensors)
         + output["tokenizer and configs"]
         + int(beside),
         memory=int(memory),

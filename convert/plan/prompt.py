@@ -52,15 +52,16 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         what = "prompt limit" if limit == target.max_prompt_len else "model's context length"
         message = (
             f"{target.images} x {target.typical_image} take {tokens + between:,} tokens, which with "
-            f"{template:,} for the template and {token_budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit:,}."
+            f"{template:,} for the template and {token_budget.ROOM_FOR_TEXT} for a question "
+            f"is past the {what} of {limit:,}."
         )
-        cures = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
-        cures += [f"Lower prompt.image_size to {largest}"] if largest else []
-        cures += ["Lower prompt.images"] if target.images > 1 else []
+        fixes = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
+        fixes += [f"Lower prompt.image_size to {largest}"] if largest else []
+        fixes += ["Lower prompt.images"] if target.images > 1 else []
         key = next(
             (key for key in ("prompt.image_size", "prompt.max_prompt_len") if verdicts.recipe.get(key)), "target.device"
         )
-        verdicts.refuse(key, message, either(cures or ["Use another model"]))
+        verdicts.refuse(key, message, either(fixes or ["Use another model"]))
     fits = "any image fits" if largest == "any" else f"the largest square that fits is {largest}"
     return (
         f"{tokens + between:,} for {target.images} x {target.typical_image} + {template:,} for the template + "

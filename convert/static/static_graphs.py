@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from vlmconvert.core.repository import read_range
-from vlmconvert.ir.edit import Address, EditableGraph, child
+from vlmconvert.ir.edit import EditableGraph, child
+from vlmconvert.ir.graph import Address
 
 
 class StaticGraph(EditableGraph):

@@ -1,4 +1,4 @@
-"""Save an OpenVINO model as a template, and read a template as a model, without touching a weight."""
+"""Save an OpenVINO model as a skeleton, and read a skeleton as a model, without touching a weight."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from openvino import opset13
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.floats import Array, untouched_zeros
 
-from ..compress.skeleton import Binding, Template
+from ..compress.skeleton import Binding, Skeleton
 
 _ALIGNMENT = 64
 
@@ -20,7 +20,7 @@ def constants_of(model: Any) -> list[Any]:
     return [node for node in model.get_ordered_ops() if node.get_type_name() == "Constant"]
 
 
-def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Template:
+def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Skeleton:
     """Each weight is written as a Broadcast of one value, which holds its place, and then declared a constant again.
 
     A binding's `weight` names a constant here, and is that constant's id in the result.
@@ -53,22 +53,22 @@ def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Te
             child(layer, "data").attrib = data
             ids[own_name], bindings[layer.attrib["id"]] = layer.attrib["id"], binding
     graph.write(xml)
-    return Template(xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, binding in bindings.items()})
+    return Skeleton(xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, binding in bindings.items()})
 
 
-def read_hollow(template: Template) -> tuple[Any, Array, set[int]]:
+def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, set[int]]:
     """The model, the zeros that its weights lie in, and the address of each weight."""
-    literals, slots = np.fromfile(template.literals, np.uint8), template.slots()
+    literals, slots = np.fromfile(skeleton.literals, np.uint8), skeleton.slots()
     offsets, end = [], len(literals)
     for slot in slots:
-        if slot.id in template.bindings:
+        if slot.id in skeleton.bindings:
             start = -(-end // _ALIGNMENT) * _ALIGNMENT
             end = start + slot.size
-        offsets.append(start if slot.id in template.bindings else slot.offset)
+        offsets.append(start if slot.id in skeleton.bindings else slot.offset)
     memory = untouched_zeros(end)
     memory[: len(literals)] = literals
-    model = openvino.Core().read_model(template.text_with(offsets), openvino.Tensor(memory, shared_memory=True))
+    model = openvino.Core().read_model(skeleton.text_with(offsets), openvino.Tensor(memory, shared_memory=True))
     addresses = {
-        memory.ctypes.data + at for slot, at in zip(slots, offsets, strict=True) if slot.id in template.bindings
+        memory.ctypes.data + at for slot, at in zip(slots, offsets, strict=True) if slot.id in skeleton.bindings
     }
     return model, memory, addresses

@@ -1,4 +1,4 @@
-"""Trace a model through optimum-intel with stand-in weights, and write a template of each submodel."""
+"""Trace a model through optimum-intel with stand-in weights, and write a skeleton of each submodel."""
 
 import json
 import os
@@ -109,13 +109,13 @@ class _Tracer:
                 self.bound.add(binding.tensor)
             elif may_depend_on_weights(stored, element_type) and stored.tobytes() not in self.buffers:
                 raise Unstreamable(f"the constant {shortened(constant.get_friendly_name())!r} is computed from weights")
-        template = save_hollow(model, weights, Path(path))
-        for slot in template.slots():  # the bodies of loops, which the walk above does not enter
+        skeleton = save_hollow(model, weights, Path(path))
+        for slot in skeleton.slots():  # the bodies of loops, which the walk above does not enter
             if slot.id is None and slot.type in STORAGE:
-                stored = np.frombuffer(read_range(template.literals, slot.offset, slot.size), STORAGE[slot.type])
+                stored = np.frombuffer(read_range(skeleton.literals, slot.offset, slot.size), STORAGE[slot.type])
                 if len(stored) and may_depend_on_weights(stored, slot.type):
                     raise Unstreamable(f"the constant {shortened(slot.name)!r} in a loop depends on weights")
-        template.save()
+        skeleton.save()
 
     def _bind_config(self) -> None:
         output = self.request.trace.output

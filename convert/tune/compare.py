@@ -15,8 +15,8 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import Toolchain, with_peft
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Trial
-from vlmconvert.evaluation.agreement_job import Job, is_stored, stored_file
-from vlmconvert.evaluation.scorers import Model
+from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
+from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.manifest import sha256_of
@@ -35,14 +35,14 @@ from ..plan.needs import reference_memory
 from ..plan.prompt import as_exported
 from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
-from .variants import Workbench
+from .variants import VariantStore
 
 _MEMORY_SHARE = 0.8
 
 
 class Comparison:
-    def __init__(self, workbench: Workbench) -> None:
-        self.workbench, self.plan, self.workshop = workbench, workbench.plan, workbench.workshop
+    def __init__(self, variants: VariantStore) -> None:
+        self.variants, self.plan, self.runner = variants, variants.plan, variants.runner
         self.trials: list[Trial] = []
         self._scored: list[Sample] = []
         source = self.plan.source
@@ -56,8 +56,8 @@ class Comparison:
         quality = self.score(folder, "Comparing with the source", thorough=True)
         swaps = []
         for name in [part.name for part in subject.submodels] if quality.falls_short else []:
-            if (self.workbench.uncompressed / subject.file_of(name)).exists():
-                mixed = self.workbench.mixed(folder, {name: self.workbench.uncompressed})
+            if (self.variants.uncompressed / subject.file_of(name)).exists():
+                mixed = self.variants.mixed(folder, {name: self.variants.uncompressed})
                 swapped = self.score(mixed, f"Comparing with {name} swapped for the source's")
                 swaps.append(Swap(name, swapped.top1, swapped.kl))
         return replace(quality, swaps=tuple(swaps), trials=tuple(self.trials))
@@ -95,30 +95,30 @@ class Comparison:
 
     def thumbnails(self, quality: Quality | None) -> Thumbnails:
         indices = worst_probes(quality) if quality else []
-        return {index: list(map(thumbnail, self._scored[index].pictures())) for index in indices}
+        return {index: list(map(thumbnail, self._scored[index].open_images())) for index in indices}
 
     @functools.cached_property
     def activations(self) -> tuple[Path, ...]:
         data, count = self.plan.quality.calibration, self.plan.quality.calibration_samples
-        folder = self.workbench.new_folder("calibration")
+        folder = self.variants.new_folder("calibration")
         if data is None:
             samples = built_in_calibration(folder, count)
         elif isinstance(data, tuple):
             samples = list(data)
         else:
-            self.workshop.progress(Step(f"Reading {data.name}"))
+            self.runner.progress(Step(f"Reading {data.name}"))
             samples = dataset_samples(data, folder, count + len(self._probes))
         if not (samples := held_out(samples, self._probes)[:count]):
             raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         store = self._store("activations")
         if missing := [sample for sample in samples if not is_stored(store, sample)]:
-            model = self._model(self.workbench.uncompressed)
+            model = self._model(self.variants.uncompressed)
             self._run("record_activations", model, missing, store, "Recording activations to calibrate on")
         return tuple(stored_file(store, sample) for sample in samples)
 
     @functools.cached_property
     def _probes(self) -> list[Sample]:
-        return list(self.plan.quality.probes or built_in_probes(self.workbench.new_folder("probes")))
+        return list(self.plan.quality.probes or built_in_probes(self.variants.new_folder("probes")))
 
     @functools.cached_property
     def _reference(self) -> Path:
@@ -128,10 +128,10 @@ class Comparison:
             self._run("record_reference", self._reference_model(), missing, store, "Asking the source", toolchain)
         return store
 
-    def _reference_model(self) -> Model:
-        source = self.workbench.source
+    def _reference_model(self) -> ScoredModel:
+        source = self.variants.source
         if not self._in_transformers:
-            return self._model(self.workbench.unmerged if self._in_peft else self.workbench.uncompressed)
+            return self._model(self.variants.unmerged if self._in_peft else self.variants.uncompressed)
         if self._in_peft:
             return replace(self._model(unmerged_folder(source)), is_checkpoint=True, adapter=adapter_folder(source))
         return replace(self._model(source), is_checkpoint=True)
@@ -148,7 +148,7 @@ class Comparison:
     def _run(
         self,
         job: str,
-        model: Model,
+        model: ScoredModel,
         samples: list[Sample],
         store: Path,
         stage: str,
@@ -156,16 +156,16 @@ class Comparison:
         *,
         thorough: bool = False,
     ) -> Any:
-        memo, tokens = self.workshop.folder / "encoded", self.plan.quality.answer_tokens
-        request = Job(model, tuple(samples), store, memo, stage, tokens, thorough)
-        return self.workshop.run(
+        memo, tokens = self.runner.folder / "encoded", self.plan.quality.answer_tokens
+        request = ScoringRequest(model, tuple(samples), store, memo, stage, tokens, thorough)
+        return self.runner.run(
             f"vlmconvert.evaluation.agreement_job:{job}", request, stage, toolchain or self.plan.toolchain
         )
 
-    def _model(self, folder: Path) -> Model:
+    def _model(self, folder: Path) -> ScoredModel:
         family = self.plan.source.family
         graphs = replace(self._graph_load, folder=folder) if self._drives_graphs else None
-        return Model(folder, family, self._processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
+        return ScoredModel(folder, family, self._processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
 
     @property
     def _drives_graphs(self) -> bool:
@@ -173,7 +173,7 @@ class Comparison:
 
     @functools.cached_property
     def _graph_load(self) -> Load:
-        load, _ = graph_load(Subject(open_directory(self.workbench.uncompressed), self.plan.target), static=False)
+        load, _ = graph_load(Subject(open_directory(self.variants.uncompressed), self.plan.target), static=False)
         assert load.graphs
         return replace(
             load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self._cap))
@@ -192,8 +192,8 @@ class Comparison:
 
     @functools.cached_property
     def _processor(self) -> Path:
-        folder = self.workbench.new_folder("processor")
-        for path in self.workbench.source.iterdir():
+        folder = self.variants.new_folder("processor")
+        for path in self.variants.source.iterdir():
             if path.is_file() and path.name not in self.plan.source.stored.files and path.suffix != ".safetensors":
                 shutil.copyfile(path, folder / path.name)
         if self._cap:

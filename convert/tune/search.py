@@ -16,22 +16,22 @@ from .compare import Comparison
 
 def export_recovering(comparison: Comparison, model: Path, notes: list[str]) -> tuple[Plan, dict[str, FileRecord]]:
     """As `export`, with the chosen settings in the plan that it returns."""
-    plan, workbench = _with_choices(comparison), comparison.workbench
+    plan, variants = _with_choices(comparison), comparison.variants
     if not any(part.may_calibrate for part in plan.submodels):
-        return export(plan, workbench.source, model, workbench.workshop, notes)
+        return export(plan, variants.source, model, variants.runner, notes)
     for path in _assembled(comparison, plan.submodels).iterdir():
         shutil.copyfile(path, model / path.name)
-    notes += workbench.notes
-    return replace(plan, engine=workbench.engine), {}
+    notes += variants.notes
+    return replace(plan, engine=variants.engine), {}
 
 
 def _assembled(comparison: Comparison, parts: Iterable[SubmodelPlan]) -> Path:
-    workbench = comparison.workbench
+    variants = comparison.variants
     folders = {
-        part.submodel.name: workbench.variant(part, comparison.activations if part.compression.is_calibrated else ())
+        part.submodel.name: variants.variant(part, comparison.activations if part.compression.is_calibrated else ())
         for part in parts
     }
-    return workbench.mixed(workbench.uncompressed, folders)
+    return variants.mixed(variants.uncompressed, folders)
 
 
 def _with_choices(comparison: Comparison) -> Plan:

@@ -10,7 +10,7 @@ from vlmconvert.core.toolchains import with_peft
 
 from ..compress.nncf_job import Compress
 from ..engines.select import export, prepare_source
-from ..jobs import Workshop
+from ..jobs import JobRunner
 from ..plan.model import AS_STORED, Compression, Plan, SubmodelPlan
 from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, link, unmerged_folder
@@ -18,31 +18,31 @@ from ..trace.full_job import trace_request
 from ..trace.unmerged_job import UnmergedTrace
 
 
-class Workbench:
+class VariantStore:
     """Each thing is made when it is first needed."""
 
-    def __init__(self, plan: Plan, workshop: Workshop) -> None:
-        self.plan, self.workshop = plan, workshop
+    def __init__(self, plan: Plan, runner: JobRunner) -> None:
+        self.plan, self.runner = plan, runner
         self.notes: list[str] = []
         """What the uncompressed export changed in the source's settings."""
         self.engine = plan.engine
         self._variants: dict[tuple[str, Compression], Path] = {}
 
     def new_folder(self, label: str) -> Path:
-        return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.workshop.folder))
+        return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.runner.folder))
 
     @functools.cached_property
     def source(self) -> Path:
-        return prepare_source(self.plan, self.workshop)
+        return prepare_source(self.plan, self.runner)
 
     @functools.cached_property
     def uncompressed(self) -> Path:
         plan, stored = self.plan, Compression(AS_STORED)
         parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in plan.submodels)
         plan = replace(plan, submodels=parts, needs=estimate_needs(plan.source, parts, "static", plan.engine))
-        workshop = replace(self.workshop, folder=self.new_folder("uncompressed"))
-        (folder := workshop.folder / "model").mkdir()
-        self.engine = export(plan, self.source, folder, workshop, self.notes)[0].engine
+        runner = replace(self.runner, folder=self.new_folder("uncompressed"))
+        (folder := runner.folder / "model").mkdir()
+        self.engine = export(plan, self.source, folder, runner, self.notes)[0].engine
         return folder
 
     @functools.cached_property
@@ -52,7 +52,7 @@ class Workbench:
         trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype="F32")
         request = UnmergedTrace(trace, adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
-        self.workshop.run("trace.unmerged_job:trace", request, stage, with_peft(self.plan.toolchain))
+        self.runner.run("trace.unmerged_job:trace", request, stage, with_peft(self.plan.toolchain))
         return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...]) -> Path:
@@ -60,7 +60,7 @@ class Workbench:
         key = part.submodel.name, part.compression
         if key not in self._variants:
             request = Compress((part,), self.uncompressed, self.new_folder(key[0]), activations)
-            self.workshop.run("compress.nncf_job:compress", request, part.stage)
+            self.runner.run("compress.nncf_job:compress", request, part.stage)
             self._variants[key] = request.output
         return self._variants[key]
 

@@ -6,7 +6,7 @@ import sys
 import torch
 import transformers
 
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.validators.generation_runs import ONE_IMAGE
 
 folder, edge, tokens = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
@@ -14,7 +14,7 @@ processor = transformers.AutoProcessor.from_pretrained(folder)
 model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
 message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": ONE_IMAGE.text}]}
 prompt = processor.apply_chat_template([message], add_generation_prompt=True)
-picture = shape_picture(*ONE_IMAGE.pictures[0], (edge, edge))
+picture = shape_image(*ONE_IMAGE.images[0], (edge, edge))
 lacks_start = not prompt.startswith(processor.tokenizer.bos_token or "\0")
 inputs = processor(text=prompt, images=[picture], add_special_tokens=lacks_start, return_tensors="pt")
 output = model.generate(**inputs, max_new_tokens=tokens, do_sample=False)

@@ -9,7 +9,7 @@ from vlmconvert.families import Size, family_of
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import merged
-from vlmconvert.runtime.generation_jobs import Rehearsal
+from vlmconvert.runtime.generation_jobs import GenerationRequest
 from vlmconvert.runtime.load_options import IN_F32, NPU_ON_CPU, graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.validators import generation_runs
@@ -44,8 +44,8 @@ def observe(
     load = more.get("load", load)
     try:
         run_worker(
-            "vlmconvert.runtime.generation_jobs:rehearse",
-            Rehearsal(load, (scenario or generation_runs.ONE_IMAGE,), Size(*size), tokens),
+            "vlmconvert.runtime.generation_jobs:generate",
+            GenerationRequest(load, (scenario or generation_runs.ONE_IMAGE,), Size(*size), tokens),
             on_event=lambda event: answers.extend([event["answer"]] if "answer" in event else []),
             packages=more.get("packages") or (provide(choose_toolchain(facts)) if runtime == "optimum" else None),
             silence_limit=more.get("patience", 300),

@@ -48,9 +48,9 @@ def worst_probes(quality: Quality) -> list[int]:
     return sorted(range(len(ranks)), key=ranks.__getitem__)[:_WORST_SHOWN]
 
 
-def thumbnail(picture: "Image") -> str:
-    picture.thumbnail((240, 240))
-    picture.save(data := io.BytesIO(), "JPEG", quality=80)
+def thumbnail(image: "Image") -> str:
+    image.thumbnail((240, 240))
+    image.save(data := io.BytesIO(), "JPEG", quality=80)
     return base64.b64encode(data.getvalue()).decode()
 
 

@@ -20,7 +20,7 @@ def _quality(subject: Subject) -> Quality:
     return subject.quality
 
 
-def _cure(subject: Subject, name: str, quality: Quality) -> str:
+def _fix(subject: Subject, name: str, quality: Quality) -> str:
     formats, key = {weight.format for weight in weights_of(subject.graph(name))}, f"submodels.{name}"
     if formats & {"int4", "nf4"} and not quality.ignores_image:
         has_gptq = subject.graph(name).info.get("nncf/weight_compression/gptq") == "True"
@@ -44,7 +44,7 @@ def _fault(subject: Subject, quality: Quality, what: str, expected: object = Non
             f"{culprit.top1:.3f} and KL {culprit.kl:.3g}."
         )
         return Fault(
-            subject.file_of(culprit.submodel), message, _cure(subject, culprit.submodel, quality), expected, actual
+            subject.file_of(culprit.submodel), message, _fix(subject, culprit.submodel, quality), expected, actual
         )
     if not quality.swaps:
         return Fault(

@@ -39,7 +39,7 @@ AGAIN = "Download or export the model again."
 REPAIR = "Run `vlmconvert fix DIR -o NEW`"
 
 
-@rule("FILE001", "error", condemns=True)
+@rule("FILE001", "error", marks_faulty=True)
 def missing_file(subject: Subject) -> Iterator[Fault]:
     """A submodel, the tokenizer or a config is absent.
 
@@ -93,7 +93,7 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
         yield fault([PREPROCESSOR], "images are prepared by it", fix, needed=needed)
 
 
-@rule("FILE002", "error", condemns=True)
+@rule("FILE002", "error", marks_faulty=True)
 def git_lfs_pointer(subject: Subject) -> Iterator[Fault]:
     """A file is a Git LFS pointer, not its content.
 
@@ -111,7 +111,7 @@ def git_lfs_pointer(subject: Subject) -> Iterator[Fault]:
         yield Fault(pointers[0], message, "Run `git lfs pull`, or use `hf download`.", also=tuple(pointers))
 
 
-@rule("FILE003", "error", condemns=True)
+@rule("FILE003", "error", marks_faulty=True)
 def unreadable_file(subject: Subject) -> Iterator[Fault]:
     """A graph or a config is cut short, does not parse, or is past the size limit.
 

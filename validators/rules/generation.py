@@ -10,11 +10,20 @@ from vlmconvert.core.workers import WorkerFailure
 from vlmconvert.ir.weights import LARGEST_FP16
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.static_set import has_static_graphs
-from vlmconvert.runtime.known_errors import cure_for, gist
+from vlmconvert.runtime.known_errors import fix_for, gist
 from vlmconvert.runtime.load_options import graph_load, is_present
 from vlmconvert.runtime.sessions import Answer
 
-from ..generation_runs import ONE_IMAGE, OTHER_IMAGE, Outcome, Role, outcomes_of, require_running, run_job, why_no_cache
+from ..generation_runs import (
+    ONE_IMAGE,
+    OTHER_IMAGE,
+    GenerationRun,
+    Purpose,
+    require_running,
+    run_job,
+    runs_of,
+    why_no_cache,
+)
 from ..rule import Fault, rule
 from ..subject import NotApplicable, Subject
 from ..unfinished import unfinished
@@ -23,37 +32,37 @@ from ..unfinished import unfinished
 _NO_KNOWN_CAUSE = ("FILE00", "FILE010", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")
 
 
-def _failure_fault(doing: str, failed: list[Outcome]) -> Iterator[Fault]:
+def _failure_fault(doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
     failure: WorkerFailure | None = failed[0].failure if failed else None
     if failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
         fix = (
             "Close other programs, or use smaller weights or images."
             if failure.out_of_memory
-            else cure_for(str(failure))
+            else fix_for(str(failure))
         )
-        yield Fault("", f"{doing} on {listed(outcome.place for outcome in failed)} {failure.what}{detail}.", fix)
+        yield Fault("", f"{doing} on {listed(run.place for run in failed)} {failure.what}{detail}.", fix)
 
 
-def _must_work(subject: Subject) -> list[Outcome]:
-    return [outcome for outcome in outcomes_of(subject) if outcome.role in ("target", "static graphs")]
+def _must_work(subject: Subject) -> list[GenerationRun]:
+    return [run for run in runs_of(subject) if run.purpose in ("target", "static graphs")]
 
 
-def _answered(subject: Subject) -> list[Outcome]:
-    outcomes = [outcome for outcome in _must_work(subject) if outcome.answers]
-    if not outcomes:
+def _answered(subject: Subject) -> list[GenerationRun]:
+    runs = [run for run in _must_work(subject) if run.answers]
+    if not runs:
         raise Blocked("the model gave no answer")
-    for outcome in _must_work(subject):
-        if outcome.failure:
-            subject.gaps.append(Blocked(f"the run on {outcome.place} did not finish"))
-    return outcomes
+    for run in _must_work(subject):
+        if run.failure:
+            subject.gaps.append(Blocked(f"the run on {run.place} did not finish"))
+    return runs
 
 
-def _lost_runs(subject: Subject, role: Role) -> list[Fault]:
+def _lost_runs(subject: Subject, purpose: Purpose) -> list[Fault]:
     return [
-        unfinished(f"generating on {outcome.place}", outcome.failure)
-        for outcome in outcomes_of(subject)
-        if outcome.role == role and outcome.failure and outcome.failure.lost
+        unfinished(f"generating on {run.place}", run.failure)
+        for run in runs_of(subject)
+        if run.purpose == purpose and run.failure and run.failure.lost
     ]
 
 
@@ -74,12 +83,12 @@ def generation_fails(subject: Subject) -> Iterator[Fault]:
     `--run` tries text alone, one image, a second turn, another image and two images. A build tries one image.
     On the NPU both also try a prompt of exactly the limit. Static graphs are run too.
     """
-    outcomes = _must_work(subject)
-    for scenario in dict.fromkeys(outcome.failed_in for outcome in outcomes if outcome.failure):
-        failed = [outcome for outcome in outcomes if outcome.failure and outcome.failed_in == scenario]
+    runs = _must_work(subject)
+    for scenario in dict.fromkeys(run.failed_in for run in runs if run.failure):
+        failed = [run for run in runs if run.failure and run.failed_in == scenario]
         yield from _failure_fault(f"Generating with {scenario}", failed)
-    for outcome in outcomes:
-        subject.gaps += [Blocked(f"not tried with {name}: {reason}") for name, reason in outcome.left_out.items()]
+    for run in runs:
+        subject.gaps += [Blocked(f"not tried with {name}: {reason}") for name, reason in run.left_out.items()]
 
 
 @rule("RUN003", "error", after=_NO_KNOWN_CAUSE)
@@ -88,10 +97,10 @@ def not_a_number(subject: Subject) -> Iterator[Fault]:
 
     An activation overflowed, most often in fp16 in the vision merger, or a weight is not finite.
     """
-    for outcome in _answered(subject):
-        for scenario, answer in outcome.answers.items():
+    for run in _answered(subject):
+        for scenario, answer in run.answers.items():
             if not math.isfinite(answer.score):
-                message = f"With {scenario} on {outcome.place} the scores are {answer.score}."
+                message = f"With {scenario} on {run.place} the scores are {answer.score}."
                 yield Fault(
                     "",
                     message,
@@ -106,12 +115,12 @@ def image_is_ignored(subject: Subject) -> Iterator[Fault]:
 
     The image does not reach the language model, which then describes a picture that it has never seen.
     """
-    for outcome in (outcome for outcome in _answered(subject) if outcome.role == "target"):
-        red, blue = outcome.answers.get(ONE_IMAGE.name), outcome.answers.get(OTHER_IMAGE.name)
+    for run in (run for run in _answered(subject) if run.purpose == "target"):
+        red, blue = run.answers.get(ONE_IMAGE.name), run.answers.get(OTHER_IMAGE.name)
         if red is None or blue is None:
             raise Blocked("it takes two generations; `vlmconvert validate --run` makes them")
         if red.tokens == blue.tokens and math.isclose(red.score, blue.score, rel_tol=1e-5):
-            message = f"On {outcome.place} two different images both get {shortened(red.text)!r}, with equal scores."
+            message = f"On {run.place} two different images both get {shortened(red.text)!r}, with equal scores."
             fix = "Check image_mean and image_std, then export the vision submodels again."
             yield Fault(subject.file_of("vision_embeddings"), message, fix)
             return
@@ -140,18 +149,20 @@ def not_run_on_target(subject: Subject) -> Iterator[Fault]:
         yield Fault("", f"Not proven: {'; '.join(unproven)}.", "Run `vlmconvert validate --run` on the target machine.")
 
 
-def _answer_to_one_image(subject: Subject, role: Role) -> tuple[Outcome, Answer]:
-    for outcome in outcomes_of(subject):
-        if outcome.role == role and ONE_IMAGE.name in outcome.answers:
-            return outcome, outcome.answers[ONE_IMAGE.name]
-    raise Blocked(f"the {role} run gave no answer")
+def _answer_to_one_image(subject: Subject, purpose: Purpose) -> tuple[GenerationRun, Answer]:
+    for run in runs_of(subject):
+        if run.purpose == purpose and ONE_IMAGE.name in run.answers:
+            return run, run.answers[ONE_IMAGE.name]
+    raise Blocked(f"the {purpose} run gave no answer")
 
 
-def _disagreement(outcome: Outcome, answer: Answer, other: Answer, other_name: str, compared: int | None) -> str | None:
+def _disagreement(
+    run: GenerationRun, answer: Answer, other: Answer, other_name: str, compared: int | None
+) -> str | None:
     if answer.tokens[:compared] == other.tokens[:compared]:
         return None
     ours, theirs = shortened(answer.text), shortened(other.text)
-    return f"On {outcome.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
+    return f"On {run.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
 
 
 @rule("RUN006", "warning", after=_NO_KNOWN_CAUSE)
@@ -163,7 +174,7 @@ def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
     graphs and for Gemma 3, whose later tokens drift in GenAI without paged attention, only the first is.
     """
     on_npu = subject.target.device == "npu" and subject.target.genai
-    roles: list[Role] = ["target"] if on_npu else []
+    roles: list[Purpose] = ["target"] if on_npu else []
     roles += ["static graphs"] if has_static_graphs(subject.directory) else []
     if not roles:
         raise NotApplicable("it concerns the NPU and static graphs")
@@ -171,10 +182,10 @@ def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
         yield from lost
         return
     _, reference = _answer_to_one_image(subject, "reference")
-    for role in roles:
-        outcome, answer = _answer_to_one_image(subject, role)
-        exact = role == "target" and not is_present("npu") and not subject.family.genai_sdpa_drifts
-        if message := _disagreement(outcome, answer, reference, "on the CPU", None if exact else 1):
+    for purpose in roles:
+        run, answer = _answer_to_one_image(subject, purpose)
+        exact = purpose == "target" and not is_present("npu") and not subject.family.genai_sdpa_drifts
+        if message := _disagreement(run, answer, reference, "on the CPU", None if exact else 1):
             yield Fault(
                 "",
                 message,
@@ -191,18 +202,18 @@ def warm_cache_differs(subject: Subject) -> Iterator[Fault]:
     `--run` loads twice, with a cache in a temporary folder. Users report GPU models that break only on the second
     start.
     """
-    outcome, cold = _answer_to_one_image(subject, "target")
+    run, cold = _answer_to_one_image(subject, "target")
     if lost := _lost_runs(subject, "warm cache"):
         yield replace(lost[0], fix=f'{lost[0].fix} If it fails again, load with CACHE_DIR="".')
         return
     if reason := why_no_cache(subject):
         raise Blocked(reason)
     fix = 'Load with CACHE_DIR="".'
-    for warm in (outcome for outcome in outcomes_of(subject) if outcome.role == "warm cache" and outcome.failure):
+    for warm in (run for run in runs_of(subject) if run.purpose == "warm cache" and run.failure):
         yield Fault("", f"On {warm.place} the runtime {gist(str(warm.failure))}.", fix)
         return
-    outcome, answer = _answer_to_one_image(subject, "warm cache")
-    if message := _disagreement(outcome, answer, cold, "from a cold one", 2):
+    run, answer = _answer_to_one_image(subject, "warm cache")
+    if message := _disagreement(run, answer, cold, "from a cold one", 2):
         yield Fault("", message, fix, cold.tokens, answer.tokens)
 
 

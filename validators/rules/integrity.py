@@ -41,7 +41,7 @@ def changed_file(subject: Subject) -> Iterator[Fault]:
     if not manifest.is_binding:
         raise Blocked("the hashes were taken while the directory had errors; `vlmconvert fix` takes them again")
     faulted = {finding.file for finding in subject.findings if finding.severity == "error"}
-    files = [file for file in manifest.files if file not in faulted and not directory.is_condemned(file)]
+    files = [file for file in manifest.files if file not in faulted and not directory.is_faulty(file)]
     if len(files) < len(manifest.files):
         subject.gaps.append(Blocked("files that failed other rules were not hashed"))
     with ThreadPoolExecutor() as pool:

@@ -18,7 +18,7 @@ _LENGTHS = ("MAX_PROMPT_LEN", "MIN_RESPONSE_LEN")
 _WRITE_GRAPH = "Remove the file and run `vlmconvert fix DIR -o NEW --runtime ovms`, which writes one."
 
 
-def _server_options(subject: Subject) -> ovms.Message:
+def _server_options(subject: Subject) -> ovms.TextProto:
     """Raises ValueError with what is wrong with the graph."""
     nodes = ovms.sections(ovms.parse_message(subject.directory.text(OVMS_GRAPH)), "node")
     node = next((node for node in nodes if ovms.scalar(node, "calculator") == ovms.CALCULATOR), None)
@@ -38,7 +38,7 @@ def _server_options(subject: Subject) -> ovms.Message:
     return options
 
 
-def _plugin_config(options: ovms.Message) -> dict[str, Any]:
+def _plugin_config(options: ovms.TextProto) -> dict[str, Any]:
     try:
         return parse_json_object(ovms.scalar(options, "plugin_config") or "{}")
     except ValueError as error:

@@ -14,7 +14,7 @@ from ..subject import Subject
 EXPORT_AGAIN = "Export the submodel again, and leave its graph as the exporter wrote it."
 
 
-@rule("PARAM001", "error", condemns=True)
+@rule("PARAM001", "error", marks_faulty=True)
 def dangling_edge(subject: Subject) -> Iterator[Fault]:
     """An edge names a layer or port that is not there, or a layer lacks one of its inputs.
 
@@ -38,7 +38,7 @@ def dangling_edge(subject: Subject) -> Iterator[Fault]:
             yield Fault(file, f"The graph has {counted(len(problems), 'broken edge')}: {problems[0]}.", EXPORT_AGAIN)
 
 
-@rule("PARAM002", "error", condemns=True)
+@rule("PARAM002", "error", marks_faulty=True)
 def stateless_language_model(subject: Subject) -> Iterator[Fault]:
     """The language model keeps no KV cache of its own.
 
@@ -52,7 +52,7 @@ def stateless_language_model(subject: Subject) -> Iterator[Fault]:
         yield Fault(subject.file_of("language"), message, "Export it again without --disable-stateful.")
 
 
-@rule("PARAM003", "error", condemns=True)
+@rule("PARAM003", "error", marks_faulty=True)
 def unpaired_state(subject: Subject) -> Iterator[Fault]:
     """A state variable is read but never written, or written but never read.
 
@@ -87,7 +87,7 @@ def _lacks(graph: Graph, port: Port) -> bool:
     return not port.optional and graph.parameter(port.name) is None
 
 
-@rule("PARAM004", "error", condemns=True)
+@rule("PARAM004", "error", marks_faulty=True)
 def absent_input(subject: Subject) -> Iterator[Fault]:
     """A graph lacks an input that the runtime feeds.
 
@@ -103,7 +103,7 @@ def absent_input(subject: Subject) -> Iterator[Fault]:
             yield Fault(submodel.xml, message, EXPORT_AGAIN, listed(absent), listed(unfed) or None)
 
 
-@rule("PARAM005", "error", condemns=True)
+@rule("PARAM005", "error", marks_faulty=True)
 def unfed_input(subject: Subject) -> Iterator[Fault]:
     """A graph has an input that no runtime feeds.
 
@@ -119,7 +119,7 @@ def unfed_input(subject: Subject) -> Iterator[Fault]:
             yield Fault(submodel.xml, message, EXPORT_AGAIN, fed, listed(unfed), None if read else "warning")
 
 
-@rule("PARAM006", "error", condemns=True)
+@rule("PARAM006", "error", marks_faulty=True)
 def reshaped_language_model(subject: Subject) -> Iterator[Fault]:
     """The language model's sequence length was made static.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Claim, Measure, UnusableValue
-from vlmconvert.ir.graph import ABSENT, Shape, Tensor, shape_text
+from vlmconvert.ir.graph import ABSENT, Shape, TensorType, shape_text
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.modeldir.directory import PREPROCESSOR, PROCESSOR, Blocked
 from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
@@ -84,7 +84,7 @@ def preprocessing_mismatch(subject: Subject) -> Iterator[Fault]:
         return  # the later sizes derive from the earlier
 
 
-def _fits(tensor: Tensor, fed: Shape) -> bool:
+def _fits(tensor: TensorType, fed: Shape) -> bool:
     return all(None in (have, want) or have == want for have, want in zip(tensor.shape or (), fed, strict=False))
 
 

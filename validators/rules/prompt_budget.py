@@ -66,10 +66,10 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
             f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, "
             f"but the {limit_name} is {limit:,}."
         )
-        cures = [f"Use images up to {budget.largest_image}"] if budget.largest_image not in (None, "any") else []
-        cures += [f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}"] if limit_name == "prompt limit" else []
-        cures += ["Have `vlmconvert fix` cap the image size"]
-        yield Fault(settings.preprocessor.file, message, either(cures), limit, needed)
+        fixes = [f"Use images up to {budget.largest_image}"] if budget.largest_image not in (None, "any") else []
+        fixes += [f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}"] if limit_name == "prompt limit" else []
+        fixes += ["Have `vlmconvert fix` cap the image size"]
+        yield Fault(settings.preprocessor.file, message, either(fixes), limit, needed)
 
 
 @rule("PROMPT009", "warning", after=(*_SOUND_PROMPT, "PROMPT008"))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
-from vlmconvert.ir.graph import Tensor, parse_shape
+from vlmconvert.ir.graph import TensorType, parse_shape
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.modeldir.directory import CONFIG, Blocked
 
@@ -15,11 +15,11 @@ from .parameters import EXPORT_AGAIN
 SAME_EXPORT = "Take all submodels from one export of one model."
 
 
-def _width(tensor: Tensor | None) -> int | None:
+def _width(tensor: TensorType | None) -> int | None:
     return tensor.axis(-1) if tensor else None
 
 
-@rule("SHAPE001", "error", condemns=True)
+@rule("SHAPE001", "error", marks_faulty=True)
 def wrong_port(subject: Subject) -> Iterator[Fault]:
     """An input or output has another type or rank than the runtime uses.
 
@@ -29,7 +29,7 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
     for submodel in subject.submodels:
         with subject.part():
             graph = subject.directory.graph(submodel.xml)
-            wrong: list[tuple[str, str, Tensor | None]] = []
+            wrong: list[tuple[str, str, TensorType | None]] = []
             for port in submodel.inputs or ():
                 tensor = graph.input(port.name)
                 if tensor is None:
@@ -55,7 +55,7 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
                 yield Fault(submodel.xml, message, EXPORT_AGAIN, expected, actual)
 
 
-@rule("SHAPE002", "error", condemns=True)
+@rule("SHAPE002", "error", marks_faulty=True)
 def width_mismatch(subject: Subject) -> Iterator[Fault]:
     """One submodel puts out rows of another width than the next one takes.
 
@@ -93,7 +93,7 @@ def width_mismatch(subject: Subject) -> Iterator[Fault]:
                     yield Fault(subject.file_of(giver), message, SAME_EXPORT, taken, given)
 
 
-@rule("SHAPE003", "error", condemns=True)
+@rule("SHAPE003", "error", marks_faulty=True)
 def vocabulary_mismatch(subject: Subject) -> Iterator[Fault]:
     """The language model can choose tokens that the embedding table does not have.
 

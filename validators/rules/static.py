@@ -24,7 +24,7 @@ def _static_graphs(subject: Subject) -> Iterator[tuple[Submodel, str, Graph]]:
             yield submodel, file, graph
 
 
-@rule("STATIC001", "error", condemns=True)
+@rule("STATIC001", "error", marks_faulty=True)
 def incomplete_static_set(subject: Subject) -> Iterator[Fault]:
     """static/ lacks its shapes.json, or a graph that shapes.json lists.
 
@@ -42,7 +42,7 @@ def incomplete_static_set(subject: Subject) -> Iterator[Fault]:
         yield Fault(shortened(absent[0]), f"The static set lacks {shortened(listed(absent), 200)}.", _BUILD_AGAIN)
 
 
-@rule("STATIC002", "error", condemns=True)
+@rule("STATIC002", "error", marks_faulty=True)
 def static_graph_is_foreign(subject: Subject) -> Iterator[Fault]:
     """A static graph was not made from the submodel whose weights it reads.
 
@@ -58,7 +58,7 @@ def static_graph_is_foreign(subject: Subject) -> Iterator[Fault]:
                 yield Fault(file, message, _BUILD_AGAIN, also=tuple(static_files(submodel)))
 
 
-@rule("STATIC003", "error", condemns=True)
+@rule("STATIC003", "error", marks_faulty=True)
 def static_graph_is_dynamic(subject: Subject) -> Iterator[Fault]:
     """A graph in static/ has a dynamic dimension.
 

@@ -49,7 +49,7 @@ def _open_weights(subject: Subject, files: list[str] | None = None) -> Iterator[
                 yield weights_file(xml), graph, file
 
 
-@rule("FILE007", "error", condemns=True)
+@rule("FILE007", "error", marks_faulty=True)
 def foreign_weights(subject: Subject) -> Iterator[Fault]:
     """A .bin does not belong to its .xml.
 
@@ -69,7 +69,7 @@ def foreign_weights(subject: Subject) -> Iterator[Fault]:
             yield Fault(name, message, fix, extent, size, "error" if size > extent * 1.05 + 4096 else "warning")
 
 
-@rule("FILE008", "error", condemns=True)
+@rule("FILE008", "error", marks_faulty=True)
 def truncated_weights(subject: Subject) -> Iterator[Fault]:
     """A .bin is shorter than its .xml describes.
 
@@ -87,7 +87,7 @@ def truncated_weights(subject: Subject) -> Iterator[Fault]:
                 yield Fault(name, message, f"{AGAIN} Check that the disk has room.", extent, size)
 
 
-@rule("FILE009", "error", condemns=True)
+@rule("FILE009", "error", marks_faulty=True)
 def zeroed_weights(subject: Subject) -> Iterator[Fault]:
     """A weight matrix, or a long stretch of one, is all zero bytes.
 
@@ -123,7 +123,7 @@ def _is_unused_rows(table: Constant, start: int, end: int) -> bool:
     return aligned and end - start <= table.size // 2
 
 
-@rule("FILE010", "error", condemns=True)
+@rule("FILE010", "error", marks_faulty=True)
 def non_finite_weights(subject: Subject) -> Iterator[Fault]:
     """Weights or their scales are NaN or infinite.
 

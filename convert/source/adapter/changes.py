@@ -9,8 +9,8 @@ from vlmconvert.families import Family
 from ..formats import base_of
 from ..tensor_names import output_layer, output_layer_name, plain_name, token_table
 from ..tensors import Tensor
-from .parts import Parts, Role
-from .settings import MERGE_THERE, REDUCES_THE_BASE, Settings
+from .parts import Parts, TensorRole
+from .settings import MERGE_THERE, REDUCES_THE_BASE, AdapterSettings
 
 _SAVE_TABLES = "Save the adapter with save_embedding_layers=True, or list embed_tokens and lm_head in modules_to_save."
 
@@ -41,7 +41,7 @@ class Change:
 
 
 class Placing:
-    def __init__(self, settings: Settings, model: tuple[Tensor, ...], family: Family, is_tied: bool) -> None:
+    def __init__(self, settings: AdapterSettings, model: tuple[Tensor, ...], family: Family, is_tied: bool) -> None:
         self.settings = settings
         self.family = family
         self.is_tied = is_tied
@@ -63,9 +63,9 @@ class Placing:
         for name, tensor in parts.whole.items():
             self._update(name, tensor.shape, replacement=tensor)
         for layer, tensors in parts.layers.items():
-            if Role.TOKEN_ROWS in tensors:
-                self._place_rows(layer, tensors[Role.TOKEN_ROWS])
-            if tensors.keys() - {Role.TOKEN_ROWS}:
+            if TensorRole.TOKEN_ROWS in tensors:
+                self._place_rows(layer, tensors[TensorRole.TOKEN_ROWS])
+            if tensors.keys() - {TensorRole.TOKEN_ROWS}:
                 self._place_low_rank(layer, tensors)
         if self.tables:
             self._share_between_tables(parts)
@@ -107,19 +107,19 @@ class Placing:
             raise self._misfit(name, shape, f"in the model it is {' by '.join(map(str, result.shape))}")
         self.changes[result.name] = replace(change, result=result, **steps)  # type: ignore[arg-type]
 
-    def _place_low_rank(self, layer: str, tensors: dict[Role, Tensor]) -> None:
+    def _place_low_rank(self, layer: str, tensors: dict[TensorRole, Tensor]) -> None:
         settings = self.settings
-        is_table = Role.TABLE_DOWN in tensors or Role.TABLE_UP in tensors
-        needed = [Role.TABLE_DOWN, Role.TABLE_UP] if is_table else [Role.DOWN, Role.UP]
+        is_table = TensorRole.TABLE_DOWN in tensors or TensorRole.TABLE_UP in tensors
+        needed = [TensorRole.TABLE_DOWN, TensorRole.TABLE_UP] if is_table else [TensorRole.DOWN, TensorRole.UP]
         if settings.data.get("use_dora"):
-            needed.append(Role.MAGNITUDE)
+            needed.append(TensorRole.MAGNITUDE)
         if settings.data.get("lora_bias"):
-            needed.append(Role.UP_BIAS)
+            needed.append(TensorRole.UP_BIAS)
         if lacking := [role for role in needed if role not in tensors]:
             part = listed(role.value.partition("(")[0] for role in lacking)
             message = f"The adapter lacks {counted(len(lacking), 'tensor')} of {shortened(layer, 160)}: {part}."
             raise UsageError(message, "Save the adapter again.")
-        if surplus := [tensor for role, tensor in tensors.items() if role not in (*needed, Role.TOKEN_ROWS)]:
+        if surplus := [tensor for role, tensor in tensors.items() if role not in (*needed, TensorRole.TOKEN_ROWS)]:
             message = f"The adapter holds {shortened(surplus[0].name, 160)}, which its settings do not ask for."
             raise UsageError(message, "Restore the adapter_config.json that was saved with these weights.")
 
@@ -128,7 +128,7 @@ class Placing:
         if len(down.shape) < 2 or down.shape[0] != rank or up.shape[1:] != (rank, *[1] * (len(down.shape) - 2)):
             raise settings.unusable("r", f"it is {rank:g} for {layer}, whose tensors are {up.shape} and {down.shape}")
         shape = (down.shape[1], up.shape[0]) if is_table else (up.shape[0], *down.shape[1:])
-        magnitude = tensors.get(Role.MAGNITUDE)
+        magnitude = tensors.get(TensorRole.MAGNITUDE)
         if magnitude and magnitude.count != up.shape[0]:
             raise self._misfit(magnitude.name, magnitude.shape, f"the layer has {up.shape[0]} outputs")
         if is_table:
@@ -141,7 +141,7 @@ class Placing:
             raise UsageError(message, "Save the adapter with save_embedding_layers=True.")
         low_rank = LowRank(down, up, settings.scale(layer), is_table, magnitude, settings.start if reduces else None)
         self._update(f"{layer}.weight", shape, low_rank=low_rank)
-        if bias := tensors.get(Role.UP_BIAS):
+        if bias := tensors.get(TensorRole.UP_BIAS):
             if plain_name(f"{layer}.bias") not in self.untouched:
                 message = f"The adapter sets lora_bias, and {shortened(layer, 160)} has no bias to merge it into."
                 raise UsageError(message, "Train it without lora_bias.")

@@ -16,7 +16,7 @@ from ..tensors import Tensor, are_equal, read_tensors
 from ..weight_files import refuse_differing_copy
 from .changes import Change, Placing
 from .parts import ADAPTER_WEIGHTS, Parts, sort_into_parts, weights_in, whole_models_in
-from .settings import ADAPTER_CONFIG, Settings, refuse_variant
+from .settings import ADAPTER_CONFIG, AdapterSettings, refuse_variant
 from .targets import unfilled
 
 
@@ -53,7 +53,7 @@ def inspect_adapter(
 ) -> Adapter:
     """`model` are the tensors of `stored`."""
     files = weights_in(repository)
-    settings = Settings(repository.name, read_json(repository, ADAPTER_CONFIG))
+    settings = AdapterSettings(repository.name, read_json(repository, ADAPTER_CONFIG))
     refuse_variant(settings)
     own = read_tensors(repository, files[:1])
     if not own:
@@ -103,7 +103,7 @@ def _drop_second_names(
             )
 
 
-def _notes(repository: Repository, settings: Settings, files: list[str]) -> list[str]:
+def _notes(repository: Repository, settings: AdapterSettings, files: list[str]) -> list[str]:
     notes = []
     if files[1:]:
         notes.append(f"The trained weights in {listed(files[1:])} are applied with the adapter.")

@@ -23,7 +23,7 @@ _TRAINER_STATE = re.compile(
 _WHOLE_MODEL = re.compile(r"(pytorch_model.*\.bin|model((\.safetensors)?-\d+-of-\d+)?\.safetensors)")
 
 
-class Role(enum.Enum):
+class TensorRole(enum.Enum):
     """Each value finds the end of a tensor's name. A file that PEFT did not save still has the adapter's name in it."""
 
     DOWN = r"lora_A(\.\w+)?\.weight"
@@ -37,7 +37,7 @@ class Role(enum.Enum):
 
 @dataclass
 class Parts:
-    layers: dict[str, dict[Role, Tensor]] = field(default_factory=lambda: defaultdict(dict))
+    layers: dict[str, dict[TensorRole, Tensor]] = field(default_factory=lambda: defaultdict(dict))
     """By the layer's name in training."""
     whole: dict[str, Tensor] = field(default_factory=dict)
     """Tensors that replace the model's, by their name in training."""
@@ -77,7 +77,7 @@ def sort_into_parts(tensors: tuple[Tensor, ...]) -> Parts:
     # The frozen original of a module comes last, so that its trained copy wins.
     for tensor in sorted(tensors, key=lambda tensor: ".original_module." in tensor.name):
         name = trained_name(tensor.name)
-        for role in Role:
+        for role in TensorRole:
             if match := re.fullmatch(rf"(.+?)\.{role.value}", name):
                 if parts.layers[match[1]].setdefault(role, tensor).file == tensor.file:
                     _refuse_second(parts.layers[match[1]][role], tensor)

@@ -27,7 +27,7 @@ REDUCES_THE_BASE = ("pissa", "olora")
 
 
 @dataclass(frozen=True)
-class Settings:
+class AdapterSettings:
     name: str
     data: dict[str, Any]
 
@@ -74,7 +74,7 @@ class Settings:
         return UsageError(f"{key} in {ADAPTER_CONFIG} of {self.name} is unusable: {reason}.", "Restore the file.")
 
 
-def refuse_variant(settings: Settings) -> None:
+def refuse_variant(settings: AdapterSettings) -> None:
     name = settings.name
     if settings.data.get("peft_type") != "LORA":
         if str(settings.data.get("peft_type") or "LORA").strip().upper() == "LORA":

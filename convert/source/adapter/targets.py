@@ -7,10 +7,12 @@ from ..tensor_names import plain_name
 from ..tensors import FLOAT_BYTES, Tensor
 from .changes import Change
 from .parts import Parts
-from .settings import Settings
+from .settings import AdapterSettings
 
 
-def unfilled(settings: Settings, parts: Parts, model: list[Tensor], changes: tuple[Change, ...]) -> Iterator[str]:
+def unfilled(
+    settings: AdapterSettings, parts: Parts, model: list[Tensor], changes: tuple[Change, ...]
+) -> Iterator[str]:
     """A layer counts only if it is named under every spelling that it may have had in training."""
     by_name = {change.result.name: change for change in changes}
     prefixes = _prefixes([*parts.layers, *parts.whole])
@@ -47,11 +49,11 @@ def _spellings(module: str, prefixes: dict[str, str]) -> list[str]:
     return [module, f"model.{module}", plain]
 
 
-def _is_saved_whole(settings: Settings, module: str) -> bool:
+def _is_saved_whole(settings: AdapterSettings, module: str) -> bool:
     return any(f".{name}." in f".{module}." for name in settings.names("modules_to_save"))
 
 
-def _is_target(settings: Settings, module: str) -> bool:
+def _is_target(settings: AdapterSettings, module: str) -> bool:
     if not settings.finds("target_modules", module) or settings.finds("exclude_modules", module):
         return False
     chosen = settings.data.get("layers_to_transform")

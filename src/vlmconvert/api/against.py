@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.jobs import Workshop
+from vlmconvert.convert.jobs import JobRunner
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
 from vlmconvert.convert.tune.compare import Comparison
-from vlmconvert.convert.tune.variants import Workbench
+from vlmconvert.convert.tune.variants import VariantStore
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
@@ -76,7 +76,7 @@ def compared(subject: Subject, source: str | Path, settings: dict[str, Any]) -> 
             message = f"{source} is a {plan.source.model_type} model, and the directory is {subject.family.model_type}."
             raise UsageError(message, "Name the model that the directory was made from.")
     with work_folder() as work:
-        comparison = Comparison(Workbench(plan, Workshop(work, new_log("compare"), subject.options.progress)))
+        comparison = Comparison(VariantStore(plan, JobRunner(work, new_log("compare"), subject.options.progress)))
         subject.options = replace(subject.options, compare=comparison)
         yield comparison
         plan.source.refuse_if_changed()

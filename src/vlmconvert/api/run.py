@@ -15,7 +15,7 @@ from vlmconvert.families import ImageLayout, Size
 from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.generation_jobs import Question
-from vlmconvert.runtime.known_errors import cure_for, gist
+from vlmconvert.runtime.known_errors import fix_for, gist
 from vlmconvert.runtime.load_options import graph_load, is_present, packages_for, runtime_load
 from vlmconvert.runtime.sessions import Answer
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -68,7 +68,7 @@ def ask(
         answer = Answer(**run_worker(job, question, on_event=relay, log=log, packages=packages))
     except WorkerFailure as failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
-        fix = f"{cure_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
+        fix = f"{fix_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
         raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
     if math.isnan(answer.score):
         raise VlmconvertError("The model's scores are NaN, so it has no answer.", "Run `vlmconvert explain RUN003`.")

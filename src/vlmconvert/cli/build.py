@@ -60,11 +60,11 @@ def build(recipes: tuple[str, ...], output: Path | None, overrides: tuple[str, .
     if is_one and form == "text" and not options["scheduler"]:
         with Display(lasting=not dry_run) as display:
             display(Step("Planning"))
-            order = building.plan_order(
+            planned = building.plan_build(
                 loaded[0], output, **{key: options[key] for key in ("checks", "engine", "force")}
             )
-            result = building.rehearse(order) if dry_run else building.carry_out(order, display)
-        say(result.plan if dry_run else _summary(result, order.output))
+            result = building.dry_run_result(planned) if dry_run else building.run_build(planned, display)
+        say(result.plan if dry_run else _summary(result, planned.output))
         return 0
 
     with Display(lasting=not dry_run) as display:

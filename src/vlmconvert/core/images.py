@@ -33,7 +33,7 @@ def open_image(path: Path) -> Image.Image:
         raise UsageError(f"The image {path} cannot be read: {reason}.", "Check the path and the file.") from error
 
 
-def shape_picture(colour: str, shape: str, size: tuple[int, int]) -> Image.Image:
+def shape_image(colour: str, shape: str, size: tuple[int, int]) -> Image.Image:
     """A circle or a square on white."""
     image = Image.new("RGB", size, "white")
     x, y, reach = size[0] / 2, size[1] / 2, min(size) * 0.3

@@ -44,6 +44,6 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
 
 
-def either(cures: list[str]) -> str:
+def either(fixes: list[str]) -> str:
     """One sentence of alternatives, each given as it would start a sentence."""
-    return ", or ".join([cures[0], *(cure[0].lower() + cure[1:] for cure in cures[1:])]) + "."
+    return ", or ".join([fixes[0], *(fix[0].lower() + fix[1:] for fix in fixes[1:])]) + "."

@@ -13,7 +13,7 @@ from PIL import Image
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.workers import Emit, is_out_of_memory
-from vlmconvert.evaluation.scorers import Model, Reader, Reading, Tap, open_reader
+from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap, open_scorer
 from vlmconvert.runtime.encoders import Array
 from vlmconvert.runtime.sessions import Unsupported
 from vlmconvert.samples.sample import Sample
@@ -25,8 +25,8 @@ _WORST_KL = 100.0
 
 
 @dataclass(frozen=True)
-class Job:
-    model: Model
+class ScoringRequest:
+    model: ScoredModel
     samples: tuple[Sample, ...]
     store: Path
     """Holds one file for each sample: the source's reading, or for calibration what the graphs were fed."""
@@ -56,15 +56,15 @@ def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:
     partial.replace(stored_file(store, sample))
 
 
-def _each(job: Job, emit: Emit) -> Iterator[tuple[Reader, Tap, Sample]]:
+def _each(job: ScoringRequest, emit: Emit) -> Iterator[tuple[Scorer, Tap, Sample]]:
     if not job.model.trust_remote_code:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
     tap = Tap(job.model, job.memo)
-    reader = open_reader(job.model, tap)
+    scorer = open_scorer(job.model, tap)
     for number, sample in enumerate(job.samples):
         emit({"stage": job.stage, "done": number, "total": len(job.samples), "unit": "samples"})
         tap.fed.clear()
-        yield reader, tap, sample
+        yield scorer, tap, sample
 
 
 def _raise_if_out_of_memory(reason: Unsupported) -> None:
@@ -78,30 +78,30 @@ def _log_softmax(logits: Array) -> Array:
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
 
-def record_reference(job: Job, emit: Emit) -> None:
-    for reader, _, sample in _each(job, emit):
+def record_reference(job: ScoringRequest, emit: Emit) -> None:
+    for scorer, _, sample in _each(job, emit):
         try:
-            reading = reader.answer(sample.prompt, sample.pictures(), job.most_tokens)
+            scored = scorer.answer(sample.prompt, sample.open_images(), job.most_tokens)
         except Unsupported as reason:
             _raise_if_out_of_memory(reason)
             _save(job.store, sample, {"left_out": str(reason)})
             continue
-        if np.isnan(reading.logits).any():
+        if np.isnan(scored.logits).any():
             raise VlmconvertError(f"The source's own scores are NaN for {sample.name}.", "Check the checkpoint.")
-        scores = _log_softmax(reading.logits)
+        scores = _log_softmax(scored.logits)
         ids = np.argsort(-scores, axis=-1, kind="stable")[:, :KEPT_TOKENS]
         likeliest = {"ids": ids.astype(np.int32), "scores": np.take_along_axis(scores, ids, -1)}
-        answer = {"tokens": reading.tokens, "text": reader.decode(reading.tokens)}
-        _save(job.store, sample, {**likeliest, **answer, "rows": reading.image_rows})
+        answer = {"tokens": scored.tokens, "text": scorer.decode(scored.tokens)}
+        _save(job.store, sample, {**likeliest, **answer, "rows": scored.image_rows})
 
 
-def record_activations(job: Job, emit: Emit) -> None:
+def record_activations(job: ScoringRequest, emit: Emit) -> None:
     """What each graph is fed for a sample and the model's own answer to it, as `call/submodel/port`."""
-    for reader, tap, sample in _each(job, emit):
+    for scorer, tap, sample in _each(job, emit):
         try:
-            tokens = reader.answer(sample.prompt, sample.pictures(), job.most_tokens).tokens
+            tokens = scorer.answer(sample.prompt, sample.open_images(), job.most_tokens).tokens
             tap.fed.clear()
-            reader.follow(sample.prompt, sample.pictures(), tokens)
+            scorer.follow(sample.prompt, sample.open_images(), tokens)
         except Unsupported as reason:
             _raise_if_out_of_memory(reason)
             tap.fed.clear()
@@ -129,36 +129,36 @@ def similarity(rows: Array, others: Array) -> float | None:
     return float(np.nan_to_num(cosines, posinf=0, neginf=0).mean())
 
 
-def score(job: Job, emit: Emit) -> list[dict[str, Any]]:
+def score(job: ScoringRequest, emit: Emit) -> list[dict[str, Any]]:
     """For each probe the fields of a ProbeResult, or why it was left out."""
     results = []
-    for reader, _, probe in _each(job, emit):
+    for scorer, _, probe in _each(job, emit):
         with np.load(stored_file(job.store, probe)) as stored:
             source = dict(stored)
         try:
             if "left_out" in source:
                 raise Unsupported(str(source["left_out"]))
-            results.append(_scored(reader, probe, source, job))
+            results.append(_scored(scorer, probe, source, job))
         except Unsupported as reason:
             _raise_if_out_of_memory(reason)
             results.append({"left_out": str(reason)})
     return results
 
 
-def _scored(reader: Reader, probe: Sample, source: dict[str, Array], job: Job) -> dict[str, Any]:
-    def mean_kl(reading: Reading) -> float:
-        return float(divergence(source["ids"], source["scores"], reading.logits).mean())
+def _scored(scorer: Scorer, probe: Sample, source: dict[str, Array], job: ScoringRequest) -> dict[str, Any]:
+    def mean_kl(scored: ScoredAnswer) -> float:
+        return float(divergence(source["ids"], source["scores"], scored.logits).mean())
 
-    tokens, pictures = source["tokens"].tolist(), probe.pictures()
-    reading = reader.follow(probe.prompt, pictures, tokens)
-    agreed = int((reading.logits.argmax(-1) == tokens).sum())
+    tokens, images = source["tokens"].tolist(), probe.open_images()
+    scored = scorer.follow(probe.prompt, images, tokens)
+    agreed = int((scored.logits.argmax(-1) == tokens).sum())
     result = {"name": probe.name, "prompt": probe.prompt, "tokens": len(tokens), "agreed": agreed}
-    result |= {"kl": mean_kl(reading), "image_similarity": similarity(source["rows"], reading.image_rows)}
+    result |= {"kl": mean_kl(scored), "image_similarity": similarity(source["rows"], scored.image_rows)}
     result |= {"source_answer": str(source["text"]), "answer": "", "kl_without_image": None}
     if job.thorough:
-        own = tokens if agreed == len(tokens) else reader.answer(probe.prompt, pictures, job.most_tokens).tokens
-        result["answer"] = reader.decode(own)
-    if job.thorough and pictures:
-        blanks = [Image.new("RGB", picture.size, "grey") for picture in pictures]
-        result["kl_without_image"] = mean_kl(reader.follow(probe.prompt, blanks, tokens))
+        own = tokens if agreed == len(tokens) else scorer.answer(probe.prompt, images, job.most_tokens).tokens
+        result["answer"] = scorer.decode(own)
+    if job.thorough and images:
+        blanks = [Image.new("RGB", image.size, "grey") for image in images]
+        result["kl_without_image"] = mean_kl(scorer.follow(probe.prompt, blanks, tokens))
     return result

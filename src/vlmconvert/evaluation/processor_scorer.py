@@ -11,7 +11,7 @@ from PIL.Image import Image
 from vlmconvert.convert.trace.full_job import load_completely
 from vlmconvert.core import upstream
 from vlmconvert.evaluation import unmerged
-from vlmconvert.evaluation.scorers import Model, Reading, Tap
+from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.encoders import Array
 from vlmconvert.runtime.load_options import EXACT
@@ -22,8 +22,8 @@ _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 """Inputs that grow with the text, and their value for a token of the answer."""
 
 
-class ProcessorReader:
-    def __init__(self, model: Model, tap: Tap) -> None:
+class ProcessorScorer:
+    def __init__(self, model: ScoredModel, tap: Tap) -> None:
         self._family = model.family
         self._processing = Processing(model.processor, Prompter(model.family, False), model.trust_remote_code)
         self._embeddings: list[Array] = []
@@ -39,7 +39,7 @@ class ProcessorReader:
             eos_token_id=sorted({*stops, tokenizer.eos_token_id} - {None}), pad_token_id=tokenizer.pad_token_id
         )
 
-    def _load_checkpoint(self, model: Model) -> Any:
+    def _load_checkpoint(self, model: ScoredModel) -> Any:
         loader = transformers.AutoModelForImageTextToText.from_pretrained
         loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
         if model.adapter:
@@ -54,7 +54,7 @@ class ProcessorReader:
         decoder.register_forward_pre_hook(note, with_kwargs=True)
         return loaded
 
-    def _load_graphs(self, model: Model, tap: Tap) -> Any:
+    def _load_graphs(self, model: ScoredModel, tap: Tap) -> Any:
         from optimum.intel import OVModelForVisualCausalLM
 
         loaded = OVModelForVisualCausalLM.from_pretrained(
@@ -71,7 +71,7 @@ class ProcessorReader:
         upstream.tap_optimum_graphs(loaded, note, lambda stem, *rest: tap.call(stems[stem], *rest), stems)
         return loaded
 
-    def _generate(self, inputs: Any, pictures: int, most_tokens: int) -> tuple[Any, Array]:
+    def _generate(self, inputs: Any, image_count: int, most_tokens: int) -> tuple[Any, Array]:
         """The output, and the image rows of the prompt."""
         self._embeddings.clear()
         self._logits.clear()
@@ -80,7 +80,7 @@ class ProcessorReader:
                 **inputs, max_new_tokens=most_tokens, do_sample=False, return_dict_in_generate=True, output_logits=True
             )
         except RuntimeError as error:
-            if pictures > 1:  # some families are traced for one, as Mistral 3 is
+            if image_count > 1:  # some families are traced for one, as Mistral 3 is
                 raise Unsupported("the model fails on a prompt with several pictures") from error
             raise
         ids, config, imaging = inputs["input_ids"][0].numpy(), self._model.config, self._family.imaging
@@ -94,12 +94,12 @@ class ProcessorReader:
         message = self._processing.prompter.message("user", text, len(images))
         return dict(self._processing.inputs([message], list(images), text, self._model))
 
-    def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> Reading:
+    def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         output, rows = self._generate(self._inputs(text, images), len(images), most_tokens)
         logits = torch.cat(output.logits).numpy()
-        return Reading(output.sequences[0, -len(logits) :].tolist(), logits, rows)
+        return ScoredAnswer(output.sequences[0, -len(logits) :].tolist(), logits, rows)
 
-    def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> Reading:
+    def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """For a directory only: its language graph scores every position in one call."""
         inputs, fed = self._inputs(text, images), torch.tensor([tokens[:-1]], dtype=torch.int64)
         inputs["input_ids"] = torch.cat([inputs["input_ids"], fed], 1)
@@ -107,7 +107,7 @@ class ProcessorReader:
         for name in inputs.keys() & _PER_TOKEN.keys():
             inputs[name] = torch.cat([inputs[name], torch.full_like(fed, _PER_TOKEN[name]).to(inputs[name].dtype)], 1)
         _, rows = self._generate(inputs, len(images), 1)
-        return Reading(tokens, self._logits[0][-len(tokens) :].copy(), rows)
+        return ScoredAnswer(tokens, self._logits[0][-len(tokens) :].copy(), rows)
 
     def decode(self, tokens: list[int]) -> str:
         return str(self._processing.tokenizer.decode(tokens, skip_special_tokens=True))

@@ -17,7 +17,7 @@ Inputs = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class Model:
+class ScoredModel:
     folder: Path
     family: Family
     processor: Path
@@ -31,7 +31,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScoredAnswer:
     tokens: list[int]
     logits: Array
     """One row for each token: what the model expected in its place."""
@@ -39,11 +39,11 @@ class Reading:
     """The embeddings that the language model got for the pictures."""
 
 
-class Reader(Protocol):
-    def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> Reading:
+class Scorer(Protocol):
+    def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         """Greedily."""
 
-    def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> Reading:
+    def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """Teacher-forced: the model is fed `tokens`, whatever it would have said."""
 
     def decode(self, tokens: list[int]) -> str: ...
@@ -51,9 +51,9 @@ class Reader(Protocol):
 
 @dataclass
 class Tap:
-    """Stands between a reader and its graphs. It notes what they are fed, and encodes each picture once."""
+    """Stands between a scorer and its graphs. It notes what they are fed, and encodes each picture once."""
 
-    model: Model
+    model: ScoredModel
     memo: Path
     fed: list[tuple[str, Inputs]] = field(default_factory=list)
 
@@ -75,11 +75,11 @@ class Tap:
             return list(outputs.values())
 
 
-def open_reader(model: Model, tap: Tap) -> Reader:
+def open_scorer(model: ScoredModel, tap: Tap) -> Scorer:
     if model.graphs:
-        from vlmconvert.evaluation.graph_scorer import GraphReader
+        from vlmconvert.evaluation.graph_scorer import GraphScorer
 
-        return GraphReader(model.graphs, tap)
-    from vlmconvert.evaluation.processor_scorer import ProcessorReader
+        return GraphScorer(model.graphs, tap)
+    from vlmconvert.evaluation.processor_scorer import ProcessorScorer
 
-    return ProcessorReader(model, tap)
+    return ProcessorScorer(model, tap)

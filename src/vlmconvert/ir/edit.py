@@ -6,8 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-Address = tuple[str, str]
-"""A layer's id and one of its ports."""
+from vlmconvert.ir.graph import Address
 
 
 def child(element: Element, path: str) -> Element:

@@ -18,7 +18,7 @@ _BITS = {"f32": 32, "f16": 16, "bf16": 16, "i64": 64, "i32": 32, "i8": 8, "u8": 
 
 
 @dataclass(frozen=True, slots=True)
-class Tensor:
+class TensorType:
     names: tuple[str, ...]
     type: str
     shape: Shape | None
@@ -30,7 +30,7 @@ class Tensor:
         return f"{self.type} {shape_text(self.shape)}"
 
 
-ABSENT = Tensor((), "", None)
+ABSENT = TensorType((), "", None)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,10 +39,10 @@ class Layer:
     name: str
     type: str
     data: dict[str, str]
-    inputs: dict[str, Tensor]
-    outputs: dict[str, Tensor]
+    inputs: dict[str, TensorType]
+    outputs: dict[str, TensorType]
 
-    def input(self, index: int) -> Tensor:
+    def input(self, index: int) -> TensorType:
         return self.inputs.get(str(index)) or ABSENT
 
 
@@ -89,10 +89,10 @@ class Graph:
         return [(self.layers[id], port) for id, port in self._readers.get(layer.id, ()) if id in self.layers]
 
     @functools.cached_property
-    def inputs(self) -> dict[Layer, Tensor]:
+    def inputs(self) -> dict[Layer, TensorType]:
         """Type and shape come from the layer's data, as OpenVINO reads them."""
         return {
-            layer: Tensor(
+            layer: TensorType(
                 next((port.names for port in layer.outputs.values() if port.names), (layer.name,)),
                 layer.data.get("element_type", ""),
                 parse_shape(layer.data.get("shape", "...")),
@@ -104,20 +104,20 @@ class Graph:
         """An empty name asks for the first input."""
         return next((layer for layer, tensor in self.inputs.items() if not name or name in tensor.names), None)
 
-    def input(self, name: str) -> Tensor | None:
+    def input(self, name: str) -> TensorType | None:
         layer = self.parameter(name)
         return self.inputs[layer] if layer else None
 
     @functools.cached_property
-    def outputs(self) -> list[Tensor]:
+    def outputs(self) -> list[TensorType]:
         outputs = []
         for layer in self.of_type("Result"):
             source, port = self.source(layer, 0), layer.input(0)
             names = [name for tensor in source.outputs.values() for name in tensor.names] if source else []
-            outputs.append(Tensor((*names, *layer.data.get("output_names", "").split(",")), port.type, port.shape))
+            outputs.append(TensorType((*names, *layer.data.get("output_names", "").split(",")), port.type, port.shape))
         return outputs
 
-    def output(self, name: str = "") -> Tensor | None:
+    def output(self, name: str = "") -> TensorType | None:
         return next((tensor for tensor in self.outputs if not name or name in tensor.names), None)
 
 
@@ -197,13 +197,13 @@ def _layer(element: ElementTree.Element) -> Layer:
     return Layer(element.get("id", ""), element.get("name", ""), element.get("type", ""), data, inputs, outputs)
 
 
-def _ports(element: ElementTree.Element | None) -> dict[str, Tensor]:
+def _ports(element: ElementTree.Element | None) -> dict[str, TensorType]:
     ports = {}
     for port in () if element is None else element:
         precision = port.get("precision", "")
         names = tuple(filter(None, port.get("names", "").split(",")))
         shape = tuple(_axis(child.text) for child in port if child.tag == "dim")
-        ports[port.get("id", "")] = Tensor(names, _PRECISIONS.get(precision, precision.lower()), shape)
+        ports[port.get("id", "")] = TensorType(names, _PRECISIONS.get(precision, precision.lower()), shape)
     return ports
 
 

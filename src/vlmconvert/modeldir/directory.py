@@ -63,20 +63,20 @@ class ModelDirectory:
         self.sizes = sizes
         self.remote = remote or {}
         """Files that stayed on the Hub, with their SHA-256 where it tells."""
-        self._condemned: dict[str, str] = {}
+        self._faulty: dict[str, str] = {}
         self._parsed: dict[str, Any] = {}
 
-    def condemn(self, file: str, rule: str) -> None:
+    def mark_faulty(self, file: str, rule: str) -> None:
         """Later rules skip this file, so that its one fault gives one finding."""
-        self._condemned.setdefault(file, f"{file} failed {rule}")
+        self._faulty.setdefault(file, f"{file} failed {rule}")
 
-    def is_condemned(self, file: str) -> bool:
-        return file in self._condemned
+    def is_faulty(self, file: str) -> bool:
+        return file in self._faulty
 
     def local(self, file: str) -> Path:
         """The path of a file that is here and has not been found faulty."""
-        if file in self._condemned:
-            raise Blocked(self._condemned[file])
+        if file in self._faulty:
+            raise Blocked(self._faulty[file])
         if file not in self.sizes:
             raise Blocked(f"{file} is missing")
         if file in self.remote:
@@ -85,7 +85,7 @@ class ModelDirectory:
 
     def within_limit(self, file: str) -> Path:
         limit = size_limit(file)
-        if limit and self.sizes.get(file, 0) > limit and not self.is_condemned(file):
+        if limit and self.sizes.get(file, 0) > limit and not self.is_faulty(file):
             raise Unreadable(
                 file, f"is {byte_size(self.sizes[file])}, past the limit of {limit >> 20} MiB for its kind"
             )
@@ -104,7 +104,7 @@ class ModelDirectory:
         return self._parse(file, parse_graph)
 
     def values(self, file: str, *, optional: bool = False) -> Values:
-        if optional and file not in self.sizes and not self.is_condemned(file):
+        if optional and file not in self.sizes and not self.is_faulty(file):
             return Values(file, {})
         return Values(file, self._parse(file, textfiles.parse_json_object))
 

@@ -9,7 +9,7 @@ from vlmconvert.families import Family
 from vlmconvert.modeldir.properties import recommended_properties
 from vlmconvert.modeldir.target import Target
 
-Message = dict[str, list[Any]]
+TextProto = dict[str, list[Any]]
 """Protocol buffers' text format: any field may repeat."""
 
 CALCULATOR = "HttpLLMCalculator"
@@ -20,7 +20,7 @@ _TOKEN = re.compile(r"""\s+|#.*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[[\w\s
 
 
 def graph_text(target: Target, family: Family | None) -> str:
-    options: Message = {
+    options: TextProto = {
         "models_path": ["./"],
         "device": [target.device.upper()],
         "plugin_config": [json.dumps(recommended_properties(target))],
@@ -31,8 +31,8 @@ def graph_text(target: Target, family: Family | None) -> str:
         # An image's tokens attend to each other both ways, and OVMS would feed a prompt 256 tokens at a time.
         options["max_num_batched_tokens"] = [target.max_prompt_len or _LONGEST_BATCH]
     back_edge = {"tag_index": [f"{LOOPBACK}:0"]}
-    streams: Message = {"input_stream": [f"{REQUEST}:input"], "output_stream": [f"{RESPONSE}:output"]}
-    node: Message = {
+    streams: TextProto = {"input_stream": [f"{REQUEST}:input"], "output_stream": [f"{RESPONSE}:output"]}
+    node: TextProto = {
         "name": ["LLMExecutor"],
         "calculator": [CALCULATOR],
         **{direction: [f"{LOOPBACK}:loopback", *names] for direction, names in streams.items()},
@@ -49,7 +49,7 @@ def graph_text(target: Target, family: Family | None) -> str:
     return "".join(f"{line}\n" for line in _lines({**streams, "node": [node]}))
 
 
-def _lines(message: Message) -> Iterator[str]:
+def _lines(message: TextProto) -> Iterator[str]:
     for name, value in ((name, value) for name, values in message.items() for value in values):
         if isinstance(value, dict):
             yield from (f"{name} {{", *(f"  {line}" for line in _lines(value)), "}")
@@ -61,9 +61,9 @@ def serve_command(folder: str, name: str) -> list[str]:
     return ["ovms", "--model_path", folder, "--model_name", name, "--rest_port", "8000"]
 
 
-def parse_message(text: str) -> Message:
+def parse_message(text: str) -> TextProto:
     """Scalars come back as text. Raises ValueError."""
-    stack: list[Message] = [{}]
+    stack: list[TextProto] = [{}]
     name, in_list = None, False
     for match in _TOKEN.finditer(text):
         token = match[1]
@@ -92,12 +92,12 @@ def parse_message(text: str) -> Message:
     return stack[0]
 
 
-def sections(message: Message, *path: str) -> list[Message]:
+def sections(message: TextProto, *path: str) -> list[TextProto]:
     found = [message]
     for name in path:
         found = [value for parent in found for value in parent.get(name, []) if isinstance(value, dict)]
     return found
 
 
-def scalar(message: Message, name: str) -> str | None:
+def scalar(message: TextProto, name: str) -> str | None:
     return next((value for value in message.get(name, []) if isinstance(value, str)), None)

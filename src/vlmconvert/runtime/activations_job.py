@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from openvino import opset13
 
-from vlmconvert.core.images import shape_picture
+from vlmconvert.core.images import shape_image
 from vlmconvert.core.workers import Emit
-from vlmconvert.runtime.generation_jobs import Rehearsal
+from vlmconvert.runtime.generation_jobs import GenerationRequest
 from vlmconvert.runtime.graph_session import GraphSession
 
 
@@ -32,12 +32,12 @@ def _watch(model: Any) -> list[str]:
     return list(watched)
 
 
-def peaks(request: Rehearsal, emit: Emit) -> dict[str, tuple[str, float]]:
+def peaks(request: GenerationRequest, emit: Emit) -> dict[str, tuple[str, float]]:
     """By submodel: the layer with the largest magnitude, and that magnitude."""
     layers: dict[str, list[str]] = {}
     session = GraphSession(request.load, lambda name, model: layers.update({name: _watch(model)}))
     (scenario,) = request.scenarios
-    session.say(scenario.text, [shape_picture(*picture, request.image_size) for picture in scenario.pictures], 1)
+    session.say(scenario.text, [shape_image(*image, request.image_size) for image in scenario.images], 1)
     found = {}
     for (name, _), infer_request in session.requests.items():
         if names := layers[name]:

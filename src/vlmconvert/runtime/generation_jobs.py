@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.images import open_image, shape_picture
+from vlmconvert.core.images import open_image, shape_image
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import ImageLayout, Size
 from vlmconvert.runtime.sessions import Load, Session, Unsupported, open_session
@@ -17,7 +17,7 @@ from vlmconvert.runtime.sessions import Load, Session, Unsupported, open_session
 class Scenario:
     name: str
     text: str
-    pictures: tuple[tuple[str, str], ...] = ()
+    images: tuple[tuple[str, str], ...] = ()
     """The colour and the shape of each picture to draw."""
     continues: bool = False
     fills: tuple[int, ImageLayout] | None = None
@@ -25,7 +25,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class GenerationRequest:
     load: Load
     scenarios: tuple[Scenario, ...]
     image_size: Size
@@ -57,13 +57,13 @@ def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
     return scenario.text + " a" * max(0, bisect.bisect_right(range(limit), limit, key=length) - 1)
 
 
-def rehearse(request: Rehearsal, emit: Emit) -> None:
+def generate(request: GenerationRequest, emit: Emit) -> None:
     session = open_session(request.load)
     for scenario in request.scenarios:
         emit({"begin": scenario.name})
         if not scenario.continues:
             session.forget()
-        images = [shape_picture(colour, shape, request.image_size) for colour, shape in scenario.pictures]
+        images = [shape_image(colour, shape, request.image_size) for colour, shape in scenario.images]
         try:
             reply = session.say(_text_of(scenario, request.load, session), images, request.new_tokens)
         except Unsupported as reason:

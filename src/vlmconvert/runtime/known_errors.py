@@ -10,7 +10,7 @@ from vlmconvert.core.wording import shortened
 class KnownError:
     pattern: str
     cause: str
-    cure: str
+    fix: str
     check: str
     rules: tuple[str, ...] = ()
 
@@ -275,9 +275,9 @@ def _line_at(log: str, position: int) -> str:
     return shortened(log[start : start + 400].partition("\n")[0].strip(), 200)
 
 
-def cure_for(message: str) -> str:
+def fix_for(message: str) -> str:
     known = recognize(message)
-    return known[0][0].cure if known else "This error is not one that vlmconvert knows. Export the model again."
+    return known[0][0].fix if known else "This error is not one that vlmconvert knows. Export the model again."
 
 
 def gist(message: str) -> str:

@@ -15,7 +15,7 @@ from vlmconvert.modeldir.manifest import sha256_of
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.token_budget import costliest, layouts_for
 from vlmconvert.runtime.known_errors import gist
-from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, Request, special_tokens_in
+from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, TokenizerRequest, special_tokens_in
 from vlmconvert.validators.subject import Subject
 
 _LONGEST_TEXT = 16384
@@ -64,7 +64,7 @@ def _run(subject: Subject) -> Probe:
     hashes = [
         sha256_of(directory.path / file)
         for file in read
-        if file in directory.sizes and not directory.is_condemned(file) and file not in directory.remote
+        if file in directory.sizes and not directory.is_faulty(file) and file not in directory.remote
     ]
     # A build asks twice about the same bytes: for its repairs, and for its checks.
     if _latest and _latest[0] == (request, hashes, obstacles):
@@ -76,7 +76,7 @@ def _run(subject: Subject) -> Probe:
     return probe
 
 
-def _ask(request: Request, probe: Probe) -> Probe:
+def _ask(request: TokenizerRequest, probe: Probe) -> Probe:
     current = ""
 
     def note(event: Event) -> None:
@@ -123,7 +123,7 @@ def _ask(request: Request, probe: Probe) -> Probe:
     return probe
 
 
-def _request(subject: Subject, obstacles: dict[str, str]) -> Request:
+def _request(subject: Subject, obstacles: dict[str, str]) -> TokenizerRequest:
     directory = subject.directory
     original, templates = None, {}
     try:
@@ -144,7 +144,7 @@ def _request(subject: Subject, obstacles: dict[str, str]) -> Request:
     except Blocked as reason:
         obstacles["jinja:"] = str(reason)
     imaging = subject.family.imaging
-    return Request(
+    return TokenizerRequest(
         folder=directory.path,
         prompter=Prompter(subject.family, subject.target.genai),
         templates=templates,

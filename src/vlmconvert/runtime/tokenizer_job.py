@@ -40,7 +40,7 @@ _WORDS_COMPARED = 400
 
 
 @dataclass(frozen=True)
-class Request:
+class TokenizerRequest:
     folder: Path
     prompter: Prompter
     templates: dict[str, str]
@@ -63,7 +63,7 @@ def special_tokens_in(tokenizer_config: dict[str, Any]) -> dict[str, str]:
     return {key: text for key, text in texts.items() if isinstance(text, str)}
 
 
-def probe(request: Request, emit: Emit) -> None:
+def probe(request: TokenizerRequest, emit: Emit) -> None:
     def stage(name: str, seconds: int, work: Callable[[], Any]) -> bool:
         emit({"begin": name, "silence_limit": seconds})
         try:
@@ -73,26 +73,26 @@ def probe(request: Request, emit: Emit) -> None:
             return False
         return True
 
-    look = _Look(request)
+    inspection = _Inspection(request)
     for file in request.templates:
-        stage(f"jinja:{file}", TEMPLATE_SECONDS, lambda file=file: look.render_copy(file))  # type: ignore[misc]
+        stage(f"jinja:{file}", TEMPLATE_SECONDS, lambda file=file: inspection.render_copy(file))  # type: ignore[misc]
     if request.original:
-        stage("original", TOKENIZER_SECONDS, look.load_original)
-    if request.use_ir and stage("ir", TOKENIZER_SECONDS, look.load_ir):
-        stage("truncation", TOKENIZER_SECONDS, look.truncation)
-        if look.original:
-            stage("encoding", TOKENIZER_SECONDS, look.encoding)
-            stage("decoding", TOKENIZER_SECONDS, look.decoding)
-    if look.codec:
-        stage("markers", TOKENIZER_SECONDS, look.markers)
-        if look.template and stage("chat", TEMPLATE_SECONDS, look.chat):
-            stage("lengths", TOKENIZER_SECONDS, look.lengths)
-            if look.original and request.prompter.genai:
-                stage("prompt_ids", TEMPLATE_SECONDS, look.prompt_ids)
+        stage("original", TOKENIZER_SECONDS, inspection.load_original)
+    if request.use_ir and stage("ir", TOKENIZER_SECONDS, inspection.load_ir):
+        stage("truncation", TOKENIZER_SECONDS, inspection.truncation)
+        if inspection.original:
+            stage("encoding", TOKENIZER_SECONDS, inspection.encoding)
+            stage("decoding", TOKENIZER_SECONDS, inspection.decoding)
+    if inspection.codec:
+        stage("markers", TOKENIZER_SECONDS, inspection.markers)
+        if inspection.template and stage("chat", TEMPLATE_SECONDS, inspection.chat):
+            stage("lengths", TOKENIZER_SECONDS, inspection.lengths)
+            if inspection.original and request.prompter.genai:
+                stage("prompt_ids", TEMPLATE_SECONDS, inspection.prompt_ids)
 
 
-class _Look:
-    def __init__(self, request: Request) -> None:
+class _Inspection:
+    def __init__(self, request: TokenizerRequest) -> None:
         self.request = request
         self.prompter = request.prompter
         self.template: JinjaTemplate | None = None

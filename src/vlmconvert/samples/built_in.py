@@ -79,23 +79,23 @@ def _calibration() -> Iterator[Drawn]:
     while True:
         items = [(chance.choice(_COLOURS), chance.choice(_SHAPES)) for _ in range(chance.randint(2, 7))]
         title, labels = chance.choice(_CHARTS)
-        for picture in (
+        for image in (
             drawing.part_of(landscape, chance),
             figures(items, chance.choice(_PAPERS), chance.randint(2, 3)),
             sign(next(notices), chance.randint(28, 38), chance.choice(_COLOURS), chance.choice(_PAPERS)),
             None,
             bar_chart(title, {label: chance.randint(5, 99) for label in labels}, chance.choice(_COLOURS)),
         ):
-            yield "built in", next(questions if picture else texts), [picture] if picture else []
+            yield "built in", next(questions if image else texts), [image] if image else []
 
 
 def _saved(drawn: Iterable[Drawn], folder: Path) -> list[Sample]:
     folder.mkdir(parents=True, exist_ok=True)
     samples = []
-    for number, (name, prompt, pictures) in enumerate(drawn):
-        paths = tuple(folder / f"{number}-{index}.png" for index in range(len(pictures)))
-        for picture, path in zip(pictures, paths, strict=True):
-            picture.save(path, compress_level=1)
+    for number, (name, prompt, images) in enumerate(drawn):
+        paths = tuple(folder / f"{number}-{index}.png" for index in range(len(images)))
+        for image, path in zip(images, paths, strict=True):
+            image.save(path, compress_level=1)
         samples.append(Sample(name, prompt, paths))
     return samples
 

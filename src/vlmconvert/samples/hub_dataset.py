@@ -20,8 +20,8 @@ def data_files(dataset: Repository) -> list[str]:
     for suffixes in ((".parquet",), (".jsonl", ".csv", ".tsv")):
         if found := [file for file in files if file.endswith(suffixes)]:
             return found
-    if pictures := list(filter(tables.is_picture_name, files)):
-        return pictures
+    if images := list(filter(tables.is_image_name, files)):
+        return images
     fix = "Name one in Parquet, or save some of its pictures and prompts to a folder."
     raise UsageError(f"The data set {dataset.name} has no Parquet, JSONL or CSV file and no pictures.", fix)
 
@@ -46,7 +46,7 @@ def dataset_samples(dataset: Repository, folder: Path, count: int) -> list[Sampl
 
 
 def _rows(dataset: Repository, file: str) -> Iterator[Row]:
-    if tables.is_picture_name(file):
+    if tables.is_image_name(file):
         yield Row(file, "", (posixpath.basename(file),))
     elif file.endswith(".parquet"):
         yield from _parquet_rows(dataset, file)

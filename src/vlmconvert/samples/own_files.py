@@ -15,7 +15,7 @@ def read_samples(path: Path) -> list[Sample]:
     """Every picture is opened, so a bad one is refused before the build starts."""
     try:
         table = _table_in(path) if exists(path) and path.is_dir() else path
-        samples = _from_table(table) if table else _from_pictures(path)
+        samples = _from_table(table) if table else _from_images(path)
     except OSError as error:
         raise UsageError(
             f"{path} cannot be read: {error.strerror}.", "Name a folder, or a JSONL or CSV file."
@@ -41,11 +41,11 @@ def _table_in(folder: Path) -> Path | None:
     return next(iter(found), None)
 
 
-def _from_pictures(folder: Path) -> list[Sample]:
-    pictures = [path for path in _visible(folder) if tables.is_picture_name(path.name)]
-    if not pictures:
+def _from_images(folder: Path) -> list[Sample]:
+    images = [path for path in _visible(folder) if tables.is_image_name(path.name)]
+    if not images:
         raise UsageError(f"{folder} has no pictures and no table of prompts.", "Add PNG or JPEG files, or a CSV file.")
-    return [Sample(path.name, DEFAULT_PROMPT, (path,)) for path in pictures]
+    return [Sample(path.name, DEFAULT_PROMPT, (path,)) for path in images]
 
 
 def _from_table(table: Path) -> list[Sample]:
@@ -53,7 +53,7 @@ def _from_table(table: Path) -> list[Sample]:
         rows = tables.read_rows(file.read(tables.MAX_BYTES + 1), table.name, is_own=True)
     samples = []
     for number, row in enumerate(rows, 1):
-        images = tuple(_picture(str(name), table.parent, row.place) for name in row.images)
+        images = tuple(_image_path(str(name), table.parent, row.place) for name in row.images)
         name = ", ".join(image.name for image in images) or f"text {number}"
         samples.append(Sample(name, row.prompt or DEFAULT_PROMPT, images))
     return samples
@@ -63,7 +63,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _picture(name: str, folder: Path, place: str) -> Path:
+def _image_path(name: str, folder: Path, place: str) -> Path:
     """As Windows and macOS would find it, on which the table may have been written."""
     for spelling in (name, name.replace("\\", "/")):
         if exists(path := folder / user_path(spelling)):
@@ -71,6 +71,6 @@ def _picture(name: str, folder: Path, place: str) -> Path:
     beside = [file.name for file in _visible(path.parent)] if exists(path.parent) and path.parent.is_dir() else []
     if len(alike := [file for file in beside if _folded(file) == _folded(path.name)]) == 1:
         return (path.parent / alike[0]).absolute()
-    guess = nearest(path.name, filter(tables.is_picture_name, beside))
+    guess = nearest(path.name, filter(tables.is_image_name, beside))
     fix = f"Did you mean {guess}?" if guess else "Name a file, relative to the table. Addresses are not downloaded."
     raise UsageError(f"{place}: there is no picture {shortened(name, 200)!r}.", fix)

@@ -16,7 +16,7 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 MAX_BYTES = 16 << 20
 _PROMPT = ("prompt", "question", "query", "instruction", "text")
 _IMAGE = re.compile(r"(?:image|img|picture|photo|file|path)s?(?:file|name|path|filename)?s?\d*")
-_PICTURE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
+_IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
 _LINES_ABOVE_HEADER = 20
 _COLUMNS = "Name the columns `image` and `prompt`."
@@ -151,5 +151,5 @@ def _csv_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
         raise UsageError(f"{name}:{above + reader.line_num}: this is not valid CSV: {error}.", quoting) from error
 
 
-def is_picture_name(name: str) -> bool:
-    return bool(_PICTURE_NAME.search(name))
+def is_image_name(name: str) -> bool:
+    return bool(_IMAGE_NAME.search(name))

@@ -16,7 +16,7 @@ from PIL.Image import Image
 from vlmconvert.families import Settings, Size
 
 Array = NDArray[Any]
-Run = Callable[[str, dict[str, Array]], Array]
+CallGraph = Callable[[str, dict[str, Array]], Array]
 """Calls a submodel by its name, with inputs by theirs. An empty name is the first input."""
 
 

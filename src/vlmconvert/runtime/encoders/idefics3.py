@@ -2,12 +2,12 @@ import numpy as np
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Settings, Size, idefics3
-from vlmconvert.runtime.encoders import Encoded, Run, bucketed_positions, normalized, tiles
+from vlmconvert.runtime.encoders import CallGraph, Encoded, bucketed_positions, normalized, tiles
 
 ONE_SIZE = False
 
 
-def encode(run: Run, settings: Settings, image: Image) -> Encoded:
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     edge, patch = idefics3.tile_edge(settings), settings.config.count("vision_config.patch_size", 32)
     grid = idefics3.grid(settings, Size(*image.size))
     image = image.resize(idefics3.scaled(settings, Size(*image.size)), Resampling.LANCZOS)

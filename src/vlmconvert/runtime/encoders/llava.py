@@ -1,12 +1,12 @@
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Settings, llava
-from vlmconvert.runtime.encoders import Encoded, Run, normalized
+from vlmconvert.runtime.encoders import CallGraph, Encoded, normalized
 
 ONE_SIZE = False
 
 
-def encode(run: Run, settings: Settings, image: Image) -> Encoded:
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     crop, short = llava.crop(settings), settings.preprocessor.count("size.shortest_edge", 336)
     width, height = (max(short, short * side // min(image.size)) for side in image.size)
     left, top = (width - crop.width) // 2, (height - crop.height) // 2

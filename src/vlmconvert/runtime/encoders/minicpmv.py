@@ -4,12 +4,12 @@ import numpy as np
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Settings, Size, minicpmv
-from vlmconvert.runtime.encoders import Array, Encoded, Run, bucketed_positions, normalized, tiles
+from vlmconvert.runtime.encoders import Array, CallGraph, Encoded, bucketed_positions, normalized, tiles
 
 ONE_SIZE = True
 
 
-def encode(run: Run, settings: Settings, image: Image) -> Encoded:
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     values = settings.preprocessor
     patch, scale = values.count("patch_size", 14), values.count("scale_resolution", 448)
 
@@ -28,7 +28,7 @@ def encode(run: Run, settings: Settings, image: Image) -> Encoded:
     return Encoded(np.concatenate([_encode_slice(run, settings, part, patch, length) for part in slices]))
 
 
-def _encode_slice(run: Run, settings: Settings, part: Image, patch: int, length: int) -> Array:
+def _encode_slice(run: CallGraph, settings: Settings, part: Image, patch: int, length: int) -> Array:
     """The patches go in as one strip, padded to the longest slice's."""
     patches = Size(part.width // patch, part.height // patch)
     count = patches.width * patches.height

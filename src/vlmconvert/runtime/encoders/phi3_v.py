@@ -3,13 +3,13 @@ from PIL import Image as Images
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Settings, Size, phi3_v
-from vlmconvert.runtime.encoders import Array, Encoded, Run, normalized, tiles
+from vlmconvert.runtime.encoders import Array, CallGraph, Encoded, normalized, tiles
 
 ONE_SIZE = True
 _TILE = Size(phi3_v.TILE, phi3_v.TILE)
 
 
-def encode(run: Run, settings: Settings, image: Image) -> Encoded:
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     scaled, grid = phi3_v.scaled_and_grid(settings, Size(*image.size))
     canvas = Images.new("RGB", (grid.width * _TILE.width, grid.height * _TILE.height), "white")
     corner = ((canvas.width - scaled.width) // 2, (canvas.height - scaled.height) // 2)

@@ -3,12 +3,12 @@ from PIL.Image import Image
 
 from vlmconvert.families import Settings, Size
 from vlmconvert.families.qwen2_vl import patch_and_merge
-from vlmconvert.runtime.encoders import Array, Encoded, Run, qwen2_vl
+from vlmconvert.runtime.encoders import Array, CallGraph, Encoded, qwen2_vl
 
 ONE_SIZE = True
 
 
-def encode(run: Run, settings: Settings, image: Image) -> Encoded:
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     return qwen2_vl.encode(run, settings, image, _windows)
 
 

@@ -4,13 +4,16 @@ import numpy as np
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Settings, Size, qwen2_vl
-from vlmconvert.runtime.encoders import Array, Encoded, Run, normalized
+from vlmconvert.runtime.encoders import Array, CallGraph, Encoded, normalized
 
 ONE_SIZE = True
 
 
 def encode(
-    run: Run, settings: Settings, image: Image, windows: Callable[[Settings, Size], dict[str, Array]] | None = None
+    run: CallGraph,
+    settings: Settings,
+    image: Image,
+    windows: Callable[[Settings, Size], dict[str, Array]] | None = None,
 ) -> Encoded:
     patch, merge = qwen2_vl.patch_and_merge(settings)
     grid = qwen2_vl.grid(settings, Size(*image.size))
