@@ -9,15 +9,17 @@ from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.static_set import StaticShapes
 from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.report.model import Report
-from vlmconvert.validators.report.page import PAGE, write_page
+from vlmconvert.validators.report.page import write_page
 from vlmconvert.validators.subject import Options, Subject
 
 from .jobs import JobRunner
 from .output.check_failed import CheckFailed
-from .output.provenance import write_manifest, write_runtime_files
+from .output.provenance import write_manifest
+from .output.small_files import write_runtime_files
 from .output.staging import check_destination, refuse_other_model, staging
 from .plan.model import Plan
 from .plan.needs import refuse_without_disk

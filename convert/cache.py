@@ -15,9 +15,10 @@ import vlmconvert.convert
 import vlmconvert.recipes
 import vlmconvert.validators
 from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.hashes import sha256_of
+from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.toolchains import installed_version
-from vlmconvert.modeldir.manifest import sha256_of, stays_inside
 
 FOLDER = "graphs"
 _RECORD = "entry.json"

@@ -9,26 +9,35 @@ from typing import Any
 
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.paths import exists, nearest_existing, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, installed_version
 from vlmconvert.core.wording import byte_size, listed
-from vlmconvert.modeldir import directory as names
 from vlmconvert.modeldir.directory import ModelDirectory, open_directory
+from vlmconvert.modeldir.files import (
+    MANIFEST,
+    OVMS_GRAPH,
+    PAGE,
+    TEMPLATE_JINJA,
+    TOKENIZER,
+    TOKENIZER_FILES,
+    is_submodel_file,
+)
 from vlmconvert.modeldir.licences import is_licence_file
-from vlmconvert.modeldir.manifest import MANIFEST, SUBMODEL_FILES, FileRecord, Manifest, record_files, sha256_of
+from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.model_files import model_files
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import chosen_codes, examine, subject_for
 from vlmconvert.validators.report.model import Report
-from vlmconvert.validators.report.page import PAGE
 from vlmconvert.validators.subject import Options, Subject
 
 from .jobs import JobRunner, WorkerLost
 from .output import repairs
 from .output.permissions import keep_as_private
-from .output.provenance import checks_record, write_runtime_files
+from .output.provenance import checks_record
 from .output.revise import has_own_server_graph, own_target, revised
+from .output.small_files import write_runtime_files
 from .output.staging import check_destination, staging
 from .output.users_files import STAMP, adopted_files, is_disposable
 
@@ -68,8 +77,8 @@ def fix_directory(
         _copy(original, files, staged.model, progress)
         copied = record_files(staged.model)
         is_for_another_server = target.runtime == "ovms" and target != own_target(original)
-        if is_for_another_server and has_own_server_graph(before, original, copied.get(names.OVMS_GRAPH)):
-            (staged.model / names.OVMS_GRAPH).unlink()
+        if is_for_another_server and has_own_server_graph(before, original, copied.get(OVMS_GRAPH)):
+            (staged.model / OVMS_GRAPH).unlink()
         changes = _repair(staged.model, target, JobRunner(staged.work, new_log("fix"), progress))
         manifest = _manifest(before, original, copied, staged.model, target)
         manifest.write(staged.model)
@@ -116,14 +125,14 @@ def _left_behind(original: ModelDirectory, before: Manifest, copy: Path) -> Iter
 
 
 def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
-    had_template = (folder / names.TEMPLATE_JINJA).exists()
+    had_template = (folder / TEMPLATE_JINJA).exists()
     changes = [
         *repairs.save_as_utf8(folder),
         *repairs.flatten_preprocessor(folder, target),
         *repairs.align_templates(folder),
     ]
-    if not had_template and (folder / names.TEMPLATE_JINJA).exists():
-        changes.append(f"Wrote {names.TEMPLATE_JINJA} from another copy of the template.")
+    if not had_template and (folder / TEMPLATE_JINJA).exists():
+        changes.append(f"Wrote {TEMPLATE_JINJA} from another copy of the template.")
     if cause := _reason_to_convert(folder, target):
         try:
             toolchain = Toolchain(installed_version("transformers") or "", ())
@@ -134,8 +143,8 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
     changes += repairs.fit_prompts(folder, target, is_building=False)
-    if target.runtime == "ovms" and not (folder / names.OVMS_GRAPH).exists():
-        changes.append(f"Wrote {names.OVMS_GRAPH}.")
+    if target.runtime == "ovms" and not (folder / OVMS_GRAPH).exists():
+        changes.append(f"Wrote {OVMS_GRAPH}.")
     write_runtime_files(folder, target)
     return changes
 
@@ -144,11 +153,11 @@ def _reason_to_convert(folder: Path, target: Target) -> str | None:
     directory = open_directory(folder)
     report = examine(Subject(directory, target), chosen_codes(["FILE00", "PARAM001", "RT002", "TOK"]))
     for finding in report.findings:
-        if finding.file in names.TOKENIZER_FILES:
+        if finding.file in TOKENIZER_FILES:
             return f"{finding.rule} {finding.name}"
     template = repairs.editable_template(folder)
-    if template and not directory.is_faulty(names.TOKENIZER) and names.TOKENIZER in directory.sizes:
-        in_ir = directory.graph(names.TOKENIZER).info.get("chat_template")
+    if template and not directory.is_faulty(TOKENIZER) and TOKENIZER in directory.sizes:
+        in_ir = directory.graph(TOKENIZER).info.get("chat_template")
         return f"the template in {template[0]}" if in_ir not in (None, template[1]) else None
     return None
 
@@ -157,7 +166,7 @@ def _manifest(
     before: Manifest, original: ModelDirectory, copied: dict[str, FileRecord], folder: Path, target: Target
 ) -> Manifest:
     """`copied` are the files before the repairs. The manifest lists the model's, and marks the user's work as such."""
-    submodels = {file: record for file, record in copied.items() if file.endswith(SUBMODEL_FILES)}
+    submodels = {file: record for file, record in copied.items() if is_submodel_file(file)}
     adopted_before = adopted_files(before, original.path)
     users = adopted_before | {file for file, record in copied.items() if record != before.files.get(file)}
     wanted = {*model_files(open_directory(folder)), *(before.files.keys() - adopted_before)}
@@ -171,5 +180,5 @@ def _manifest(
         adopted[MANIFEST] = sha256_of(original.path / MANIFEST)
     manifest = revised(before, original, files, target)
     if before.is_binding:  # a repair changes no weights, so damaged ones must stay an error
-        files = files | {file: record for file, record in before.files.items() if file.endswith(SUBMODEL_FILES)}
+        files = files | {file: record for file, record in before.files.items() if is_submodel_file(file)}
     return replace(manifest, files=files, adopted=adopted, checks={})

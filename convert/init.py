@@ -9,6 +9,7 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.wording import byte_size, listed
+from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .chat.edits import has_thinking_switch
 from .plan.model import FOUR_BITS, Plan, SubmodelPlan
@@ -16,7 +17,6 @@ from .plan.planner import make_plan
 from .recipe.problems import RecipeError
 from .recipe.reading import recipe_from
 from .source.adapter.parts import whole_models_in
-from .source.adapter.settings import ADAPTER_CONFIG
 from .source.formats import base_of, is_quantized_name
 from .source.inspecting import NEEDS_CONSENT
 from .source.locating import open_location, read_json

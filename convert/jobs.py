@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.errors import VlmconvertError, disk_is_full
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
@@ -26,13 +26,6 @@ class JobFailed(VlmconvertError):
 
 class WorkerLost(VlmconvertError):
     """The worker was killed, crashed or ran out of memory. Nothing may go on as if the job had been refused."""
-
-
-def disk_is_full(folder: Path) -> VlmconvertError:
-    return VlmconvertError(
-        f"The disk of {folder} is full, or refused a file that large. Any earlier output is as it was.",
-        "Free some space, or choose another disk with -o.",
-    )
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,8 @@ from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_image
-from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap
+from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, worst_probes
 from vlmconvert.evaluation.agreement_job import divergence
-from vlmconvert.validators.report.page import worst_probes
 
 HOSTILE = "</p><script>alert(1)</script> What is it?"
 ROWS = {"weights": "int4", "symmetric": True, "group_size": -1}

@@ -15,8 +15,8 @@ from vlmconvert.convert.output.staging import staging
 from vlmconvert.convert.output.users_files import users_files
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.own_pages import seal_page
+from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.manifest import read_manifest, record_files
-from vlmconvert.validators.report.page import PAGE
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
 WEIGHTS = "openvino_language_model.bin"

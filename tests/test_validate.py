@@ -12,7 +12,8 @@ from tests.support.commands import invoke, spawn
 from tests.support.files import edit_json, hashes, overwrite, replace_text
 from tests.support.hub import serve
 from tests.support.store import FAMILIES, START_TOKEN_DIFFERS
-from vlmconvert.modeldir.manifest import FileRecord, Manifest
+from vlmconvert.core.hashes import FileRecord
+from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.validators.rules import RULES
 
 QWEN = "qwen2_5_vl"

@@ -13,7 +13,8 @@ from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.families import Family, Imaging, Settings, Submodel, UnusableValue, Values, family_of
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import describe_formats
-from vlmconvert.modeldir.directory import CONFIG, PROCESSOR, Blocked, ModelDirectory, preprocessor_values
+from vlmconvert.modeldir.directory import Blocked, ModelDirectory, preprocessor_values
+from vlmconvert.modeldir.files import CONFIG, PROCESSOR
 from vlmconvert.modeldir.target import Target
 
 from .report.model import Budget, Finding, Memory, Run

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout
-from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.modeldir.chat_template import special_tokens_in
+from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG, is_tokenizer_file
 from vlmconvert.modeldir.prompts import Prompter
-from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, special_tokens_in
+from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS
 
 from ..source.gathering import copy_small
 from ..source.model import Source
-from ..source.small_files import is_tokenizer_file
 from .length_job import CountTokens
 
 

@@ -9,7 +9,7 @@ from vlmconvert.core import upstream
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import ImageLayout
-from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER
+from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.codecs import JinjaTemplate, OriginalCodec
 from vlmconvert.runtime.tokenizer_job import TEMPLATE_SECONDS

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.modeldir.manifest import MANIFEST, read_manifest
+from vlmconvert.modeldir.files import MANIFEST
+from vlmconvert.modeldir.manifest import read_manifest
 
 from ..build import DEFAULT_FOLDER, BuildResult, dry_run_result, plan_build, refuse_bad_destination
 from ..output.check_failed import CheckFailed

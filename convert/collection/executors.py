@@ -14,9 +14,9 @@ import psutil
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.progress import Progress, Step
+from vlmconvert.core.toolchains import library_versions
 from vlmconvert.core.wording import without_secrets
 
-from ..output.provenance import library_versions
 from .task import BuildTask, run_task, run_task_elsewhere
 
 _MEMORY_SHARE = 0.9

@@ -3,12 +3,14 @@
 import contextlib
 from pathlib import Path
 
+from vlmconvert.core.hashes import record_file, sha256_of
 from vlmconvert.core.paths import stamp_of
-from vlmconvert.modeldir.manifest import MANIFEST, read_manifest, record_file, sha256_of
+from vlmconvert.core.toolchains import library_versions
+from vlmconvert.modeldir.files import MANIFEST
+from vlmconvert.modeldir.manifest import read_manifest
 
 from .. import cache
 from ..build import PlannedBuild
-from ..output.provenance import library_versions
 from ..output.users_files import STAMP
 from ..plan.model import Plan
 from ..source.onnx_submodel import onnx_files

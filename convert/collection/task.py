@@ -9,12 +9,12 @@ from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.core.toolchains import library_versions
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit, WorkerFailure, run_worker
 
 from ..build import BuildResult, PlannedBuild, run_build
 from ..cache import package_code
-from ..output.provenance import library_versions
 from ..output.staging import tidy_up
 from .freshness import mark_built
 

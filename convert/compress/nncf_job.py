@@ -8,6 +8,7 @@ from typing import Any
 
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.paths import link
 from vlmconvert.core.wording import listed
 from vlmconvert.core.workers import Emit
 from vlmconvert.ir.graph import parse_graph
@@ -16,7 +17,6 @@ from vlmconvert.ir.scan import count_not_finite, pieces
 from vlmconvert.ir.weights import parameter_name, weights_of
 
 from ..plan.model import AS_STORED, FOUR_BITS, QUANTIZED, SubmodelPlan
-from ..source.gathering import link
 from ..source.tensors import Tensor
 from .calibration import calibration_options
 from .skeleton import Binding, Skeleton

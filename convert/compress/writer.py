@@ -18,9 +18,9 @@ from typing import BinaryIO
 import numpy as np
 
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.hashes import FileRecord
 from vlmconvert.ir.floats import STORAGE, TRANSFORMS, Array, narrowed, widened
 from vlmconvert.ir.scan import count_not_finite
-from vlmconvert.modeldir.manifest import FileRecord
 
 from ..source.tensors import FLOAT_BYTES, Tensor
 from . import kernels

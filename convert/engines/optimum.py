@@ -8,7 +8,7 @@ from vlmconvert.families import Submodel
 
 from ..compress.nncf_job import Compress
 from ..jobs import JobRunner
-from ..output.provenance import collect_small_files
+from ..output.small_files import collect_small_files
 from ..plan.model import Compression, Plan, SubmodelPlan
 from ..trace.full_job import trace_request
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import provide, with_openvino
-from vlmconvert.modeldir.directory import TEMPLATE_JINJA
-from vlmconvert.modeldir.manifest import FileRecord
+from vlmconvert.modeldir.files import TEMPLATE_JINJA
 from vlmconvert.modeldir.target import release
 
 from ..compress.skeleton import Unstreamable

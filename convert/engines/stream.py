@@ -10,18 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import open_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.core.toolchains import library_versions
 from vlmconvert.ir.floats import widened
-from vlmconvert.modeldir.directory import CONFIG, GENERATION
-from vlmconvert.modeldir.manifest import FileRecord, sha256_of
+from vlmconvert.modeldir.files import CONFIG, GENERATION
 
 from .. import cache
 from ..compress.skeleton import Binding, Unstreamable, bindings_file
 from ..compress.writer import WeightReader, not_finite
 from ..jobs import JobFailed, JobRunner, in_background
-from ..output.provenance import collect_small_files, library_versions
+from ..output.small_files import collect_small_files
 from ..plan.model import Plan, SubmodelPlan
 from ..source.tensors import FLOAT_BYTES, Tensor, read_tensors
 from ..source.weight_files import weight_files

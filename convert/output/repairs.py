@@ -6,13 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
-from vlmconvert.core.toolchains import Toolchain, with_openvino
+from vlmconvert.core.hashes import sha256_of
+from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
-from vlmconvert.modeldir import directory as names
 from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory, preprocessor_values
-from vlmconvert.modeldir.manifest import sha256_of
+from vlmconvert.modeldir.files import (
+    CONFIG,
+    GENERATION,
+    ORIGINAL_TOKENIZER,
+    PREPROCESSOR,
+    PROCESSOR,
+    SETTINGS_FILES,
+    TEMPLATE_JINJA,
+    TOKENIZER_FILES,
+    is_tokenizer_file,
+)
 from vlmconvert.modeldir.target import Target, release
 from vlmconvert.modeldir.token_budget import cap_within, costliest
 from vlmconvert.runtime.stop_tokens import end_of_turn, stop_ids
@@ -22,8 +32,6 @@ from vlmconvert.validators.subject import NotApplicable, Subject, family_if_any
 
 from .. import cache
 from ..jobs import JobRunner
-from ..source.small_files import is_tokenizer_file
-from .provenance import library_versions
 from .tokenizer_ir_job import ConvertTokenizer
 
 _CANNOT_TELL = (Blocked, NotApplicable, UnusableValue)
@@ -34,7 +42,7 @@ def update_json(path: Path, changes: dict[str, Any]) -> None:
 
 
 def save_as_utf8(folder: Path) -> Iterator[str]:
-    for file in (*names.SETTINGS_FILES, names.TEMPLATE_JINJA, names.ORIGINAL_TOKENIZER):
+    for file in (*SETTINGS_FILES, TEMPLATE_JINJA, ORIGINAL_TOKENIZER):
         path = folder / file
         data = path.read_bytes() if path.is_file() else b""
         if textfiles.encoding_of(data) != "utf-8-sig" or data.startswith("\ufeff".encode()):
@@ -47,18 +55,18 @@ def flatten_preprocessor(folder: Path, target: Target) -> Iterator[str]:
     """Give both copies of the image settings the values that the target's runtime uses."""
     directory = open_directory(folder)
     with contextlib.suppress(Blocked):
-        nested = directory.values(names.PROCESSOR, optional=True).get("image_processor")
-        flat = directory.values(names.PREPROCESSOR, optional=True).data
+        nested = directory.values(PROCESSOR, optional=True).get("image_processor")
+        flat = directory.values(PREPROCESSOR, optional=True).data
         if isinstance(nested, dict) and any(flat.get(key) != value for key, value in nested.items()):
             used = preprocessor_values(directory, target).data if flat else nested
             set_image_settings(directory, used)
-            yield f"Wrote the same image settings to {names.PREPROCESSOR} and {names.PROCESSOR}."
+            yield f"Wrote the same image settings to {PREPROCESSOR} and {PROCESSOR}."
 
 
 def set_image_settings(directory: ModelDirectory, changes: dict[str, Any]) -> None:
-    update_json(directory.path / names.PREPROCESSOR, changes)
-    if isinstance(nested := directory.values(names.PROCESSOR, optional=True).get("image_processor"), dict):
-        update_json(directory.path / names.PROCESSOR, {"image_processor": nested | changes})
+    update_json(directory.path / PREPROCESSOR, changes)
+    if isinstance(nested := directory.values(PROCESSOR, optional=True).get("image_processor"), dict):
+        update_json(directory.path / PROCESSOR, {"image_processor": nested | changes})
 
 
 def editable_template(folder: Path) -> tuple[str, str] | None:
@@ -67,7 +75,7 @@ def editable_template(folder: Path) -> tuple[str, str] | None:
     for runtime in ("optimum", "genai"):
         with contextlib.suppress(Blocked):
             if copies := template_copies(directory, runtime):
-                file = names.TEMPLATE_JINJA if names.TEMPLATE_JINJA in copies else next(iter(copies))
+                file = TEMPLATE_JINJA if TEMPLATE_JINJA in copies else next(iter(copies))
                 return file, copies[file]
     return None
 
@@ -76,12 +84,12 @@ def align_templates(folder: Path) -> Iterator[str]:
     """In the text files. The tokenizer IR gets its copy by being converted again."""
     origin, template = editable_template(folder) or ("", "")
     with contextlib.suppress(Blocked):
-        copies = template_copies(open_directory(folder), "optimum") | {names.TEMPLATE_JINJA: template}
+        copies = template_copies(open_directory(folder), "optimum") | {TEMPLATE_JINJA: template}
         differing = [file for file, copy in copies.items() if copy != template]
         for file in differing:
             update_json(folder / file, {"chat_template": template})
-        if template and origin != names.TEMPLATE_JINJA:
-            (folder / names.TEMPLATE_JINJA).write_bytes(template.encode())
+        if template and origin != TEMPLATE_JINJA:
+            (folder / TEMPLATE_JINJA).write_bytes(template.encode())
         if differing:
             yield f"Copied the template in {origin} to {listed(differing)}."
 
@@ -95,9 +103,9 @@ def convert_tokenizer(
     moves_start = not (family and family.always_adds_start)
     request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start)
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
-    outputs = [output / file for file in names.TOKENIZER_FILES]
+    outputs = [output / file for file in TOKENIZER_FILES]
     if template:
-        outputs.append(output / names.TEMPLATE_JINJA)
+        outputs.append(output / TEMPLATE_JINJA)
     inputs = {
         path.name: sha256_of(path)
         for path in sorted(folder.iterdir())
@@ -122,7 +130,7 @@ def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[
     with contextlib.suppress(*_CANNOT_TELL):
         (id, token), stops = end_of_turn(subject), stop_ids(subject)
         if id not in stops:
-            update_json(folder / names.GENERATION, {"eos_token_id": [*stops, id]})
+            update_json(folder / GENERATION, {"eos_token_id": [*stops, id]})
             yield f"Added {token}, with which the template ends a turn, to the stop tokens."
     with contextlib.suppress(*_CANNOT_TELL, ValueError):
         limit = prompt_limit(subject)[0]
@@ -134,7 +142,7 @@ def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[
                 set_image_settings(subject.directory, changes)
                 # LLaVA-NeXT's grids stand in config.json too, and optimum-intel reads both.
                 if doubled := {key: value for key, value in changes.items() if key in subject.config.data}:
-                    update_json(folder / names.CONFIG, doubled)
+                    update_json(folder / CONFIG, doubled)
                 shown = {key: value for key, value in changes.items() if key != "size" or "max_pixels" not in changes}
                 settings = listed(f"{key} = {value}" for key, value in shown.items())
                 yield f"Capped the image size so that any photo fits {limit:,} tokens: {settings}."

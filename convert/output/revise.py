@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from vlmconvert.modeldir.directory import OVMS_GRAPH, ModelDirectory
+from vlmconvert.core.hashes import FileRecord
+from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, is_model_file
 from vlmconvert.modeldir.licences import is_licence_file
-from vlmconvert.modeldir.manifest import MANIFEST, FileRecord, Manifest
-from vlmconvert.modeldir.model_files import is_model_file
+from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import subject_for
 from vlmconvert.validators.subject import Options

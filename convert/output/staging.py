@@ -15,14 +15,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from vlmconvert.core.cache import cache_root
-from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.errors import UsageError, VlmconvertError, disk_is_full
 from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import exists, nearest_existing
 from vlmconvert.core.wording import listed
-from vlmconvert.modeldir.manifest import MANIFEST, read_manifest
+from vlmconvert.modeldir.files import MANIFEST
+from vlmconvert.modeldir.manifest import read_manifest
 
-from ..jobs import disk_is_full
 from .permissions import copy_inner_permissions, copy_permissions, keep_as_private
 from .users_files import users_files
 

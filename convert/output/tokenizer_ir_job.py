@@ -8,8 +8,9 @@ from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.textfiles import read_json_object
 from vlmconvert.core.workers import Emit
-from vlmconvert.modeldir.directory import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
-from vlmconvert.runtime.tokenizer_job import TOKENIZER_SECONDS, special_tokens_in
+from vlmconvert.modeldir.chat_template import special_tokens_in
+from vlmconvert.modeldir.files import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.runtime.tokenizer_job import TOKENIZER_SECONDS
 
 from ..chat import edits
 

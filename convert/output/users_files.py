@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import read_range
+from vlmconvert.modeldir.files import MANIFEST, PAGE, is_model_file
 from vlmconvert.modeldir.licences import is_licence_file
-from vlmconvert.modeldir.manifest import MANIFEST, Manifest, read_manifest, sha256_of
-from vlmconvert.modeldir.model_files import is_model_file
-from vlmconvert.validators.report.page import PAGE
+from vlmconvert.modeldir.manifest import Manifest, read_manifest
 
 STAMP = ".vlmconvert-inputs"
 _STAMP_TEXT = re.compile(rb"build-[0-9a-f]+ [0-9a-f]{64}")

@@ -10,11 +10,11 @@ from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, UnusableValue, Values
+from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.target import Target, release, resolve_target
 from vlmconvert.validators.rules.support import support_fault
 
 from ..recipe.reading import Recipe, in_schema_order
-from ..source.adapter.settings import ADAPTER_CONFIG
 from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files

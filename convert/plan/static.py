@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family
+from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
 from vlmconvert.modeldir.static_set import encoder_module
-from vlmconvert.modeldir.target import NPU_PROMPT_LEN, NPU_RESPONSE_LEN, Target
+from vlmconvert.modeldir.target import Target
 
 from .model import SubmodelPlan
 from .verdicts import Verdicts

@@ -6,8 +6,8 @@ from typing import Any
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
+from vlmconvert.modeldir import npu
 from vlmconvert.modeldir.target import Target
-from vlmconvert.validators.rules import npu
 
 from ..source.model import Source
 from ..source.onnx_submodel import inspect_onnx
@@ -21,8 +21,6 @@ from .verdicts import Verdicts
 USUAL_GROUP_SIZES = (128, 64, 32)
 _INT4_FROM = 1e9
 """Smaller language models lose too much in 4 bits, and are small enough in 8."""
-_NPU_CHANNEL_WISE_FROM = 5e9
-"""Intel's NPU guide advises groups up to about this size."""
 _APPLIES_TO = {
     "symmetric": ("int8", "int4", "auto"),
     "ignored_layers": (*QUANTIZED, "auto"),
@@ -89,7 +87,7 @@ def _plan_one(
     fitting = tuple(size for size in usable if grouped and all(tensor.shape[-1] % size == 0 for tensor in grouped))
     group_size = CHANNEL_WISE
     if weights in FOUR_BITS:
-        prefers_rows = on_npu and (count > _NPU_CHANNEL_WISE_FROM or weights == "nf4")
+        prefers_rows = on_npu and (count > npu.NPU_CHANNEL_WISE_FROM or weights == "nf4")
         group_size = stated.get("group_size", CHANNEL_WISE if prefers_rows or not fitting else fitting[0])
         _refuse_misfit(group_size, grouped, fitting, key, verdicts)
     symmetric = stated.get("symmetric", on_npu or not is_language)

@@ -12,8 +12,8 @@ from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.ovms import serve_command
-from vlmconvert.modeldir.properties import usage_code
 from vlmconvert.modeldir.target import release
+from vlmconvert.modeldir.usage import usage_code
 from vlmconvert.validators.rules import RULES
 from vlmconvert.validators.rules.support import tokenizer_release
 from vlmconvert.validators.subject import Subject

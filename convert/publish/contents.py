@@ -9,14 +9,14 @@ from typing import Any
 
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.hashes import FileRecord
+from vlmconvert.core.paths import link
 from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.files import CONFIGS, is_tokenizer_file
 from vlmconvert.modeldir.licences import is_licence_file
-from vlmconvert.modeldir.manifest import FileRecord
-from vlmconvert.modeldir.model_files import CONFIGS, model_files
+from vlmconvert.modeldir.model_files import model_files
 
-from ..output.provenance import without_paths
-from ..source.gathering import link
-from ..source.small_files import is_tokenizer_file
+from ..output.small_files import without_paths
 
 _ABSOLUTE_PATH = re.compile(r"(~?/[\w.@+-][^/\n]*/|[A-Za-z]:[\\/]|\\\\\w)[^\n<>]*")
 _TOKEN = re.compile(rb"hf_[A-Za-z0-9]{30,}")

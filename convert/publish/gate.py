@@ -6,9 +6,10 @@ from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
-from vlmconvert.modeldir.directory import OVMS_GRAPH, PROPERTIES, Blocked, ModelDirectory, Unreadable, open_directory
+from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable, open_directory
+from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, PROPERTIES
 from vlmconvert.modeldir.licences import is_licence_file
-from vlmconvert.modeldir.manifest import MANIFEST, Manifest, record_files
+from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.properties import runtime_device
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -16,8 +17,9 @@ from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.subject import Subject
 
 from ..output.check_failed import CheckFailed
-from ..output.provenance import checks_record, write_runtime_files
+from ..output.provenance import checks_record
 from ..output.revise import has_own_server_graph, own_target, revised
+from ..output.small_files import write_runtime_files
 from .contents import copy_clean, last_parts, own_files
 
 _REFUSED = "The model failed its checks. Nothing was published."

@@ -12,7 +12,8 @@ from vlmconvert.core.hub import open_hub
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.repository import Repository
 from vlmconvert.families import Values
-from vlmconvert.modeldir.directory import CONFIG, Blocked, ModelDirectory
+from vlmconvert.modeldir.directory import Blocked, ModelDirectory
+from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest
 

@@ -10,14 +10,15 @@ from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.front_matter import CARD
+from vlmconvert.core.hashes import record_file
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.modeldir.directory import ModelDirectory, open_directory
+from vlmconvert.modeldir.files import MANIFEST, is_model_file
 from vlmconvert.modeldir.licences import is_licence_file
-from vlmconvert.modeldir.manifest import MANIFEST, record_file, record_files
-from vlmconvert.modeldir.model_files import is_model_file
+from vlmconvert.modeldir.manifest import record_files
 from vlmconvert.validators.engine import subject_for
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.subject import Options

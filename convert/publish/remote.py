@@ -14,9 +14,10 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type:
 
 from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.modeldir.manifest import MANIFEST, FileRecord
+from vlmconvert.modeldir.files import MANIFEST
 
 from .requesting import NEW_TOKEN, patiently
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
 
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed
-from vlmconvert.modeldir.manifest import FileRecord
 
 from .remote import Head, Remote
 

@@ -12,7 +12,8 @@ from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import Values
-from vlmconvert.modeldir.manifest import MANIFEST, read_manifest
+from vlmconvert.modeldir.files import MANIFEST
+from vlmconvert.modeldir.manifest import read_manifest
 from vlmconvert.recipes import SHIPPED, shipped_recipes
 
 from . import syntax

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Family, Values
+from vlmconvert.families import TRAINER_WRAPPERS, Family, Values, plain_name
 
-from .tensor_names import TRAINER_WRAPPERS, plain_name, token_table
+from .tensor_names import token_table
 from .tensors import FLOAT_BYTES, Tensor
 
 SAVE_WHOLE = "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter."

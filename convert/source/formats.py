@@ -6,6 +6,7 @@ from typing import Any
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, shortened
+from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .locating import read_json
 from .tensors import FLOAT_BYTES, Tensor, safetensors_format
@@ -54,8 +55,8 @@ def base_of(adapter_config: dict[str, Any]) -> str:
 
 
 def no_weights(repository: Repository) -> UsageError:
-    if "adapter_config.json" in repository.sizes:
-        base = base_of(read_json(repository, "adapter_config.json"))
+    if ADAPTER_CONFIG in repository.sizes:
+        base = base_of(read_json(repository, ADAPTER_CONFIG))
         fix = f"Name it as source.adapter, and {base} as source.model."
         return UsageError(f"{repository.name} is a LoRA adapter, not a whole model.", fix)
     for file in repository.sizes:

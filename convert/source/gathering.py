@@ -2,17 +2,16 @@
 
 import contextlib
 import copy
-import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
 from vlmconvert.core import textfiles, upstream
+from vlmconvert.core.paths import link
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.toolchains import Toolchain, provide
-from vlmconvert.modeldir.directory import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
+from vlmconvert.modeldir.files import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
 
 from .model import Source
 from .older_form import for_transformers_4
@@ -83,15 +82,3 @@ def copy_small(origin: Path, destination: Path) -> None:
         with contextlib.suppress(UnicodeDecodeError):
             data = textfiles.decode(data).encode()
     destination.write_bytes(data)
-
-
-def link(origin: Path, name: Path) -> None:
-    """Windows grants symbolic links to few users, and a hard link cannot cross drives."""
-    name.parent.mkdir(exist_ok=True)
-    origin = origin.resolve()
-    # Elsewhere a hard link changes the ctime, by which we know that the source is unchanged.
-    for make in [name.symlink_to, name.hardlink_to] if sys.platform == "win32" else [name.symlink_to]:
-        with contextlib.suppress(OSError):
-            make(origin)
-            return
-    shutil.copyfile(origin, name)

@@ -12,7 +12,7 @@ from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Values, all_families, family_of
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import FLOATS, weights_of
-from vlmconvert.modeldir import directory as names
+from vlmconvert.modeldir.files import CONFIG, is_vocabulary
 
 from ..recipe.problems import RecipeError
 from ..recipe.reading import Recipe
@@ -21,7 +21,7 @@ from .adapter.inspecting import inspect_adapter, refuse_tokens_without_rows
 from .corrections import corrected
 from .locating import open_location, read_json, read_small
 from .model import Checkpoint, Source
-from .small_files import chat_template, is_vocabulary, small_files
+from .small_files import chat_template, small_files
 from .tensor_names import output_layer, token_table
 from .tensors import FLOAT_BYTES, Tensor, are_equal
 
@@ -34,7 +34,7 @@ def inspect_source(recipe: Recipe) -> Source:
     is_openvino = formats.is_openvino(model)
     if not is_openvino:
         weight_files.weight_files(model)  # a folder in another format has no config to complain about
-    config = read_json(model, names.CONFIG)
+    config = read_json(model, CONFIG)
     family = _family(model, config)
     trusted = recipe.get("source.trust_remote_code")
     if family.remote_code and not trusted and not is_openvino:
@@ -43,7 +43,7 @@ def inspect_source(recipe: Recipe) -> Source:
     stored = _graphs(model, family, config) if is_openvino else _checkpoint(model, family, config)
 
     base = open_location(recipe, "source.base", "source.base_revision") if recipe.get("source.base") else None
-    if base and (base_type := read_json(base, names.CONFIG).get("model_type", family.model_type)) != family.model_type:
+    if base and (base_type := read_json(base, CONFIG).get("model_type", family.model_type)) != family.model_type:
         message = f"The base is a {shortened(base_type)} model, and the fine-tune is {family.model_type}."
         raise RecipeError([recipe.problem("source.base", message, "Name the model that it was tuned from.")])
     source = Source(
@@ -69,7 +69,7 @@ def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Ch
     if found.index:
         weight_files.refuse_foreign_index(model, found.index, tensors, set(family.second_names))
     if family.is_proven:
-        completeness.refuse_incomplete(model.name, tensors, family, Values(names.CONFIG, config))
+        completeness.refuse_incomplete(model.name, tensors, family, Values(CONFIG, config))
     fitted = corrected(model.name, config, tensors, family)
     notes = fitted.notes
     if unlisted := weight_files.unlisted_shards(model, found):

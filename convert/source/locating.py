@@ -8,7 +8,7 @@ from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.repository import Repository, open_folder
 from vlmconvert.core.wording import byte_size
-from vlmconvert.modeldir.directory import size_limit
+from vlmconvert.modeldir.files import size_limit
 
 from ..recipe.problems import RecipeError
 from ..recipe.reading import Recipe

@@ -13,7 +13,7 @@ from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Settings, Submodel, Values, family_of
-from vlmconvert.modeldir import directory as names
+from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.licences import is_licence_file
 
 from .adapter.inspecting import Adapter
@@ -71,7 +71,7 @@ class Source:
 
     def json(self, file: str) -> dict[str, Any]:
         data = read_json(self.small_files[file], file) if file in self.small_files else {}
-        if file == names.PROCESSOR and data:
+        if file == PROCESSOR and data:
             # transformers 5 nests these settings, which must not outrank a file that was saved later.
             rank = self.repositories.index
             for key, own_file in NESTED_SETTINGS.items():
@@ -80,10 +80,10 @@ class Source:
         return data
 
     def settings(self, genai: bool) -> Settings:
-        processor = Values(names.PROCESSOR, self.json(names.PROCESSOR))
+        processor = Values(PROCESSOR, self.json(PROCESSOR))
         nested = processor.get("image_processor")
-        preprocessor = Values(names.PREPROCESSOR, nested if isinstance(nested, dict) else self.json(names.PREPROCESSOR))
-        return Settings(Values(names.CONFIG, self.config), preprocessor, processor, genai)
+        preprocessor = Values(PREPROCESSOR, nested if isinstance(nested, dict) else self.json(PREPROCESSOR))
+        return Settings(Values(CONFIG, self.config), preprocessor, processor, genai)
 
     @property
     def repositories(self) -> list[Repository]:

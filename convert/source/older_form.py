@@ -6,10 +6,10 @@ wrongly, without a word.
 
 from typing import Any
 
-from vlmconvert.modeldir.directory import CONFIG, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG
+from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG, VIDEO_PREPROCESSOR
 
 Json = dict[str, Any]
-NESTED_SETTINGS = {"image_processor": PREPROCESSOR, "video_processor": "video_preprocessor_config.json"}
+NESTED_SETTINGS = {"image_processor": PREPROCESSOR, "video_processor": VIDEO_PREPROCESSOR}
 """The sections of processor_config.json that transformers 4 keeps in files of their own."""
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Port, Submodel, Values
-from vlmconvert.modeldir.manifest import stays_inside
+from vlmconvert.modeldir.files import CONFIG
 
 from .model import Source
 from .tensors import Tensor
@@ -135,7 +136,7 @@ def _check_output(outputs: Any, submodel: Submodel, source: Source) -> None:
             f"The ONNX model's first output has {len(axes)} axes, but {submodel.name} puts out {submodel.output_rank}."
         )
         raise UsageError(message, _EXPORT)
-    config = Values("config.json", source.config)
+    config = Values(CONFIG, source.config)
     width = config.get(source.family.text_key(config, "hidden_size"))
     feeds_language = submodel.name in ("text_embeddings", source.family.image_rows_from)
     if feeds_language and axes and width and axes[-1].dim_value not in (0, width):

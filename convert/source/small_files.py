@@ -1,28 +1,27 @@
 """Which repository supplies each of a source's small files, and its chat template."""
 
-import re
-
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
-from vlmconvert.modeldir import directory as names
 from vlmconvert.modeldir.chat_template import template_in
+from vlmconvert.modeldir.files import (
+    CONFIG,
+    GENERATION,
+    PREPROCESSOR,
+    PROCESSOR,
+    TEMPLATE_JINJA,
+    TEMPLATE_JSON,
+    TOKENIZER_CONFIG,
+    VIDEO_PREPROCESSOR,
+    is_tokenizer_file,
+    is_vocabulary,
+)
 from vlmconvert.modeldir.licences import is_licence_file
 
 from .locating import read_json, read_small
 
-_VOCABULARY = re.compile(r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|.*\.tiktoken")
-_TOKENIZER = re.compile(rf"{_VOCABULARY.pattern}|(tokenizer_config|special_tokens_map|added_tokens)\.json|merges\.txt")
-_PROCESSOR_FILES = (names.PREPROCESSOR, names.PROCESSOR, "video_preprocessor_config.json", names.GENERATION)
-TEMPLATE_FILES = (names.TEMPLATE_JINJA, names.TEMPLATE_JSON, names.PROCESSOR, names.TOKENIZER_CONFIG)
+_PROCESSOR_FILES = (PREPROCESSOR, PROCESSOR, VIDEO_PREPROCESSOR, GENERATION)
+TEMPLATE_FILES = (TEMPLATE_JINJA, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG)
 """The processor's before the tokenizer's."""
-
-
-def is_tokenizer_file(name: str) -> bool:
-    return bool(_TOKENIZER.fullmatch(name))
-
-
-def is_vocabulary(name: str) -> bool:
-    return bool(_VOCABULARY.fullmatch(name))
 
 
 def small_files(
@@ -32,19 +31,17 @@ def small_files(
     files: dict[str, Repository] = {}
     for repository in filter(None, (adapter, model, base)):
         has_tokenizer = any(map(is_vocabulary, files))
-        has_images = names.PROCESSOR in files and "image_processor" in read_json(
-            files[names.PROCESSOR], names.PROCESSOR
-        )
+        has_images = PROCESSOR in files and "image_processor" in read_json(files[PROCESSOR], PROCESSOR)
         for file in repository.sizes:
             # A tokenizer's files only make sense together, and later settings must not be outranked.
-            if (has_tokenizer and is_tokenizer_file(file)) or (has_images and file == names.PREPROCESSOR):
+            if (has_tokenizer and is_tokenizer_file(file)) or (has_images and file == PREPROCESSOR):
                 continue
             if file in _PROCESSOR_FILES or is_tokenizer_file(file):
                 files.setdefault(file, repository)
     # An adapter's folder is often a trainer's, so its config, licence and scripts are not the model's.
     for repository in filter(None, (model, base)):
         for file in repository.sizes:
-            if file == names.CONFIG or is_licence_file(file) or (with_code and file.endswith(".py")):
+            if file == CONFIG or is_licence_file(file) or (with_code and file.endswith(".py")):
                 files.setdefault(file, repository)
     for file in filter(is_licence_file, adapter.sizes if adapter else ()):
         files.setdefault(file, adapter or model)
@@ -53,8 +50,8 @@ def small_files(
 
 def _templates(repository: Repository) -> dict[str, str]:
     found = {file: template_in(read_json(repository, file)) for file in TEMPLATE_FILES[1:]}
-    if names.TEMPLATE_JINJA in repository.sizes:
-        found = {names.TEMPLATE_JINJA: decode(read_small(repository, names.TEMPLATE_JINJA), "replace"), **found}
+    if TEMPLATE_JINJA in repository.sizes:
+        found = {TEMPLATE_JINJA: decode(read_small(repository, TEMPLATE_JINJA), "replace"), **found}
     return {file: template for file, template in found.items() if template}
 
 
@@ -63,6 +60,6 @@ def chat_template(repositories: list[Repository]) -> str | None:
     templates = [_templates(repository) for repository in repositories]
     for index, copies in enumerate(templates):
         own = next(iter(copies.values()), None)
-        if own and all(own != earlier.get(names.TOKENIZER_CONFIG) for earlier in templates[index + 1 :]):
+        if own and all(own != earlier.get(TOKENIZER_CONFIG) for earlier in templates[index + 1 :]):
             return own
     return None

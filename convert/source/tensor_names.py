@@ -7,14 +7,7 @@ from vlmconvert.families import Family
 
 from .tensors import Tensor
 
-TRAINER_WRAPPERS = {"module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
-_WRAPPERS = {*TRAINER_WRAPPERS, "base_model", "model", "language_model", "llm", "vision_model"}
 OUTPUT_LAYER_NAMES = re.compile(r"(^|\.)(lm_head|output)\.weight$")
-
-
-def plain_name(name: str) -> str:
-    """The name without the parts that only wrap a model, which are what releases and trainers rename."""
-    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
 
 
 def is_output_layer(tensor: Tensor) -> bool:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.families import plain_name
 
 from .formats import no_weights, refuse_mlx
 from .locating import read_json
-from .tensor_names import OUTPUT_LAYER_NAMES, plain_name
+from .tensor_names import OUTPUT_LAYER_NAMES
 from .tensors import FLOAT_BYTES, Tensor, first_values, read_tensors
 
 _FORMS = ("model.safetensors", "pytorch_model.bin")

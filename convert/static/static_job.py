@@ -11,7 +11,7 @@ from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.wording import counted, shortened
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import Family, Settings, Submodel
-from vlmconvert.modeldir.directory import STATIC_FOLDER, STATIC_INDEX
+from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
 from vlmconvert.modeldir.static_set import PHASES, StaticShapes, encoder_module, static_file
 
 from .static_graphs import StaticGraph

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import upstream
-from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.repository import open_folder
-from vlmconvert.core.wording import counted, listed
+from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.workers import Emit
+from vlmconvert.families import plain_name
 
 from ..plan.model import Plan
-from ..source.tensor_names import plain_name
 from ..source.tensors import Tensor, read_tensors
 from ..source.weight_files import weight_files
 from .tensor_reader import TensorReader
@@ -26,17 +25,6 @@ class Trace:
     output: Path
     dtype: str
     trust_remote_code: bool
-
-
-def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """transformers fills a missing weight with random numbers and only warns."""
-    model, report = from_pretrained(*arguments, **options, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise VlmconvertError(
-            f"The checkpoint lacks {counted(len(missing), 'tensor')} of its model: {listed(missing, most=3)}.",
-            "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter.",
-        )
-    return model
 
 
 def trace_request(plan: Plan, source: Path, output: Path) -> Trace:

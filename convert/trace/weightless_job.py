@@ -13,15 +13,16 @@ import numpy as np
 from vlmconvert.core import upstream
 from vlmconvert.core.repository import read_range
 from vlmconvert.core.textfiles import write_json
+from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.workers import Emit
 from vlmconvert.ir.floats import STORAGE
-from vlmconvert.modeldir.directory import CONFIG
+from vlmconvert.modeldir.files import CONFIG
 
 from ..compress.skeleton import Unstreamable
 from ..source.tensors import FLOAT_BYTES, INTEGER_TYPES, Tensor
 from .fingerprints import Fingerprints, may_depend_on_weights
-from .full_job import TORCH_TYPES, Trace, export_through, import_less, keep_own_types, load_completely
+from .full_job import TORCH_TYPES, Trace, export_through, import_less, keep_own_types
 
 LEARNED = "learned.json"
 """Which keys of the exported config.json are tensors. It is written once the small files are."""

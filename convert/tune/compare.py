@@ -11,26 +11,25 @@ import psutil
 
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.progress import Step
-from vlmconvert.core.toolchains import Toolchain, with_peft
+from vlmconvert.core.toolchains import Toolchain, library_versions, with_peft
 from vlmconvert.core.wording import byte_size, counted
-from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Trial
+from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Trial, worst_probes
 from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import Blocked, open_directory
-from vlmconvert.modeldir.manifest import sha256_of
 from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.samples.hub_dataset import dataset_samples
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
-from vlmconvert.validators.report.page import Thumbnails, thumbnail, worst_probes
+from vlmconvert.validators.report.page import Thumbnails, thumbnail
 from vlmconvert.validators.subject import Subject
 
 from .. import cache
 from ..output import repairs
-from ..output.provenance import library_versions
 from ..plan.needs import reference_memory
 from ..plan.prompt import as_exported
 from ..plan.quality import runs_remote_code

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from vlmconvert.core.hashes import FileRecord
 from vlmconvert.evaluation.agreement import Quality, Trial
-from vlmconvert.modeldir.manifest import FileRecord
 
 from ..engines.select import export
 from ..plan.model import Plan, SubmodelPlan

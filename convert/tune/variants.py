@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
 
 from ..compress.nncf_job import Compress
@@ -13,7 +14,7 @@ from ..engines.select import export, prepare_source
 from ..jobs import JobRunner
 from ..plan.model import AS_STORED, Compression, Plan, SubmodelPlan
 from ..plan.needs import estimate_needs
-from ..source.gathering import adapter_folder, link, unmerged_folder
+from ..source.gathering import adapter_folder, unmerged_folder
 from ..trace.full_job import trace_request
 from ..trace.unmerged_job import UnmergedTrace
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.paths import exists
 from vlmconvert.core.wording import byte_size, printable
-from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.evaluation.agreement import Quality, worst_probes
 
 from ..subject import Subject
 from .model import Report
@@ -20,10 +20,8 @@ from .text import skipped_lines, tally
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-PAGE = "vlmconvert-report.html"
 Thumbnails = dict[int, list[str]]
 """JPEGs in base64, by the index of their probe."""
-_WORST_SHOWN = 8
 _PLOT = {"left": 56, "right": 620, "top": 16, "bottom": 236}
 
 
@@ -40,12 +38,6 @@ class _Axis:
     @property
     def ticks(self) -> list[float]:
         return [self.low + (self.high - self.low) * step / 4 for step in range(5)]
-
-
-def worst_probes(quality: Quality) -> list[int]:
-    """Those with another answer come first, since a short answer can have a large KL and still be the same."""
-    ranks = [(probe.answer == probe.source_answer, -probe.kl) for probe in quality.probes]
-    return sorted(range(len(ranks)), key=ranks.__getitem__)[:_WORST_SHOWN]
 
 
 def thumbnail(image: "Image") -> str:

@@ -9,7 +9,8 @@ from typing import Any
 from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
-from vlmconvert.modeldir.directory import (
+from vlmconvert.modeldir.directory import Blocked, Unreadable, preprocessor_values
+from vlmconvert.modeldir.files import (
     CONFIG,
     GENERATION,
     ORIGINAL_TOKENIZER,
@@ -21,15 +22,12 @@ from vlmconvert.modeldir.directory import (
     TEMPLATE_JINJA,
     TOKENIZER_CONFIG,
     TOKENIZER_FILES,
-    Blocked,
-    Unreadable,
-    preprocessor_values,
+    is_vocabulary,
 )
 
 from ..rule import Fault, rule
 from ..subject import NotApplicable, Subject
 
-_VOCABULARIES = (ORIGINAL_TOKENIZER, "tokenizer.model", "vocab.json", "vocab.txt", "qwen.tiktoken", "tekken.json")
 _GENERATION_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("temperature", "top_p", "min_p", "repetition_penalty", "length_penalty"), (int, float)),
     **dict.fromkeys(("top_k", "max_length", "max_new_tokens", "min_new_tokens", "num_beams"), (int, float)),
@@ -81,7 +79,7 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
         yield fault(files, "GenAI and OVMS need both tokenizer IRs", fix, needed=subject.target.genai)
     if not subject.target.genai and absent(TOKENIZER_CONFIG):
         yield fault([TOKENIZER_CONFIG], "optimum-intel loads the tokenizer by it", "Copy it from the source model.")
-    if not subject.target.genai and not any(file in present for file in _VOCABULARIES):
+    if not subject.target.genai and not any(map(is_vocabulary, present)):
         yield fault(
             [ORIGINAL_TOKENIZER], "optimum-intel reads the vocabulary from it", "Copy it from the source model."
         )

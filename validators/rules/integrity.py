@@ -4,9 +4,11 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.wording import listed
-from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable, size_limit
-from vlmconvert.modeldir.manifest import MANIFEST, SUBMODEL_FILES, FileRecord, Manifest, sha256_of
+from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable
+from vlmconvert.modeldir.files import MANIFEST, is_submodel_file, size_limit
+from vlmconvert.modeldir.manifest import Manifest
 
 from ..rule import Fault, rule
 from ..subject import NotApplicable, Subject
@@ -50,9 +52,7 @@ def changed_file(subject: Subject) -> Iterator[Fault]:
     for file, digest in digests.items():
         record = manifest.files[file]
         fix = "Restore the file, or build again."
-        fix += (
-            "" if file.endswith(SUBMODEL_FILES) else " If you changed it on purpose, `vlmconvert fix` records it anew."
-        )
+        fix += "" if is_submodel_file(file) else " If you changed it on purpose, `vlmconvert fix` records it anew."
         if file not in directory.sizes:
             yield Fault(file, "The manifest lists the file, but it is missing.", fix)
         elif digest is None and directory.sizes[file] == record.size:

@@ -8,7 +8,8 @@ from typing import Any
 from vlmconvert.core.textfiles import parse_json_object
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.modeldir import ovms
-from vlmconvert.modeldir.directory import OVMS_GRAPH, PROPERTIES, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES
 
 from ..rule import Fault, rule
 from ..subject import NotApplicable, Subject

@@ -6,7 +6,8 @@ from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Claim, Measure, UnusableValue
 from vlmconvert.ir.graph import ABSENT, Shape, TensorType, shape_text
 from vlmconvert.ir.weights import table_rows
-from vlmconvert.modeldir.directory import PREPROCESSOR, PROCESSOR, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
 
 from ..report.model import Severity

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.workers import WorkerFailure, run_worker
 from vlmconvert.ir.graph import Graph, Layer
-from vlmconvert.modeldir.directory import Blocked, weights_file
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import weights_file
+from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
 
 from ..report.model import Severity
 from ..rule import Fault, rule
@@ -19,7 +21,6 @@ from .parameters import EXPORT_AGAIN
 
 _ATTENTION = "ScaledDotProductAttention"
 _MASK_PORT = "3"
-_NPU_PREFILL_CHUNK = 1024
 
 
 def _paged_attention_severity(subject: Subject) -> Severity:
@@ -151,7 +152,7 @@ def dangling_after_npu_rewrite(subject: Subject) -> Iterator[Fault]:
         yield Fault(file, message, EXPORT_AGAIN, severity=None if on_npu else "warning")
     if stray := _stray_cache_reader(graph):
         chunks = subject.family.npu_prefills_in_chunks
-        fails = on_npu and not (chunks and (subject.target.max_prompt_len or 0) > _NPU_PREFILL_CHUNK)
+        fails = on_npu and not (chunks and (subject.target.max_prompt_len or 0) > NPU_PREFILL_CHUNK)
         message = f"{_named(stray[1])} reads {shortened(stray[0])}, which the NPU plugin removes for the prompt."
-        fix = f"Load with MAX_PROMPT_LEN above {_NPU_PREFILL_CHUNK}, which keeps that input. Or export again."
+        fix = f"Load with MAX_PROMPT_LEN above {NPU_PREFILL_CHUNK}, which keeps that input. Or export again."
         yield Fault(file, message, fix if chunks else EXPORT_AGAIN, severity=None if fails else "warning")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import listed
 from vlmconvert.ir.graph import TensorType, parse_shape
 from vlmconvert.ir.weights import table_rows
-from vlmconvert.modeldir.directory import CONFIG, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import CONFIG
 
 from ..rule import Fault, rule
 from ..subject import Subject

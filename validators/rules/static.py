@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
 from vlmconvert.ir.graph import ABSENT, Graph, shape_text
-from vlmconvert.modeldir.directory import STATIC_INDEX, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import STATIC_INDEX
 from vlmconvert.modeldir.static_set import TEXT_SUBMODELS, has_static_graphs, read_shapes, static_files
 from vlmconvert.modeldir.token_budget import layouts_for
 

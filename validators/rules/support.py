@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.families import Family
-from vlmconvert.modeldir.directory import CONFIG, TOKENIZER, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import CONFIG, TOKENIZER
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.modeldir.target import Target, release
 

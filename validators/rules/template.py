@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed
 from vlmconvert.modeldir.chat_template import template_copies
-from vlmconvert.modeldir.directory import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
 from vlmconvert.modeldir.token_budget import genai_difference
 from vlmconvert.runtime.tokenizer_inspection import probe_of
 from vlmconvert.runtime.tokenizer_job import QUESTION

@@ -6,7 +6,8 @@ from typing import Any
 
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.ir.weights import table_rows
-from vlmconvert.modeldir.directory import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER, Blocked
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER
 from vlmconvert.runtime.stop_tokens import end_of_turn, stop_ids
 from vlmconvert.runtime.tokenizer_inspection import probe_of
 from vlmconvert.runtime.tokenizer_job import PLAIN_SAMPLE

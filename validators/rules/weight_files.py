@@ -9,7 +9,8 @@ from vlmconvert.core.wording import byte_size, counted, shortened
 from vlmconvert.ir import scan
 from vlmconvert.ir.graph import Constant, Graph, constant_of
 from vlmconvert.ir.weights import FLOATS, table_rows, weights_of
-from vlmconvert.modeldir.directory import Blocked, weights_file
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import weights_file
 
 from ..rule import Fault, rule
 from ..subject import Subject

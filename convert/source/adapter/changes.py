@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Family
+from vlmconvert.families import Family, plain_name
 
 from ..formats import base_of
-from ..tensor_names import output_layer, output_layer_name, plain_name, token_table
+from ..tensor_names import output_layer, output_layer_name, token_table
 from ..tensors import Tensor
 from .parts import Parts, TensorRole
 from .settings import MERGE_THERE, REDUCES_THE_BASE, AdapterSettings

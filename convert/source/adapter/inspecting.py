@@ -5,18 +5,17 @@ from dataclasses import dataclass
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Family
-from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.families import Family, plain_name
+from vlmconvert.modeldir.files import ADAPTER_CONFIG, ORIGINAL_TOKENIZER, TOKENIZER_CONFIG
 
 from ..completeness import GATHER_SHARDS, refuse_empty
 from ..formats import is_quantized, is_quantized_name, refuse_quantized
 from ..locating import read_json
-from ..tensor_names import plain_name
 from ..tensors import Tensor, are_equal, read_tensors
 from ..weight_files import refuse_differing_copy
 from .changes import Change, Placing
 from .parts import ADAPTER_WEIGHTS, Parts, sort_into_parts, weights_in, whole_models_in
-from .settings import ADAPTER_CONFIG, AdapterSettings, refuse_variant
+from .settings import AdapterSettings, refuse_variant
 from .targets import unfilled
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.families import TRAINER_WRAPPERS, plain_name
+from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
-from ..tensor_names import TRAINER_WRAPPERS, plain_name
 from ..tensors import Tensor
-from .settings import ADAPTER_CONFIG, MERGE_THERE
+from .settings import MERGE_THERE
 
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _BESIDE = ("non_lora_state_dict.bin", "non_lora_trainables.bin", "mm_projector.bin", "vit.safetensors")

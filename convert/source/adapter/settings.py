@@ -7,8 +7,8 @@ from typing import Any
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import shortened
+from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
-ADAPTER_CONFIG = "adapter_config.json"
 MERGE_THERE = "Merge it with PEFT in the environment that trained it, and name the result as source.model."
 _NEVER_MERGES = "Train a plain LoRA adapter, since no single set of weights gives its answers."
 _VARIANTS = {

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from ..tensor_names import plain_name
+from vlmconvert.families import plain_name
+
 from ..tensors import FLOAT_BYTES, Tensor
 from .changes import Change
 from .parts import Parts

@@ -102,8 +102,8 @@ def _table(outcomes: "tuple[Outcome, ...]") -> str:
 
 
 def _summary(result: "BuildResult", folder: Path) -> str:
+    from vlmconvert.modeldir.files import PAGE
     from vlmconvert.modeldir.ovms import serve_command
-    from vlmconvert.validators.report.page import PAGE
     from vlmconvert.validators.report.text import detail_lines, tally
 
     assert result.report

@@ -21,9 +21,10 @@ def usage(directory: str, **target: Any) -> None:
       vlmconvert usage my-model --device gpu > ask.py
     """
     from vlmconvert.api.run import refuse_faulty
-    from vlmconvert.modeldir.directory import OVMS_GRAPH, open_directory
+    from vlmconvert.modeldir.directory import open_directory
+    from vlmconvert.modeldir.files import OVMS_GRAPH
     from vlmconvert.modeldir.ovms import serve_command
-    from vlmconvert.modeldir.properties import usage_code
+    from vlmconvert.modeldir.usage import usage_code
     from vlmconvert.validators.engine import subject_for
     from vlmconvert.validators.subject import Options
 

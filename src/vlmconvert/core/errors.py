@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class VlmconvertError(Exception):
@@ -28,3 +29,10 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_lowercase = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word.lower()[:100], by_lowercase, n=1)
     return by_lowercase[matches[0]] if matches else None
+
+
+def disk_is_full(folder: Path) -> VlmconvertError:
+    return VlmconvertError(
+        f"The disk of {folder} is full, or refused a file that large. Any earlier output is as it was.",
+        "Free some space, or choose another disk with -o.",
+    )

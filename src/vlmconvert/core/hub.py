@@ -14,10 +14,10 @@ from huggingface_hub import errors, utils
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
+from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.repository import Repository, open_folder, read_range
 from vlmconvert.core.wording import shortened, without_secrets
-from vlmconvert.modeldir.manifest import stays_inside
 
 # Short enough that an unreachable Hub is reported within ten seconds.
 FIRST_CONTACT_SECONDS = 6

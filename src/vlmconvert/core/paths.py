@@ -3,8 +3,9 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 READ_WHOLE_UP_TO = 64 << 20
 _SAMPLES = 64
@@ -44,3 +45,21 @@ def stamp_of(path: Path) -> str:
             digest.update(file.read(_SAMPLE_BYTES))
     version = status.st_ino if sys.platform == "win32" else status.st_ctime_ns
     return f"{stamp} {version} {digest.hexdigest()}"
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a listed file name is relative and free of `..`, on every platform."""
+    path = PurePosixPath(name)
+    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and not set(name) & set("\\:\0")
+
+
+def link(origin: Path, name: Path) -> None:
+    """Windows grants symbolic links to few users, and a hard link cannot cross drives."""
+    name.parent.mkdir(exist_ok=True)
+    origin = origin.resolve()
+    # Elsewhere a hard link changes the ctime, by which we know that the source is unchanged.
+    for make in [name.symlink_to, name.hardlink_to] if sys.platform == "win32" else [name.symlink_to]:
+        with contextlib.suppress(OSError):
+            make(origin)
+            return
+    shutil.copyfile(origin, name)

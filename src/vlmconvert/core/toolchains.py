@@ -173,3 +173,14 @@ def _install(pins: tuple[str, ...], target: Path) -> None:
             f"`pip download --no-deps --dest wheels {' '.join(pins)}`. Copy the folder here and build again with "
             "PIP_NO_INDEX=1 and PIP_FIND_LINKS set to it (for uv: UV_OFFLINE=1 and UV_FIND_LINKS).",
         )
+
+
+_LIBRARIES = (
+    *("vlmconvert", "openvino", "openvino-tokenizers", "openvino-genai", "nncf"),
+    *("optimum-intel", "torch", "transformers", "tokenizers"),
+)
+
+
+def library_versions(pins: tuple[str, ...] = ()) -> dict[str, str]:
+    installed = {name: version for name in _LIBRARIES if (version := installed_version(name))}
+    return installed | dict(pin.split("==") for pin in pins)

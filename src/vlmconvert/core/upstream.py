@@ -18,6 +18,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.wording import counted, listed
+
 _NNCF_LOCK = threading.Lock()
 
 
@@ -239,3 +242,14 @@ def auto_class_names(packages: Path | None) -> set[str]:
     if packages is None or not folder.is_dir():
         folder = Path(str(importlib.metadata.distribution("transformers").locate_file("transformers/models/auto")))
     return {name for file in folder.glob("*.py") for name in re.findall(r'"([A-Z]\w+)"', file.read_text("utf-8"))}
+
+
+def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """transformers fills a missing weight with random numbers and only warns."""
+    model, report = from_pretrained(*arguments, **options, output_loading_info=True)
+    if missing := sorted(report["missing_keys"]):
+        raise VlmconvertError(
+            f"The checkpoint lacks {counted(len(missing), 'tensor')} of its model: {listed(missing, most=3)}.",
+            "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter.",
+        )
+    return model

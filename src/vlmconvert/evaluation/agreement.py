@@ -142,3 +142,12 @@ class Quality:
             f"top-1 agreement {self.top1:.3f}, mean KL {self.kl:.4f}{similarity}; "
             f"{counted(self.tokens, 'token')} of {probes}, against {self.reference}"
         )
+
+
+_WORST_SHOWN = 8
+
+
+def worst_probes(quality: Quality) -> list[int]:
+    """Those with another answer come first, since a short answer can have a large KL and still be the same."""
+    ranks = [(probe.answer == probe.source_answer, -probe.kl) for probe in quality.probes]
+    return sorted(range(len(ranks)), key=ranks.__getitem__)[:_WORST_SHOWN]

@@ -8,8 +8,8 @@ import torch
 import transformers
 from PIL.Image import Image
 
-from vlmconvert.convert.trace.full_job import load_completely
 from vlmconvert.core import upstream
+from vlmconvert.core.upstream import load_completely
 from vlmconvert.evaluation import unmerged
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
 from vlmconvert.modeldir.prompts import Prompter

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.source.adapter.settings import ADAPTER_CONFIG
-from vlmconvert.convert.source.tensor_names import plain_name
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.textfiles import read_json_object
+from vlmconvert.families import plain_name
+from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 _LORA = re.compile(r"(.+)\.(lora_(?:A|B|embedding_A|embedding_B|magnitude_vector))(?:\.\w+)??((?:\.weight|\.bias)?)")
 _TOKENS = re.compile(r"(.+)\.token_adapter\.trainable_tokens_delta(?:\.\w+)?")

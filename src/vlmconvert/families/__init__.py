@@ -8,9 +8,11 @@ from vlmconvert.families._facts import Family, Port, Submodel, Window
 from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size
 from vlmconvert.families._settings import Settings, UnusableValue, Values
 from vlmconvert.families._submodels import general_family
+from vlmconvert.families._tensor_names import TRAINER_WRAPPERS, plain_name
 
 __all__ = [
     "ROW",
+    "TRAINER_WRAPPERS",
     "Claim",
     "Family",
     "GenAIDefault",
@@ -26,6 +28,7 @@ __all__ = [
     "Window",
     "all_families",
     "family_of",
+    "plain_name",
 ]
 
 

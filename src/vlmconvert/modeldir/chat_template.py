@@ -2,14 +2,8 @@
 
 from typing import Any
 
-from vlmconvert.modeldir.directory import (
-    PROCESSOR,
-    TEMPLATE_JINJA,
-    TEMPLATE_JSON,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-    ModelDirectory,
-)
+from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.files import PROCESSOR, TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER, TOKENIZER_CONFIG
 
 PRECEDENCE = {
     "genai": (TOKENIZER, TEMPLATE_JINJA, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
@@ -39,3 +33,10 @@ def template_in(settings: dict[str, Any]) -> str | None:
         named = (entry for entry in template if isinstance(entry, dict) and entry.get("name") == "default")
         template = next(named, {}).get("template")
     return template if isinstance(template, str) else None
+
+
+def special_tokens_in(tokenizer_config: dict[str, Any]) -> dict[str, str]:
+    """The variables, such as `bos_token`, that a template may use."""
+    named = {key: token for key, token in tokenizer_config.items() if key.endswith("_token")}
+    texts = {key: token.get("content") if isinstance(token, dict) else token for key, token in named.items()}
+    return {key: text for key, text in texts.items() if isinstance(text, str)}

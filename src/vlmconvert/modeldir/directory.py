@@ -14,30 +14,18 @@ from vlmconvert.core.repository import open_folder, read_range
 from vlmconvert.core.wording import byte_size
 from vlmconvert.families import Values
 from vlmconvert.ir.graph import Graph, parse_graph
-from vlmconvert.modeldir.manifest import MANIFEST, Manifest, read_manifest
-from vlmconvert.modeldir.target import Target
-
-CONFIG = "config.json"
-GENERATION = "generation_config.json"
-PREPROCESSOR = "preprocessor_config.json"
-PROCESSOR = "processor_config.json"
-TOKENIZER_CONFIG = "tokenizer_config.json"
-ORIGINAL_TOKENIZER = "tokenizer.json"
-TEMPLATE_JINJA = "chat_template.jinja"
-TEMPLATE_JSON = "chat_template.json"
-TOKENIZER = "openvino_tokenizer.xml"
-DETOKENIZER = "openvino_detokenizer.xml"
-TOKENIZER_FILES = (TOKENIZER, "openvino_tokenizer.bin", DETOKENIZER, "openvino_detokenizer.bin")
-STATIC_FOLDER = "static"
-STATIC_INDEX = f"{STATIC_FOLDER}/shapes.json"
-PROPERTIES = "runtime_properties.json"
-OVMS_GRAPH = "graph.pbtxt"
-SETTINGS_FILES = (
-    *(CONFIG, GENERATION, PREPROCESSOR, PROCESSOR, TOKENIZER_CONFIG, TEMPLATE_JSON),
-    *("video_preprocessor_config.json", "special_tokens_map.json"),
+from vlmconvert.modeldir.files import (
+    MANIFEST,
+    ORIGINAL_TOKENIZER,
+    PREPROCESSOR,
+    PROCESSOR,
+    SIZE_LIMITS,
+    STATIC_FOLDER,
+    TOKENIZER_FILES,
+    size_limit,
 )
-
-SIZE_LIMITS = {".xml": 64 << 20, ".json": 16 << 20, ".jinja": 1 << 20, ".pbtxt": 1 << 20, ORIGINAL_TOKENIZER: 128 << 20}
+from vlmconvert.modeldir.manifest import Manifest, read_manifest
+from vlmconvert.modeldir.target import Target
 
 T = TypeVar("T")
 
@@ -50,10 +38,6 @@ class Unreadable(Blocked):
     def __init__(self, file: str, problem: str) -> None:
         super().__init__(f"{file} cannot be read")
         self.problem = problem
-
-
-def weights_file(xml: str) -> str:
-    return xml.removesuffix("xml") + "bin"
 
 
 class ModelDirectory:
@@ -156,10 +140,6 @@ def preprocessor_values(directory: ModelDirectory, target: Target) -> Values:
     if isinstance(nested, dict) and (not target.genai or genai_takes_it):
         return Values(PROCESSOR, nested)
     return directory.values(PREPROCESSOR)
-
-
-def size_limit(file: str) -> int | None:
-    return SIZE_LIMITS.get(file) or SIZE_LIMITS.get(Path(file).suffix)
 
 
 def open_directory(location: str | Path, *, with_weights: bool = False, progress: Progress = silent) -> ModelDirectory:

@@ -4,23 +4,17 @@ import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
+from vlmconvert.core.hashes import FileRecord, record_file
+from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.modeldir.files import MANIFEST
 
-MANIFEST = "vlmconvert.json"
 FORMAT_VERSION = 1
 MAX_BYTES = 8 << 20
 _SECTIONS = ("recipe", "source", "versions", "files", "checks")
-SUBMODEL_FILES = ("_model.bin", "_model.xml")
-"""The endings of the files whose hashes only a build records."""
-
-
-@dataclass(frozen=True)
-class FileRecord:
-    size: int
-    sha256: str
 
 
 @dataclass(frozen=True)
@@ -113,21 +107,6 @@ def _file_record(name: str, entry: Any) -> FileRecord:
     if not (isinstance(entry, dict) and type(entry.get("size")) is int and isinstance(entry.get("sha256"), str)):
         raise ValueError(f"has no size or sha256 for {name!r}")
     return FileRecord(entry["size"], entry["sha256"])
-
-
-def stays_inside(name: str) -> bool:
-    """Whether a listed file name is relative and free of `..`, on every platform."""
-    path = PurePosixPath(name)
-    return bool(path.parts) and not path.is_absolute() and ".." not in path.parts and not set(name) & set("\\:\0")
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def record_file(path: Path) -> FileRecord:
-    return FileRecord(path.stat().st_size, sha256_of(path))
 
 
 def record_files(folder: Path, hashed: dict[str, FileRecord] | None = None) -> dict[str, FileRecord]:

@@ -2,18 +2,9 @@
 
 import re
 
-from vlmconvert.convert.source.small_files import is_tokenizer_file
 from vlmconvert.core import textfiles
-from vlmconvert.modeldir import directory as names
 from vlmconvert.modeldir.directory import ModelDirectory
-
-CONFIGS = (*names.SETTINGS_FILES, "openvino_config.json")
-_NAMED = (*CONFIGS, names.TEMPLATE_JINJA, names.PROPERTIES, names.OVMS_GRAPH, names.STATIC_INDEX)
-_GRAPH = re.compile(rf"(openvino_(\w+_model|(de)?tokenizer)|{names.STATIC_FOLDER}/\w+)\.(xml|bin)")
-
-
-def is_model_file(name: str) -> bool:
-    return name in _NAMED or bool(_GRAPH.fullmatch(name)) or is_tokenizer_file(name)
+from vlmconvert.modeldir.files import CONFIGS, is_model_file
 
 
 def model_files(directory: ModelDirectory) -> list[str]:

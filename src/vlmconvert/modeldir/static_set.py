@@ -7,7 +7,8 @@ import importlib.util
 from dataclasses import dataclass
 
 from vlmconvert.families import Family, Size, Submodel, UnusableValue
-from vlmconvert.modeldir.directory import STATIC_FOLDER, STATIC_INDEX, ModelDirectory
+from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
 from vlmconvert.modeldir.target import parse_size
 
 PHASES = ("prefill", "decode")

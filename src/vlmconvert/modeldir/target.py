@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Size, UnusableValue, Values
+from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
 
 DEVICES = ("cpu", "gpu", "npu")
 RUNTIMES = ("genai", "optimum", "ovms")
 DEFAULT_IMAGE_SIZE = Size(448, 448)
-NPU_PROMPT_LEN = 1024
-NPU_RESPONSE_LEN = 128
 MOST_IMAGES = 64
 LONGEST_SIDE = 32768
 

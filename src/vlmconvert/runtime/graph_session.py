@@ -10,7 +10,7 @@ from PIL import ImageOps
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Size
-from vlmconvert.modeldir.directory import ORIGINAL_TOKENIZER
+from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import IMAGE_ROW
 from vlmconvert.modeldir.static_set import encoder_module, static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec

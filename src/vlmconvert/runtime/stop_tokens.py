@@ -1,6 +1,6 @@
 """What ends an answer: by the generation config, and by the template."""
 
-from vlmconvert.modeldir.directory import GENERATION
+from vlmconvert.modeldir.files import GENERATION
 from vlmconvert.runtime.tokenizer_inspection import probe_of
 from vlmconvert.validators.subject import NotApplicable, Subject
 

@@ -5,17 +5,26 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.workers import Event, WorkerFailure, run_worker
 from vlmconvert.families import ImageLayout, UnusableValue
-from vlmconvert.modeldir import directory as names
-from vlmconvert.modeldir.chat_template import template_copies
+from vlmconvert.modeldir.chat_template import special_tokens_in, template_copies
 from vlmconvert.modeldir.directory import Blocked
-from vlmconvert.modeldir.manifest import sha256_of
+from vlmconvert.modeldir.files import (
+    DETOKENIZER,
+    ORIGINAL_TOKENIZER,
+    SETTINGS_FILES,
+    TEMPLATE_JINJA,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    TOKENIZER_FILES,
+    weights_file,
+)
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.token_budget import costliest, layouts_for
 from vlmconvert.runtime.known_errors import gist
-from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, TokenizerRequest, special_tokens_in
+from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS, TokenizerRequest
 from vlmconvert.validators.subject import Subject
 
 _LONGEST_TEXT = 16384
@@ -60,7 +69,7 @@ def probe_of(subject: Subject) -> Probe:
 def _run(subject: Subject) -> Probe:
     obstacles: dict[str, str] = {}
     request, directory = _request(subject, obstacles), subject.directory
-    read = (*names.TOKENIZER_FILES, *names.SETTINGS_FILES, names.ORIGINAL_TOKENIZER, names.TEMPLATE_JINJA)
+    read = (*TOKENIZER_FILES, *SETTINGS_FILES, ORIGINAL_TOKENIZER, TEMPLATE_JINJA)
     hashes = [
         sha256_of(directory.path / file)
         for file in read
@@ -127,14 +136,14 @@ def _request(subject: Subject, obstacles: dict[str, str]) -> TokenizerRequest:
     directory = subject.directory
     original, templates = None, {}
     try:
-        original = directory.within_limit(names.ORIGINAL_TOKENIZER)
+        original = directory.within_limit(ORIGINAL_TOKENIZER)
     except Blocked as reason:
         obstacles["original"] = str(reason)
     try:
-        for xml in (names.TOKENIZER, names.DETOKENIZER):
+        for xml in (TOKENIZER, DETOKENIZER):
             directory.graph(xml)
-            directory.local(names.weights_file(xml))
-        for file in names.SETTINGS_FILES:  # GenAI parses these as it loads the tokenizer
+            directory.local(weights_file(xml))
+        for file in SETTINGS_FILES:  # GenAI parses these as it loads the tokenizer
             directory.values(file, optional=True)
     except Blocked as reason:
         obstacles["ir"] = str(reason)
@@ -156,7 +165,7 @@ def _request(subject: Subject, obstacles: dict[str, str]) -> TokenizerRequest:
         long_text_tokens=min(max(subject.target.max_prompt_len or 0, _context(subject)), _LONGEST_TEXT),
         # OVMS puts the file's own text in place of what GenAI has edited.
         edits_template=not subject.target.is_before(subject.family.genai_edits_since)
-        and not (subject.target.runtime == "ovms" and names.TEMPLATE_JINJA in templates),
+        and not (subject.target.runtime == "ovms" and TEMPLATE_JINJA in templates),
         is_ovms=subject.target.runtime == "ovms",
     )
 
@@ -169,7 +178,7 @@ def _context(subject: Subject) -> int:
 
 def special_tokens(subject: Subject) -> dict[str, str]:
     with contextlib.suppress(Blocked):
-        return special_tokens_in(subject.directory.values(names.TOKENIZER_CONFIG).data)
+        return special_tokens_in(subject.directory.values(TOKENIZER_CONFIG).data)
     return {}
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from vlmconvert.core.workers import Emit
 from vlmconvert.families import ImageLayout
-from vlmconvert.modeldir.directory import TOKENIZER
+from vlmconvert.modeldir.files import TOKENIZER
 from vlmconvert.modeldir.prompts import Message, Prompter, start_ids
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 
@@ -54,13 +54,6 @@ class TokenizerRequest:
     edits_template: bool
     """Whether the runtime applies the family's `genai_template_edits`."""
     is_ovms: bool
-
-
-def special_tokens_in(tokenizer_config: dict[str, Any]) -> dict[str, str]:
-    """The variables, such as `bos_token`, that a template may use."""
-    named = {key: token for key, token in tokenizer_config.items() if key.endswith("_token")}
-    texts = {key: token.get("content") if isinstance(token, dict) else token for key, token in named.items()}
-    return {key: text for key, text in texts.items() if isinstance(text, str)}
 
 
 def probe(request: TokenizerRequest, emit: Emit) -> None:
