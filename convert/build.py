@@ -26,7 +26,7 @@ from .plan.needs import refuse_without_disk
 from .plan.planner import make_plan
 from .plan.text import describe
 from .recipe.reading import Overrides, Recipe, load_recipe
-from .static.static_job import MakeStatic
+from .static.static_job import MakeStatic, make_static
 from .tune.compare import Comparison
 from .tune.search import export_recovering
 from .tune.variants import VariantStore
@@ -176,7 +176,7 @@ def _make_static(plan: Plan, model: Path, runner: JobRunner) -> list[str]:
     shapes = StaticShapes(target.typical_image, target.max_prompt_len, target.min_response_len)
     in_place = tuple(name for name in names if name == "vision_embeddings" and family.imaging.one_tile and target.genai)
     request = MakeStatic(model, family, Subject(open_directory(model), target).settings, shapes, names, in_place)
-    runner.run("static.static_job:make_static", request, "Making the static graphs")
+    runner.run(make_static, request, "Making the static graphs")
     replaced = f" The static {listed(in_place)} replaces the dynamic one." if in_place else ""
     return [f"Static graphs of {listed(names)} are written; `vlmconvert run --static` uses them.{replaced}"]
 

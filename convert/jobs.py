@@ -7,17 +7,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from vlmconvert.core.errors import VlmconvertError, disk_is_full
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, provide
-from vlmconvert.core.workers import Event, WorkerFailure, run_worker
+from vlmconvert.core.worker_failure import Shortage, WorkerFailure
+from vlmconvert.core.worker_messages import Emit
+from vlmconvert.core.workers import run_worker
 from vlmconvert.runtime.known_errors import gist
 
 T = TypeVar("T")
+Request = TypeVar("Request")
 _FULL_BELOW = 1 << 20
-_WRITE_FAILURES = ("iostream error", "No space left", "File too large", "Disk quota", "basic_ios::clear")
 
 
 class JobFailed(VlmconvertError):
@@ -30,7 +32,7 @@ class WorkerLost(VlmconvertError):
 
 @dataclass(frozen=True)
 class JobRunner:
-    """Where the jobs of one build write, log and report."""
+    """Runs the jobs of one build, which share a work folder, a log and a progress callback."""
 
     folder: Path
     log: Path
@@ -38,18 +40,20 @@ class JobRunner:
     stop: threading.Event | None = None
     """Ends the jobs of a thread that Ctrl-C does not reach."""
 
-    def run(self, job: str, request: object, stage: str, toolchain: Toolchain | None = None) -> Any:
+    def run(
+        self, job: Callable[[Request, Emit[Step]], T], request: Request, stage: str, toolchain: Toolchain | None = None
+    ) -> T:
         packages = provide(toolchain, self.progress) if toolchain else None
         self.progress(Step(stage))
 
-        def relay(event: Event) -> None:
+        def relay(step: Step) -> None:
             nonlocal stage
-            stage = event["stage"]
-            self.progress(Step(stage, event.get("done"), event.get("total"), event.get("unit", "bytes")))
+            stage = step.stage
+            self.progress(step)
 
         try:
             return run_worker(
-                job if job.startswith("vlmconvert.") else f"vlmconvert.convert.{job}",
+                job,
                 request,
                 on_event=relay,
                 log=self.log,
@@ -61,19 +65,16 @@ class JobRunner:
             raise self._explained(failure, stage) from failure
 
     def _explained(self, failure: WorkerFailure, stage: str) -> VlmconvertError:
-        if (
-            any(words in failure.detail for words in _WRITE_FAILURES)
-            or shutil.disk_usage(self.folder).free < _FULL_BELOW
-        ):
+        if failure.shortage is Shortage.DISK or shutil.disk_usage(self.folder).free < _FULL_BELOW:
             return disk_is_full(self.folder.parent)
         message = f"{stage}: the worker {failure.what}{f': {gist(failure.detail)}' if failure.detail else ''}."
         if failure.out_of_memory:
             return WorkerLost(message, "Close other programs, or use a machine with the memory that --dry-run names.")
         if failure.lost:
             return WorkerLost(message, f"Run the command again. If it fails again, see {self.log}")
-        if "requires the following packages" in failure.detail or "No module named" in failure.detail:
+        if failure.shortage is Shortage.PACKAGE:
             return VlmconvertError(message, "Pin the missing packages under toolchain.packages in the recipe.")
-        return JobFailed(message, f"The whole story is in {self.log}")
+        return JobFailed(message, f"The full log is {self.log}")
 
 
 @contextlib.contextmanager

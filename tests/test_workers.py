@@ -14,17 +14,19 @@ from tests.support.commands import invoke
 from tests.support.jobs import losing
 from tests.support.store import ROOT
 from vlmconvert.convert.jobs import JobRunner, WorkerLost
+from vlmconvert.convert.trace.weightless_job import trace_weightless
 from vlmconvert.core.progress import silent
-from vlmconvert.runtime.load_options import present_devices
+from vlmconvert.runtime.devices import present_devices
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 PARENT = """
 import pathlib, sys
+from tests.support.jobs import answer_when_told
 from vlmconvert.core.workers import run_worker
-def show(event):
-    print(event["pid"], flush=True)
-print(run_worker("tests.support.jobs:answer_when_told", pathlib.Path(sys.argv[1]), on_event=show))
+def show(pid):
+    print(pid, flush=True)
+print(run_worker(answer_when_told, pathlib.Path(sys.argv[1]), on_event=show))
 """
 
 
@@ -58,14 +60,14 @@ def test_a_lost_rewrite_is_an_error(store, copy_of):
     folder = copy_of(store.export("llava"))
     damage.reads_input("beam_idx")(folder, store)
 
-    with losing("rewrite_job:page"):
+    with losing("rewrite_job:try_paged_attention"):
         report = vlmconvert.validate(folder, select=["PARAM008"])
 
     assert unfinished(report) == ["PARAM008"]
 
 
 def test_a_lost_measurement_of_the_activations_is_an_error(store):
-    with losing("activations_job:peaks"):
+    with losing("activations_job:measure_peaks"):
         report = vlmconvert.validate(store.export("llava"), device="gpu", run=True, select=["RUN008"])
 
     assert unfinished(report) == ["RUN008"]
@@ -83,7 +85,7 @@ def test_a_lost_second_run_is_an_error(store, device, rule):
 def test_a_lost_list_of_devices_gives_a_plain_message(store):
     present_devices.cache_clear()
 
-    with losing("generation_jobs:devices"):
+    with losing("devices_job:list_devices"):
         result = invoke("validate", store.export("llava"), "--device", "gpu", "--select", "MEM")
 
     assert result.exit_code == 1
@@ -96,7 +98,7 @@ def test_a_crashed_job_is_not_taken_for_one_that_refused(tmp_path):
             return os._exit, (3,)
 
     with pytest.raises(WorkerLost, match="ended with status 3"):
-        JobRunner(tmp_path, tmp_path / "log", silent).run("trace.weightless_job:trace", Crash(), "Tracing")
+        JobRunner(tmp_path, tmp_path / "log", silent).run(trace_weightless, Crash(), "Tracing")
 
 
 def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch):
@@ -104,7 +106,7 @@ def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch
     folder = copy_of(store.export("llava"))
     (folder / "openvino_detokenizer.xml").unlink()
 
-    with losing("tokenizer_ir_job:convert"):
+    with losing("tokenizer_ir_job:write_tokenizer_irs"):
         result = invoke("fix", folder, "-o", tmp_path / "fixed")
 
     assert result.exit_code == 1

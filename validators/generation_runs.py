@@ -2,22 +2,31 @@
 
 import contextlib
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 from vlmconvert.core.cache import cache_folder, work_folder
 from vlmconvert.core.progress import Step
-from vlmconvert.core.workers import Emit, Event, WorkerFailure, run_worker
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.worker_messages import Emit
+from vlmconvert.core.workers import run_worker
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.static_set import has_static_graphs, read_shapes
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, layouts_for
-from vlmconvert.runtime.generation_jobs import GenerationRequest, Scenario
-from vlmconvert.runtime.load_options import graph_load, is_present, packages_for, reference_load, runtime_load
+from vlmconvert.runtime import tokenizer_stages as stages
+from vlmconvert.runtime.devices import is_present
+from vlmconvert.runtime.generation_jobs import Answered, Began, GenerationEvent, GenerationRequest, Scenario, generate
+from vlmconvert.runtime.load_options import graph_load, packages_for, reference_load, runtime_load
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.runtime.tokenizer_inspection import probe_of
+from vlmconvert.runtime.tokenizer_stages import Lengths
 
 from .report.model import Run
 from .subject import Subject
+
+T = TypeVar("T")
+E = TypeVar("E")
 
 SILENCE_SECONDS = 1800
 """For a load or one short answer. Compiling a large model for an NPU takes many minutes."""
@@ -92,10 +101,13 @@ def _scenarios(subject: Subject) -> tuple[list[Scenario], dict[str, str]]:
     if subject.options.run == "once":
         return [ONE_IMAGE, *longest], {}
     scenarios, left_out = [TEXT_ONLY, ONE_IMAGE, SECOND_TURN, OTHER_IMAGE, TWO_IMAGES, *longest], {}
-    lengths, limit = probe_of(subject).results.get("lengths", {}), subject.budget.limit if subject.budget else None
-    if limit and lengths.get("pair", 0) + ROOM_FOR_TEXT > limit:
+    lengths, limit = (
+        probe_of(subject).get(stages.LENGTHS) or Lengths(),
+        subject.budget.limit if subject.budget else None,
+    )
+    if limit and lengths.pair + ROOM_FOR_TEXT > limit:
         left_out[TWO_IMAGES.name] = "they do not fit the prompt limit"
-    if limit and target.images == 1 and lengths.get("typical", 0) + 3 * ROOM_FOR_TEXT > limit:
+    if limit and target.images == 1 and lengths.typical + 3 * ROOM_FOR_TEXT > limit:
         left_out[SECOND_TURN.name] = "it does not fit the prompt limit"
     if subject.has_finding("SHAPE006", "PROMPT005"):
         left_out[TWO_IMAGES.name] = "a warning above rules them out"
@@ -141,9 +153,15 @@ def _generate_all(subject: Subject) -> list[GenerationRun]:
     return runs
 
 
-def run_job(subject: Subject, job: str, load: Load, scenarios: list[Scenario], on_event: Emit | None = None) -> Any:
+def run_job(
+    subject: Subject,
+    job: Callable[[GenerationRequest, Emit[E]], T],
+    load: Load,
+    scenarios: list[Scenario],
+    on_event: Callable[[E], None] | None = None,
+) -> T:
     return run_worker(
-        f"vlmconvert.runtime.{job}",
+        job,
         GenerationRequest(load, tuple(scenarios), subject.target.typical_image, _NEW_TOKENS),
         on_event=on_event,
         log=subject.options.log,
@@ -153,18 +171,18 @@ def run_job(subject: Subject, job: str, load: Load, scenarios: list[Scenario], o
 
 
 def _generate(subject: Subject, load: Load, scenarios: list[Scenario], run: GenerationRun) -> GenerationRun:
-    def note(event: Event) -> None:
-        if "begin" in event:
-            run.failed_in = event["begin"]
-            subject.options.progress(Step(f"Generating with {event['begin']}"))
-        elif "answer" in event:
-            run.answers[event["end"]] = Answer(**event["answer"])
+    def note(event: GenerationEvent) -> None:
+        if isinstance(event, Began):
+            run.failed_in = event.scenario
+            subject.options.progress(Step(f"Generating with {event.scenario}"))
+        elif isinstance(event, Answered):
+            run.answers[event.scenario] = event.answer
         else:
-            run.left_out[event["end"]] = event["unsupported"]
+            run.left_out[event.scenario] = event.reason
 
     subject.options.progress(Step(f"Loading the model on {run.place}"))
     try:
-        run_job(subject, "generation_jobs:generate", load, scenarios, note)
+        run_job(subject, generate, load, scenarios, note)
     except WorkerFailure as failure:
         run.failure = failure
     return run

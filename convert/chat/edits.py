@@ -4,7 +4,7 @@ import json
 import re
 
 from vlmconvert.runtime.codecs import JinjaTemplate
-from vlmconvert.runtime.tokenizer_job import QUESTION
+from vlmconvert.runtime.tokenizer_stages import QUESTION
 
 _THINKING = "{{% if enable_thinking is not defined %}}{{% set enable_thinking = {} %}}{{% endif %}}"
 _STRINGS_AS_PARTS = (

@@ -9,26 +9,26 @@ from vlmconvert.families import ImageLayout
 from vlmconvert.modeldir.chat_template import special_tokens_in
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG, is_tokenizer_file
 from vlmconvert.modeldir.prompts import Prompter
-from vlmconvert.runtime.tokenizer_job import MEMORY_LIMIT, TOKENIZER_SECONDS
+from vlmconvert.runtime.tokenizer_stages import MEMORY_LIMIT, TOKENIZER_SECONDS
 
 from ..source.gathering import copy_small
 from ..source.model import Source
-from .length_job import CountTokens
+from .length_job import CountTokens, count_tokens
 
 
 @dataclass(frozen=True)
-class Lengths:
+class TemplateLengths:
     """The tokens of a first turn that has no text."""
 
     bare: int
     with_images: int
 
 
-_measured: dict[str, Lengths] = {}
+_measured: dict[str, TemplateLengths] = {}
 """The recipes of a matrix ask the same question."""
 
 
-def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Lengths:
+def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> TemplateLengths:
     """Raises WorkerFailure if the tokenizer does not load or the template does not render."""
     assert source.template
     key = repr((source.identity, source.template, genai, layouts))
@@ -40,7 +40,6 @@ def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Lengths:
                 copy_small(source.small_files[file].fetch([file]) / file, Path(folder, file))
             prompter = Prompter(source.family, genai)
             request = CountTokens(Path(folder), source.template, special_tokens, prompter, ([], layouts))
-            job = "vlmconvert.convert.chat.length_job:count"
-            counts = run_worker(job, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
-        _measured[key] = Lengths(*counts)
+            counts = run_worker(count_tokens, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
+        _measured[key] = TemplateLengths(*counts)
     return _measured[key]

@@ -7,12 +7,13 @@ import jinja2
 
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import ImageLayout
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.codecs import JinjaTemplate, OriginalCodec
-from vlmconvert.runtime.tokenizer_job import TEMPLATE_SECONDS
+from vlmconvert.runtime.tokenizer_stages import TEMPLATE_SECONDS
 
 from . import edits
 
@@ -27,12 +28,12 @@ class CountTokens:
     prompts: tuple[list[ImageLayout], ...]
 
 
-def count(request: CountTokens, emit: Emit) -> list[int]:
+def count_tokens(request: CountTokens, emit: Emit[Step]) -> list[int]:
     file = request.folder / ORIGINAL_TOKENIZER
     if not file.exists():
         _convert_vocabulary(request.folder, file)
     codec = OriginalCodec(file)
-    emit({"silence_limit": TEMPLATE_SECONDS})
+    emit.limit_silence(TEMPLATE_SECONDS)
     template = request.template
     if request.prompter.genai:
         template = edits.taking_strings(request.prompter.family.edited(template), request.special_tokens)

@@ -1,17 +1,17 @@
 """One build of a collection, in a process of its own. A thread here runs it just as a Dask worker does."""
 
-import base64
-import pickle
 import threading
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.core.wording import listed
-from vlmconvert.core.workers import Emit, WorkerFailure, run_worker
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.worker_messages import Emit
+from vlmconvert.core.workers import run_worker
 
 from ..build import BuildResult, PlannedBuild, run_build
 from ..cache import package_code
@@ -20,7 +20,7 @@ from .freshness import mark_built
 
 _SHARED_STORAGE_SECONDS = 10  # a network file system may show a new file late
 TimedResult = tuple[BuildResult | VlmconvertError, float]
-"""With the seconds that it took."""
+"""The result or the error of a build, and the seconds that it took."""
 
 
 @dataclass(frozen=True)
@@ -35,23 +35,21 @@ class BuildTask:
         return max(self.planned.plan.needs.memory, self.planned.plan.needs.check_memory)
 
 
-def build_job(task: BuildTask, emit: Emit) -> str:
-    result: BuildResult | VlmconvertError
-    try:
-        result = run_build(task.planned, lambda step: emit(asdict(step)))
-        mark_built(result.directory, task.inputs)
-    except VlmconvertError as error:
-        result = error
-    return base64.b64encode(pickle.dumps(result)).decode()
+def build_job(task: BuildTask, emit: Emit[Step]) -> BuildResult:
+    result = run_build(task.planned, emit)
+    mark_built(result.directory, task.inputs)
+    return result
 
 
 def run_task(task: BuildTask, progress: Progress = silent, stop: threading.Event | None = None) -> TimedResult:
     """Never raises, so one failure does not stop the rest."""
     began = time.monotonic()
+    result: BuildResult | VlmconvertError
     try:
         tidy_up(task.planned.destination)
-        sent = run_worker(f"{__name__}:build_job", task, on_event=lambda event: progress(Step(**event)), stop=stop)
-        result = pickle.loads(base64.b64decode(sent))
+        result = run_worker(build_job, task, on_event=progress, stop=stop)
+    except VlmconvertError as error:
+        result = error
     except WorkerFailure as failure:
         tidy_up(task.planned.destination)
         result = VlmconvertError(f"The build {failure}.", "Build it alone with --verbose, or lower --jobs.")

@@ -9,8 +9,9 @@ from typing import Any
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.paths import link
+from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.retype import retype
 from vlmconvert.ir.scan import count_not_finite, pieces
@@ -32,7 +33,7 @@ class Compress:
     """One file for each calibration sample."""
 
 
-def compress(request: Compress, emit: Emit) -> None:
+def compress(request: Compress, emit: Emit[Step]) -> None:
     upstream.without_packages("torch")
     import openvino
 
@@ -43,7 +44,7 @@ def compress(request: Compress, emit: Emit) -> None:
         traced = request.traced / plan.submodel.xml
         if not plan.submodel.required and not traced.exists():
             continue
-        emit({"stage": plan.stage})
+        emit(Step(plan.stage))
         if plan.onnx:
             traced = scratch / f"onnx_{plan.submodel.xml}"
             openvino.save_model(read_onnx(plan.onnx, plan.submodel), traced, compress_to_fp16=False)

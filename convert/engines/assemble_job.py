@@ -3,12 +3,13 @@
 import gc
 import importlib
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from vlmconvert.core import upstream
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.hashes import FileRecord
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_messages import Emit
 
 from ..compress.skeleton import bindings_file, load_skeleton
 from ..compress.writer import WeightReader, write_model
@@ -31,7 +32,7 @@ class Assemble:
     expected_bytes: int
 
 
-def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
+def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
     """Returns the record of each .bin."""
     upstream.without_packages("torch", "onnx")
     gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
@@ -43,7 +44,7 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
         done += written
         if time.monotonic() - reported > 0.2:
             reported = time.monotonic()
-            emit({"stage": stage, "done": min(done, request.expected_bytes), "total": request.expected_bytes})
+            emit(Step(stage, min(done, request.expected_bytes), request.expected_bytes))
 
     unformatted = [plan for plan in waiting if not bindings_file(request.formatted / plan.submodel.xml).exists()]
     needs_nncf = any(plan.compression.weights in QUANTIZED for plan in unformatted)
@@ -58,11 +59,12 @@ def assemble(request: Assemble, emit: Emit) -> dict[str, Any]:
             time.sleep(0.05)
             continue
         waiting.remove(plan)
-        emit({"stage": (stage := plan.stage)})
+        stage = plan.stage
+        emit(Step(stage))
         xml = request.formatted / plan.submodel.xml
         if not bindings_file(xml).exists():
             formatted(load_skeleton(request.traced / plan.submodel.xml), plan, xml).save()
-        records[plan.submodel.bin] = asdict(
-            write_model(load_skeleton(xml), weights, request.output / plan.submodel.xml, advance)
+        records[plan.submodel.bin] = write_model(
+            load_skeleton(xml), weights, request.output / plan.submodel.xml, advance
         )
     return records

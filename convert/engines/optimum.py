@@ -6,26 +6,26 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Submodel
 
-from ..compress.nncf_job import Compress
+from ..compress.nncf_job import Compress, compress
 from ..jobs import JobRunner
 from ..output.small_files import collect_small_files
 from ..plan.model import Compression, Plan, SubmodelPlan
-from ..trace.full_job import trace_request
+from ..trace.full_job import trace, trace_request
 
 
 def export(plan: Plan, source: Path, model: Path, runner: JobRunner) -> None:
     traced = source if plan.source.is_openvino else runner.folder / "traced"
     if not plan.source.is_openvino:
         request = trace_request(plan, source, traced)
-        runner.run("trace.full_job:trace", request, "Starting optimum-intel", plan.toolchain)
+        runner.run(trace, request, "Starting optimum-intel", plan.toolchain)
     written = {path.name for path in traced.glob("openvino_*_model.xml")}
     if absent := [
         part.submodel.name for part in plan.submodels if part.submodel.required and part.submodel.xml not in written
     ]:
-        raise VlmconvertError(f"The export left out {listed(absent)}.", f"The whole story is in {runner.log}")
+        raise VlmconvertError(f"The export left out {listed(absent)}.", f"The full log is {runner.log}")
     # A family that we know little about may have submodels that the plan could not name.
     unplanned = sorted(written - {part.submodel.xml for part in plan.submodels})
     names = (file.removeprefix("openvino_").removesuffix("_model.xml") for file in unplanned)
     extras = [SubmodelPlan(Submodel(name, ""), Compression("int8"), (), frozenset(), ()) for name in names]
-    runner.run("compress.nncf_job:compress", Compress((*plan.submodels, *extras), traced, model), "Starting NNCF")
+    runner.run(compress, Compress((*plan.submodels, *extras), traced, model), "Starting NNCF")
     collect_small_files(source, traced, model)

@@ -17,7 +17,7 @@ from ..output import repairs
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs, refuse_without_disk, refuse_without_memory
 from ..source.gathering import gather
-from ..trace.merge_job import merge_request
+from ..trace.merge_job import merge, merge_request
 from . import optimum, stream
 
 
@@ -58,7 +58,7 @@ def prepare_source(plan: Plan, runner: JobRunner) -> Path:
         provide(toolchain, runner.progress)  # before the download, since it may be refused
     gather(plan.source, source, plan.toolchain, runner.progress)
     if plan.source.adapter:
-        runner.run("trace.merge_job:merge", merge_request(plan, source), "Merging the adapter")
+        runner.run(merge, merge_request(plan, source), "Merging the adapter")
     if plan.target.runtime == "ovms" and plan.source.template:  # it reads this file, and so misses GenAI's edits
         (source / TEMPLATE_JINJA).write_bytes(
             plan.source.family.edited(plan.source.template).encode("utf-8", "replace")

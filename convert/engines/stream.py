@@ -27,8 +27,8 @@ from ..plan.model import Plan, SubmodelPlan
 from ..source.tensors import FLOAT_BYTES, Tensor, read_tensors
 from ..source.weight_files import weight_files
 from ..trace.full_job import trace_request
-from ..trace.weightless_job import LEARNED, WeightlessTrace, integer_bytes
-from .assemble_job import TRACE_ENDED, Assemble
+from ..trace.weightless_job import LEARNED, WeightlessTrace, integer_bytes, save_processors, trace_weightless
+from .assemble_job import TRACE_ENDED, Assemble, assemble
 
 _VOLATILE = ("_name_or_path", "transformers_version")
 
@@ -51,7 +51,7 @@ def export(
             f"{part.submodel.name} in {part.compression}",
             _skeleton_files(build.formatted / part.submodel.xml),
         )
-    return {file: FileRecord(**record) for file, record in records.items()}
+    return records
 
 
 def _skeleton_files(xml: Path) -> list[Path]:
@@ -95,14 +95,12 @@ class _Build:
     def format_key(self, part: SubmodelPlan) -> str:
         return cache.key("format", self.graph_key, part.submodel.name, part.compression.as_recipe())
 
-    def from_cache(self, finish_text: Callable[[], None]) -> dict[str, Any]:
+    def from_cache(self, finish_text: Callable[[], None]) -> dict[str, FileRecord]:
         (self.traced / TRACE_ENDED).touch()
         processor = self.runner.folder / "processor"
         if not cache.restore(self.processor_key, processor):
             request = trace_request(self.plan, self.source, processor)
-            self.runner.run(
-                "trace.weightless_job:save_processors", request, "Reading the processor", self.plan.toolchain
-            )
+            self.runner.run(save_processors, request, "Reading the processor", self.plan.toolchain)
             self._store_processor(processor)
         for path in processor.iterdir():
             shutil.copyfile(path, self.traced / path.name)
@@ -112,12 +110,12 @@ class _Build:
             text.result()
         return records
 
-    def with_trace(self, finish_text: Callable[[], None]) -> dict[str, Any]:
+    def with_trace(self, finish_text: Callable[[], None]) -> dict[str, FileRecord]:
         """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""
         traced = threading.Event()
         done: dict[str, int] = dict.fromkeys((part.submodel.name for part in self.parts), 0)
 
-        def finish_small_files(quiet: JobRunner) -> dict[str, Any]:
+        def finish_small_files(quiet: JobRunner) -> dict[str, FileRecord]:
             while not (self.traced / LEARNED).exists():
                 if quiet.stop is None or quiet.stop.wait(0.05):
                     return {}
@@ -125,7 +123,7 @@ class _Build:
             finish_text()
             return {}
 
-        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[JobRunner], dict[str, Any]]:
+        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[JobRunner], dict[str, FileRecord]]:
             def report(step: Step) -> None:
                 done[parts[0].submodel.name] = step.done or done.get(parts[0].submodel.name, 0)
                 if traced.is_set():
@@ -149,12 +147,9 @@ class _Build:
 
     def _trace(self, request: WeightlessTrace) -> str | None:
         try:
-            refusal: str | None = self.runner.run(
-                "trace.weightless_job:trace", request, "Starting optimum-intel", self.plan.toolchain
-            )
+            return self.runner.run(trace_weightless, request, "Starting optimum-intel", self.plan.toolchain)
         except JobFailed as error:  # a model's own code may insist on its real weights
             raise Unstreamable(f"tracing without them failed ({error.message.rstrip('.')})") from error
-        return refusal
 
     def _keep_trace(self, refusal: str | None) -> None:
         planned = {part.submodel.xml for part in self.parts}
@@ -200,12 +195,11 @@ class _Build:
     def _bytes_of(self, parts: tuple[SubmodelPlan, ...]) -> int:
         return sum(self.plan.needs.output[part.submodel.name] for part in parts)
 
-    def _assemble(self, runner: JobRunner, parts: tuple[SubmodelPlan, ...]) -> dict[str, Any]:
+    def _assemble(self, runner: JobRunner, parts: tuple[SubmodelPlan, ...]) -> dict[str, FileRecord]:
         self.formatted.mkdir(exist_ok=True)
         for part in parts:
             cache.restore(self.format_key(part), self.formatted)
         request = Assemble(
             parts, self.traced, self.formatted, self.source, self.tensors, self.model, self._bytes_of(parts)
         )
-        records: dict[str, Any] = runner.run("engines.assemble_job:assemble", request, "Starting to stream the weights")
-        return records
+        return runner.run(assemble, request, "Starting to stream the weights")

@@ -25,6 +25,7 @@ from vlmconvert.modeldir.files import (
 )
 from vlmconvert.modeldir.target import Target, release
 from vlmconvert.modeldir.token_budget import cap_within, costliest
+from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.stop_tokens import end_of_turn, stop_ids
 from vlmconvert.runtime.tokenizer_inspection import probe_of
 from vlmconvert.validators.rules.prompt_budget import prompt_limit
@@ -32,7 +33,7 @@ from vlmconvert.validators.subject import NotApplicable, Subject, family_if_any
 
 from .. import cache
 from ..jobs import JobRunner
-from .tokenizer_ir_job import ConvertTokenizer
+from .tokenizer_ir_job import ConvertTokenizer, write_tokenizer_irs
 
 _CANNOT_TELL = (Blocked, NotApplicable, UnusableValue)
 
@@ -113,7 +114,7 @@ def convert_tokenizer(
     }
     key = cache.key("tokenizer", inputs, template, trusted, target.genai, moves_start, library_versions(toolchain.pins))
     if not cache.restore(key, output):
-        runner.run("output.tokenizer_ir_job:convert", request, "Converting the tokenizer", toolchain)
+        runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)
         cache.store(key, "tokenizer IRs", outputs)
     list(align_templates(output))
 
@@ -137,7 +138,7 @@ def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[
         if limit and subject.imaging.layout and (target.max_prompt_len or not is_building):
             # The template, and what the tokenizer puts around the images beyond their formula.
             images = target.images * costliest(subject.imaging, subject.settings)[1]
-            room = limit - (probe_of(subject)["lengths"]["costliest"] - images)
+            room = limit - (probe_of(subject)[stages.LENGTHS].costliest - images)
             if changes := cap_within(subject.imaging, subject.settings, target, room):
                 set_image_settings(subject.directory, changes)
                 # LLaVA-NeXT's grids stand in config.json too, and optimum-intel reads both.

@@ -6,15 +6,14 @@ from typing import Any
 
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.modeldir.chat_template import special_tokens_in
 from vlmconvert.modeldir.files import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
-from vlmconvert.runtime.tokenizer_job import TOKENIZER_SECONDS
+from vlmconvert.runtime.tokenizer_stages import TOKENIZER_SECONDS
 
 from ..chat import edits
-
-_STAGE = "Converting the tokenizer"
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class ConvertTokenizer:
     """Whether the start token is to come from the template alone."""
 
 
-def convert(request: ConvertTokenizer, emit: Emit) -> None:
+def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
     upstream.skip_garbage_collection()
     if not request.trust_remote_code:
         upstream.without_packages("torch")
@@ -37,9 +36,9 @@ def convert(request: ConvertTokenizer, emit: Emit) -> None:
 
     tokenizer = _load(request)
     tokenizer.padding_side = tokenizer.truncation_side = "left"  # as generation needs it
-    emit({"stage": _STAGE, "silence_limit": TOKENIZER_SECONDS})
+    emit.limit_silence(TOKENIZER_SECONDS)
     template, adds_special = _fitted(request, tokenizer)
-    emit({"stage": _STAGE, "silence_limit": None})
+    emit.limit_silence(None)
     tokenizer.chat_template = template
     if not adds_special and tokenizer.num_special_tokens_to_add():
         _add_nothing(tokenizer)

@@ -1,7 +1,7 @@
 """Whether the recipe's images can fit its prompt limit."""
 
 from vlmconvert.core.wording import either, shortened
-from vlmconvert.core.workers import WorkerFailure
+from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Imaging, Settings, Size
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.target import Target

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.wording import counted, shortened
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import Family, Settings, Submodel
 from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
 from vlmconvert.modeldir.static_set import PHASES, StaticShapes, encoder_module, static_file
@@ -28,12 +29,12 @@ class MakeStatic:
     """Those that the target's runtime always feeds one shape, so that the static graph can be the only one."""
 
 
-def make_static(request: MakeStatic, emit: Emit) -> None:
+def make_static(request: MakeStatic, emit: Emit[Step]) -> None:
     folder, shapes = request.folder, request.shapes
     (folder / STATIC_FOLDER).mkdir()
     vision_shapes, weights = _vision_shapes(request), {}
     for submodel in map(request.family.submodel, request.submodels):
-        emit({"stage": f"Making {submodel.name} static"})
+        emit(Step(f"Making {submodel.name} static"))
         for phase in PHASES if submodel.name not in vision_shapes else ("",):
             graph = StaticGraph(folder / submodel.xml)
             if phase:

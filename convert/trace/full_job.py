@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import upstream
+from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import open_folder
 from vlmconvert.core.upstream import load_completely
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import plain_name
 
 from ..plan.model import Plan
@@ -55,7 +56,7 @@ def load_checkpoint(request: Trace, from_pretrained: Callable[..., Any], *argume
     return model
 
 
-def trace(request: Trace, emit: Emit) -> None:
+def trace(request: Trace, emit: Emit[Step]) -> None:
     import_less(request)
 
     def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
@@ -64,16 +65,16 @@ def trace(request: Trace, emit: Emit) -> None:
     export_through(request, load, emit)
 
 
-def export_through(request: Trace, load: Callable[..., Any], emit: Emit) -> None:
+def export_through(request: Trace, load: Callable[..., Any], emit: Emit[Step]) -> None:
     """`load` gets the model class's `from_pretrained`, the class, and the arguments."""
     from optimum.exporters.openvino import main_export
     from optimum.intel import OVConfig
 
     def announced(*arguments: Any, **options: Any) -> Any:
-        emit({"stage": "Loading the model"})
+        emit(Step("Loading the model"))
         model = load(*arguments, **options)
         upstream.use_own_encoder_config(model)
-        emit({"stage": "Tracing the submodels"})
+        emit(Step("Tracing the submodels"))
         return model
 
     upstream.restore_star_imports()

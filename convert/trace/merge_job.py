@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_messages import Emit
 
 from ..plan.model import Plan
 from ..plan.needs import MERGED_SHARD_BYTES
@@ -45,7 +46,7 @@ def _merged_type(tensor: Tensor, weights: str | None) -> str:
     return "F16" if weights == "fp16" and tensor.dtype == "BF16" else tensor.dtype
 
 
-def merge(request: Merge, emit: Emit) -> None:
+def merge(request: Merge, emit: Emit[Step]) -> None:
     from safetensors.torch import save_file
 
     model = TensorReader(request.model)
@@ -59,7 +60,7 @@ def merge(request: Merge, emit: Emit) -> None:
             save_file(shard, request.output / file, {"format": "pt"})
             files |= dict.fromkeys(shard, file)
             shard = {}
-            emit({"stage": "Merging the adapter", "done": done, "total": len(request.changes), "unit": "tensors"})
+            emit(Step("Merging the adapter", done, len(request.changes), "tensors"))
     write_index(request.output / "model.safetensors.index.json", files)
 
 

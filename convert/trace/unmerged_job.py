@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import unmerged
 
 from .full_job import Trace, export_through, load_checkpoint
@@ -17,7 +18,7 @@ class UnmergedTrace:
     adapter: Path
 
 
-def trace(request: UnmergedTrace, emit: Emit) -> None:
+def trace_unmerged(request: UnmergedTrace, emit: Emit[Step]) -> None:
     def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
         model = load_checkpoint(request.trace, from_pretrained, *arguments, **options)
         unmerged.attach(model, request.adapter)

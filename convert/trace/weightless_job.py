@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from vlmconvert.core import upstream
+from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import read_range
 from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.ir.floats import STORAGE
 from vlmconvert.modeldir.files import CONFIG
 
@@ -44,7 +45,7 @@ def integer_bytes(source: Path, tensor: Tensor) -> bytes:
     )
 
 
-def trace(request: WeightlessTrace, emit: Emit) -> str | None:
+def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
     """Returns why the model cannot be streamed, if it cannot."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin on the core that streams
     import_less(request.trace)
@@ -141,7 +142,7 @@ class _Tracer:
             raise Unstreamable(f"no constant of the graphs is {listed(unbound, 'or', most=3)}")
 
 
-def save_processors(request: Trace, emit: Emit) -> None:
+def save_processors(request: Trace, emit: Emit[Step]) -> None:
     """The small files alone, for a fine-tune whose graphs are cached but whose tokenizer or template is its own."""
     request.output.mkdir()
     upstream.save_processors(request.source, request.output, request.trust_remote_code)

@@ -3,9 +3,10 @@
 import functools
 import shutil
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
@@ -15,6 +16,8 @@ from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import Toolchain, library_versions, with_peft
 from vlmconvert.core.wording import byte_size, counted
+from vlmconvert.core.worker_messages import Emit
+from vlmconvert.evaluation import agreement_job
 from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Trial, worst_probes
 from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
 from vlmconvert.evaluation.scorers import ScoredModel
@@ -35,6 +38,8 @@ from ..plan.prompt import as_exported
 from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
 from .variants import VariantStore
+
+T = TypeVar("T")
 
 _MEMORY_SHARE = 0.8
 
@@ -62,10 +67,12 @@ class Comparison:
         return replace(quality, swaps=tuple(swaps), trials=tuple(self.trials))
 
     def score(self, folder: Path, stage: str, *, thorough: bool = False) -> Quality:
-        results = self._run("score", self._model(folder), self._probes, self._reference, stage, thorough=thorough)
+        results = self._run(
+            agreement_job.score, self._model(folder), self._probes, self._reference, stage, thorough=thorough
+        )
         pairs = list(zip(self._probes, results, strict=True))
-        self._scored = [probe for probe, result in pairs if "left_out" not in result]
-        reasons = Counter(result["left_out"] for result in results if "left_out" in result)
+        self._scored = [probe for probe, result in pairs if isinstance(result, ProbeResult)]
+        reasons = Counter(result for result in results if isinstance(result, str))
         # Without their names, which may be private, since the manifest records what was skipped.
         left_out = tuple(f"{counted(count, 'probe')} left out: {reason}" for reason, count in reasons.items())
         if not self._scored and self.plan.quality.floors:
@@ -77,7 +84,7 @@ class Comparison:
             left_out += (f"the merge of the adapter was not checked, since running it in PEFT takes about {needed}",)
         return Quality(
             reference=self._reference_name,
-            probes=tuple(ProbeResult(**result) for result in results if "left_out" not in result),
+            probes=tuple(result for result in results if isinstance(result, ProbeResult)),
             built_in=self.plan.quality.probes is None,
             floors=self.plan.quality.floors,
             left_out=left_out,
@@ -112,7 +119,7 @@ class Comparison:
         store = self._store("activations")
         if missing := [sample for sample in samples if not is_stored(store, sample)]:
             model = self._model(self.variants.uncompressed)
-            self._run("record_activations", model, missing, store, "Recording activations to calibrate on")
+            self._run(agreement_job.record_activations, model, missing, store, "Recording activations to calibrate on")
         return tuple(stored_file(store, sample) for sample in samples)
 
     @functools.cached_property
@@ -124,7 +131,9 @@ class Comparison:
         store = self._store("checkpoint" if self._in_transformers else "export")
         if missing := [probe for probe in self._probes if not is_stored(store, probe)]:
             toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
-            self._run("record_reference", self._reference_model(), missing, store, "Asking the source", toolchain)
+            self._run(
+                agreement_job.record_reference, self._reference_model(), missing, store, "Asking the source", toolchain
+            )
         return store
 
     def _reference_model(self) -> ScoredModel:
@@ -146,7 +155,7 @@ class Comparison:
 
     def _run(
         self,
-        job: str,
+        job: Callable[[ScoringRequest, Emit[Step]], T],
         model: ScoredModel,
         samples: list[Sample],
         store: Path,
@@ -154,12 +163,10 @@ class Comparison:
         toolchain: Toolchain | None = None,
         *,
         thorough: bool = False,
-    ) -> Any:
+    ) -> T:
         memo, tokens = self.runner.folder / "encoded", self.plan.quality.answer_tokens
         request = ScoringRequest(model, tuple(samples), store, memo, stage, tokens, thorough)
-        return self.runner.run(
-            f"vlmconvert.evaluation.agreement_job:{job}", request, stage, toolchain or self.plan.toolchain
-        )
+        return self.runner.run(job, request, stage, toolchain or self.plan.toolchain)
 
     def _model(self, folder: Path) -> ScoredModel:
         family = self.plan.source.family

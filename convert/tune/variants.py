@@ -9,14 +9,14 @@ from pathlib import Path
 from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
 
-from ..compress.nncf_job import Compress
+from ..compress.nncf_job import Compress, compress
 from ..engines.select import export, prepare_source
 from ..jobs import JobRunner
 from ..plan.model import AS_STORED, Compression, Plan, SubmodelPlan
 from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, unmerged_folder
 from ..trace.full_job import trace_request
-from ..trace.unmerged_job import UnmergedTrace
+from ..trace.unmerged_job import UnmergedTrace, trace_unmerged
 
 
 class VariantStore:
@@ -53,7 +53,7 @@ class VariantStore:
         trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype="F32")
         request = UnmergedTrace(trace, adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
-        self.runner.run("trace.unmerged_job:trace", request, stage, with_peft(self.plan.toolchain))
+        self.runner.run(trace_unmerged, request, stage, with_peft(self.plan.toolchain))
         return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...]) -> Path:
@@ -61,7 +61,7 @@ class VariantStore:
         key = part.submodel.name, part.compression
         if key not in self._variants:
             request = Compress((part,), self.uncompressed, self.new_folder(key[0]), activations)
-            self.runner.run("compress.nncf_job:compress", request, part.stage)
+            self.runner.run(compress, request, part.stage)
             self._variants[key] = request.output
         return self._variants[key]
 

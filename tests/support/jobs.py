@@ -9,7 +9,8 @@ import psutil
 
 
 def answer_when_told(signal_file, emit):
-    emit({"pid": os.getpid(), "silence_limit": 2})
+    emit.limit_silence(2)
+    emit(os.getpid())
     while not signal_file.exists():
         time.sleep(0.02)
     return "answered"

@@ -1,15 +1,16 @@
 """What a real runtime does with a directory, with no validator in between."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from tests.support.store import python
 from vlmconvert.core.toolchains import Toolchain, choose_toolchain, provide
-from vlmconvert.core.workers import WorkerFailure, run_worker
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.workers import run_worker
 from vlmconvert.families import Size, family_of
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import merged
-from vlmconvert.runtime.generation_jobs import GenerationRequest
+from vlmconvert.runtime.generation_jobs import Answered, GenerationRequest, generate
 from vlmconvert.runtime.load_options import IN_F32, NPU_ON_CPU, graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.validators import generation_runs
@@ -44,9 +45,9 @@ def observe(
     load = more.get("load", load)
     try:
         run_worker(
-            "vlmconvert.runtime.generation_jobs:generate",
+            generate,
             GenerationRequest(load, (scenario or generation_runs.ONE_IMAGE,), Size(*size), tokens),
-            on_event=lambda event: answers.extend([event["answer"]] if "answer" in event else []),
+            on_event=lambda event: answers.extend([asdict(event.answer)] if isinstance(event, Answered) else []),
             packages=more.get("packages") or (provide(choose_toolchain(facts)) if runtime == "optimum" else None),
             silence_limit=more.get("patience", 300),
         )

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.core.workers import WorkerFailure
+from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.ir.weights import LARGEST_FP16
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.static_set import has_static_graphs
+from vlmconvert.runtime.activations_job import measure_peaks
+from vlmconvert.runtime.devices import is_present
 from vlmconvert.runtime.known_errors import fix_for, gist
-from vlmconvert.runtime.load_options import graph_load, is_present
+from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.sessions import Answer
 
 from ..generation_runs import (
@@ -230,7 +232,7 @@ def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
     load, _ = graph_load(subject, static=False)
     subject.options.progress(Step("Measuring the activations"))
     try:
-        peaks = run_job(subject, "activations_job:peaks", load, [ONE_IMAGE])
+        peaks = run_job(subject, measure_peaks, load, [ONE_IMAGE])
     except WorkerFailure as failure:
         if not failure.lost:
             raise Blocked(f"measuring the activations {failure.what}") from failure

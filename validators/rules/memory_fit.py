@@ -9,7 +9,7 @@ from vlmconvert.families import ImageLayout, Size
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest, layouts_for
-from vlmconvert.runtime.load_options import present_devices
+from vlmconvert.runtime.devices import present_devices
 
 from ..report.model import Memory
 from ..rule import Fault, rule
@@ -32,7 +32,8 @@ def _device_limit(subject: Subject, name: str) -> int | None:
     device = subject.target.device
     if device == "cpu":
         return psutil.virtual_memory().total if name == "memory" else None
-    return present_devices().get(device, {}).get(name)
+    limit: int | None = getattr(present_devices().get(device), name, None)
+    return limit
 
 
 @rule("MEM001", "error", after=_SOUND)

@@ -6,6 +6,7 @@ from vlmconvert.core.wording import either
 from vlmconvert.families import Imaging
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest, largest_square, layouts_for
+from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.tokenizer_inspection import probe_of
 
 from ..report.model import Budget
@@ -47,20 +48,20 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
             settings.preprocessor.file, f"An image of {target.typical_image} is refused: {reason}.", "Pad or crop it."
         )
         return
-    lengths, (limit, limit_name) = probe_of(subject)["lengths"], prompt_limit(subject)
-    per_image = (limit - lengths["bare"] - ROOM_FOR_TEXT) // max(1, target.images) if limit else None
+    lengths, (limit, limit_name) = probe_of(subject)[stages.LENGTHS], prompt_limit(subject)
+    per_image = (limit - lengths.bare - ROOM_FOR_TEXT) // max(1, target.images) if limit else None
     budget = subject.budget = Budget(
         images=target.images,
         image_size=str(target.typical_image),
-        image_tokens=lengths["typical"] - lengths["bare"],
-        template_tokens=lengths["bare"],
+        image_tokens=lengths.typical - lengths.bare,
+        template_tokens=lengths.bare,
         limit=limit,
         limit_name=limit_name,
         largest_image="any" if per_image is None else largest_square(imaging, settings, per_image),
     )
     if limit is None:
         raise Blocked("neither a prompt limit nor a context length is stated")
-    if (needed := lengths["typical"] + ROOM_FOR_TEXT) > limit:
+    if (needed := lengths.typical + ROOM_FOR_TEXT) > limit:
         message = (
             f"{budget.images} x {budget.image_size} take {budget.image_tokens:,} tokens. With {budget.template_tokens} "
             f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, "
@@ -82,7 +83,7 @@ def large_image_overflows(subject: Subject) -> Iterator[Fault]:
     if limit is None:
         raise Blocked("neither a prompt limit nor a context length is stated")
     size, _ = costliest(imaging, subject.settings)
-    if (needed := probe_of(subject)["lengths"]["costliest"] + ROOM_FOR_TEXT) > limit:
+    if (needed := probe_of(subject)[stages.LENGTHS].costliest + ROOM_FOR_TEXT) > limit:
         images = f"{subject.target.images} x {size}"
         message = f"With {images} a prompt takes {needed:,} tokens, but the {limit_name} is {limit:,}."
         fix = "Scale images down before sending them, or have `vlmconvert fix` cap the image size."

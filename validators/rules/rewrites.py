@@ -7,11 +7,13 @@ parameter that is gone, in a graph that is valid and runs on a CPU.
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import shortened
-from vlmconvert.core.workers import WorkerFailure, run_worker
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.workers import run_worker
 from vlmconvert.ir.graph import Graph, Layer
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
+from vlmconvert.runtime.rewrite_job import try_paged_attention
 
 from ..report.model import Severity
 from ..rule import Fault, rule
@@ -107,7 +109,7 @@ def dangling_after_paged_attention(subject: Subject) -> Iterator[Fault]:
     if not any(suspects.values()):
         return
     if weights_file(file) in subject.directory.remote:
-        failure, severity = "beam_idx attention_mask", "warning"
+        failure, severity = tuple(suspects), "warning"
     else:
         try:
             failure = _failure_of_rewrite(subject, file)
@@ -120,18 +122,15 @@ def dangling_after_paged_attention(subject: Subject) -> Iterator[Fault]:
             yield Fault(file, message, EXPORT_AGAIN, severity=severity)
 
 
-def _failure_of_rewrite(subject: Subject, file: str) -> str:
+def _failure_of_rewrite(subject: Subject, file: str) -> tuple[str, ...]:
     """Raises WorkerFailure if the worker is lost."""
     subject.directory.local(weights_file(file))
     try:
-        run_worker("vlmconvert.runtime.rewrite_job:page", subject.directory.local(file), silence_limit=120)
+        return run_worker(try_paged_attention, subject.directory.local(file), silence_limit=120)
     except WorkerFailure as failure:
         if failure.lost:
             raise
-        if "undeclared parameters" not in failure.detail:
-            raise Blocked(f"the paged-attention rewrite {failure.what} for another reason") from failure
-        return failure.detail.partition("undeclared parameters")[2]
-    return ""
+        raise Blocked(f"the paged-attention rewrite {failure.what} for another reason") from failure
 
 
 @rule("PARAM009", "error")

@@ -9,15 +9,16 @@ from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
 from vlmconvert.modeldir.token_budget import genai_difference
+from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.tokenizer_inspection import probe_of
-from vlmconvert.runtime.tokenizer_job import QUESTION
+from vlmconvert.runtime.tokenizer_stages import QUESTION
 
 from ..rule import Fault, rule
 from ..subject import Subject
 from .files import REPAIR
 from .preprocessing import RESTORE, broken_claims
 from .support import require_installed_genai
-from .tokenizer import first_difference, start_counts
+from .tokenizer import first_difference
 
 _FROM_SOURCE = f"Put the source model's template in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
 _LOADABLE = ("FILE004",)
@@ -52,7 +53,7 @@ def template_does_not_render(subject: Subject) -> Iterator[Fault]:
     runtime does not use is a warning.
     """
     probe, files = probe_of(subject), _files(subject)
-    failures = {file: probe.failures[f"jinja:{file}"] for file in files if f"jinja:{file}" in probe.failures}
+    failures = {file: failure for file in files if (failure := probe.failures.get(stages.rendering(file)))}
     if failures:
         file, failure = next(iter(failures.items()))
         yield Fault(
@@ -60,8 +61,8 @@ def template_does_not_render(subject: Subject) -> Iterator[Fault]:
         )
         return
     for file in files:
-        probe[f"jinja:{file}"]
-    if not subject.target.genai and (chat_failure := probe.failure("chat")):
+        probe[stages.rendering(file)]
+    if not subject.target.genai and (chat_failure := probe.failure(stages.CHAT)):
         yield Fault(files[0], f"Rendering its template {chat_failure}.", _FROM_SOURCE)
 
 
@@ -75,7 +76,7 @@ def template_fails_in_genai(subject: Subject) -> Iterator[Fault]:
     """
     subject.require_genai()
     file = _files(subject)[0]
-    if failure := probe_of(subject).failure("chat"):
+    if failure := probe_of(subject).failure(stages.CHAT):
         fix = f"Write the template without that feature in {TEMPLATE_JINJA}. Then {REPAIR.replace('Run', 'run')}."
         yield Fault(file, f"In GenAI the template {failure}.", fix)
     else:
@@ -90,10 +91,10 @@ def template_copies_differ(subject: Subject) -> Iterator[Fault]:
     one of them changes one runtime and not the others.
     """
     probe, files = probe_of(subject), _files(subject)
-    used, differing = probe[f"jinja:{files[0]}"], {}
+    used, differing = probe[stages.rendering(files[0])], {}
     for file in files[1:]:
-        for ours, theirs in zip(used, probe[f"jinja:{file}"], strict=True):
-            if None not in (ours, theirs) and ours != theirs:
+        for ours, theirs in zip(used, probe[stages.rendering(file)], strict=True):
+            if ours is not None and theirs is not None and ours != theirs:
                 differing[file] = _where_they_part(ours, theirs)
     if differing:
         file, (expected, actual) = next(iter(differing.items()))
@@ -116,12 +117,12 @@ def placeholders_do_not_match_images(subject: Subject) -> Iterator[Fault]:
     It is tried with no, one and two images. With too few the image is ignored or refused. With too many, runtimes
     run out of image grids: `list index out of range` at `image_grid_thw`.
     """
-    chat, file = probe_of(subject)["chat"], _files(subject)[0]
-    if QUESTION not in chat["first_turn"]:
+    chat, file = probe_of(subject)[stages.CHAT], _files(subject)[0]
+    if QUESTION not in chat.first_turn:
         yield Fault(file, "The template leaves the user's message out of the prompt.", _FROM_SOURCE)
         return
     placeholder = subject.imaging.tag(0)
-    for images, found in enumerate(chat["placeholders"]):
+    for images, found in enumerate(chat.placeholders):
         if found != images:
             message = f"For {counted(images, 'image')} the template writes {placeholder} {counted(found, 'time')}."
             only_several = images == 2 and subject.target.images < 2
@@ -151,9 +152,9 @@ def history_is_not_a_prefix(subject: Subject) -> Iterator[Fault]:
     Runtimes keep the first turn's KV cache and add to it. When the template rewrites earlier turns, they must drop
     part of the cache and compute it again, and the model sees another history than the one that it wrote.
     """
-    chat = probe_of(subject)["chat"]
-    if not chat["second_turn"].startswith(chat["first_turn"].rstrip()):
-        expected, actual = _where_they_part(chat["first_turn"], chat["second_turn"])
+    chat = probe_of(subject)[stages.CHAT]
+    if not chat.second_turn.startswith(chat.first_turn.rstrip()):
+        expected, actual = _where_they_part(chat.first_turn, chat.second_turn)
         message = f"The first turn's prompt has {expected} where the second turn's has {actual}."
         fix = "For chats, use a template that leaves earlier turns as they were. Single questions are not affected."
         yield Fault(_files(subject)[0], message, fix, expected, actual)
@@ -180,10 +181,10 @@ def prompt_differs_from_the_makers(subject: Subject) -> Iterator[Fault]:
             yield Fault(subject.settings.preprocessor.file, message, fix)
     if subject.has_finding("TOK002", "PROMPT004"):
         raise Blocked("the tokenizers or the copies of the template differ")
-    ids = probe_of(subject)["prompt_ids"]
-    starts = start_counts(ids)  # these are TOK009's
-    makers = ids["maker"][starts["maker"] :]
-    theirs = ids["string"][starts["string"] :]
+    ids = probe_of(subject)[stages.PROMPT_IDS]
+    # The start tokens are TOK009's.
+    makers = ids.maker[ids.starts_in(ids.maker) :]
+    theirs = ids.string[ids.starts_in(ids.string) :]
     if makers != theirs:
         expected, actual = first_difference(makers, theirs)
         message = f"A question in its template has the ids {actual} in GenAI, and {expected} in the maker's processor."

@@ -1,16 +1,16 @@
 """Whether text becomes the right ids, and ids the right text."""
 
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER
+from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.stop_tokens import end_of_turn, stop_ids
 from vlmconvert.runtime.tokenizer_inspection import probe_of
-from vlmconvert.runtime.tokenizer_job import PLAIN_SAMPLE
+from vlmconvert.runtime.tokenizer_stages import Difference, Lengths
 
 from ..report.model import Severity
 from ..rule import Fault, rule
@@ -34,11 +34,11 @@ def tokenizer_does_not_load(subject: Subject) -> Iterator[Fault]:
     """
     probe = probe_of(subject)
     with subject.part():
-        if failure := probe.failure("original"):
+        if failure := probe.failure(stages.ORIGINAL):
             severity: Severity = "warning" if subject.target.genai else "error"
             yield Fault(ORIGINAL_TOKENIZER, f"Loading it {failure}.", AGAIN, severity=severity)
-    later = (probe.failures.get(stage) for stage in ("truncation", "encoding", "decoding"))
-    if failure := probe.failure("ir") or next(filter(None, later), None):
+    later = (probe.failures.get(stage) for stage in (stages.TRUNCATION, stages.ENCODING, stages.DECODING))
+    if failure := probe.failure(stages.IR) or next(filter(None, later), None):
         yield Fault(TOKENIZER, f"In GenAI the tokenizer {failure}.", CONVERT_AGAIN, severity=_ir_severity(subject))
     elif subject.target.genai:
         require_installed_genai(subject.target)
@@ -53,13 +53,14 @@ def first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
     return expected[start : at + width], actual[start : at + width]
 
 
-def _difference_fault(subject: Subject, file: str, verb: str, differences: list[list[Any]]) -> Iterator[Fault]:
-    if differences:
-        names = [name for name, _, _ in differences]
-        expected, actual = map(repr, first_difference(*differences[0][1:]))
-        message = f"It {verb} {listed(names, most=4)} otherwise than tokenizer.json: {actual} in place of {expected}."
-        certain = PLAIN_SAMPLE in names or any(name.startswith("the special token") for name in names)
-        yield Fault(file, message, CONVERT_AGAIN, expected, actual, _ir_severity(subject, certain=certain))
+def _difference_fault(subject: Subject, file: str, verb: str, differences: list[Difference]) -> Iterator[Fault]:
+    if not differences:
+        return
+    samples = listed((difference.sample for difference in differences), most=4)
+    expected, actual = map(repr, first_difference(differences[0].expected, differences[0].actual))
+    message = f"It {verb} {samples} otherwise than tokenizer.json: {actual} in place of {expected}."
+    certain = any(difference.is_certain for difference in differences)
+    yield Fault(file, message, CONVERT_AGAIN, expected, actual, _ir_severity(subject, certain=certain))
 
 
 @rule("TOK002", "error", after=_LOADABLE)
@@ -70,7 +71,7 @@ def tokenizer_ir_differs(subject: Subject) -> Iterator[Fault]:
     scripts, emoji, whitespace, code, words from the vocabulary and the special tokens. A difference in plain English
     or a special token is an error; one that shows only in other samples is a warning.
     """
-    yield from _difference_fault(subject, TOKENIZER, "encodes", probe_of(subject)["encoding"])
+    yield from _difference_fault(subject, TOKENIZER, "encodes", probe_of(subject)[stages.ENCODING])
 
 
 @rule("TOK003", "error", after=(*_LOADABLE, "TOK002"))
@@ -79,7 +80,7 @@ def detokenizer_ir_differs(subject: Subject) -> Iterator[Fault]:
 
     Right tokens come out as wrong words, or lose their spaces. Samples and severities are those of TOK002.
     """
-    yield from _difference_fault(subject, DETOKENIZER, "decodes", probe_of(subject)["decoding"])
+    yield from _difference_fault(subject, DETOKENIZER, "decodes", probe_of(subject)[stages.DECODING])
 
 
 @rule("TOK004", "error", after=(*_LOADABLE, "TOK002"))
@@ -90,22 +91,21 @@ def id_past_embedding_table(subject: Subject) -> Iterator[Fault]:
     up zeros for such an id and says nothing. Added tokens alone are a warning, since a prompt may never hold them.
     Image placeholders are exempt: their rows are replaced.
     """
-    rows, tokenizer = table_rows(subject.graph("text_embeddings")), probe_of(subject)["original"]
+    rows, tokenizer = table_rows(subject.graph("text_embeddings")), probe_of(subject)[stages.ORIGINAL]
     if rows is None:
         raise Blocked("the text embeddings do not show their table")
     fix = "Use the model's own tokenizer, or call resize_token_embeddings in the fine-tune and export again."
     imaging = subject.family.imaging
     beyond = [
-        token for token, id in tokenizer["added"].items() if id >= rows and not (imaging and token == imaging.row_token)
+        token for token, id in tokenizer.added.items() if id >= rows and not (imaging and token == imaging.row_token)
     ]
-    if tokenizer["size"] > rows:
-        message = f"It has {tokenizer['size']:,} tokens, but the embedding table has {rows:,} rows."
-        yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, tokenizer["size"])
+    if tokenizer.size > rows:
+        message = f"It has {tokenizer.size:,} tokens, but the embedding table has {rows:,} rows."
+        yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, tokenizer.size)
     elif beyond:
-        highest = max(tokenizer["added"][token] for token in beyond)
-        in_every_prompt = any(
-            token in probe_of(subject).results.get("chat", {}).get("second_turn", "") for token in beyond
-        )
+        highest = max(tokenizer.added[token] for token in beyond)
+        chat = probe_of(subject).get(stages.CHAT)
+        in_every_prompt = chat and any(token in chat.second_turn for token in beyond)
         message = (
             f"{shortened(listed(beyond, most=4), 160)}: ids go up to {highest:,}, but the table has {rows:,} rows."
         )
@@ -115,8 +115,7 @@ def id_past_embedding_table(subject: Subject) -> Iterator[Fault]:
 def _marker_ids(subject: Subject) -> dict[str, list[int]]:
     if not subject.imaging.markers:
         raise NotApplicable("the family has no image tokens")
-    ids: dict[str, list[int]] = probe_of(subject)["markers"]
-    return ids
+    return probe_of(subject)[stages.MARKERS]
 
 
 @rule("TOK005", "error", after=(*_LOADABLE, "TOK002"))
@@ -180,16 +179,12 @@ def tokenizer_truncates(subject: Subject) -> Iterator[Fault]:
     """
     subject.require_genai()
     probe = probe_of(subject)
-    expected, actual = probe["truncation"]
+    expected = probe[stages.TRUNCATION].expected
+    actual = probe[stages.TRUNCATION].actual
     if actual < expected:
-        reached = probe.results.get("lengths", {}).get("typical", 0) >= actual
+        reached = (probe.get(stages.LENGTHS) or Lengths()).typical >= actual
         message = f"A text of {expected:,} tokens comes out as {actual:,}."
         yield Fault(TOKENIZER, message, CONVERT_AGAIN, expected, actual, None if reached else "warning")
-
-
-def start_counts(ids: dict[str, list[int]]) -> dict[str, int]:
-    """How many start tokens the prompt begins with, on each way from the template to the model."""
-    return {way: len(list(takewhile(ids["start"].__contains__, ids[way]))) for way in ("maker", "string", "history")}
 
 
 @rule("TOK009", "warning", after=(*_LOADABLE, "TOK002"))
@@ -201,17 +196,15 @@ def start_token_differs(subject: Subject) -> Iterator[Fault]:
     gets none elsewhere. The model still answers, but to a prompt that it was not trained on.
     """
     subject.require_genai()
-    counts = start_counts(probe_of(subject)["prompt_ids"])
-    ways = {
-        "history": "For a chat history with paged attention, and in OVMS,",
-        "string": "For a string, and without paged attention,",
-    }
-    for way, where in ways.items():
-        if counts[way] != counts["maker"] and (way == "history" or subject.target.runtime != "ovms"):
-            message = (
-                f"{where} a prompt gets {counted(counts[way], 'start token')}, "
-                f"and the maker's processor gives it {counts['maker']}."
-            )
+    ids = probe_of(subject)[stages.PROMPT_IDS]
+    ways = {"For a chat history with paged attention, and in OVMS,": ids.history}
+    if subject.target.runtime != "ovms":
+        ways["For a string, and without paged attention,"] = ids.string
+    makers = ids.starts_in(ids.maker)
+    for where, prompt in ways.items():
+        if (count := ids.starts_in(prompt)) != makers:
+            starts = counted(count, "start token")
+            message = f"{where} a prompt gets {starts}, and the maker's processor gives it {makers}."
             fix = f"{REPAIR}, which leaves the start token to the template alone."
-            yield Fault(TOKENIZER, message, fix, counts["maker"], counts[way])
+            yield Fault(TOKENIZER, message, fix, makers, count)
             return

@@ -10,13 +10,15 @@ from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.images import open_image
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed
-from vlmconvert.core.workers import Event, WorkerFailure, run_worker
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout, Size
 from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.modeldir.static_set import has_static_graphs
-from vlmconvert.runtime.generation_jobs import Question
+from vlmconvert.runtime.devices import is_present
+from vlmconvert.runtime.generation_jobs import Question, answer_question
 from vlmconvert.runtime.known_errors import fix_for, gist
-from vlmconvert.runtime.load_options import graph_load, is_present, packages_for, runtime_load
+from vlmconvert.runtime.load_options import graph_load, packages_for, runtime_load
 from vlmconvert.runtime.sessions import Answer
 from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.rules.prompt_budget import prompt_limit
@@ -55,17 +57,16 @@ def ask(
         way, layouts = f"as static graphs{f', but for {listed(dynamic)},' if dynamic else ''}", None
     question = Question(load, text, tuple(images), layouts, limit, max_new_tokens)
 
-    def relay(event: Event) -> None:
-        if "text" in event:
-            on_text(event["text"])
+    def relay(event: Step | str) -> None:
+        if isinstance(event, str):
+            on_text(event)
         else:
-            subject.options.progress(Step("Reading the prompt"))
+            subject.options.progress(event)
 
     packages, log = packages_for(load, subject), new_log("run")
     subject.options.progress(Step(f"Loading the model {way} on {device}"))
     try:
-        job = "vlmconvert.runtime.generation_jobs:answer"
-        answer = Answer(**run_worker(job, question, on_event=relay, log=log, packages=packages))
+        answer = run_worker(answer_question, question, on_event=relay, log=log, packages=packages)
     except WorkerFailure as failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
         fix = f"{fix_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"

@@ -1,7 +1,6 @@
 """The worker's side of `workers.run_worker`."""
 
 import importlib
-import json
 import os
 import pickle
 import signal
@@ -9,12 +8,13 @@ import sys
 import threading
 import time
 import traceback
-from typing import Any
 
 import psutil
 
-from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.workers import is_out_of_memory
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.wording import without_secrets
+from vlmconvert.core.worker_failure import WorkerFailure, shortage_of
+from vlmconvert.core.worker_messages import START, Emit, Raised, Returned, WorkerMessage
 
 
 def _die_with(parent_id: int) -> None:
@@ -29,30 +29,35 @@ def _die_with(parent_id: int) -> None:
 
 
 def main() -> None:
-    job, parent_id = sys.argv[1], int(sys.argv[2])
+    module, function = sys.argv[1].split(":")
+    parent_id = int(sys.argv[2])
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_die_with, args=(parent_id,), daemon=True).start()
 
     # Libraries print from C++ too, so the channel is moved off descriptor 1.
-    channel = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    channel.write(START)
     channel_lock = threading.Lock()
 
-    def send(message: dict[str, Any]) -> None:
+    def send(message: WorkerMessage) -> None:
         sys.stdout.flush()
+        data = pickle.dumps(message)
         with channel_lock:
-            print(json.dumps(message), file=channel, flush=True)
+            channel.write(data)
+            channel.flush()
 
     try:
         request = pickle.load(sys.stdin.buffer)
-        module, function = job.split(":")
-        send({"result": getattr(importlib.import_module(module), function)(request, lambda e: send({"event": e}))})
+        job = getattr(importlib.import_module(module), function)
+        send(Returned(job(request, Emit(send))))
     except VlmconvertError as error:
         traceback.print_exc()
-        send({"refusal": {"message": error.message, "fix": error.fix, "usage": isinstance(error, UsageError)}})
+        send(Raised(error))
     except Exception as error:
         traceback.print_exc()
-        send({"error": f"{type(error).__name__}: {error}", "out_of_memory": is_out_of_memory(error)})
+        detail = without_secrets(f"{type(error).__name__}: {error}")
+        send(Raised(WorkerFailure("failed", detail, shortage_of(error), raised=True)))
     os._exit(0)  # tearing down torch and OpenVINO takes seconds, and at times crashes
 
 

@@ -1,12 +1,12 @@
 """Run a job in a process of its own, so that a crash, a hang or a kill becomes an exception.
 
-torch, transformers, optimum, NNCF and OpenVINO load only there. A job is named as
-`"module:function"` and is called with the request and a function that sends an event back.
+torch, transformers, optimum, NNCF and OpenVINO load only there. A job is a function at the top of a
+`*_job.py` module, which imports those libraries inside its functions. Requests, events and results are pickled, so they
+hold our own types and Python's, and nothing from those libraries.
 """
 
 import collections
 import contextlib
-import json
 import os
 import pickle
 import queue
@@ -17,15 +17,17 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TypeVar
 
 import psutil
 
-from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.wording import byte_size, shortened, without_secrets
+from vlmconvert.core.worker_failure import Shortage, WorkerFailure, shortage_of
+from vlmconvert.core.worker_messages import START, Emit, Raised, Returned, SilenceLimit, WorkerMessage
 
-Event = dict[str, Any]
-Emit = Callable[[Event], None]
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+E = TypeVar("E")
 
 _ENVIRONMENT = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
@@ -38,59 +40,47 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 _BACKGROUND_NICENESS = 15
-_FAILED_ALLOCATIONS = ("bad_alloc", "bad allocation", "can't allocate memory", "Failed to allocate")
 _LONGEST_TICK = 0.5
 _PAUSED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 _WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
 
 
-class WorkerFailure(Exception):
-    """A job raised, crashed, hung or was killed. `what` completes "the worker ...".
-
-    The worker is `lost` unless the job itself raised, for a cause other than memory. Its check then has no verdict.
-    """
-
-    def __init__(self, what: str, detail: str = "", *, out_of_memory: bool = False, raised: bool = False) -> None:
-        super().__init__(f"{what}: {detail}" if detail else what)
-        self.what = what
-        self.detail = detail
-        self.out_of_memory = out_of_memory
-        self.lost = out_of_memory or not raised
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or any(words in str(error) for words in _FAILED_ALLOCATIONS)
-
-
 def run_worker(
-    job: str,
-    request: object,
+    job: Callable[[Request, Emit[E]], Result],
+    request: Request,
     *,
-    on_event: Emit | None = None,
+    on_event: Callable[[E], None] | None = None,
     log: Path | None = None,
     packages: Path | None = None,
     silence_limit: float | None = None,
     memory_limit: int | None = None,
     stop: threading.Event | None = None,
     gives_way: bool = False,
-) -> Any:
-    """Return the job's JSON result.
+) -> Result:
+    """Return the job's result. A VlmconvertError of the job is raised as it is, and anything else as a WorkerFailure.
 
     `packages` shadows the installed ones. `silence_limit` is the time allowed between two events, without
-    pauses; a job changes it by sending a `silence_limit`. `stop` ends a job in a thread that Ctrl-C does not reach.
+    pauses; the job may change it. `stop` ends a job in a thread that Ctrl-C does not reach.
     """
     environment = {**os.environ, **_ENVIRONMENT}
     if packages:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(packages), environment.get("PYTHONPATH")]))
     # -P keeps the working directory, which may be a stranger's model, off the import path.
-    command = [sys.executable, "-P", "-m", "vlmconvert.core.worker_main", job, str(os.getpid())]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "vlmconvert.core.worker_main",
+        f"{job.__module__}:{job.__name__}",
+        str(os.getpid()),
+    ]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process:
         assert process.stdin and process.stdout and process.stderr
         if gives_way:
             with contextlib.suppress(psutil.Error):
                 psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _BACKGROUND_NICENESS))
-        messages: queue.Queue[Event | None] = queue.Queue()
+        messages: queue.Queue[WorkerMessage | None] = queue.Queue()
         last_lines: collections.deque[str] = collections.deque(maxlen=5)
         readers = [
             threading.Thread(target=_read_messages, args=(process.stdout, messages), daemon=True),
@@ -111,7 +101,10 @@ def run_worker(
                 reader.join(5)
     if outcome is None:
         raise _death(process.returncode, watch.peak_memory, " ".join(last_lines))
-    return _result(outcome)
+    if isinstance(outcome, Raised):
+        raise outcome.error
+    result: Result = outcome.value
+    return result
 
 
 class _Watch:
@@ -151,51 +144,51 @@ class _Watch:
             raise WorkerFailure(f"was stopped after {self.silence_limit:.0f} s without progress")
 
 
-def _follow(messages: queue.Queue[Event | None], watch: _Watch, on_event: Emit | None) -> Event | None:
-    """Pass events on until the job's last message, or None if it died without one."""
+def _follow(
+    messages: queue.Queue[WorkerMessage | None], watch: _Watch, on_event: Callable[[E], None] | None
+) -> Returned | Raised | None:
+    """Pass events on, and return the job's last message. Return None if it died without one."""
     while True:
         try:
             message = messages.get(timeout=0.1)
         except queue.Empty:
             watch.check()
             continue
-        if message is None or "event" not in message:
+        if isinstance(message, Returned | Raised | None):
             return message
-        watch.silence_limit = message["event"].get("silence_limit", watch.silence_limit)
-        if on_event:
-            on_event(message["event"])
+        if isinstance(message, SilenceLimit):
+            watch.silence_limit = message.seconds
+        elif on_event:
+            on_event(message.value)
         watch.heard()
         watch.check()
-
-
-def _result(outcome: Event) -> Any:
-    if refusal := outcome.get("refusal"):
-        raise (UsageError if refusal["usage"] else VlmconvertError)(refusal["message"], refusal["fix"])
-    if "error" in outcome:
-        detail = without_secrets(outcome["error"])
-        raise WorkerFailure("failed", detail, out_of_memory=outcome["out_of_memory"], raised=True)
-    return outcome["result"]
 
 
 def _death(status: int, peak_memory: int, last_words: str) -> WorkerFailure:
     if hasattr(signal, "SIGKILL") and status == -signal.SIGKILL:
         memory = f"it held {byte_size(peak_memory)} of this machine's {byte_size(psutil.virtual_memory().total)}"
-        return WorkerFailure(f"was killed, most likely for lack of memory ({memory})", out_of_memory=True)
+        return WorkerFailure(f"was killed, most likely for lack of memory ({memory})", shortage=Shortage.MEMORY)
     if status < 0:
         what = f"crashed ({signal.strsignal(-status)})"
     elif status in _WINDOWS_CRASHES:
         what = f"crashed ({_WINDOWS_CRASHES[status]})"
     else:
         what = f"ended with status {status}"
-    return WorkerFailure(what, shortened(last_words, 400))
+    is_disk_full = shortage_of(last_words) is Shortage.DISK
+    return WorkerFailure(what, shortened(last_words, 400), Shortage.DISK if is_disk_full else None)
 
 
-def _read_messages(stream: IO[bytes], messages: queue.Queue[Event | None]) -> None:
+def _read_messages(stream: IO[bytes], messages: queue.Queue[WorkerMessage | None]) -> None:
     for line in stream:
-        with contextlib.suppress(ValueError):  # start-up noise, or the half line of a killed worker
-            if isinstance(message := json.loads(line), dict):
-                messages.put(message)
-    messages.put(None)
+        if line.endswith(START):
+            break
+    try:
+        while True:
+            messages.put(pickle.load(stream))
+    except (EOFError, pickle.UnpicklingError):  # the second is the half message of a killed worker
+        messages.put(None)
+    except Exception as error:
+        messages.put(Raised(error))
 
 
 def _keep_noise(stream: IO[bytes], log: Path | None, last_lines: collections.deque[str]) -> None:

@@ -12,7 +12,10 @@ from PIL import Image
 
 from vlmconvert.core import upstream
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.workers import Emit, is_out_of_memory
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_failure import Shortage, shortage_of
+from vlmconvert.core.worker_messages import Emit
+from vlmconvert.evaluation.agreement import ProbeResult
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap, open_scorer
 from vlmconvert.runtime.encoders import Array
 from vlmconvert.runtime.sessions import Unsupported
@@ -56,20 +59,20 @@ def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:
     partial.replace(stored_file(store, sample))
 
 
-def _each(job: ScoringRequest, emit: Emit) -> Iterator[tuple[Scorer, Tap, Sample]]:
-    if not job.model.trust_remote_code:
+def _each(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Scorer, Tap, Sample]]:
+    if not request.model.trust_remote_code:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
-    tap = Tap(job.model, job.memo)
-    scorer = open_scorer(job.model, tap)
-    for number, sample in enumerate(job.samples):
-        emit({"stage": job.stage, "done": number, "total": len(job.samples), "unit": "samples"})
+    tap = Tap(request.model, request.memo)
+    scorer = open_scorer(request.model, tap)
+    for number, sample in enumerate(request.samples):
+        emit(Step(request.stage, number, len(request.samples), "samples"))
         tap.fed.clear()
         yield scorer, tap, sample
 
 
 def _raise_if_out_of_memory(reason: Unsupported) -> None:
     """That is no limit of the model, and leaving the sample out would change the result."""
-    if reason.__cause__ and is_out_of_memory(reason.__cause__):
+    if reason.__cause__ and shortage_of(reason.__cause__) is Shortage.MEMORY:
         raise reason.__cause__
 
 
@@ -78,13 +81,13 @@ def _log_softmax(logits: Array) -> Array:
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 
 
-def record_reference(job: ScoringRequest, emit: Emit) -> None:
-    for scorer, _, sample in _each(job, emit):
+def record_reference(request: ScoringRequest, emit: Emit[Step]) -> None:
+    for scorer, _, sample in _each(request, emit):
         try:
-            scored = scorer.answer(sample.prompt, sample.open_images(), job.most_tokens)
+            scored = scorer.answer(sample.prompt, sample.open_images(), request.most_tokens)
         except Unsupported as reason:
             _raise_if_out_of_memory(reason)
-            _save(job.store, sample, {"left_out": str(reason)})
+            _save(request.store, sample, {"left_out": str(reason)})
             continue
         if np.isnan(scored.logits).any():
             raise VlmconvertError(f"The source's own scores are NaN for {sample.name}.", "Check the checkpoint.")
@@ -92,21 +95,25 @@ def record_reference(job: ScoringRequest, emit: Emit) -> None:
         ids = np.argsort(-scores, axis=-1, kind="stable")[:, :KEPT_TOKENS]
         likeliest = {"ids": ids.astype(np.int32), "scores": np.take_along_axis(scores, ids, -1)}
         answer = {"tokens": scored.tokens, "text": scorer.decode(scored.tokens)}
-        _save(job.store, sample, {**likeliest, **answer, "rows": scored.image_rows})
+        _save(request.store, sample, {**likeliest, **answer, "rows": scored.image_rows})
 
 
-def record_activations(job: ScoringRequest, emit: Emit) -> None:
+def record_activations(request: ScoringRequest, emit: Emit[Step]) -> None:
     """What each graph is fed for a sample and the model's own answer to it, as `call/submodel/port`."""
-    for scorer, tap, sample in _each(job, emit):
+    for scorer, tap, sample in _each(request, emit):
         try:
-            tokens = scorer.answer(sample.prompt, sample.open_images(), job.most_tokens).tokens
+            tokens = scorer.answer(sample.prompt, sample.open_images(), request.most_tokens).tokens
             tap.fed.clear()
             scorer.follow(sample.prompt, sample.open_images(), tokens)
         except Unsupported as reason:
             _raise_if_out_of_memory(reason)
             tap.fed.clear()
         calls = enumerate(tap.fed)
-        _save(job.store, sample, {f"{n}/{name}/{port}": v for n, (name, inputs) in calls for port, v in inputs.items()})
+        _save(
+            request.store,
+            sample,
+            {f"{n}/{name}/{port}": v for n, (name, inputs) in calls for port, v in inputs.items()},
+        )
 
 
 def divergence(ids: Array, scores: Array, logits: Array) -> Array:
@@ -129,36 +136,46 @@ def similarity(rows: Array, others: Array) -> float | None:
     return float(np.nan_to_num(cosines, posinf=0, neginf=0).mean())
 
 
-def score(job: ScoringRequest, emit: Emit) -> list[dict[str, Any]]:
-    """For each probe the fields of a ProbeResult, or why it was left out."""
-    results = []
-    for scorer, _, probe in _each(job, emit):
-        with np.load(stored_file(job.store, probe)) as stored:
+def score(request: ScoringRequest, emit: Emit[Step]) -> list[ProbeResult | str]:
+    """Return each probe's result, or why it was left out."""
+    results: list[ProbeResult | str] = []
+    for scorer, _, probe in _each(request, emit):
+        with np.load(stored_file(request.store, probe)) as stored:
             source = dict(stored)
         try:
             if "left_out" in source:
                 raise Unsupported(str(source["left_out"]))
-            results.append(_scored(scorer, probe, source, job))
+            results.append(_scored(scorer, probe, source, request))
         except Unsupported as reason:
             _raise_if_out_of_memory(reason)
-            results.append({"left_out": str(reason)})
+            results.append(str(reason))
     return results
 
 
-def _scored(scorer: Scorer, probe: Sample, source: dict[str, Array], job: ScoringRequest) -> dict[str, Any]:
+def _scored(scorer: Scorer, probe: Sample, source: dict[str, Array], request: ScoringRequest) -> ProbeResult:
     def mean_kl(scored: ScoredAnswer) -> float:
         return float(divergence(source["ids"], source["scores"], scored.logits).mean())
 
-    tokens, images = source["tokens"].tolist(), probe.open_images()
+    tokens = source["tokens"].tolist()
+    images = probe.open_images()
     scored = scorer.follow(probe.prompt, images, tokens)
     agreed = int((scored.logits.argmax(-1) == tokens).sum())
-    result = {"name": probe.name, "prompt": probe.prompt, "tokens": len(tokens), "agreed": agreed}
-    result |= {"kl": mean_kl(scored), "image_similarity": similarity(source["rows"], scored.image_rows)}
-    result |= {"source_answer": str(source["text"]), "answer": "", "kl_without_image": None}
-    if job.thorough:
-        own = tokens if agreed == len(tokens) else scorer.answer(probe.prompt, images, job.most_tokens).tokens
-        result["answer"] = scorer.decode(own)
-    if job.thorough and images:
+    answer = ""
+    if request.thorough:
+        own = tokens if agreed == len(tokens) else scorer.answer(probe.prompt, images, request.most_tokens).tokens
+        answer = scorer.decode(own)
+    kl_without_image = None
+    if request.thorough and images:
         blanks = [Image.new("RGB", image.size, "grey") for image in images]
-        result["kl_without_image"] = mean_kl(scorer.follow(probe.prompt, blanks, tokens))
-    return result
+        kl_without_image = mean_kl(scorer.follow(probe.prompt, blanks, tokens))
+    return ProbeResult(
+        name=probe.name,
+        prompt=probe.prompt,
+        tokens=len(tokens),
+        agreed=agreed,
+        kl=mean_kl(scored),
+        kl_without_image=kl_without_image,
+        image_similarity=similarity(source["rows"], scored.image_rows),
+        source_answer=str(source["text"]),
+        answer=answer,
+    )

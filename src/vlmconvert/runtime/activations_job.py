@@ -1,14 +1,12 @@
 """The largest activations of one real prompt, computed in f32 on the CPU."""
 
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
-from openvino import opset13
 
 from vlmconvert.core.images import shape_image
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.runtime.generation_jobs import GenerationRequest
-from vlmconvert.runtime.graph_session import GraphSession
 
 
 def _has_weights(node: Any) -> bool:
@@ -20,6 +18,8 @@ def _has_weights(node: Any) -> bool:
 
 def _watch(model: Any) -> list[str]:
     """Add an output for the peak of each linear layer and each sum of them. Masks are huge on purpose."""
+    from openvino import opset13
+
     watched: dict[str, Any] = {}
     for node in model.get_ordered_ops():
         kind = node.get_type_name()
@@ -32,8 +32,10 @@ def _watch(model: Any) -> list[str]:
     return list(watched)
 
 
-def peaks(request: GenerationRequest, emit: Emit) -> dict[str, tuple[str, float]]:
+def measure_peaks(request: GenerationRequest, emit: Emit[Never]) -> dict[str, tuple[str, float]]:
     """By submodel: the layer with the largest magnitude, and that magnitude."""
+    from vlmconvert.runtime.graph_session import GraphSession
+
     layers: dict[str, list[str]] = {}
     session = GraphSession(request.load, lambda name, model: layers.update({name: _watch(model)}))
     (scenario,) = request.scenarios

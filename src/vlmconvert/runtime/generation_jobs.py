@@ -2,15 +2,15 @@
 
 import bisect
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.images import open_image, shape_image
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import ImageLayout, Size
-from vlmconvert.runtime.sessions import Load, Session, Unsupported, open_session
+from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported, open_session
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,24 @@ class GenerationRequest:
     new_tokens: int
 
 
-def devices(_: None, emit: Emit) -> dict[str, dict[str, int]]:
-    """The first device of each kind, with the limits that it reports."""
-    import openvino
+@dataclass(frozen=True)
+class Began:
+    scenario: str
 
-    core, found = openvino.Core(), {}
-    for device in reversed(core.available_devices):
-        kind, supported = device.partition(".")[0], core.get_property(device, "SUPPORTED_PROPERTIES")
-        names = {"memory": f"{kind}_DEVICE_TOTAL_MEM_SIZE", "max_allocation": f"{kind}_DEVICE_MAX_ALLOC_MEM_SIZE"}
-        found[kind.lower()] = {
-            key: int(core.get_property(device, name)) for key, name in names.items() if name in supported
-        }
-    return found
+
+@dataclass(frozen=True)
+class Answered:
+    scenario: str
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    scenario: str
+    reason: str
+
+
+GenerationEvent = Began | Answered | LeftOut
 
 
 def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
@@ -57,19 +63,19 @@ def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
     return scenario.text + " a" * max(0, bisect.bisect_right(range(limit), limit, key=length) - 1)
 
 
-def generate(request: GenerationRequest, emit: Emit) -> None:
+def generate(request: GenerationRequest, emit: Emit[GenerationEvent]) -> None:
     session = open_session(request.load)
     for scenario in request.scenarios:
-        emit({"begin": scenario.name})
+        emit(Began(scenario.name))
         if not scenario.continues:
             session.forget()
         images = [shape_image(colour, shape, request.image_size) for colour, shape in scenario.images]
         try:
             reply = session.say(_text_of(scenario, request.load, session), images, request.new_tokens)
         except Unsupported as reason:
-            emit({"end": scenario.name, "unsupported": str(reason)})
+            emit(LeftOut(scenario.name, str(reason)))
             continue
-        emit({"end": scenario.name, "answer": asdict(reply)})
+        emit(Answered(scenario.name, reply))
         if math.isnan(reply.score):
             return  # the runtime's state is spoilt
 
@@ -85,7 +91,8 @@ class Question:
     max_new_tokens: int
 
 
-def answer(question: Question, emit: Emit) -> dict[str, Any]:
+def answer_question(question: Question, emit: Emit[Step | str]) -> Answer:
+    """Each text that it emits is the next piece of the answer."""
     session = open_session(question.load)
     if question.layouts is not None and question.limit:
         length = question.load.prompter.length(session.codec, question.text, question.layouts)
@@ -96,9 +103,9 @@ def answer(question: Question, emit: Emit) -> dict[str, Any]:
                 f"and the limit is {question.limit:,}.",
                 "Use smaller or fewer images or a shorter text, or build with a larger prompt.max_prompt_len.",
             )
-    emit({"loaded": True})
+    emit(Step("Reading the prompt"))
     images = [open_image(path) for path in question.images]
     try:
-        return asdict(session.say(question.text, images, question.max_new_tokens, lambda text: emit({"text": text})))
+        return session.say(question.text, images, question.max_new_tokens, emit)
     except Unsupported as reason:
         raise UsageError(f"{reason}.", "Give fewer images or a shorter text.") from reason

@@ -1,18 +1,15 @@
 """Decide how a directory is loaded for its target on this machine."""
 
-import functools
 from dataclasses import replace
 from pathlib import Path
 
-from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.toolchains import choose_toolchain, provide
-from vlmconvert.core.wording import shortened
-from vlmconvert.core.workers import WorkerFailure, run_worker
 from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import Properties, merged, recommended_properties, runtime_device
 from vlmconvert.modeldir.static_set import encoder_module, read_shapes, static_submodels
+from vlmconvert.runtime.devices import is_present
 from vlmconvert.runtime.sessions import GraphSetup, Load
 from vlmconvert.runtime.stop_tokens import stop_ids
 from vlmconvert.runtime.tokenizer_inspection import special_tokens
@@ -25,24 +22,6 @@ NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **IN_F32}
 EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, **IN_F32}
 """Turns the CPU's shortcuts off, so that two ways of running a model can be compared token by token."""
 _EMULATED_NPU = "the NPU plugin's pipeline, executed by the CPU"
-
-
-@functools.cache
-def present_devices() -> dict[str, dict[str, int]]:
-    try:
-        found: dict[str, dict[str, int]] = run_worker(
-            "vlmconvert.runtime.generation_jobs:devices", None, silence_limit=120
-        )
-    except WorkerFailure as failure:
-        raise VlmconvertError(
-            f"The worker that lists OpenVINO's devices {shortened(failure, 300)}.",
-            "Run the command again. If it fails again, reinstall the GPU and NPU drivers, or use the device cpu.",
-        ) from failure
-    return found
-
-
-def is_present(device: str) -> bool:
-    return device == "cpu" or device in present_devices()
 
 
 def _without_cache(properties: Properties) -> Properties:

@@ -1,6 +1,7 @@
 """What ends an answer: by the generation config, and by the template."""
 
 from vlmconvert.modeldir.files import GENERATION
+from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.tokenizer_inspection import probe_of
 from vlmconvert.validators.subject import NotApplicable, Subject
 
@@ -9,7 +10,7 @@ def stop_ids(subject: Subject) -> list[int]:
     """The ids that end an answer in the target runtime."""
     values, key = subject.directory.values(GENERATION, optional=True), "eos_token_id"
     if values.get(key) is None and subject.target.genai:
-        return [id for id in [probe_of(subject)["ir"]["eos"]] if id >= 0]
+        return [id for id in [probe_of(subject)[stages.IR]] if id >= 0]
     if not values.data:
         values, key = subject.config, subject.family.text_key(subject.config, key)
     stated = values.get(key)
@@ -17,7 +18,7 @@ def stop_ids(subject: Subject) -> list[int]:
 
 
 def end_of_turn(subject: Subject) -> tuple[int, str]:
-    special = probe_of(subject)["chat"]["special_after_answer"]
-    if not special:
+    token = probe_of(subject)[stages.CHAT].end_of_turn
+    if token is None:
         raise NotApplicable("the template ends an answer with no special token")
-    return special[0][0], special[0][1].strip()
+    return token

@@ -5,22 +5,32 @@ before it still count.
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.core.workers import Emit
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import ImageLayout
 from vlmconvert.modeldir.files import TOKENIZER
 from vlmconvert.modeldir.prompts import Message, Prompter, start_ids
+from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
+from vlmconvert.runtime.tokenizer_stages import (
+    QUESTION,
+    Chat,
+    Difference,
+    Lengths,
+    PromptIds,
+    Stage,
+    Truncation,
+    Vocabulary,
+    stage_needs,
+)
 
-TEMPLATE_SECONDS = 5
-TOKENIZER_SECONDS = 60
-MEMORY_LIMIT = 2 << 30
-QUESTION, ANSWER = "What is in the picture?", "A red circle."
+ANSWER = "A red circle."
 PLAIN_SAMPLE = "plain English"
 SAMPLES = {
     PLAIN_SAMPLE: "The picture shows 3 red circles and a blue square, doesn't it?",
@@ -47,41 +57,54 @@ class TokenizerRequest:
     """By file; the runtime's own comes first."""
     special_tokens: dict[str, str]
     original: Path | None
-    use_ir: bool
+    unavailable: frozenset[Stage[Any]]
+    """The stages whose files are missing or faulty."""
     markers: tuple[str, ...]
     prompts: dict[str, list[ImageLayout]]
+    """By the field of `Lengths` that each measures."""
     long_text_tokens: int
     edits_template: bool
     """Whether the runtime applies the family's `genai_template_edits`."""
     is_ovms: bool
 
 
-def probe(request: TokenizerRequest, emit: Emit) -> None:
-    def stage(name: str, seconds: int, work: Callable[[], Any]) -> bool:
-        emit({"begin": name, "silence_limit": seconds})
-        try:
-            emit({"end": name, "result": work()})
-        except BaseException as error:  # tokenizers reports a Rust panic as a BaseException
-            emit({"end": name, "failure": f"{type(error).__name__}: {error}"[:2000]})
-            return False
-        return True
+@dataclass(frozen=True)
+class StageBegan:
+    stage: Stage[Any]
 
+
+@dataclass(frozen=True)
+class StageEnded:
+    stage: Stage[Any]
+    result: Any = None
+    failure: str | None = None
+
+
+def probe(request: TokenizerRequest, emit: Emit[StageBegan | StageEnded]) -> None:
     inspection = _Inspection(request)
-    for file in request.templates:
-        stage(f"jinja:{file}", TEMPLATE_SECONDS, lambda file=file: inspection.render_copy(file))  # type: ignore[misc]
-    if request.original:
-        stage("original", TOKENIZER_SECONDS, inspection.load_original)
-    if request.use_ir and stage("ir", TOKENIZER_SECONDS, inspection.load_ir):
-        stage("truncation", TOKENIZER_SECONDS, inspection.truncation)
-        if inspection.original:
-            stage("encoding", TOKENIZER_SECONDS, inspection.encoding)
-            stage("decoding", TOKENIZER_SECONDS, inspection.decoding)
-    if inspection.codec:
-        stage("markers", TOKENIZER_SECONDS, inspection.markers)
-        if inspection.template and stage("chat", TEMPLATE_SECONDS, inspection.chat):
-            stage("lengths", TOKENIZER_SECONDS, inspection.lengths)
-            if inspection.original and request.prompter.genai:
-                stage("prompt_ids", TEMPLATE_SECONDS, inspection.prompt_ids)
+    work: dict[Stage[Any], Callable[[], Any]] = {
+        **{stages.rendering(file): functools.partial(inspection.render_copy, file) for file in request.templates},
+        stages.ORIGINAL: inspection.load_original,
+        stages.IR: inspection.load_ir,
+        stages.TRUNCATION: inspection.truncation,
+        stages.ENCODING: inspection.encoding,
+        stages.DECODING: inspection.decoding,
+        stages.MARKERS: inspection.markers,
+        stages.CHAT: inspection.chat,
+        stages.LENGTHS: inspection.lengths,
+        stages.PROMPT_IDS: inspection.prompt_ids,
+    }
+    succeeded: set[Stage[Any]] = set()
+    for stage, needs in stage_needs(list(request.templates), genai=request.prompter.genai).items():
+        if stage in request.unavailable or not succeeded.issuperset(needs):
+            continue
+        emit(StageBegan(stage))
+        emit.limit_silence(stage.seconds)
+        try:
+            emit(StageEnded(stage, work[stage]()))
+            succeeded.add(stage)
+        except BaseException as error:  # tokenizers reports a Rust panic as a BaseException
+            emit(StageEnded(stage, failure=f"{type(error).__name__}: {error}"[:2000]))
 
 
 class _Inspection:
@@ -111,13 +134,13 @@ class _Inspection:
                 renderings[-1] = template.render([{"role": role, "content": said} for role, said in turns])[:20000]
         return renderings
 
-    def load_original(self) -> dict[str, Any]:
+    def load_original(self) -> Vocabulary:
         assert self.request.original
         self.original = OriginalCodec(self.request.original, self.template)
         added = {token.content: id for id, token in self.original.tokenizer.get_added_tokens_decoder().items()}
-        return {"size": self.original.tokenizer.get_vocab_size(with_added_tokens=False), "added": added}
+        return Vocabulary(self.original.tokenizer.get_vocab_size(with_added_tokens=False), added)
 
-    def load_ir(self) -> dict[str, Any]:
+    def load_ir(self) -> int:
         import openvino_genai
 
         tokenizer = openvino_genai.Tokenizer(self.request.folder)
@@ -126,7 +149,7 @@ class _Inspection:
             tokenizer, self.prompter.family.edited(template) if self.request.edits_template else template
         )
         self.ir.encode(QUESTION)
-        return {"eos": tokenizer.get_eos_token_id()}
+        return int(tokenizer.get_eos_token_id())
 
     def _words(self) -> dict[int, str]:
         """Readable tokens from all over the vocabulary."""
@@ -135,33 +158,41 @@ class _Inspection:
         texts = {id: self.original.decode([id]) for id in range(0, size, max(1, size // _WORDS_COMPARED))}
         return {id: text for id, text in texts.items() if text.strip().isalpha()}
 
-    def encoding(self) -> list[list[Any]]:
+    def encoding(self) -> list[Difference]:
         assert self.original and self.ir
         original, ir = self.original, self.ir
         samples = {**SAMPLES, "words from its vocabulary": " ".join(word.strip() for word in self._words().values())}
-        pairs = ([name, original.encode(text), ir.encode(text)] for name, text in samples.items())
-        differing = [pair for pair in pairs if pair[1] != pair[2] and len(pair[1]) <= self.cut_at]
+        differing = []
+        for name, text in samples.items():
+            expected = original.encode(text)
+            actual = ir.encode(text)
+            if expected != actual and len(expected) <= self.cut_at:
+                differing.append(Difference(name, expected, actual, is_certain=name == PLAIN_SAMPLE))
         added = sorted(original.tokenizer.get_added_tokens_decoder().items())
         for id, token in [entry for entry in added if entry[1].special][:256]:
             if id in original.encode(token.content) and id not in (ids := ir.encode(token.content)):
-                return [*differing, [f"the special token {token.content}", [id], ids]]
+                return [*differing, Difference(f"the special token {token.content}", [id], ids, is_certain=True)]
         return differing
 
-    def decoding(self) -> list[list[Any]]:
+    def decoding(self) -> list[Difference]:
         assert self.original and self.ir
         samples = {name: self.original.encode(text) for name, text in SAMPLES.items()}
         samples["words from its vocabulary"] = list(self._words())
-        pairs = ([name, self.original.decode(ids), self.ir.decode(ids)] for name, ids in samples.items())
-        # transformers may close the gap before punctuation, and the IR follows its setting.
-        return [pair for pair in pairs if pair[1] != pair[2] and _tidied(pair[1]) != pair[2]]
+        differing = []
+        for name, ids in samples.items():
+            expected = self.original.decode(ids)
+            actual = self.ir.decode(ids)
+            # transformers may close the gap before punctuation, and the IR follows its setting.
+            if actual not in (expected, _tidied(expected)):
+                differing.append(Difference(name, expected, actual, is_certain=name == PLAIN_SAMPLE))
+        return differing
 
-    def truncation(self) -> list[int]:
-        """How many tokens a long text should give at least, and how many it gave."""
+    def truncation(self) -> Truncation:
         assert self.ir
         words = self.request.long_text_tokens
         if (tokens := len(self.ir.encode("a " * words))) < words:
             self.cut_at = tokens
-        return [words, tokens]
+        return Truncation(words, tokens)
 
     def markers(self) -> dict[str, list[int]]:
         assert self.codec
@@ -169,7 +200,7 @@ class _Inspection:
         # Doubling shows what the marker itself takes; SentencePiece may put a space token before the first.
         return {marker: codec.encode(marker * 2)[len(codec.encode(marker)) :] for marker in self.request.markers}
 
-    def chat(self) -> dict[str, Any]:
+    def chat(self) -> Chat:
         assert self.codec
         codec, message = self.codec, self.prompter.message
         first, reply = message("user", QUESTION), message("assistant", ANSWER)
@@ -177,12 +208,13 @@ class _Inspection:
         answered = codec.render([first, reply], generation_prompt=False)
         second: list[Message] = [first, reply, message("user", "And what else?")]
         ending = codec.encode(answered.rpartition(ANSWER)[2] or " ")[:8] if ANSWER in answered else []
-        return {
-            "first_turn": with_images[0][-20000:],
-            "second_turn": codec.render(second)[-20000:],
-            "placeholders": [self.prompter.placeholders(prompt) for prompt in with_images],
-            "special_after_answer": [[id, codec.decode([id], special=True)] for id in ending if self._is_special(id)],
-        }
+        special = ((id, codec.decode([id], special=True).strip()) for id in ending if self._is_special(id))
+        return Chat(
+            first_turn=with_images[0][-20000:],
+            second_turn=codec.render(second)[-20000:],
+            placeholders=[self.prompter.placeholders(prompt) for prompt in with_images],
+            end_of_turn=next(special, None),
+        )
 
     def _is_special(self, id: int) -> bool:
         assert self.codec
@@ -190,17 +222,16 @@ class _Inspection:
         added = self.original is not None and id in self.original.tokenizer.get_added_tokens_decoder()
         return bool(text) and (added or not self.codec.decode([id]))
 
-    def lengths(self) -> dict[str, int]:
+    def lengths(self) -> Lengths:
         assert self.codec
         prompt = self.codec.render([self.prompter.message("user", "")])
         surplus = 0
         if self.request.is_ovms:  # it lets the tokenizer add its special tokens, whatever the template has written
             surplus = len(self.codec.encode(prompt, special=True)) - len(self.prompter.encode(self.codec, prompt))
         prompts = self.request.prompts.items()
-        return {name: self.prompter.length(self.codec, "", layouts) + surplus for name, layouts in prompts}
+        return Lengths(**{name: self.prompter.length(self.codec, "", layouts) + surplus for name, layouts in prompts})
 
-    def prompt_ids(self) -> dict[str, list[int]]:
-        """A question's ids by the maker's way, and by GenAI's two."""
+    def prompt_ids(self) -> PromptIds:
         assert self.original and self.ir
         copies = self.request.templates
         # transformers never reads the copy in the IR, which may be a simplified one.
@@ -213,12 +244,12 @@ class _Inspection:
         if QUESTION not in makers_prompt or repr(QUESTION) in makers_prompt:  # the template reads strings only
             makers_prompt = jinja.render([self.prompter.message("user", QUESTION)])
         prompt = self.ir.render([self.prompter.message("user", QUESTION)])
-        return {
-            "maker": maker.encode(self.original, makers_prompt),
-            "start": start_ids(self.original),
-            "string": self.ir.encode(prompt, special=self.prompter.family.always_adds_start),
-            "history": self.ir.encode(prompt, special=True),
-        }
+        return PromptIds(
+            maker=maker.encode(self.original, makers_prompt),
+            string=self.ir.encode(prompt, special=self.prompter.family.always_adds_start),
+            history=self.ir.encode(prompt, special=True),
+            start=start_ids(self.original),
+        )
 
 
 def _tidied(text: str) -> str:

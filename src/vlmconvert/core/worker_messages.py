@@ -1,0 +1,46 @@
+"""What a worker sends to its parent: a line that ends the noise of start-up, and then pickled messages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+E = TypeVar("E")
+
+START = b"vlmconvert worker messages\n"
+
+
+@dataclass(frozen=True)
+class Event:
+    value: Any
+
+
+@dataclass(frozen=True)
+class SilenceLimit:
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Raised:
+    error: Exception
+
+
+WorkerMessage = Event | SilenceLimit | Returned | Raised
+
+
+class Emit(Generic[E]):
+    """The second argument of every job. Calling it hands an event to the parent."""
+
+    def __init__(self, send: Callable[[WorkerMessage], None]) -> None:
+        self._send = send
+
+    def __call__(self, event: E) -> None:
+        self._send(Event(event))
+
+    def limit_silence(self, seconds: float | None) -> None:
+        """Set how long the job may go without an event from now on."""
+        self._send(SilenceLimit(seconds))

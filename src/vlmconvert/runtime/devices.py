@@ -1,0 +1,24 @@
+"""The devices of this machine."""
+
+import functools
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.wording import shortened
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.workers import run_worker
+from vlmconvert.runtime.devices_job import DeviceLimits, list_devices
+
+
+@functools.cache
+def present_devices() -> dict[str, DeviceLimits]:
+    try:
+        return run_worker(list_devices, None, silence_limit=120)
+    except WorkerFailure as failure:
+        raise VlmconvertError(
+            f"The worker that lists OpenVINO's devices {shortened(failure, 300)}.",
+            "Run the command again. If it fails again, reinstall the GPU and NPU drivers, or use the device cpu.",
+        ) from failure
+
+
+def is_present(device: str) -> bool:
+    return device == "cpu" or device in present_devices()
