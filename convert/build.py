@@ -8,6 +8,7 @@ from vlmconvert.core.own_pages import seal_page
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
+from vlmconvert.kinds import AUTO, Checks
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.static_set import StaticShapes
@@ -76,7 +77,7 @@ def build(
     *,
     overrides: Overrides = (),
     checks: str | None = None,
-    engine: str = "auto",
+    engine: str = AUTO,
     dry_run: bool = False,
     force: bool = False,
     progress: Progress = silent,
@@ -111,7 +112,7 @@ def dry_run_result(planned: PlannedBuild) -> BuildResult:
     plan = planned.plan
     refuse_bad_destination(planned)
     submodels = (
-        BuiltSubmodel(p.submodel.name, "auto" if p.ladder else str(p.compression), plan.needs.output[p.submodel.name])
+        BuiltSubmodel(p.submodel.name, AUTO if p.ladder else str(p.compression), plan.needs.output[p.submodel.name])
         for p in plan.submodels
     )
     return BuildResult(planned.destination, describe(plan, planned.output), tuple(submodels), plan.notes)
@@ -183,9 +184,9 @@ def _make_static(plan: Plan, model: Path, runner: JobRunner) -> list[str]:
 
 def _options(plan: Plan, comparison: Comparison) -> Options:
     return Options(
-        run="no" if plan.checks == "static" else "once",
+        run="no" if plan.checks == Checks.STATIC else "once",
         trust_remote_code=plan.trust_remote_code,
         progress=comparison.runner.progress,
         log=comparison.runner.log,
-        compare=comparison if plan.checks == "quality" else None,
+        compare=comparison if plan.checks == Checks.QUALITY else None,
     )

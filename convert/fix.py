@@ -14,6 +14,7 @@ from vlmconvert.core.paths import exists, nearest_existing, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import Toolchain, installed_version
 from vlmconvert.core.wording import byte_size, listed
+from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.directory import ModelDirectory, open_directory
 from vlmconvert.modeldir.files import (
     MANIFEST,
@@ -76,7 +77,7 @@ def fix_directory(
     with staging(destination) as staged:
         _copy(original, files, staged.model, progress)
         copied = record_files(staged.model)
-        is_for_another_server = target.runtime == "ovms" and target != own_target(original)
+        is_for_another_server = target.runtime == Runtime.OVMS and target != own_target(original)
         if is_for_another_server and has_own_server_graph(before, original, copied.get(OVMS_GRAPH)):
             (staged.model / OVMS_GRAPH).unlink()
         changes = _repair(staged.model, target, JobRunner(staged.work, new_log("fix"), progress))
@@ -85,7 +86,7 @@ def fix_directory(
         repaired = open_directory(staged.model)
         repaired.name = str(output)
         report = examine(Subject(repaired, target, Options(progress=progress)), chosen_codes())
-        replace(manifest, checks=checks_record(report, "static", staged.model)).write(staged.model)
+        replace(manifest, checks=checks_record(report, Checks.STATIC, staged.model)).write(staged.model)
         for path in (staged.model, *staged.model.rglob("*")):
             keep_as_private(original.path / path.relative_to(staged.model), path)
         # Files may have been put there meanwhile.
@@ -143,7 +144,7 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
     changes += repairs.fit_prompts(folder, target, is_building=False)
-    if target.runtime == "ovms" and not (folder / OVMS_GRAPH).exists():
+    if target.runtime == Runtime.OVMS and not (folder / OVMS_GRAPH).exists():
         changes.append(f"Wrote {OVMS_GRAPH}.")
     write_runtime_files(folder, target)
     return changes

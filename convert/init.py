@@ -9,6 +9,7 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.wording import byte_size, listed
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .chat.edits import has_thinking_switch
@@ -30,7 +31,7 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
         adapter = model
         model = trained_on
     source = {"model": model, "base": base, "adapter": adapter, "trust_remote_code": True}
-    for limit in _NPU_LIMITS if device == "npu" else (None,):
+    for limit in _NPU_LIMITS if device == Device.NPU else (None,):
         data = {"source": source, "target": {"device": device}, "prompt": {"max_prompt_len": limit}}
         try:
             plan = make_plan(recipe_from(data, "init"))
@@ -117,7 +118,7 @@ def _text(plan: Plan, folder: Path) -> str:
     needs_consent = family.remote_code and not plan.source.is_openvino
     limit = f"  max_prompt_len: {target.max_prompt_len}" if target.max_prompt_len else "  # max_prompt_len: 4096"
     lines = [
-        f"# {family.title} for the {target.device.upper()}. `vlmconvert build FILE --dry-run` shows the plan.",
+        f"# {family.title} for the {target.device.plugin}. `vlmconvert build FILE --dry-run` shows the plan.",
         "version: 1",
         "",
         "source:",

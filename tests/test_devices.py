@@ -12,6 +12,7 @@ from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
 from tests.support.store import build_from, python, toolchain_of
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.target import Target, parse_bytes
 
@@ -173,7 +174,9 @@ def test_an_amount_without_a_unit_is_not_guessed(store):
     ("family", "device", "tokens"), [("gemma3", "gpu", "2048"), ("gemma3", "npu", None), ("llava", "gpu", None)]
 )
 def test_ovms_takes_a_prompt_whole_where_image_tokens_attend_both_ways(family, device, tokens):
-    graph = ovms.parse_message(ovms.graph_text(Target(device, "ovms", max_prompt_len=2048), family_of(family)))
+    graph = ovms.parse_message(
+        ovms.graph_text(Target(Device(device), Runtime.OVMS, max_prompt_len=2048), family_of(family))
+    )
 
     (options,) = ovms.sections(graph, "node", "node_options", ovms.OPTIONS_TYPE)
     assert ovms.scalar(options, "max_num_batched_tokens") == tokens

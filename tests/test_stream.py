@@ -14,6 +14,7 @@ from tests.support.files import edit_json, hashes
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert import cache as graph_cache
 from vlmconvert.families import family_of
+from vlmconvert.kinds import Engine
 
 QWEN = "qwen2_5_vl"
 FORMATS = {
@@ -197,7 +198,7 @@ def test_the_same_bytes_with_a_cold_cache_as_with_a_warm_one(store, tmp_path, mo
 @pytest.mark.slow
 def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path, monkeypatch):
     # As for a family whose plan cannot know that it does not stream.
-    monkeypatch.setattr("vlmconvert.convert.plan.planner._engine", lambda *_: "stream")
+    monkeypatch.setattr("vlmconvert.convert.plan.planner._engine", lambda *_: Engine.STREAM)
 
     result = build_from(store.checkpoint("minicpmv"), tmp_path / "out", everywhere("minicpmv", "fp16"), checks="static")
 

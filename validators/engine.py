@@ -50,8 +50,8 @@ def examine(subject: Subject, codes: set[str]) -> Report:
     return Report(
         directory=subject.directory.name,
         model_type=family.model_type if family else None,
-        device=subject.target.device,
-        runtime=subject.target.runtime,
+        device=subject.target.device.value,
+        runtime=subject.target.runtime.value,
         findings=findings,
         skipped=tuple(skipped),
         passed=tuple(rule.code for rule in RULES if rule.code not in not_passed),

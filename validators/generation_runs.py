@@ -11,6 +11,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.core.workers import run_worker
+from vlmconvert.kinds import Backend, Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.static_set import has_static_graphs, read_shapes
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, layouts_for
@@ -47,7 +48,7 @@ Purpose = Literal["target", "static graphs", "warm cache", "reference"]
 @dataclass
 class GenerationRun:
     purpose: Purpose
-    backend: str
+    backend: Backend
     device: str
     answers: dict[str, Answer] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
@@ -74,17 +75,17 @@ def runs_of(subject: Subject) -> list[GenerationRun]:
     return subject.once(_generate_all)
 
 
-def _backends(subject: Subject) -> list[str]:
+def _backends(subject: Subject) -> list[Backend]:
     target = subject.target
-    if not target.genai or target.device == "npu":
-        return [""]
-    if target.runtime == "ovms":
-        return ["PA"]
+    if not target.genai or target.device == Device.NPU:
+        return [Backend.DEFAULT]
+    if target.runtime == Runtime.OVMS:
+        return [Backend.PAGED]
     if subject.options.run == "once":
-        return [""]
+        return [Backend.DEFAULT]
     # A backend that a warning has ruled out would only fail again for the same cause.
-    ruled_out = {"PA": ("PARAM007", "PARAM008"), "SDPA": ("PARAM006",)}
-    return [backend for backend, rules in ruled_out.items() if not subject.has_finding(*rules)] or [""]
+    ruled_out = {Backend.PAGED: ("PARAM007", "PARAM008"), Backend.SDPA: ("PARAM006",)}
+    return [backend for backend, rules in ruled_out.items() if not subject.has_finding(*rules)] or [Backend.DEFAULT]
 
 
 def _at_the_limit(subject: Subject, limit: int | None) -> list[Scenario]:
@@ -97,7 +98,7 @@ def _at_the_limit(subject: Subject, limit: int | None) -> list[Scenario]:
 
 def _scenarios(subject: Subject) -> tuple[list[Scenario], dict[str, str]]:
     target = subject.target
-    longest = _at_the_limit(subject, target.max_prompt_len) if target.device == "npu" and target.genai else []
+    longest = _at_the_limit(subject, target.max_prompt_len) if target.device == Device.NPU and target.genai else []
     if subject.options.run == "once":
         return [ONE_IMAGE, *longest], {}
     scenarios, left_out = [TEXT_ONLY, ONE_IMAGE, SECOND_TURN, OTHER_IMAGE, TWO_IMAGES, *longest], {}
@@ -117,7 +118,7 @@ def _scenarios(subject: Subject) -> tuple[list[Scenario], dict[str, str]]:
 def why_no_cache(subject: Subject) -> str | None:
     if subject.options.run != "full":
         return "it takes a second load; `vlmconvert validate --run` makes it"
-    if subject.target.device == "npu" and subject.target.genai and not is_present("npu"):
+    if subject.target.device == Device.NPU and subject.target.genai and not is_present(Device.NPU):
         return "the NPU plugin caches nothing without an NPU"
     if shutil.disk_usage(cache_folder("compiled")).free < 3 * sum(subject.directory.sizes.values()):
         return "the disk of the cache folder has no room for a compiled copy"
@@ -127,24 +128,37 @@ def why_no_cache(subject: Subject) -> str | None:
 def _generate_all(subject: Subject) -> list[GenerationRun]:
     (scenarios, left_out), runs = _scenarios(subject), []
     for index, backend in enumerate(_backends(subject)):
-        load, device = runtime_load(subject, backend)
+        load = runtime_load(subject, backend)
         with_cache = index == 0 and not why_no_cache(subject)
         with work_folder("compiled") if with_cache else contextlib.nullcontext() as cache:
             load = replace(load, properties={**load.properties, "CACHE_DIR": str(cache)}) if cache else load
             runs.append(
-                _generate(subject, load, scenarios, GenerationRun("target", backend, device, left_out=dict(left_out)))
+                _generate(
+                    subject,
+                    load,
+                    scenarios,
+                    GenerationRun("target", backend, load.device_text, left_out=dict(left_out)),
+                )
             )
             if cache and not runs[-1].failure:
-                runs.append(_generate(subject, load, [ONE_IMAGE], GenerationRun("warm cache", backend, device)))
+                runs.append(
+                    _generate(subject, load, [ONE_IMAGE], GenerationRun("warm cache", backend, load.device_text))
+                )
     is_static = has_static_graphs(subject.directory)
     if is_static and not runs[0].failure:
-        load, device = graph_load(subject, static=True)
+        load = graph_load(subject, static=True)
         longest = (
             _at_the_limit(subject, read_shapes(subject.directory).max_prompt_len) if not subject.target.genai else []
         )
-        runs.append(_generate(subject, load, [ONE_IMAGE, *longest], GenerationRun("static graphs", "", device)))
-    if (is_static or subject.target.device == "npu") and not runs[0].failure:
-        runs.append(_generate(subject, reference_load(subject), [ONE_IMAGE], GenerationRun("reference", "", "CPU")))
+        runs.append(
+            _generate(
+                subject, load, [ONE_IMAGE, *longest], GenerationRun("static graphs", Backend.DEFAULT, load.device_text)
+            )
+        )
+    if (is_static or subject.target.device == Device.NPU) and not runs[0].failure:
+        runs.append(
+            _generate(subject, reference_load(subject), [ONE_IMAGE], GenerationRun("reference", Backend.DEFAULT, "CPU"))
+        )
 
     for run in (run for run in runs if run.answers and run.purpose != "reference"):
         runtime = "static graphs" if run.purpose == "static graphs" else "genai" if subject.target.genai else "optimum"

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
+from vlmconvert.kinds import AUTO
 from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
 
@@ -48,7 +49,7 @@ def build_all(
     *,
     overrides: Overrides = (),
     checks: str | None = None,
-    engine: str = "auto",
+    engine: str = AUTO,
     dry_run: bool = False,
     rebuild: bool = False,
     force: bool = False,

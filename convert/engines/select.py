@@ -8,6 +8,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import provide, with_openvino
+from vlmconvert.kinds import Engine, Runtime
 from vlmconvert.modeldir.files import TEMPLATE_JINJA
 from vlmconvert.modeldir.target import release
 
@@ -42,7 +43,7 @@ def export(
             notes.extend([*repairs.flatten_preprocessor(model, plan.target), *repairs.align_templates(model)])
             notes.extend(repairs.fit_prompts(model, plan.target, is_building=True))
 
-        if plan.engine == "stream":
+        if plan.engine == Engine.STREAM:
             try:
                 return plan, stream.export(plan, source, model, runner, finish_text)
             except Unstreamable as reason:
@@ -59,7 +60,7 @@ def prepare_source(plan: Plan, runner: JobRunner) -> Path:
     gather(plan.source, source, plan.toolchain, runner.progress)
     if plan.source.adapter:
         runner.run(merge, merge_request(plan, source), "Merging the adapter")
-    if plan.target.runtime == "ovms" and plan.source.template:  # it reads this file, and so misses GenAI's edits
+    if plan.target.runtime == Runtime.OVMS and plan.source.template:  # it reads this file, and so misses GenAI's edits
         (source / TEMPLATE_JINJA).write_bytes(
             plan.source.family.edited(plan.source.template).encode("utf-8", "replace")
         )
@@ -73,7 +74,9 @@ def _fall_back(plan: Plan, reason: Unstreamable, model: Path, runner: JobRunner,
     runner.progress(Step(notes[0]))
     shutil.rmtree(model)
     model.mkdir()
-    plan = replace(plan, engine="optimum", needs=estimate_needs(plan.source, plan.submodels, plan.checks, "optimum"))
+    plan = replace(
+        plan, engine=Engine.OPTIMUM, needs=estimate_needs(plan.source, plan.submodels, plan.checks, Engine.OPTIMUM)
+    )
     refuse_without_memory(plan.needs, str(reason))
     refuse_without_disk(plan, model)
     return plan

@@ -7,6 +7,7 @@ from typing import Any
 
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.toolchains import library_versions
+from vlmconvert.kinds import Checks
 from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.report.model import Report
@@ -15,7 +16,7 @@ from ..plan.model import Plan
 from ..source.adapter.inspecting import Adapter
 
 
-def checks_record(report: Report, level: str, folder: Path) -> dict[str, Any]:
+def checks_record(report: Report, level: Checks, folder: Path) -> dict[str, Any]:
     record = {
         "level": level,
         "passed": list(report.passed),
@@ -34,7 +35,11 @@ def recipe_with_target(recipe: dict[str, Any], target: Target) -> dict[str, Any]
     """For a directory that was checked anew, so that later checks take the same target."""
     recipe = dict(recipe)
     stated: dict[str, dict[str, Any]] = {
-        "target": {"device": target.device, "runtime": target.runtime, "runtime_version": target.runtime_version},
+        "target": {
+            "device": target.device.value,
+            "runtime": target.runtime.value,
+            "runtime_version": target.runtime_version,
+        },
         "prompt": {
             "image_size": target.image_size and str(target.image_size),
             "images": target.images,

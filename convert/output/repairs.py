@@ -10,6 +10,7 @@ from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory, preprocessor_values
 from vlmconvert.modeldir.files import (
@@ -73,7 +74,7 @@ def set_image_settings(directory: ModelDirectory, changes: dict[str, Any]) -> No
 def editable_template(folder: Path) -> tuple[str, str] | None:
     """The file and text of the copy that a person would edit: chat_template.jinja first, the IR's last."""
     directory = open_directory(folder)
-    for runtime in ("optimum", "genai"):
+    for runtime in (Runtime.OPTIMUM, Runtime.GENAI):
         with contextlib.suppress(Blocked):
             if copies := template_copies(directory, runtime):
                 file = TEMPLATE_JINJA if TEMPLATE_JINJA in copies else next(iter(copies))
@@ -85,7 +86,7 @@ def align_templates(folder: Path) -> Iterator[str]:
     """In the text files. The tokenizer IR gets its copy by being converted again."""
     origin, template = editable_template(folder) or ("", "")
     with contextlib.suppress(Blocked):
-        copies = template_copies(open_directory(folder), "optimum") | {TEMPLATE_JINJA: template}
+        copies = template_copies(open_directory(folder), Runtime.OPTIMUM) | {TEMPLATE_JINJA: template}
         differing = [file for file, copy in copies.items() if copy != template]
         for file in differing:
             update_json(folder / file, {"chat_template": template})

@@ -34,7 +34,7 @@ def revised(before: Manifest, original: ModelDirectory, files: dict[str, FileRec
         changed.add(MANIFEST)
     built_for = before.built_for
     if not built_for and (earlier.device, earlier.runtime) != (target.device, target.runtime):
-        built_for = {"device": earlier.device, "runtime": earlier.runtime}
+        built_for = {"device": earlier.device.value, "runtime": earlier.runtime.value}
     return replace(manifest, changed=tuple(sorted({*before.changed, *changed})), built_for=built_for)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES, is_weights_or_export
 from vlmconvert.modeldir.ovms import graph_text
@@ -42,9 +43,9 @@ def without_paths(value: Any) -> Any:
 def write_runtime_files(model: Path, target: Target) -> None:
     settings = {
         "runtime": target.runtime,
-        "device": runtime_device(target),
+        "device": runtime_device(target).plugin,
         "properties": recommended_properties(target),
     }
     textfiles.write_json(model / PROPERTIES, settings)
-    if target.runtime == "ovms" and not (model / OVMS_GRAPH).exists():
+    if target.runtime == Runtime.OVMS and not (model / OVMS_GRAPH).exists():
         (model / OVMS_GRAPH).write_bytes(graph_text(target, family_if_any(open_directory(model))).encode())

@@ -10,6 +10,7 @@ from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import read_range
+from vlmconvert.kinds import Checks
 from vlmconvert.modeldir.files import MANIFEST, PAGE, is_model_file
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest, read_manifest
@@ -43,7 +44,7 @@ def users_files(folder: Path, original: Path | None = None) -> list[str]:
 
 def may_be_fixed(manifest: Manifest, folder: Path) -> bool:
     """In earlier releases, `fix` left no note. Its copies have static checks only, and no report page."""
-    return not manifest.has_checksum and manifest.checks.get("level") == "static" and not (folder / PAGE).exists()
+    return not manifest.has_checksum and manifest.checks.get("level") == Checks.STATIC and not (folder / PAGE).exists()
 
 
 def adopted_files(manifest: Manifest, folder: Path) -> set[str]:

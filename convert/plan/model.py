@@ -7,6 +7,7 @@ from typing import Any
 from vlmconvert.core.toolchains import Toolchain
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Submodel
+from vlmconvert.kinds import Checks, Engine
 from vlmconvert.modeldir.target import Target
 
 from ..source.model import Source
@@ -110,8 +111,8 @@ class Plan:
     toolchain: Toolchain
     submodels: tuple[SubmodelPlan, ...]
     trust_remote_code: bool
-    checks: str
-    engine: str
+    checks: Checks
+    engine: Engine
     may_fall_back: bool
     """To the optimum engine, if the trace shows that the weights cannot be streamed."""
     quality: QualityPlan

@@ -11,6 +11,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.paths import nearest_existing
 from vlmconvert.core.wording import byte_size
+from vlmconvert.kinds import Checks, Engine
 
 from ..source.model import Source
 from ..source.tensors import FLOAT_BYTES, Tensor
@@ -57,7 +58,7 @@ def reference_memory(source: Source) -> float:
     return _LIBRARIES + _REFERENCE_MEMORY_PER_WEIGHT * sum(tensor.count for tensor in source.tensors)
 
 
-def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: str, engine: str) -> Needs:
+def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: Checks, engine: Engine) -> Needs:
     output = {
         plan.submodel.name: int(sum(_stored_bytes(tensor, plan) + _GRAPH_BYTES_PER_TENSOR for tensor in plan.tensors))
         for plan in submodels
@@ -67,7 +68,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     uncompressed = [plan.weight_count * FLOAT_BYTES[source.dtype] for plan in submodels]
     traced = 0 if source.is_openvino else sum(uncompressed)
     memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
-    if engine == "stream":
+    if engine == Engine.STREAM:
         merging = _merge_memory(source) if source.adapter else 0
         memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
         if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
@@ -75,10 +76,10 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     generating = _LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())
     # Comparing and calibrating keep an uncompressed export, and each setting that is tried.
     beside = 0.0
-    if checks == "quality" or any(plan.may_calibrate for plan in submodels):
+    if checks == Checks.QUALITY or any(plan.may_calibrate for plan in submodels):
         trials = (replace(plan, compression=compression) for plan in submodels for compression in plan.ladder)
         beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
-        generating = max(generating, reference_memory(source)) if checks == "quality" else generating
+        generating = max(generating, reference_memory(source)) if checks == Checks.QUALITY else generating
     for plan in submodels:
         if plan.may_calibrate or plan.ladder:
             memory = max(memory, reference_memory(source))
@@ -87,12 +88,12 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     return Needs(
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,
-        temporary_disk=traced * (bool(source.adapter) + (engine == "optimum"))
+        temporary_disk=traced * (bool(source.adapter) + (engine == Engine.OPTIMUM))
         + _SKELETON_BYTES_PER_TENSOR * len(source.tensors)
         + output["tokenizer and configs"]
         + int(beside),
         memory=int(memory),
-        check_memory=0 if checks == "static" else int(generating),
+        check_memory=0 if checks == Checks.STATIC else int(generating),
     )
 
 

@@ -10,6 +10,7 @@ from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, UnusableValue, Values
+from vlmconvert.kinds import AUTO, Checks, Engine
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.target import Target, release, resolve_target
 from vlmconvert.validators.rules.support import support_fault
@@ -28,12 +29,9 @@ from .submodels import plan_submodels
 from .thinking import plan_thinking
 from .verdicts import Verdicts
 
-CHECKS = ("static", "run", "quality")
-ENGINES = ("auto", "stream", "optimum")
 
-
-def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -> Plan:
-    checks = _checks(recipe, checks)
+def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> Plan:
+    level = _checks(recipe, checks)
     verdicts = Verdicts(recipe)
     source = plan_thinking(inspect_source(recipe), verdicts)
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
@@ -46,11 +44,11 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
     searching = [part.submodel.name for part in submodels if part.ladder]
     calibrates = any(part.may_calibrate for part in submodels)
-    quality = plan_quality(source, verdicts, searching, compares=checks == "quality", calibrates=calibrates)
+    quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
-    needs = estimate_needs(source, submodels, checks, chosen_engine)
-    if engine == "auto" and chosen_engine == "stream" and not source.family.is_proven:
-        whole = byte_size(estimate_needs(source, submodels, checks, "optimum").memory)
+    needs = estimate_needs(source, submodels, level, chosen_engine)
+    if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven:
+        whole = byte_size(estimate_needs(source, submodels, level, Engine.OPTIMUM).memory)
         verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")
     if target.memory and (weights := sum(needs.output.values())) > target.memory:
         message = f"The weights alone take about {byte_size(weights)}, and the device has {byte_size(target.memory)}."
@@ -71,9 +69,9 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
         toolchain=toolchain,
         submodels=submodels,
         trust_remote_code=recipe.get("source.trust_remote_code"),
-        checks=checks,
+        checks=level,
         engine=chosen_engine,
-        may_fall_back=engine == "auto",
+        may_fall_back=engine == AUTO,
         quality=quality,
         needs=needs,
         budget=budget,
@@ -84,16 +82,17 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = "auto") -
     )
 
 
-def _checks(recipe: Recipe, checks: str | None) -> str:
-    checks = checks or ("run" if recipe.get("quality") is None else "quality")
-    if checks not in CHECKS:
-        raise UsageError(f"{checks!r} is not a level of checks.", f"Choose {listed(CHECKS, 'or')}.")
-    return checks
+def _checks(recipe: Recipe, asked: str | None) -> Checks:
+    if not asked:
+        return Checks.RUN if recipe.get("quality") is None else Checks.QUALITY
+    if asked not in tuple(Checks):
+        raise UsageError(f"{asked!r} is not a level of checks.", f"Choose {listed(Checks, 'or')}.")
+    return Checks(asked)
 
 
-def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts) -> str:
-    if asked not in ENGINES:
-        raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed(ENGINES, 'or')}.")
+def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts) -> Engine:
+    if asked not in (AUTO, *Engine):
+        raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed((AUTO, *Engine), 'or')}.")
     types = {tensor.dtype for tensor in source.tensors} - {*FLOAT_BYTES, *INTEGER_TYPES}
     pattern, why = source.family.unstreamable_tensors
     obstacles = {
@@ -106,11 +105,11 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
         why: any(re.search(pattern, tensor.name) for tensor in source.tensors),
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
-    if reason and asked == "stream":
+    if reason and asked == Engine.STREAM:
         raise UsageError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.")
-    if reason and asked == "auto" and not source.is_openvino:
+    if reason and asked == AUTO and not source.is_openvino:
         verdicts.note(f"The optimum engine is used, because {reason}.")
-    return "optimum" if reason or asked == "optimum" else "stream"
+    return Engine.OPTIMUM if reason or asked == Engine.OPTIMUM else Engine.STREAM
 
 
 def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdicts) -> None:
@@ -179,7 +178,7 @@ def _resolved(
         elif repository:
             local[f"source.{key}"] = recipe.path(f"source.{key}")
     data["source"]["trust_remote_code"] = recipe.get("source.trust_remote_code")
-    data["target"]["runtime"] = target.runtime
+    data["target"]["runtime"] = target.runtime.value
     data["toolchain"] = {**data.get("toolchain", {}), "transformers": toolchain.transformers}
     lengths = {"max_prompt_len": target.max_prompt_len, "min_response_len": target.min_response_len}
     data["prompt"] |= {key: length for key, length in lengths.items() if length}

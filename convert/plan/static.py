@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
 from vlmconvert.modeldir.static_set import encoder_module
 from vlmconvert.modeldir.target import Target
@@ -19,7 +20,9 @@ def plan_static(
     if not wanted:
         return target, submodels
     if encoder_module(family) is None:
-        itself = " On the NPU, GenAI makes the language model static as it loads it." if target.device == "npu" else ""
+        itself = (
+            " On the NPU, GenAI makes the language model static as it loads it." if target.device == Device.NPU else ""
+        )
         verdicts.note(f"vlmconvert has no static graphs for {family.title}, so {listed(wanted)} stay dynamic.{itself}")
         return target, tuple(replace(part, static=False) for part in submodels)
     if target.max_prompt_len is None:

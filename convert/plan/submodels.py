@@ -6,6 +6,7 @@ from typing import Any
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir import npu
 from vlmconvert.modeldir.target import Target
 
@@ -64,8 +65,8 @@ def _plan_one(
             verdicts.refuse(f"{key}.onnx", error.message, error.fix)
 
     is_language, count = submodel.name == "language", sum(tensor.count for tensor in tensors)
-    on_npu = is_language and target.device == "npu"
-    static = stated.get("static", target.device == "npu")
+    on_npu = is_language and target.device == Device.NPU
+    static = stated.get("static", target.device == Device.NPU)
     needs_floats = static and submodel.static_needs_floats
     usual = "int4" if on_npu or (is_language and count > _INT4_FROM) else "int8"
     weights = stated.get("weights") or ("fp16" if needs_floats else usual)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vlmconvert.core.wording import byte_size, listed, printable, table
+from vlmconvert.kinds import AUTO
 
 from .model import Plan
 
@@ -20,7 +21,7 @@ def describe(plan: Plan, destination: Path) -> str:
         ("source", f"{source.model.name}{commit}"),
         *([("adapter", str(source.adapter))] if source.adapter else []),
         ("family", f"{source.model_type} ({source.family.title})"),
-        ("target", f"{target.runtime} {target.runtime_version or ''}".strip() + f" on {target.device.upper()}"),
+        ("target", f"{target.runtime} {target.runtime_version or ''}".strip() + f" on {target.device.plugin}"),
         ("export", f"{plan.engine} engine, transformers {plan.toolchain.transformers}{fetched}"),
         ("checks", plan.checks),
         *([("prompt tokens", plan.budget)] if plan.budget else []),
@@ -33,7 +34,7 @@ def describe(plan: Plan, destination: Path) -> str:
     for part in plan.submodels:
         name, fitting = part.submodel.name, ", ".join(map(str, (*part.group_sizes, -1)))
         extras = (", from ONNX" if part.onnx else "") + (", static" if part.static else "")
-        setting = "auto" if part.ladder else part.compression
+        setting = AUTO if part.ladder else part.compression
         rows.append((name, _weights(part.weight_count), f"{setting}{extras}", byte_size(needs.output[name]), fitting))
     notes = [f"auto tries for {p.submodel.name}: {'; '.join(map(str, p.ladder))}" for p in plan.submodels if p.ladder]
     notes += [f"note: {note}" for note in plan.notes]

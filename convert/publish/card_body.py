@@ -9,6 +9,7 @@ import yaml
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.core.wording import byte_size, listed, printable
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.ovms import serve_command
@@ -23,7 +24,11 @@ from .floors import unchecked_floors
 from .gate import Verified
 from .origin import Origin
 
-_RUNTIMES = {"genai": "OpenVINO GenAI", "ovms": "OpenVINO Model Server", "optimum": "optimum-intel"}
+_RUNTIMES: dict[str, str] = {
+    Runtime.GENAI: "OpenVINO GenAI",
+    Runtime.OVMS: "OpenVINO Model Server",
+    Runtime.OPTIMUM: "optimum-intel",
+}
 
 
 def _text(value: object) -> str:
@@ -72,11 +77,11 @@ def _checks(verified: Verified) -> Iterator[str]:
 
 def _not_met(verified: Verified) -> Iterator[str]:
     target = verified.subject.target
-    if not any(run.get("device") == target.device.upper() for run in verified.manifest.check_entries("runs")):
-        yield f"- **Not run on a real {target.device.upper()}.**"
-    if target.device == "npu" and not target.genai:
+    if not any(run.get("device") == target.device.plugin for run in verified.manifest.check_entries("runs")):
+        yield f"- **Not run on a real {target.device.plugin}.**"
+    if target.device == Device.NPU and not target.genai:
         yield "- The code below runs it on the CPU. `vlmconvert run` drives its static graphs on the NPU."
-    if target.runtime == "ovms":
+    if target.runtime == Runtime.OVMS:
         yield "- **Not run in OpenVINO Model Server** itself."
 
 
@@ -104,7 +109,7 @@ def _usage(subject: Subject, repo_id: str, branch: str) -> Iterator[str]:
     packages = "openvino-genai" if subject.target.genai else "optimum-intel torchvision"
     yield f"With `pip install {packages} huggingface-hub pillow`:"
     yield _fenced("python", usage_code(repo_id, subject.family, subject.target, branch))
-    if subject.target.runtime == "ovms":
+    if subject.target.runtime == Runtime.OVMS:
         name = repo_id.partition("/")[2]
         lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]
         yield _fenced("console", "\n".join(lines))
@@ -149,7 +154,7 @@ def _purpose(verified: Verified) -> str:
     first = _place(built_for.get("runtime"), built_for.get("device")) if built_for else now
     if first == now:
         return f"for {now}"
-    settings = f"{_RUNTIMES[target.runtime]} and the {target.device.upper()}"
+    settings = f"{_RUNTIMES[target.runtime]} and the {target.device.plugin}"
     return f"built for {first}. Afterwards it got the load settings for {settings}, and kept its weights"
 
 

@@ -1,6 +1,7 @@
 """What a card may say about building its files again."""
 
 from vlmconvert.core.wording import listed
+from vlmconvert.kinds import AUTO
 from vlmconvert.modeldir.manifest import Manifest
 
 from ..plan.model import METHODS
@@ -24,7 +25,7 @@ def rebuild_claim(manifest: Manifest) -> str:
 
 def rebuild_command(manifest: Manifest) -> str:
     words = ["vlmconvert build vlmconvert.json -o rebuilt", *(f"--set {key}=PATH" for key in manifest.local_keys)]
-    if unchecked_floors(manifest) and not any(part.get("weights") == "auto" for part in _submodels(manifest)):
+    if unchecked_floors(manifest) and not any(part.get("weights") == AUTO for part in _submodels(manifest)):
         words.append("--checks run")  # the floor might fail the build
     return " ".join(words)
 
@@ -36,5 +37,5 @@ def _submodels(manifest: Manifest) -> list[dict[str, object]]:
 
 def _may_calibrate(manifest: Manifest) -> bool:
     return any(
-        part.get("weights") == "auto" or any(map(part.get, (*METHODS, "sensitivity"))) for part in _submodels(manifest)
+        part.get("weights") == AUTO or any(map(part.get, (*METHODS, "sensitivity"))) for part in _submodels(manifest)
     )

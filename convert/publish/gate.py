@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
+from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable, open_directory
 from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, PROPERTIES
 from vlmconvert.modeldir.licences import is_licence_file
@@ -43,7 +44,7 @@ def _is_set_up_for(directory: ModelDirectory, target: Target) -> bool:
     """The manifest alone does not tell, since its target may have been edited."""
     with contextlib.suppress(Blocked):
         written = directory.values(PROPERTIES)
-        if (written.get("runtime"), written.get("device")) != (target.runtime, runtime_device(target)):
+        if (written.get("runtime"), written.get("device")) != (target.runtime, runtime_device(target).plugin):
             return False
     return target == own_target(directory)
 
@@ -62,7 +63,7 @@ def verify(original: Subject, folder: Path) -> Verified:
     copy_clean(directory, own_files(directory, records), records, folder)
     same_target = _is_set_up_for(directory, original.target)
     if not same_target:
-        is_served = original.target.runtime == "ovms"
+        is_served = original.target.runtime == Runtime.OVMS
         if is_served and built and has_own_server_graph(built, directory, records.get(OVMS_GRAPH)):
             (folder / OVMS_GRAPH).unlink()
         write_runtime_files(folder, original.target)
@@ -85,7 +86,7 @@ def verify(original: Subject, folder: Path) -> Verified:
             "Only a model that has run is published, and this one did not.", f"It was because {reason}."
         )
 
-    checks = checks_record(report, "run", folder)
+    checks = checks_record(report, Checks.RUN, folder)
     if built and same_target and not any(name.startswith("openvino_") for name in changed):
         checks["quality"] = built.checks.get("quality")
     return Verified(subject, report, replace(manifest, recipe=last_parts(manifest.recipe), checks=checks))

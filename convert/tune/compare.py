@@ -179,7 +179,7 @@ class Comparison:
 
     @functools.cached_property
     def _graph_load(self) -> Load:
-        load, _ = graph_load(Subject(open_directory(self.variants.uncompressed), self.plan.target), static=False)
+        load = graph_load(Subject(open_directory(self.variants.uncompressed), self.plan.target), static=False)
         assert load.graphs
         return replace(
             load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self._cap))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
+from vlmconvert.kinds import Checks
 
 from ..compress.nncf_job import Compress, compress
 from ..engines.select import export, prepare_source
@@ -40,7 +41,7 @@ class VariantStore:
     def uncompressed(self) -> Path:
         plan, stored = self.plan, Compression(AS_STORED)
         parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in plan.submodels)
-        plan = replace(plan, submodels=parts, needs=estimate_needs(plan.source, parts, "static", plan.engine))
+        plan = replace(plan, submodels=parts, needs=estimate_needs(plan.source, parts, Checks.STATIC, plan.engine))
         runner = replace(self.runner, folder=self.new_folder("uncompressed"))
         (folder := runner.folder / "model").mkdir()
         self.engine = export(plan, self.source, folder, runner, self.notes)[0].engine

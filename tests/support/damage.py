@@ -12,6 +12,7 @@ from openvino import opset13 as ops
 from tests.support.files import edit_json, overwrite, replace_text
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.ovms import graph_text
 from vlmconvert.modeldir.target import Target
@@ -66,7 +67,7 @@ def add_manifest(folder, _=None):
 
 
 def server_graph(folder, _):
-    (folder / "graph.pbtxt").write_text(graph_text(Target("cpu", "ovms"), None))
+    (folder / "graph.pbtxt").write_text(graph_text(Target(Device.CPU, Runtime.OVMS), None))
 
 
 def _amplify_first_layer(model):

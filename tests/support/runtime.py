@@ -7,6 +7,7 @@ from vlmconvert.core.toolchains import Toolchain, choose_toolchain, provide
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import Size, family_of
+from vlmconvert.kinds import Backend, Device
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import merged
@@ -41,7 +42,7 @@ def observe(
     facts, answers = family_of(family), []
     backend = "PA" if runtime == "ovms" else backend
     properties = merged(NPU if device == "npu" else more.get("precision", IN_F32), more.get("extra", {}))
-    load = Load(folder, Prompter(facts, runtime != "optimum"), device.upper(), backend, properties)
+    load = Load(folder, Prompter(facts, runtime != "optimum"), Device(device), Backend(backend), properties)
     load = more.get("load", load)
     try:
         run_worker(
@@ -58,7 +59,7 @@ def observe(
 
 def observe_static(folder, family, *, like=None, **how):
     """Through the static graphs of `folder`. `like` is an undamaged directory to take the setup from."""
-    load, _ = graph_load(subject_for(open_directory(like or folder), Options()), static=True)
+    load = graph_load(subject_for(open_directory(like or folder), Options()), static=True)
     settings = subject_for(open_directory(folder), Options()).settings
     return observe(
         folder, family, load=replace(load, folder=folder, graphs=replace(load.graphs, settings=settings)), **how

@@ -8,6 +8,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.ir.weights import LARGEST_FP16
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.activations_job import measure_peaks
@@ -136,14 +137,14 @@ def not_run_on_target(subject: Subject) -> Iterator[Fault]:
     plugin's graph rewrites and length limits, but not its compiler, its driver or the NPU's arithmetic.
     """
     target = subject.target
-    if target.device == "cpu" and target.runtime != "ovms" and not target.runtime_version:
+    if target.device == Device.CPU and target.runtime != Runtime.OVMS and not target.runtime_version:
         raise NotApplicable("the target is this machine's CPU")
     _answered(subject)
     unproven = []
     if not is_present(target.device):
-        device = target.device.upper()
+        device = target.device.plugin
         unproven += [f"the {device}'s compiler, driver and arithmetic, as this machine has no {device}"]
-    if target.runtime == "ovms":
+    if target.runtime == Runtime.OVMS:
         unproven += ["the OVMS server, for which GenAI stood in"]
     if target.runtime_version:
         unproven += [f"release {target.runtime_version}, as the installed runtime did the run"]
@@ -175,7 +176,7 @@ def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
     are compared where the arithmetic and the scaling of the image are the same. On a real NPU or GPU, for static
     graphs and for Gemma 3, whose later tokens drift in GenAI without paged attention, only the first is.
     """
-    on_npu = subject.target.device == "npu" and subject.target.genai
+    on_npu = subject.target.device == Device.NPU and subject.target.genai
     roles: list[Purpose] = ["target"] if on_npu else []
     roles += ["static graphs"] if has_static_graphs(subject.directory) else []
     if not roles:
@@ -186,7 +187,7 @@ def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
     _, reference = _answer_to_one_image(subject, "reference")
     for purpose in roles:
         run, answer = _answer_to_one_image(subject, purpose)
-        exact = purpose == "target" and not is_present("npu") and not subject.family.genai_sdpa_drifts
+        exact = purpose == "target" and not is_present(Device.NPU) and not subject.family.genai_sdpa_drifts
         if message := _disagreement(run, answer, reference, "on the CPU", None if exact else 1):
             yield Fault(
                 "",
@@ -226,10 +227,10 @@ def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
     GPUs and NPUs compute in fp16, so another picture may overflow there and get `!!!!!!` for an answer, while a CPU
     is fine. The outputs of all linear layers and their sums are watched for one prompt, in f32 on the CPU.
     """
-    if subject.target.device == "cpu":
+    if subject.target.device == Device.CPU:
         raise NotApplicable("the CPU does not compute in fp16")
     require_running(subject)
-    load, _ = graph_load(subject, static=False)
+    load = graph_load(subject, static=False)
     subject.options.progress(Step("Measuring the activations"))
     try:
         peaks = run_job(subject, measure_peaks, load, [ONE_IMAGE])
@@ -240,7 +241,7 @@ def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
         return
     for name, (layer, peak) in peaks.items():
         # GenAI keeps the vision submodels of an NPU model on the CPU.
-        in_fp16 = name == "language" or subject.target.device == "gpu" or has_static_graphs(subject.directory)
+        in_fp16 = name == "language" or subject.target.device == Device.GPU or has_static_graphs(subject.directory)
         if in_fp16 and peak > LARGEST_FP16 / 2:
             fix = "On a GPU, load this submodel with ACTIVATIONS_SCALE_FACTOR=8 or INFERENCE_PRECISION_HINT=f32."
             yield Fault(

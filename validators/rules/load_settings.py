@@ -7,6 +7,7 @@ from typing import Any
 
 from vlmconvert.core.textfiles import parse_json_object
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES
@@ -53,7 +54,7 @@ def _stated_properties(subject: Subject) -> dict[str, dict[str, Any]]:
         written = subject.directory.values(PROPERTIES, optional=True)
         if (
             isinstance(properties := written.get("properties"), dict)
-            and written.get("device") == subject.target.device.upper()
+            and written.get("device") == subject.target.device.plugin
         ):
             stated[PROPERTIES] = properties
     with contextlib.suppress(Blocked, ValueError):  # SET004 reports these
@@ -74,7 +75,7 @@ def risky_gpu_setting(subject: Subject) -> Iterator[Fault]:
     With a u8 KV cache, a user of Qwen2-VL met `bad_function_call` and `CL_INVALID_ARG_INDEX` on and off, and not with
     f16; the cause is not confirmed. Dynamic quantization rounds the activations too, which costs accuracy.
     """
-    if subject.target.device != "gpu":
+    if subject.target.device != Device.GPU:
         raise NotApplicable("it concerns the GPU")
     stated = {file: _for_device(properties, "GPU") for file, properties in _stated_properties(subject).items()}
     info = subject.graph("language").info
@@ -102,7 +103,7 @@ def cache_inside_model(subject: Subject) -> Iterator[Fault]:
     if (folder / "model_cache").is_dir():
         yield Fault("model_cache", "The directory holds a cache of compiled models.", fix)
     for file, properties in _stated_properties(subject).items():
-        cache = _for_device(properties, subject.target.device.upper()).get("CACHE_DIR")
+        cache = _for_device(properties, subject.target.device.plugin).get("CACHE_DIR")
         with contextlib.suppress(OSError, ValueError, RuntimeError):
             if isinstance(cache, str) and cache and Path(cache).expanduser().resolve().is_relative_to(folder):
                 yield Fault(file, "CACHE_DIR points into the model's directory.", fix)
@@ -122,7 +123,7 @@ def misplaced_npu_length(subject: Subject) -> Iterator[Fault]:
         on_npu = _for_device(properties, "NPU")
         if flat := [name for name in _LENGTHS if name in properties]:
             message = f"{listed(flat)} stands at the top level of the properties."
-            yield Fault(file, message, fix, severity="warning" if subject.target.device == "npu" else None)
+            yield Fault(file, message, fix, severity="warning" if subject.target.device == Device.NPU else None)
         if text := [name for name in _LENGTHS if type(on_npu.get(name, 0)) is not int]:
             yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
 
@@ -137,7 +138,7 @@ def bad_server_graph(subject: Subject) -> Iterator[Fault]:
     chooses one from 2026.3, and prefers a GPU.
     """
     target, present = subject.target, OVMS_GRAPH in subject.directory.sizes
-    if target.runtime != "ovms" and not present:
+    if target.runtime != Runtime.OVMS and not present:
         raise NotApplicable("it concerns OVMS")
     if not present:
         yield Fault(
@@ -159,16 +160,19 @@ def bad_server_graph(subject: Subject) -> Iterator[Fault]:
             )
     except ValueError as error:
         yield Fault(
-            OVMS_GRAPH, f"The file {error}.", _WRITE_GRAPH, severity=None if target.runtime == "ovms" else "warning"
+            OVMS_GRAPH,
+            f"The file {error}.",
+            _WRITE_GRAPH,
+            severity=None if target.runtime == Runtime.OVMS else "warning",
         )
         return
     limit = str(nested.get("MAX_PROMPT_LEN", 1024))
     for what, stated, expected in (
         ("models_path", path.rstrip("/") or path, "."),
-        ("device", device.partition(".")[0], target.device.upper()),
-        ("MAX_PROMPT_LEN", limit, str(target.max_prompt_len) if target.device == "npu" else limit),
+        ("device", device.partition(".")[0], target.device.plugin),
+        ("MAX_PROMPT_LEN", limit, str(target.max_prompt_len) if target.device == Device.NPU else limit),
     ):
-        if stated != expected and target.runtime == "ovms":
+        if stated != expected and target.runtime == Runtime.OVMS:
             message = f"Its {what} is {shortened(stated)}, but these checks were made for {expected}."
             yield Fault(
                 OVMS_GRAPH, message, "Edit the file, or validate for what it states.", expected, stated, "warning"

@@ -6,6 +6,7 @@ import psutil
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.families import ImageLayout, Size
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest, layouts_for
@@ -30,7 +31,7 @@ def _layout(subject: Subject, size: Size) -> ImageLayout:
 
 def _device_limit(subject: Subject, name: str) -> int | None:
     device = subject.target.device
-    if device == "cpu":
+    if device == Device.CPU:
         return psutil.virtual_memory().total if name == "memory" else None
     limit: int | None = getattr(present_devices().get(device), name, None)
     return limit
@@ -50,7 +51,7 @@ def does_not_fit_in_memory(subject: Subject) -> Iterator[Fault]:
     prompt = target.max_prompt_len or target.images * layout.rows + 4 * ROOM_FOR_TEXT
     tokens = prompt + (target.min_response_len or memory.ANSWER_TOKENS)
     limit = target.memory or _device_limit(subject, "memory")
-    repacked = memory.repacked_bytes(subject) if target.device == "cpu" else 0
+    repacked = memory.repacked_bytes(subject) if target.device == Device.CPU else 0
     estimate = subject.memory = Memory(
         weights=sum(sizes.get(submodel.bin, 0) for submodel in subject.submodels),
         runtime=int(memory.RUNTIME_BYTES) + repacked + memory.layer_activations(language, prompt),
@@ -64,7 +65,7 @@ def does_not_fit_in_memory(subject: Subject) -> Iterator[Fault]:
     )
     if limit is None:
         raise Blocked(
-            f"this machine has no {target.device.upper()}; state target.memory, or `vlmconvert validate --memory`"
+            f"this machine has no {target.device.plugin}; state target.memory, or `vlmconvert validate --memory`"
         )
     if estimate.total > limit:
         load = counted(estimate.requests * estimate.images, "image")
@@ -85,7 +86,7 @@ def buffer_too_large(subject: Subject) -> Iterator[Fault]:
     GenAI can do without that mask on some GPUs, so there it is a warning, as it is for sizes beyond the stated one.
     """
     target = subject.target
-    if target.device != "gpu":
+    if target.device != Device.GPU:
         raise NotApplicable("it concerns the GPU")
     limit = target.max_allocation or _device_limit(subject, "max_allocation") or USUAL_GPU_ALLOCATION
     allowed = f"and one buffer may have {byte_size(limit)}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vlmconvert.ir.weights import Weight, weights_of
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.npu import advice_on, refusal_of
 
@@ -14,7 +15,7 @@ _BUILD_AGAIN = "Build with `target.device: npu` and leave the language model's s
 
 def _layer_weights(subject: Subject) -> list[Weight]:
     """Those of the decoder layers. The output layer stays int8 in every format."""
-    if subject.target.device != "npu":
+    if subject.target.device != Device.NPU:
         raise NotApplicable("it concerns the NPU")
     weights = [weight for weight in weights_of(subject.graph("language")) if weight.reader.type == "MatMul"][:-1]
     if not weights:

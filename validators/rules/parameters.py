@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Port, Submodel
 from vlmconvert.ir.graph import Graph, shape_text
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
 
 from ..rule import Fault, rule
@@ -130,7 +131,7 @@ def reshaped_language_model(subject: Subject) -> Iterator[Fault]:
     graph = subject.graph("language")
     for name, axis in (("inputs_embeds", 1), ("attention_mask", -1), ("position_ids", -1)):
         if (tensor := graph.input(name)) and tensor.axis(axis) is not None:
-            hidden = subject.target.genai and subject.target.device != "npu"
+            hidden = subject.target.genai and subject.target.device != Device.NPU
             yield Fault(
                 subject.file_of("language"),
                 f"{name} has the shape {shape_text(tensor.shape)}, but runtimes feed any number of tokens.",

@@ -10,6 +10,7 @@ from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.ir.graph import Graph, Layer
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
@@ -28,9 +29,9 @@ _MASK_PORT = "3"
 def _paged_attention_severity(subject: Subject) -> Severity:
     """OVMS insists on paged attention. GenAI falls back to a slower backend."""
     subject.require_genai()
-    if subject.target.device == "npu":
+    if subject.target.device == Device.NPU:
         raise NotApplicable("the NPU does not use paged attention")
-    return "error" if subject.target.runtime == "ovms" else "warning"
+    return "error" if subject.target.runtime == Runtime.OVMS else "warning"
 
 
 def _named(layer: Layer) -> str:
@@ -143,9 +144,9 @@ def dangling_after_npu_rewrite(subject: Subject) -> Iterator[Fault]:
     inputs, except for Gemma 3. For a CPU or GPU target this is a warning.
     """
     subject.require_genai()
-    if not subject.family.genai_on_npu and subject.target.device != "npu":
+    if not subject.family.genai_on_npu and subject.target.device != Device.NPU:
         raise NotApplicable("the family does not run on the NPU")
-    graph, file, on_npu = subject.graph("language"), subject.file_of("language"), subject.target.device == "npu"
+    graph, file, on_npu = subject.graph("language"), subject.file_of("language"), subject.target.device == Device.NPU
     if (reader := _stray_beam_reader(graph)) and not subject.has_finding("PARAM008"):
         message = f"{_named(reader)} reads beam_idx, which the NPU plugin removes."
         yield Fault(file, message, EXPORT_AGAIN, severity=None if on_npu else "warning")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.families import Family
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import CONFIG, TOKENIZER
 from vlmconvert.modeldir.static_set import has_static_graphs
@@ -34,14 +35,14 @@ def support_fault(family: Family, target: Target, *, static: bool) -> Fault | No
     """Shared with planning, which refuses the same targets before a build."""
     version = genai_version(target)
     if not target.genai:
-        if target.device == "npu" and static:
+        if target.device == Device.NPU and static:
             message = (
                 "optimum-intel cannot drive an NPU, so it runs this directory on the CPU; only static/ runs there."
             )
             return Fault(
                 CONFIG, message, "Use `vlmconvert run --static`, or drive the static graphs yourself.", severity="note"
             )
-        if target.device == "npu":
+        if target.device == Device.NPU:
             message = "optimum-intel cannot make a VLM's language model static, as the NPU needs it."
             fix = (
                 "Use the genai runtime."
@@ -65,7 +66,7 @@ def support_fault(family: Family, target: Target, *, static: bool) -> Fault | No
             f"{family.model_type} needs OpenVINO GenAI {family.genai_since} or later, and the target has {version}."
         )
         return Fault(CONFIG, message, f"Upgrade the runtime to {family.genai_since}.", family.genai_since, version)
-    if target.device == "npu" and not family.genai_on_npu:
+    if target.device == Device.NPU and not family.genai_on_npu:
         message = f"GenAI's own tests list {family.model_type} as unsupported on the NPU."
         return Fault(CONFIG, message, "Use the CPU or the GPU.", severity="warning")
     return None

@@ -5,6 +5,7 @@ from typing import Any
 
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.ir.weights import table_rows
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import CONFIG, DETOKENIZER, GENERATION, ORIGINAL_TOKENIZER, TOKENIZER
 from vlmconvert.runtime import tokenizer_stages as stages
@@ -198,7 +199,7 @@ def start_token_differs(subject: Subject) -> Iterator[Fault]:
     subject.require_genai()
     ids = probe_of(subject)[stages.PROMPT_IDS]
     ways = {"For a chat history with paged attention, and in OVMS,": ids.history}
-    if subject.target.runtime != "ovms":
+    if subject.target.runtime != Runtime.OVMS:
         ways["For a string, and without paged attention,"] = ids.string
     makers = ids.starts_in(ids.maker)
     for where, prompt in ways.items():

@@ -16,6 +16,7 @@ from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.families import UnusableValue
+from vlmconvert.kinds import Checks
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.recipes import shipped_recipes
@@ -66,7 +67,7 @@ def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> R
 def compared(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Iterator[Comparison]:
     """While this lasts, the subject's quality rules run. `settings` are keys of a recipe's `quality`."""
     try:
-        plan = make_plan(_recipe(subject, source, settings), "quality")
+        plan = make_plan(_recipe(subject, source, settings), Checks.QUALITY)
     except RecipeError as error:
         problem = error.problems[0]
         fix = problem.fix.replace("set source.trust_remote_code to true", "pass --trust-remote-code")

@@ -13,6 +13,7 @@ from vlmconvert.core.wording import listed
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout, Size
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.devices import is_present
@@ -46,10 +47,10 @@ def ask(
 ) -> Reply:
     sizes = [Size(*open_image(path).size) for path in images]
     refuse_faulty(subject)
-    static = static or (subject.target.device == "npu" and not subject.target.genai)
+    static = static or (subject.target.device == Device.NPU and not subject.target.genai)
     _refuse_unrunnable(subject, static)
     _refuse_placeholders(subject, text)
-    load, device = graph_load(subject, static=True) if static else runtime_load(subject)
+    load = graph_load(subject, static=True) if static else runtime_load(subject)
     way = "in GenAI" if subject.target.genai else "in optimum-intel"
     limit, layouts = prompt_limit(subject)[0], _layouts(subject, images, sizes)
     if load.graphs:  # it fits the pictures to its shapes, and so counts the tokens itself
@@ -64,7 +65,7 @@ def ask(
             subject.options.progress(event)
 
     packages, log = packages_for(load, subject), new_log("run")
-    subject.options.progress(Step(f"Loading the model {way} on {device}"))
+    subject.options.progress(Step(f"Loading the model {way} on {load.device_text}"))
     try:
         answer = run_worker(answer_question, question, on_event=relay, log=log, packages=packages)
     except WorkerFailure as failure:
@@ -106,7 +107,7 @@ def _refuse_unrunnable(subject: Subject, static: bool) -> None:
             f"optimum-intel runs {subject.family.title} with Python code from its directory.",
             "Read that code and pass --trust-remote-code, or use --runtime genai, which runs none.",
         )
-    if subject.target.device == "gpu" and not is_present("gpu"):
+    if subject.target.device == Device.GPU and not is_present(Device.GPU):
         raise UsageError("OpenVINO finds no GPU on this machine.", "Install Intel's GPU driver, or pass --device cpu.")
 
 

@@ -12,6 +12,7 @@ from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import Command, choice, report_error, say, shell_line
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import byte_size, table
+from vlmconvert.kinds import AUTO, Checks, Engine, Runtime
 
 if TYPE_CHECKING:
     from vlmconvert.convert.build import BuildResult
@@ -29,12 +30,10 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Rebuild, and replace a folder even if it has files of your own.")
 @click.option(
     "--checks",
-    type=choice("static", "run", "quality"),
+    type=choice(*Checks),
     help="Each level includes those before. Default: quality if the recipe has that section, or else run.",
 )
-@click.option(
-    "--engine", type=choice("auto", "stream", "optimum"), default="auto", help="How to export. Default: auto."
-)
+@click.option("--engine", type=choice(AUTO, *Engine), default=AUTO, help="How to export. Default: auto.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Builds at once, as memory allows. Default: 1.")
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, which must share the folders.")
 @click.option("--format", "form", type=choice("text", "json"), default="text", help="Default: text.")
@@ -121,7 +120,7 @@ def _summary(result: "BuildResult", folder: Path) -> str:
             f"Report: {folder / PAGE}",
             f"Next: {shell_line(command)}",
             f"Serve: {shell_line(serve)}"
-            if result.report.runtime == "ovms"
+            if result.report.runtime == Runtime.OVMS
             else f"Code: {shell_line(['vlmconvert', 'usage', str(folder)])}",
         ]
     )

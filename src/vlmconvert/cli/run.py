@@ -7,6 +7,7 @@ import click
 from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import DEVICE, Command, choice, say, trust_option
 from vlmconvert.core.paths import user_path
+from vlmconvert.kinds import Runtime
 
 
 @click.command(cls=Command)
@@ -14,7 +15,9 @@ from vlmconvert.core.paths import user_path
 @click.option("--prompt", required=True, metavar="TEXT", help="The question.")
 @click.option("--image", "images", multiple=True, type=Path, metavar="FILE", help="A picture. May be repeated.")
 @click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu.")
-@click.option("--runtime", type=choice("genai", "optimum"), help="Default: the one that suits the directory.")
+@click.option(
+    "--runtime", type=choice(Runtime.GENAI, Runtime.OPTIMUM), help="Default: the one that suits the directory."
+)
 @click.option("--max-prompt-len", type=int, metavar="N", help="Default: the manifest's, or 1024 on the NPU.")
 @click.option("--static", is_flag=True, help="Drive the static graphs, fitting each picture to their shape.")
 @click.option("--max-new-tokens", type=click.IntRange(1), default=256, metavar="N", help="Default: 256.")

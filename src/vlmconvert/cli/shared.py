@@ -14,17 +14,18 @@ import click
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import printable
+from vlmconvert.kinds import Device, Runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
 INTERRUPTED = 130
 
 
 def choice(*words: str) -> click.Choice[str]:
-    return click.Choice(words, case_sensitive=False)
+    return click.Choice([str(word) for word in words], case_sensitive=False)
 
 
-DEVICE = choice("cpu", "gpu", "npu")
-RUNTIME = choice("genai", "optimum", "ovms")
+DEVICE = choice(*Device)
+RUNTIME = choice(*Runtime)
 
 
 def _remember_verbose(context: click.Context, _: click.Parameter, value: bool) -> None:

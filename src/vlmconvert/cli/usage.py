@@ -6,6 +6,7 @@ import click
 
 from vlmconvert.cli.shared import DEVICE, RUNTIME, Command, say, shell_line
 from vlmconvert.core.errors import UsageError
+from vlmconvert.kinds import Runtime
 
 
 @click.command(cls=Command)
@@ -30,7 +31,7 @@ def usage(directory: str, **target: Any) -> None:
 
     subject = subject_for(open_directory(directory), Options(), **target)
     refuse_faulty(subject)
-    if subject.target.runtime != "ovms":
+    if subject.target.runtime != Runtime.OVMS:
         say(usage_code(directory, subject.family, subject.target), end="")
     elif OVMS_GRAPH in subject.directory.sizes:
         say(shell_line(serve_command(str(subject.directory.path), subject.directory.path.name)))

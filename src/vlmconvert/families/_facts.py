@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._settings import Values
+from vlmconvert.kinds import Runtime
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,6 @@ class Family:
         return template
 
     @property
-    def runtimes(self) -> tuple[str, ...]:
+    def runtimes(self) -> tuple[Runtime, ...]:
         """Best first."""
-        return ("genai", "ovms", "optimum") if self.genai_since else ("optimum",)
+        return (Runtime.GENAI, Runtime.OVMS, Runtime.OPTIMUM) if self.genai_since else (Runtime.OPTIMUM,)

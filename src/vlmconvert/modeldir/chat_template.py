@@ -2,17 +2,18 @@
 
 from typing import Any
 
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.directory import ModelDirectory
 from vlmconvert.modeldir.files import PROCESSOR, TEMPLATE_JINJA, TEMPLATE_JSON, TOKENIZER, TOKENIZER_CONFIG
 
 PRECEDENCE = {
-    "genai": (TOKENIZER, TEMPLATE_JINJA, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
-    "ovms": (TEMPLATE_JINJA, TOKENIZER, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
-    "optimum": (TEMPLATE_JSON, TEMPLATE_JINJA, PROCESSOR, TOKENIZER_CONFIG),
+    Runtime.GENAI: (TOKENIZER, TEMPLATE_JINJA, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
+    Runtime.OVMS: (TEMPLATE_JINJA, TOKENIZER, TEMPLATE_JSON, PROCESSOR, TOKENIZER_CONFIG),
+    Runtime.OPTIMUM: (TEMPLATE_JSON, TEMPLATE_JINJA, PROCESSOR, TOKENIZER_CONFIG),
 }
 
 
-def template_copies(directory: ModelDirectory, runtime: str) -> dict[str, str]:
+def template_copies(directory: ModelDirectory, runtime: Runtime) -> dict[str, str]:
     """Templates by file, the one that the runtime uses first."""
     copies = {file: _template_in(directory, file) for file in PRECEDENCE[runtime] if file in directory.sizes}
     return {file: template for file, template in copies.items() if template}

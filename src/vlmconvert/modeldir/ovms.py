@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vlmconvert.families import Family
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.properties import recommended_properties
 from vlmconvert.modeldir.target import Target
 
@@ -22,12 +23,12 @@ _TOKEN = re.compile(r"""\s+|#.*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[[\w\s
 def graph_text(target: Target, family: Family | None) -> str:
     options: TextProto = {
         "models_path": ["./"],
-        "device": [target.device.upper()],
+        "device": [target.device.plugin],
         "plugin_config": [json.dumps(recommended_properties(target))],
     }
-    options |= {"max_num_seqs": [target.concurrency]} if target.concurrency and target.device != "npu" else {}
+    options |= {"max_num_seqs": [target.concurrency]} if target.concurrency and target.device != Device.NPU else {}
     ports = family.submodel("language").inputs if family else None
-    if target.device != "npu" and any(port.name == "token_type_ids" for port in ports or ()):
+    if target.device != Device.NPU and any(port.name == "token_type_ids" for port in ports or ()):
         # An image's tokens attend to each other both ways, and OVMS would feed a prompt 256 tokens at a time.
         options["max_num_batched_tokens"] = [target.max_prompt_len or _LONGEST_BATCH]
     back_edge = {"tag_index": [f"{LOOPBACK}:0"]}

@@ -3,24 +3,26 @@
 import json
 from typing import Any
 
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.target import Target
 
 Properties = dict[str, Any]
 
 
 def recommended_properties(target: Target) -> Properties:
-    if target.device == "gpu":
+    if target.device == Device.GPU:
         # Unless told, the GPU quantizes the KV cache, and optimum-intel keeps a cache in the model's directory.
         return {"KV_CACHE_PRECISION": "f16"} | ({} if target.genai else {"CACHE_DIR": ""})
-    if target.device == "npu" and target.genai:
+    if target.device == Device.NPU and target.genai:
         # Nested, since the CPU plugin, which runs the vision submodels, refuses these names.
         lengths = {"MAX_PROMPT_LEN": target.max_prompt_len, "MIN_RESPONSE_LEN": target.min_response_len}
         return {"DEVICE_PROPERTIES": {"NPU": lengths}}
     return {}
 
 
-def runtime_device(target: Target) -> str:
-    return "CPU" if target.device == "npu" and not target.genai else target.device.upper()
+def runtime_device(target: Target) -> Device:
+    """The device that the runtime is given. optimum-intel cannot drive an NPU."""
+    return Device.CPU if target.device == Device.NPU and not target.genai else target.device
 
 
 def merged(base: Properties, changes: Properties) -> Properties:

@@ -1,28 +1,29 @@
 """Where and how a directory is meant to run."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, TypeVar
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Size, UnusableValue, Values
+from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
 
-DEVICES = ("cpu", "gpu", "npu")
-RUNTIMES = ("genai", "optimum", "ovms")
 DEFAULT_IMAGE_SIZE = Size(448, 448)
 MOST_IMAGES = 64
 LONGEST_SIDE = 32768
 
 T = TypeVar("T")
+Word = TypeVar("Word", bound=StrEnum)
 
 
 @dataclass(frozen=True)
 class Target:
-    device: str
-    runtime: str
+    device: Device
+    runtime: Runtime
     runtime_version: str | None = None
     image_size: Size | None = None
     images: int = 1
@@ -37,8 +38,7 @@ class Target:
 
     @property
     def genai(self) -> bool:
-        """OVMS embeds OpenVINO GenAI."""
-        return self.runtime != "optimum"
+        return self.runtime.uses_genai
 
     def is_before(self, first: tuple[int, int]) -> bool:
         """Whether the runtime is GenAI, in a release that is stated and older than `first`."""
@@ -95,8 +95,8 @@ def resolve_target(
     properties: dict[str, Any] | None = None,
 ) -> Target:
     """Arguments win over the recipe, and the recipe over the defaults. Only arguments are refused."""
-    device = _choice("device", device, recipe.get("target.device"), DEVICES) or "cpu"
-    runtime = _choice("runtime", runtime, recipe.get("target.runtime"), RUNTIMES)
+    chosen_device = _choice("device", device, recipe.get("target.device"), Device) or Device.CPU
+    chosen_runtime = _choice("runtime", runtime, recipe.get("target.runtime"), Runtime)
     if runtime_version is not None and not release(runtime_version):
         raise UsageError(f"{runtime_version!r} is not an OpenVINO release.", "Write it as, say, 2025.4.")
     if images is not None and not 0 <= images <= MOST_IMAGES:
@@ -107,10 +107,10 @@ def resolve_target(
         raise UsageError(f"The concurrency is {concurrency}.", "Give a positive number of requests.")
     max_prompt_len = max_prompt_len or _stated(Values("", properties or {}), "DEVICE_PROPERTIES.NPU.MAX_PROMPT_LEN")
     stated_version = str(recipe.get("target.runtime_version"))
-    on_npu = device == "npu"
+    on_npu = chosen_device == Device.NPU
     return Target(
-        device=device,
-        runtime=runtime or (family.runtimes[0] if family else "genai"),
+        device=chosen_device,
+        runtime=chosen_runtime or (family.runtimes[0] if family else Runtime.GENAI),
         runtime_version=runtime_version or (stated_version if release(stated_version) else None),
         image_size=_parsed(
             parse_size,
@@ -129,12 +129,12 @@ def resolve_target(
     )
 
 
-def _choice(what: str, given: str | None, stated: object, choices: Sequence[str]) -> str | None:
+def _choice(what: str, given: str | None, stated: object, choices: type[Word]) -> Word | None:
     if given is None:
-        return stated if isinstance(stated, str) and stated in choices else None
-    if given.lower() not in choices:
+        return next((choice for choice in choices if choice == stated), None)
+    if given.lower() not in tuple(choices):
         raise UsageError(f"{given!r} is not a {what}.", f"Choose {listed(choices, 'or')}.")
-    return given.lower()
+    return choices(given.lower())
 
 
 def _parsed(parse: Callable[[str], T], given: object, stated: object) -> T | None:

@@ -12,7 +12,7 @@ def usage_code(folder: str, family: Family, target: Target, revision: str | None
     properties = pprint.pformat(recommended_properties(target), width=100, sort_dicts=False)
     place = f"snapshot_download({folder!a}, revision={revision!a})" if revision else ascii(folder)
     hub = "from huggingface_hub import snapshot_download\n" if revision else ""
-    start = f"folder, device = {place}, {runtime_device(target)!r}\nproperties = {properties}\n"
+    start = f"folder, device = {place}, {runtime_device(target).plugin!r}\nproperties = {properties}\n"
     start += 'image, question = Image.open("photo.jpg").convert("RGB"), "What is in the picture?"\n'
     if target.genai:
         return f"""\

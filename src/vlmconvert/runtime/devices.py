@@ -6,6 +6,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
+from vlmconvert.kinds import Device
 from vlmconvert.runtime.devices_job import DeviceLimits, list_devices
 
 
@@ -20,5 +21,5 @@ def present_devices() -> dict[str, DeviceLimits]:
         ) from failure
 
 
-def is_present(device: str) -> bool:
-    return device == "cpu" or device in present_devices()
+def is_present(device: Device) -> bool:
+    return device == Device.CPU or device in present_devices()

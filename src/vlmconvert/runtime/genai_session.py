@@ -33,8 +33,8 @@ class _Recorder(genai.StreamerBase):  # type: ignore[misc]
 
 class GenAISession:
     def __init__(self, load: Load) -> None:
-        backend = {"ATTENTION_BACKEND": load.backend} if load.backend else {}
-        self._pipeline = genai.VLMPipeline(load.folder, load.device, **backend, **load.properties)
+        backend = {"ATTENTION_BACKEND": load.backend.value} if load.backend else {}
+        self._pipeline = genai.VLMPipeline(load.folder, load.device.plugin, **backend, **load.properties)
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
         self.forget()

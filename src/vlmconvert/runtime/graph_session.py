@@ -10,6 +10,7 @@ from PIL import ImageOps
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Size
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import IMAGE_ROW
 from vlmconvert.modeldir.static_set import encoder_module, static_file
@@ -55,12 +56,12 @@ class GraphSession:
                 self._prepare(name, model)
             device, properties = load.device, load.properties
             precision = {key: value for key, value in properties.items() if key == "INFERENCE_PRECISION_HINT"}
-            if device == "NPU" and model.is_dynamic():  # the NPU takes no dynamic shapes
-                device, properties = "CPU", precision
-            elif name == "resampler" and (device == "CPU" or "NPUW_DEVICES" in properties):
+            if device == Device.NPU and model.is_dynamic():  # the NPU takes no dynamic shapes
+                device, properties = Device.CPU, precision
+            elif name == "resampler" and (device == Device.CPU or "NPUW_DEVICES" in properties):
                 # With its fused kernels, OpenVINO 2026.4's CPU plugin gets a static resampler right only once.
-                device, properties = "CPU", {"SNIPPETS_MODE": "DISABLE", **precision}
-            compiled = self._core.compile_model(model, device, properties)
+                device, properties = Device.CPU, {"SNIPPETS_MODE": "DISABLE", **precision}
+            compiled = self._core.compile_model(model, device.plugin, properties)
             self.requests[key] = compiled.create_infer_request()
         return self.requests[key]
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.core.toolchains import choose_toolchain, provide
+from vlmconvert.kinds import Backend, Device
 from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.prompts import Prompter
@@ -21,7 +22,6 @@ NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **IN_F32}
 """Makes the NPU plugin build its static pipeline and run it on the CPU."""
 EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, **IN_F32}
 """Turns the CPU's shortcuts off, so that two ways of running a model can be compared token by token."""
-_EMULATED_NPU = "the NPU plugin's pipeline, executed by the CPU"
 
 
 def _without_cache(properties: Properties) -> Properties:
@@ -32,34 +32,38 @@ def _without_cache(properties: Properties) -> Properties:
     }
 
 
-def runtime_load(subject: Subject, backend: str = "") -> tuple[Load, str]:
-    """The load in the target's runtime, and a description of the device that will really do the work.
+def runtime_load(subject: Subject, backend: Backend = Backend.DEFAULT) -> Load:
+    """The load in the target's runtime.
 
     Properties that the directory states are checked, but never used: they could name a library to load.
     """
     target = subject.target
-    device = described = runtime_device(target)
-    properties = _without_cache(merged(recommended_properties(target), target.properties))
-    if device == "NPU" and not is_present("npu"):
-        properties, described = merged(properties, {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}), _EMULATED_NPU
-    elif not is_present(device.lower()):
-        device, described = "CPU", f"CPU, for want of a {device}"
-    prompter = Prompter(subject.family, target.genai)
-    return Load(
-        subject.directory.path, prompter, device, backend, properties, subject.options.trust_remote_code
-    ), described
+    load = Load(
+        folder=subject.directory.path,
+        prompter=Prompter(subject.family, target.genai),
+        device=runtime_device(target),
+        backend=backend,
+        properties=_without_cache(merged(recommended_properties(target), target.properties)),
+        trust_remote_code=subject.options.trust_remote_code,
+    )
+    if is_present(load.device):
+        return load
+    if load.device == Device.NPU:
+        properties = merged(load.properties, {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}})
+        return replace(load, properties=properties, stands_in_for=Device.NPU)
+    return replace(load, device=Device.CPU, stands_in_for=load.device)
 
 
 def reference_load(subject: Subject) -> Load:
-    load, _ = runtime_load(subject, "SDPA" if subject.target.genai else "")
-    return replace(load, device="CPU", properties=EXACT)
+    load = runtime_load(subject, Backend.SDPA if subject.target.genai else Backend.DEFAULT)
+    return replace(load, device=Device.CPU, properties=EXACT, stands_in_for=None)
 
 
-def graph_load(subject: Subject, *, static: bool) -> tuple[Load, str]:
+def graph_load(subject: Subject, *, static: bool) -> Load:
     """A load that drives the graphs without a runtime: the static ones on the target, or all on the CPU."""
     if encoder_module(subject.family) is None:
         raise Blocked(f"vlmconvert cannot drive the graphs of {subject.family.title} itself")
-    directory, device = subject.directory, subject.target.device if static else "cpu"
+    directory, device = subject.directory, subject.target.device if static else Device.CPU
     setup = GraphSetup(
         settings=subject.settings,
         template=next(iter(template_copies(directory, subject.target.runtime).values()), ""),
@@ -68,17 +72,16 @@ def graph_load(subject: Subject, *, static: bool) -> tuple[Load, str]:
         shapes=read_shapes(directory) if static else None,
         static_submodels=static_submodels(directory, subject.submodels) if static else (),
     )
-    load = Load(directory.path, Prompter(subject.family, subject.target.genai), "CPU", properties=EXACT, graphs=setup)
-    if device == "npu":
-        properties = {"NPU_USE_NPUW": "YES"} | ({} if is_present("npu") else NPU_ON_CPU)
-        return replace(load, device="NPU", properties=properties), "NPU" if is_present("npu") else _EMULATED_NPU
-    if device == "gpu":
-        return (
-            (replace(load, device="GPU", properties={}), "GPU")
-            if is_present("gpu")
-            else (load, "CPU, for want of a GPU")
-        )
-    return load, "CPU"
+    prompter = Prompter(subject.family, subject.target.genai)
+    load = Load(directory.path, prompter, Device.CPU, properties=EXACT, graphs=setup)
+    if device == Device.CPU:
+        return load
+    own_properties = {"NPU_USE_NPUW": "YES"} if device == Device.NPU else {}
+    if is_present(device):
+        return replace(load, device=device, properties=own_properties)
+    if device == Device.NPU:
+        return replace(load, device=device, properties=own_properties | NPU_ON_CPU, stands_in_for=device)
+    return replace(load, stands_in_for=device)
 
 
 def packages_for(load: Load, subject: Subject) -> Path | None:

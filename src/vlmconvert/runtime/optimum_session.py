@@ -31,7 +31,7 @@ class OptimumSession:
         properties = {"CACHE_DIR": "", **load.properties}
         self._model = OVModelForVisualCausalLM.from_pretrained(
             load.folder,
-            device=load.device,
+            device=load.device.plugin,
             export=False,
             ov_config=properties,
             trust_remote_code=load.trust_remote_code,

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from PIL.Image import Image
 
 from vlmconvert.families import Settings
+from vlmconvert.kinds import Backend, Device
 from vlmconvert.modeldir.prompts import Codec, Prompter
 from vlmconvert.modeldir.static_set import StaticShapes
 
@@ -30,11 +31,26 @@ class Load:
 
     folder: Path
     prompter: Prompter
-    device: str
-    backend: str = ""
+    device: Device
+    backend: Backend = Backend.DEFAULT
     properties: dict[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
     graphs: GraphSetup | None = None
+    stands_in_for: Device | None = None
+    """The target's device, if this machine lacks it and the CPU does its work."""
+
+    @property
+    def hardware(self) -> Device:
+        """The device that really computes."""
+        return Device.CPU if self.stands_in_for else self.device
+
+    @property
+    def device_text(self) -> str:
+        if self.stands_in_for is None:
+            return self.device.plugin
+        if self.device == Device.NPU:
+            return "the NPU plugin's pipeline, executed by the CPU"
+        return f"CPU, for want of a {self.stands_in_for.plugin}"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout, UnusableValue
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.chat_template import special_tokens_in, template_copies
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import (
@@ -123,8 +124,8 @@ def _request(subject: Subject, obstacles: dict[Stage[Any], str]) -> TokenizerReq
         long_text_tokens=min(max(subject.target.max_prompt_len or 0, _context(subject)), _LONGEST_TEXT),
         # OVMS puts the file's own text in place of what GenAI has edited.
         edits_template=not subject.target.is_before(subject.family.genai_edits_since)
-        and not (subject.target.runtime == "ovms" and TEMPLATE_JINJA in templates),
-        is_ovms=subject.target.runtime == "ovms",
+        and not (subject.target.runtime == Runtime.OVMS and TEMPLATE_JINJA in templates),
+        is_ovms=subject.target.runtime == Runtime.OVMS,
     )
 
 
