@@ -9,11 +9,11 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.wording import byte_size, listed
-from vlmconvert.kinds import Device
+from vlmconvert.kinds import FOUR_BITS, Device
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .chat.edits import has_thinking_switch
-from .plan.model import FOUR_BITS, Plan, SubmodelPlan
+from .plan.model import Plan, SubmodelPlan
 from .plan.planner import make_plan
 from .recipe.problems import RecipeError
 from .recipe.reading import recipe_from

@@ -13,6 +13,7 @@ from vlmconvert.convert.compress.writer import _Bin
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.convert.trace.fingerprints import Fingerprints, may_depend_on_weights
 from vlmconvert.ir.floats import narrowed, widened
+from vlmconvert.kinds import BF16, F16, F32, I4, I8, U4, U8
 
 KINDS = {
     "normal": lambda random, shape: random.standard_normal(shape) * 0.02,
@@ -25,8 +26,8 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("element_type", ["i8", "u8", "i4", "u4"])
-@pytest.mark.parametrize("stored_as", ["bf16", "f16", "f32"])
+@pytest.mark.parametrize("element_type", [I8, U8, I4, U4], ids=str)
+@pytest.mark.parametrize("stored_as", [BF16, F16, F32], ids=str)
 @settings(max_examples=25)
 @given(
     # NNCF has one implementation for small tensors, and another from 10,000 values.
@@ -47,12 +48,12 @@ def test_byte_identical_to_nncf(element_type, stored_as, shape, kind, seed):
     ) or ours.zero_point.tobytes() == theirs.zero_point.tobytes()
 
 
-@pytest.mark.parametrize("element_type", ["i8", "u8", "i4", "u4"])
+@pytest.mark.parametrize("element_type", [I8, U8, I4, U4], ids=str)
 @pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, -np.inf])
 def test_a_weight_that_is_not_finite_always_shows_in_its_scale(element_type, value):
     values = np.array([[1, -2, 3, value], [1, 2, 3, 4]], np.float32)
 
-    assert np.isfinite(kernels.quantize(narrowed(values, "bf16"), "bf16", element_type).scale).ravel().tolist() == [
+    assert np.isfinite(kernels.quantize(narrowed(values, BF16), BF16, element_type).scale).ravel().tolist() == [
         False,
         True,
     ]
@@ -72,12 +73,12 @@ def test_every_constant_reads_back_and_none_is_stored_twice(constants):
 
 @pytest.mark.parametrize("shape", [(8, 16), (256, 512)])
 def test_a_tensor_is_recognised_and_anything_else_made_of_it_is_noticed(shape):
-    prints = Fingerprints([tensor := Tensor("w", shape, "BF16", ""), Tensor("other", shape, "BF16", "")])
-    values = widened(prints.stand_in(tensor).view(np.uint16), "bf16").reshape(shape)
+    prints = Fingerprints([tensor := Tensor("w", shape, BF16, ""), Tensor("other", shape, BF16, "")])
+    values = widened(prints.stand_in(tensor).view(np.uint16), BF16).reshape(shape)
 
     known = {"copy": values, "one_plus": 1 + values, "transposed": values.T}
-    assert [prints.identify(made.ravel(), "f32") for made in known.values()] == [Binding("w", name) for name in known]
+    assert [prints.identify(made.ravel(), F32) for made in known.values()] == [Binding("w", name) for name in known]
     for made in (2 * values, values[2:6], values.sum(0), values.mean(keepdims=True), np.exp(values[3:5])):
-        assert prints.identify(made.ravel(), "f32") is None
-        assert may_depend_on_weights(made.ravel(), "f32")
-    assert not may_depend_on_weights(np.linspace(0, 1, 64, dtype=np.float32), "f32")
+        assert prints.identify(made.ravel(), F32) is None
+        assert may_depend_on_weights(made.ravel(), F32)
+    assert not may_depend_on_weights(np.linspace(0, 1, 64, dtype=np.float32), F32)

@@ -9,12 +9,13 @@ import numpy as np
 
 from vlmconvert.core import upstream
 from vlmconvert.ir.floats import Array, widened
+from vlmconvert.kinds import BF16, I4, I8, NF4, U4, U8, NumberType
 
 _EPSILON = np.finfo(np.float32).eps
 _ROUNDER = np.float32(3 << 22)
 """Adding this rounds to the nearest even integer and leaves it in the lowest bits."""
 _buffers = threading.local()
-MODES = {"i8": "int8_sym", "u8": "int8_asym", "i4": "int4_sym", "u4": "int4_asym", "nf4": "nf4"}
+MODES = {I8: "int8_sym", U8: "int8_asym", I4: "int4_sym", U4: "int4_asym", NF4: "nf4"}
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,20 @@ def _scratch(name: str, count: int, dtype: Any) -> Array:
     return part
 
 
-def quantize(groups: Array, stored_as: str, element_type: str) -> Quantized:
+def quantize(groups: Array, stored_as: NumberType, element_type: NumberType) -> Quantized:
     """Each row of `groups` gets one scale. A weight that is not finite gives a scale that is not."""
-    if element_type == "nf4":
+    if element_type == NF4:
         return quantize_with_nncf(widened(groups, stored_as), (1,), element_type)
-    levels, values = 1 << int(element_type[1]), _scratch("values", groups.size, np.float32).reshape(groups.shape)
+    levels, values = 1 << element_type.bits, _scratch("values", groups.size, np.float32).reshape(groups.shape)
     bits = values.view(np.uint32)
-    np.copyto(bits if stored_as == "bf16" else values, groups)
-    if stored_as == "bf16":
+    np.copyto(bits if stored_as == BF16 else values, groups)
+    if stored_as == BF16:
         bits <<= 16
     with np.errstate(all="ignore"):
         low, high = _range_with_zero(groups, stored_as)
-        if element_type[0] == "i":  # the largest magnitude becomes the lowest level, and a negative one wins a tie
+        if (
+            element_type.kind == "signed"
+        ):  # the largest magnitude becomes the lowest level, and a negative one wins a tie
             extreme = np.where(np.isnan(low) | (-low >= high), low, high)
             scale, zero_point, lowest = _not_tiny(extreme / np.float32(-levels // 2)), None, -levels // 2
         else:
@@ -85,7 +88,7 @@ def _not_tiny(scale: Array) -> Array:
     return np.where(np.abs(scale) < _EPSILON, _EPSILON, scale)
 
 
-def _range_with_zero(groups: Array, stored_as: str) -> tuple[Array, Array]:
+def _range_with_zero(groups: Array, stored_as: NumberType) -> tuple[Array, Array]:
     """Floats order like their bits: unsigned, the most negative is the largest, and signed, the most positive."""
     starts, sign = np.arange(0, groups.size, groups.shape[1]), 1 << (8 * groups.itemsize - 1)
     unsigned, signed = (groups.reshape(-1).view(f"{kind}{groups.itemsize}") for kind in "ui")
@@ -94,9 +97,9 @@ def _range_with_zero(groups: Array, stored_as: str) -> tuple[Array, Array]:
     return widened(low, stored_as)[:, None], widened(high, stored_as)[:, None]
 
 
-def quantize_with_nncf(values: Array, axes: tuple[int, ...], element_type: str) -> Quantized:
+def quantize_with_nncf(values: Array, axes: tuple[int, ...], element_type: NumberType) -> Quantized:
     """The general kernel: any format, along any axes."""
     quantized, scale, zero_point = upstream.compress_tensor(values, axes, MODES[element_type])
-    if element_type in ("i4", "u4") and quantized.size == values.size:
+    if element_type in (I4, U4) and quantized.size == values.size:
         quantized = packed(quantized.astype(np.uint8))
     return Quantized(quantized.reshape(-1).view(np.uint8), scale, zero_point)

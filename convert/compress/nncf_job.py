@@ -16,8 +16,9 @@ from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.retype import retype
 from vlmconvert.ir.scan import count_not_finite, pieces
 from vlmconvert.ir.weights import parameter_name, weights_of
+from vlmconvert.kinds import FLOAT_FORMATS, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, WeightFormat
 
-from ..plan.model import AS_STORED, FOUR_BITS, QUANTIZED, SubmodelPlan
+from ..plan.model import SubmodelPlan
 from ..source.tensors import Tensor
 from .calibration import calibration_options
 from .skeleton import Binding, Skeleton
@@ -53,7 +54,7 @@ def compress(request: Compress, emit: Emit[Step]) -> None:
             model = quantize(openvino.Core().read_model(traced), plan, request.activations)
             openvino.save_model(model, request.output / plan.submodel.xml, compress_to_fp16=False)
             del model
-        elif plan.compression.weights == AS_STORED:
+        elif plan.compression.weights == WeightFormat.STORED:
             for suffix in (".xml", ".bin"):
                 link(traced.with_suffix(suffix), (request.output / plan.submodel.xml).with_suffix(suffix))
         else:
@@ -64,7 +65,9 @@ def quantize(model: Any, plan: SubmodelPlan, activations: tuple[Path, ...] = ())
     import nncf
 
     compression = plan.compression
-    mode = compression.weights + ("" if compression.weights == "nf4" else "_sym" if compression.symmetric else "_asym")
+    mode = compression.weights.value
+    if compression.weights in INTEGER_FORMATS:
+        mode += "_sym" if compression.symmetric else "_asym"
     options: dict[str, Any] = {"ignored_scope": nncf.IgnoredScope(names=_ignored_nodes(model, plan))}
     if compression.weights in FOUR_BITS:
         # Unless told, NNCF keeps every lookup table in int8, even one that is the whole submodel.
@@ -141,13 +144,11 @@ def _tensor_name(constant: str, count: int, plan: SubmodelPlan) -> str:
 def _write_floats(traced: Path, plan: SubmodelPlan, scratch: Path, output: Path) -> None:
     """The traced .bin serves as the checkpoint, and the streaming writer converts from it."""
     retyped = scratch / f"retyped_{traced.name}"
-    changed = set(retype(traced, retyped, plan.compression.weights))
+    changed = set(retype(traced, retyped, FLOAT_FORMATS[plan.compression.weights]))
     slots = {slot.id: slot for slot in Skeleton(traced, {}).slots() if slot.id in changed and slot.id}
     file = traced.with_suffix(".bin").name
     tensors = {
-        id: Tensor(
-            _tensor_name(slot.name, math.prod(slot.shape), plan), slot.shape, slot.type.upper(), file, slot.offset
-        )
+        id: Tensor(_tensor_name(slot.name, math.prod(slot.shape), plan), slot.shape, slot.type, file, slot.offset)
         for id, slot in slots.items()
     }
     link(traced.with_suffix(".bin"), retyped.with_suffix(".bin"))

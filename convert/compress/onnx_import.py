@@ -7,18 +7,22 @@ import openvino
 from openvino.preprocess import PrePostProcessor
 
 from vlmconvert.families import Submodel
+from vlmconvert.kinds import NumberType
 
 from ..source.onnx_submodel import map_inputs
 
 
 def read_onnx(path: Path, submodel: Submodel) -> Any:
     model = openvino.Core().read_model(path)
-    inputs = {port.any_name: (port.element_type.get_type_name(), len(port.partial_shape)) for port in model.inputs}
+    inputs = {
+        port.any_name: (NumberType.from_ir(port.element_type.get_type_name()), len(port.partial_shape))
+        for port in model.inputs
+    }
     mapping = map_inputs(inputs, submodel)
     steps = PrePostProcessor(model)
     for name, port in mapping.items():
         if inputs[name][0] not in port.types:
-            steps.input(name).tensor().set_element_type(getattr(openvino.Type, port.types[0]))
+            steps.input(name).tensor().set_element_type(getattr(openvino.Type, port.types[0].name))
     for index in range(len(model.outputs)):
         steps.output(index).tensor().set_element_type(openvino.Type.f32)
     model = steps.build()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from vlmconvert.ir.graph import parse_shape
+from vlmconvert.kinds import NumberType
 
 Part = Literal["values", "scale", "zero_point"]
 _CONSTANT = re.compile(
@@ -36,7 +37,7 @@ class Slot:
     id: str | None
     """None inside the body of a loop, which numbers its layers anew."""
     name: str
-    type: str
+    type: NumberType
     shape: tuple[int, ...]
     offset: int
     size: int
@@ -59,7 +60,7 @@ class Skeleton:
             Slot(
                 id=match["id"] if len(match["indent"]) == 2 else None,
                 name=match["name"],
-                type=match["type"],
+                type=NumberType.from_ir(match["type"]),
                 shape=tuple(size or 0 for size in parse_shape(match["shape"]) or ()),
                 offset=int(match["offset"]),
                 size=int(match["size"]),

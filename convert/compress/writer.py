@@ -19,10 +19,11 @@ import numpy as np
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hashes import FileRecord
-from vlmconvert.ir.floats import STORAGE, TRANSFORMS, Array, narrowed, widened
+from vlmconvert.ir.floats import TRANSFORMS, Array, narrowed, widened
 from vlmconvert.ir.scan import count_not_finite
+from vlmconvert.kinds import F16, F32, NF4, U4, NumberType
 
-from ..source.tensors import FLOAT_BYTES, Tensor
+from ..source.tensors import Tensor
 from . import kernels
 from .skeleton import Binding, Skeleton, Slot
 
@@ -36,10 +37,10 @@ class WeightReader:
     folder: Path
     tensors: Mapping[str, Tensor]
 
-    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, str]]:
+    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, NumberType]]:
         """A constant's values in runs, each with the type that it is in."""
         tensor = self.tensors[binding.tensor]
-        element_type, stored = tensor.dtype.lower(), self._mapped(tensor, start, count)
+        element_type, stored = tensor.dtype, self._mapped(tensor, start, count)
         for run in (stored[at : at + step] for at in range(0, count, step)):
             if binding.transform == "transposed":  # its one run is the whole tensor
                 yield run.reshape(tensor.shape).T.reshape(-1), element_type
@@ -48,23 +49,25 @@ class WeightReader:
             else:
                 with np.errstate(all="ignore"):
                     computed = TRANSFORMS[binding.transform](widened(run, element_type))
-                yield computed, "f32"
+                yield computed, F32
 
     def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
         """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""
-        width = FLOAT_BYTES[tensor.dtype]
+        width = tensor.dtype.size
         first = (tensor.offset or 0) + start * width
         lead = first % mmap.ALLOCATIONGRANULARITY
         with (self.folder / tensor.file).open("rb", buffering=0) as file:
             pages = mmap.mmap(file.fileno(), lead + count * width, access=mmap.ACCESS_READ, offset=first - lead)
-        return np.frombuffer(pages, STORAGE[tensor.dtype.lower()], count, lead)
+        return np.frombuffer(pages, tensor.dtype.storage, count, lead)
 
 
 def not_finite(tensor: str) -> VlmconvertError:
     return VlmconvertError(f"{tensor} holds NaN or infinity.", "The checkpoint is damaged, or its training diverged.")
 
 
-def _converted(weights: WeightReader, binding: Binding, element_type: str, start: int, count: int) -> kernels.Quantized:
+def _converted(
+    weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
+) -> kernels.Quantized:
     ((values, stored_as),), name = weights.runs(binding, start, count, count), weights.tensors[binding.tensor].name
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
     if count_not_finite(result.data.cast("B"), element_type):
@@ -80,7 +83,7 @@ def _quantized(
 ) -> kernels.Quantized:
     tensor, group = weights.tensors[binding.tensor], _group_size(slot, scale)
     # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
-    is_ours = group is not None and slot.type != "nf4"
+    is_ours = group is not None and slot.type != NF4
     step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
     blocks = []
     for values, stored_as in weights.runs(binding, start, count, step):
@@ -92,14 +95,14 @@ def _quantized(
         largest = np.abs(block.scale).max()
         if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
             raise not_finite(tensor.name)
-        if not np.isfinite(narrowed(np.array(largest), "f16")):
+        if not np.isfinite(narrowed(np.array(largest), F16)):
             message = f"{tensor.name} needs a scale of {largest:g}, which is too large for fp16."
             raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
         blocks.append(block)
     zero_points = [block.zero_point.reshape(-1) for block in blocks if block.zero_point is not None]
     return kernels.Quantized(
         np.concatenate([block.values.reshape(-1) for block in blocks]),
-        narrowed(np.concatenate([block.scale.reshape(-1) for block in blocks]), "f16"),
+        narrowed(np.concatenate([block.scale.reshape(-1) for block in blocks]), F16),
         np.concatenate(zero_points) if zero_points else None,
     )
 
@@ -212,7 +215,7 @@ def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: C
                 yield result.values
         else:  # a scale or a zero point, which always follows its values
             whole = np.concatenate(beside.pop((binding.weight, str(binding.part))))
-            yield kernels.packed(whole) if slot.type == "u4" else whole
+            yield kernels.packed(whole) if slot.type == U4 else whole
 
     with xml.with_suffix(".bin").open("w+b") as file, skeleton.literals.open("rb") as literals:
         output = _Bin(file)

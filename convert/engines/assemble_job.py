@@ -10,10 +10,11 @@ from vlmconvert.core import upstream
 from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.kinds import QUANTIZED
 
 from ..compress.skeleton import bindings_file, load_skeleton
 from ..compress.writer import WeightReader, write_model
-from ..plan.model import QUANTIZED, SubmodelPlan
+from ..plan.model import SubmodelPlan
 from ..source.tensors import Tensor
 from .quantize_graph import formatted
 

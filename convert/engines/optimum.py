@@ -5,6 +5,7 @@ from pathlib import Path
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Submodel
+from vlmconvert.kinds import WeightFormat
 
 from ..compress.nncf_job import Compress, compress
 from ..jobs import JobRunner
@@ -26,6 +27,6 @@ def export(plan: Plan, source: Path, model: Path, runner: JobRunner) -> None:
     # A family that we know little about may have submodels that the plan could not name.
     unplanned = sorted(written - {part.submodel.xml for part in plan.submodels})
     names = (file.removeprefix("openvino_").removesuffix("_model.xml") for file in unplanned)
-    extras = [SubmodelPlan(Submodel(name, ""), Compression("int8"), (), frozenset(), ()) for name in names]
+    extras = [SubmodelPlan(Submodel(name, ""), Compression(WeightFormat.INT8), (), frozenset(), ()) for name in names]
     runner.run(compress, Compress((*plan.submodels, *extras), traced, model), "Starting NNCF")
     collect_small_files(source, traced, model)

@@ -10,10 +10,11 @@ from typing import Any
 from vlmconvert.core import upstream
 from vlmconvert.ir.floats import untouched_zeros
 from vlmconvert.ir.retype import retype
+from vlmconvert.kinds import FLOAT_FORMATS, QUANTIZED, WeightFormat
 
 from ..compress.nncf_job import quantize
 from ..compress.skeleton import Binding, Part, Skeleton
-from ..plan.model import AS_STORED, QUANTIZED, SubmodelPlan
+from ..plan.model import SubmodelPlan
 
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
 
@@ -22,10 +23,10 @@ def formatted(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
     if plan.compression.weights in QUANTIZED:
         return _quantized(traced, plan, xml)
     shutil.copyfile(traced.literals, xml.with_suffix(".bin"))
-    if plan.compression.weights == AS_STORED:
+    if plan.compression.weights == WeightFormat.STORED:
         shutil.copyfile(traced.xml, xml)
     else:
-        retype(traced.xml, xml, plan.compression.weights, only=set(traced.bindings))
+        retype(traced.xml, xml, FLOAT_FORMATS[plan.compression.weights], only=set(traced.bindings))
     return Skeleton(xml, traced.bindings)
 
 

@@ -16,6 +16,7 @@ from vlmconvert.core.repository import open_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.ir.floats import widened
+from vlmconvert.kinds import FLOATS
 from vlmconvert.modeldir.files import CONFIG, GENERATION
 
 from .. import cache
@@ -24,7 +25,7 @@ from ..compress.writer import WeightReader, not_finite
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
 from ..plan.model import Plan, SubmodelPlan
-from ..source.tensors import FLOAT_BYTES, Tensor, read_tensors
+from ..source.tensors import Tensor, read_tensors
 from ..source.weight_files import weight_files
 from ..trace.full_job import trace_request
 from ..trace.weightless_job import LEARNED, WeightlessTrace, integer_bytes, save_processors, trace_weightless
@@ -66,6 +67,12 @@ def _stable(config: Any) -> Any:
     )
 
 
+def _identity(source: Path, tensor: Tensor) -> tuple[str, tuple[int, ...], str, str]:
+    """What a traced graph depends on. That includes the values of integer tensors, and not those of weights."""
+    values = "" if tensor.dtype in FLOATS else hashlib.sha256(integer_bytes(source, tensor)).hexdigest()
+    return tensor.name, tensor.shape, tensor.dtype.name, values
+
+
 class _Build:
     def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], runner: JobRunner) -> None:
         self.plan, self.source, self.model, self.tensors, self.runner = plan, source, model, tensors, runner
@@ -79,17 +86,11 @@ class _Build:
             if path.name not in (CONFIG, GENERATION) and not path.name.endswith((".safetensors", ".index.json"))
         }
         code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
-        shapes = sorted(
-            (
-                t.name,
-                t.shape,
-                t.dtype,
-                "" if t.dtype in FLOAT_BYTES else hashlib.sha256(integer_bytes(source, t)).hexdigest(),
-            )
-            for t in tensors
-        )
+        shapes = sorted(_identity(source, tensor) for tensor in tensors)
         config = _stable(read_json_object(source / CONFIG))
-        self.graph_key = cache.key("graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype)
+        self.graph_key = cache.key(
+            "graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype.name
+        )
         self.processor_key = cache.key("processor", config, hashes, versions)
 
     def format_key(self, part: SubmodelPlan) -> str:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from vlmconvert.kinds import WeightFormat
+
 from .model import BY_ACTIVATIONS, Compression
 
 RECOVERY = ("awq", "gptq")
@@ -12,8 +14,8 @@ def ladder(
     int8: Compression, group_sizes: tuple[int, ...], methods: tuple[str, ...], *, may_mix: bool
 ) -> tuple[Compression, ...]:
     """Each group size is tried plain first, which costs seconds where calibrating costs minutes."""
-    plain = [replace(int8, weights="int4", group_size=size) for size in group_sizes]
+    plain = [replace(int8, weights=WeightFormat.INT4, group_size=size) for size in group_sizes]
     rungs = [replace(rung, methods=used) for rung in plain for used in dict.fromkeys(((), methods))]
     if rungs and methods and may_mix:
         rungs.append(replace(rungs[-1], ratio=0.5, sensitivity=BY_ACTIVATIONS))
-    return (*rungs, int8, Compression("fp16"))
+    return (*rungs, int8, Compression(WeightFormat.FP16))

@@ -7,25 +7,20 @@ from typing import Any
 from vlmconvert.core.toolchains import Toolchain
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Submodel
-from vlmconvert.kinds import Checks, Engine
+from vlmconvert.kinds import CHANNEL_WISE, FOUR_BITS, INTEGER_FORMATS, Checks, Engine, WeightFormat
 from vlmconvert.modeldir.target import Target
 
 from ..source.model import Source
 from ..source.tensors import Tensor
 from .quality import QualityPlan
 
-FOUR_BITS = ("int4", "nf4")
-QUANTIZED = ("int8", *FOUR_BITS)
-CHANNEL_WISE = -1
-AS_STORED = "the source's precision"
-"""In place of a format, for the export that others are compared with and calibrated on."""
 METHODS = ("awq", "scale_estimation", "gptq")
 BY_WEIGHTS, BY_ACTIVATIONS = "weight_quantization_error", "max_activation_variance"
 
 
 @dataclass(frozen=True)
 class Compression:
-    weights: str
+    weights: WeightFormat
     symmetric: bool = True
     group_size: int = CHANNEL_WISE
     ratio: float = 1.0
@@ -39,21 +34,32 @@ class Compression:
 
     def as_recipe(self) -> dict[str, Any]:
         """Only the settings that bear on this format."""
-        settings: dict[str, Any] = {"weights": self.weights}
-        settings |= {"symmetric": self.symmetric} if self.weights in ("int8", "int4") else {}
-        settings |= {"group_size": self.group_size, "ratio": self.ratio} if self.weights in FOUR_BITS else {}
+        settings: dict[str, Any] = {"weights": self.weights.value}
+        if self.weights in INTEGER_FORMATS:
+            settings["symmetric"] = self.symmetric
+        if self.weights in FOUR_BITS:
+            settings |= {"group_size": self.group_size, "ratio": self.ratio}
         settings |= dict.fromkeys(self.methods, True)
-        settings |= {"sensitivity": self.sensitivity} if self.is_calibrated and self.ratio < 1 else {}
-        return settings | ({"ignored_layers": list(self.ignored_layers)} if self.ignored_layers else {})
+        if self.is_calibrated and self.ratio < 1:
+            settings["sensitivity"] = self.sensitivity
+        if self.ignored_layers:
+            settings["ignored_layers"] = list(self.ignored_layers)
+        return settings
 
     def __str__(self) -> str:
-        words = [self.weights]
-        words += ["symmetric" if self.symmetric else "asymmetric"] if self.weights in ("int8", "int4") else []
+        if self.weights == WeightFormat.STORED:
+            return "the source's precision"
+        words = [self.weights.value]
+        if self.weights in INTEGER_FORMATS:
+            words.append("symmetric" if self.symmetric else "asymmetric")
         if self.weights in FOUR_BITS:
-            words += ["channel-wise" if self.group_size == CHANNEL_WISE else f"group {self.group_size}"]
-            words += [f"ratio {self.ratio:g}"] if self.ratio < 1 else []
-        recovery = (*self.methods, *([self.sensitivity] if self.sensitivity != BY_WEIGHTS else []))
-        return " ".join([*words, *([f"with {listed(recovery)}"] if recovery else [])])
+            words.append("channel-wise" if self.group_size == CHANNEL_WISE else f"group {self.group_size}")
+            if self.ratio < 1:
+                words.append(f"ratio {self.ratio:g}")
+        recovery = self.methods if self.sensitivity == BY_WEIGHTS else (*self.methods, self.sensitivity)
+        if recovery:
+            words.append(f"with {listed(recovery)}")
+        return " ".join(words)
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,7 @@ class SubmodelPlan:
     @property
     def stage(self) -> str:
         name = self.submodel.name
-        is_stored = self.compression.weights == AS_STORED
+        is_stored = self.compression.weights == WeightFormat.STORED
         return f"Writing {name} uncompressed" if is_stored else f"Compressing {name} to {self.compression}"
 
     @property

@@ -11,12 +11,12 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.paths import nearest_existing
 from vlmconvert.core.wording import byte_size
-from vlmconvert.kinds import Checks, Engine
+from vlmconvert.kinds import CHANNEL_WISE, F32, FLOAT_FORMATS, FLOATS, FOUR_BITS, Checks, Engine
 
 from ..source.model import Source
-from ..source.tensors import FLOAT_BYTES, Tensor
+from ..source.tensors import Tensor
 from . import layers
-from .model import CHANNEL_WISE, FOUR_BITS, Needs, Plan, SubmodelPlan
+from .model import Needs, Plan, SubmodelPlan
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
@@ -34,10 +34,10 @@ MERGED_SHARD_BYTES = 500_000_000
 
 def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
     compression = plan.compression
-    if compression.weights in ("fp32", "fp16") or not layers.is_matrix(tensor):
-        return tensor.count * (2 if compression.weights == "fp16" else 4)
+    if compression.weights in FLOAT_FORMATS or not layers.is_matrix(tensor):
+        return tensor.count * FLOAT_FORMATS.get(compression.weights, F32).size
     if tensor.name in plan.ignored:
-        return tensor.count * FLOAT_BYTES.get(tensor.dtype, 4)
+        return tensor.count * (tensor.dtype if tensor.dtype in FLOATS else F32).size
     as_int8 = tensor.count + 3 * tensor.shape[0]
     if compression.weights not in FOUR_BITS or not layers.takes_four_bits(tensor, plan.submodel):
         return as_int8
@@ -49,7 +49,7 @@ def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
 def _merge_memory(source: Source) -> float:
     """One shard, and a few copies in fp32 of the largest tensor that is computed."""
     changes = source.adapter.changes if source.adapter else ()
-    largest = max(tensor.count for tensor in source.tensors) * FLOAT_BYTES[source.dtype]
+    largest = max(tensor.count for tensor in source.tensors) * source.dtype.size
     return max(MERGED_SHARD_BYTES, largest) + 12 * max((change.result.count for change in changes), default=0)
 
 
@@ -65,7 +65,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     }
     # The tokenizer is kept, and written twice more as IR.
     output["tokenizer and configs"] = int(1.6 * sum(repo.sizes[file] for file, repo in source.small_files.items()))
-    uncompressed = [plan.weight_count * FLOAT_BYTES[source.dtype] for plan in submodels]
+    uncompressed = [plan.weight_count * source.dtype.size for plan in submodels]
     traced = 0 if source.is_openvino else sum(uncompressed)
     memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
     if engine == Engine.STREAM:

@@ -10,7 +10,7 @@ from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, UnusableValue, Values
-from vlmconvert.kinds import AUTO, Checks, Engine
+from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Engine
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.target import Target, release, resolve_target
 from vlmconvert.validators.rules.support import support_fault
@@ -19,7 +19,6 @@ from ..recipe.reading import Recipe, in_schema_order
 from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
-from ..source.tensors import FLOAT_BYTES, INTEGER_TYPES
 from .model import Plan, SubmodelPlan
 from .needs import estimate_needs, memory_notes
 from .prompt import plan_budget
@@ -93,7 +92,7 @@ def _checks(recipe: Recipe, asked: str | None) -> Checks:
 def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts) -> Engine:
     if asked not in (AUTO, *Engine):
         raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed((AUTO, *Engine), 'or')}.")
-    types = {tensor.dtype for tensor in source.tensors} - {*FLOAT_BYTES, *INTEGER_TYPES}
+    types = {tensor.dtype.checkpoint_name for tensor in source.tensors if tensor.dtype not in (*FLOATS, *INDEX_TYPES)}
     pattern, why = source.family.unstreamable_tensors
     obstacles = {
         "an OpenVINO directory is already traced": source.is_openvino,

@@ -6,7 +6,7 @@ from typing import Any
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import Submodel
-from vlmconvert.kinds import Device
+from vlmconvert.kinds import AUTO, CHANNEL_WISE, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, Device, WeightFormat
 from vlmconvert.modeldir import npu
 from vlmconvert.modeldir.target import Target
 
@@ -16,16 +16,16 @@ from ..source.tensor_names import is_output_layer
 from ..source.tensors import Tensor
 from . import layers
 from .ladder import RECOVERY, ladder
-from .model import BY_ACTIVATIONS, BY_WEIGHTS, CHANNEL_WISE, FOUR_BITS, METHODS, QUANTIZED, Compression, SubmodelPlan
+from .model import BY_ACTIVATIONS, BY_WEIGHTS, METHODS, Compression, SubmodelPlan
 from .verdicts import Verdicts
 
 USUAL_GROUP_SIZES = (128, 64, 32)
 _INT4_FROM = 1e9
 """Smaller language models lose too much in 4 bits, and are small enough in 8."""
-_APPLIES_TO = {
-    "symmetric": ("int8", "int4", "auto"),
-    "ignored_layers": (*QUANTIZED, "auto"),
-    **dict.fromkeys(("group_size", *METHODS), (*FOUR_BITS, "auto")),
+_APPLIES_TO: dict[str, tuple[str, ...]] = {
+    "symmetric": (*INTEGER_FORMATS, AUTO),
+    "ignored_layers": (*QUANTIZED, AUTO),
+    **dict.fromkeys(("group_size", *METHODS), (*FOUR_BITS, AUTO)),
     **dict.fromkeys(("ratio", "sensitivity"), FOUR_BITS),
 }
 
@@ -63,48 +63,68 @@ def _plan_one(
             tensors = inspect_onnx(onnx, submodel, source)
         except UsageError as error:
             verdicts.refuse(f"{key}.onnx", error.message, error.fix)
-
-    is_language, count = submodel.name == "language", sum(tensor.count for tensor in tensors)
-    on_npu = is_language and target.device == Device.NPU
+    on_npu = submodel.name == "language" and target.device == Device.NPU
     static = stated.get("static", target.device == Device.NPU)
-    needs_floats = static and submodel.static_needs_floats
-    usual = "int4" if on_npu or (is_language and count > _INT4_FROM) else "int8"
-    weights = stated.get("weights") or ("fp16" if needs_floats else usual)
-    if needs_floats and weights in QUANTIZED:
-        message = f"OpenVINO cannot compile a static {submodel.name} with {weights} weights for the CPU."
-        verdicts.refuse(f"{key}.weights", message, "Use weights: fp16, or static: false.")
-    weights = "fp16" if needs_floats and weights == "auto" else weights
-    if weights in FOUR_BITS and tensors and not any(layers.takes_four_bits(tensor, submodel) for tensor in tensors):
-        verdicts.note(f"{submodel.name} has no linear layer, and NNCF keeps convolutions in int8, so it is int8.")
-        weights, stated = "int8", {name: stated[name] for name in ("symmetric", "ignored_layers") if name in stated}
-    for setting, formats in _APPLIES_TO.items():
-        if weights not in formats and stated.pop(setting, None) is not None:
-            verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
 
+    weights = _weight_format(submodel, tensors, stated, verdicts, on_npu=on_npu, static=static)
     patterns = tuple(stated.get("ignored_layers", ()))
     ignored = _ignored(patterns, tensors, key, verdicts)
     grouped = [tensor for tensor in tensors if layers.takes_four_bits(tensor, submodel) and tensor.name not in ignored]
-    usable = [size for size in USUAL_GROUP_SIZES if not (on_npu and npu.refusal_of("int4", True, size))]
-    fitting = tuple(size for size in usable if grouped and all(tensor.shape[-1] % size == 0 for tensor in grouped))
-    group_size = CHANNEL_WISE
-    if weights in FOUR_BITS:
-        prefers_rows = on_npu and (count > npu.NPU_CHANNEL_WISE_FROM or weights == "nf4")
-        group_size = stated.get("group_size", CHANNEL_WISE if prefers_rows or not fitting else fitting[0])
-        _refuse_misfit(group_size, grouped, fitting, key, verdicts)
-    symmetric = stated.get("symmetric", on_npu or not is_language)
-    ratio = float(stated.get("ratio", 1))
+    fitting = _fitting_group_sizes(grouped, on_npu=on_npu)
+    symmetric = stated.get("symmetric", on_npu or submodel.name != "language")
+    methods, sensitivity = _recovery(stated, () if weights else RECOVERY, submodel, key, verdicts)
+
     rungs: tuple[Compression, ...] = ()
-    methods, sensitivity = _recovery(stated, RECOVERY if weights == "auto" else (), submodel, key, verdicts)
-    compression = Compression(weights, symmetric, group_size, ratio, patterns, methods, sensitivity)
-    if weights == "auto":
+    if weights is None:
         sizes = (stated["group_size"],) if "group_size" in stated else (CHANNEL_WISE, *fitting[:1])
         _refuse_misfit(sizes[-1], grouped, fitting, key, verdicts)
-        compression = Compression("int8", symmetric, ignored_layers=patterns)
+        compression = Compression(WeightFormat.INT8, symmetric, ignored_layers=patterns)
         # Intel's NPU guide asks for every layer in 4 bits.
         rungs = ladder(compression, sizes if grouped else (), methods, may_mix=not on_npu)
+    else:
+        group_size = stated.get("group_size", _usual_group_size(weights, tensors, fitting, on_npu=on_npu))
+        _refuse_misfit(group_size, grouped, fitting, key, verdicts)
+        ratio = float(stated.get("ratio", 1))
+        compression = Compression(weights, symmetric, group_size, ratio, patterns, methods, sensitivity)
     if on_npu:
         _judge_for_npu(rungs[0] if rungs else compression, fitting, key, verdicts)
     return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)
+
+
+def _weight_format(
+    submodel: Submodel, tensors: list[Tensor], stated: dict[str, Any], verdicts: Verdicts, *, on_npu: bool, static: bool
+) -> WeightFormat | None:
+    """Return the format, or None for `auto`, and remove the settings that have no effect on it from `stated`."""
+    key = f"submodels.{submodel.name}"
+    is_large = submodel.name == "language" and sum(tensor.count for tensor in tensors) > _INT4_FROM
+    weights = stated.get("weights", WeightFormat.INT4 if on_npu or is_large else WeightFormat.INT8)
+    if static and submodel.static_needs_floats:
+        if stated.get("weights", AUTO) == AUTO:
+            weights = WeightFormat.FP16
+        elif weights in QUANTIZED:
+            message = f"OpenVINO cannot compile a static {submodel.name} with {weights} weights for the CPU."
+            verdicts.refuse(f"{key}.weights", message, "Use weights: fp16, or static: false.")
+    if weights in FOUR_BITS and tensors and not any(layers.takes_four_bits(tensor, submodel) for tensor in tensors):
+        verdicts.note(f"{submodel.name} has no linear layer, and NNCF keeps convolutions in int8, so it is int8.")
+        weights = WeightFormat.INT8
+        for setting in stated.keys() - {"symmetric", "ignored_layers"}:
+            del stated[setting]
+    for setting, formats in _APPLIES_TO.items():
+        if weights not in formats and stated.pop(setting, None) is not None:
+            verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
+    return None if weights == AUTO else WeightFormat(weights)
+
+
+def _fitting_group_sizes(grouped: list[Tensor], *, on_npu: bool) -> tuple[int, ...]:
+    usable = [size for size in USUAL_GROUP_SIZES if not (on_npu and npu.refusal_of(WeightFormat.INT4, True, size))]
+    return tuple(size for size in usable if grouped and all(tensor.shape[-1] % size == 0 for tensor in grouped))
+
+
+def _usual_group_size(weights: WeightFormat, tensors: list[Tensor], fitting: tuple[int, ...], *, on_npu: bool) -> int:
+    if weights not in FOUR_BITS or not fitting:
+        return CHANNEL_WISE
+    is_large = sum(tensor.count for tensor in tensors) > npu.NPU_CHANNEL_WISE_FROM
+    return CHANNEL_WISE if on_npu and (is_large or weights == WeightFormat.NF4) else fitting[0]
 
 
 def _recovery(

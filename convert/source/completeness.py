@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import TRAINER_WRAPPERS, Family, Values, plain_name
+from vlmconvert.kinds import FLOATS
 
 from .tensor_names import token_table
-from .tensors import FLOAT_BYTES, Tensor
+from .tensors import Tensor
 
 SAVE_WHOLE = "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter."
 GATHER_SHARDS = "Sharded training left it so. Gather the weights as you save, for DeepSpeed with zero_to_fp32.py."
@@ -53,7 +54,7 @@ Stacks = dict[str, dict[int, set[str]]]
 def refuse_empty(name: str, tensors: tuple[Tensor, ...]) -> None:
     if not tensors:
         raise UsageError(f"The weight files of {name} hold no tensors.", GATHER_SHARDS)
-    if empty := [tensor.name for tensor in tensors if not tensor.count and tensor.dtype in FLOAT_BYTES]:
+    if empty := [tensor.name for tensor in tensors if not tensor.count and tensor.dtype in FLOATS]:
         message = f"{name} has {counted(len(empty), 'empty tensor')}, such as {shortened(empty[0], 120)}."
         raise UsageError(message, GATHER_SHARDS)
 

@@ -6,10 +6,11 @@ from typing import Any
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, shortened
+from vlmconvert.kinds import F64, FLOATS
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .locating import read_json
-from .tensors import FLOAT_BYTES, Tensor, safetensors_format
+from .tensors import Tensor, safetensors_format
 
 _ORIGINAL = "Name the full-precision transformers checkpoint that it was made from."
 _FOREIGN = {
@@ -91,7 +92,7 @@ def stated_quantization(config: dict[str, Any]) -> str | None:
 
 
 def is_quantized(tensor: Tensor) -> bool:
-    is_integer_weight = tensor.name.endswith(".weight") and tensor.dtype not in (*FLOAT_BYTES, "F64")
+    is_integer_weight = tensor.name.endswith(".weight") and tensor.dtype not in (*FLOATS, F64)
     return is_integer_weight or bool(_QUANTIZER_TENSOR.search(tensor.name))
 
 
@@ -99,12 +100,12 @@ def refuse_quantized(repository: Repository, config: dict[str, Any], tensors: tu
     """The tensors decide: a merged QLoRA model keeps its base's quantization_config over 16-bit weights."""
     method = stated_quantization(config)
     how = f", with {method}" if method else ""
-    if eight_bits := [tensor for tensor in tensors if tensor.dtype.startswith("F8")]:
+    if eight_bits := [tensor for tensor in tensors if tensor.dtype.is_fp8]:
         which = f"{counted(len(eight_bits), 'tensor')} in FP8, such as {shortened(eight_bits[0].name, 120)}"
         raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
     for tensor in tensors:
         if is_quantized(tensor):
-            which = f"{shortened(tensor.name, 120)}, in {shortened(tensor.dtype)}"
+            which = f"{shortened(tensor.name, 120)}, in {shortened(tensor.dtype.checkpoint_name)}"
             raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
     if method in _QUANTIZES_AS_IT_RUNS:
         raise UsageError(f"{repository.name} is already quantized{how}.", _ORIGINAL)

@@ -11,7 +11,8 @@ from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Values, all_families, family_of
 from vlmconvert.ir.graph import parse_graph
-from vlmconvert.ir.weights import FLOATS, weights_of
+from vlmconvert.ir.weights import weights_of
+from vlmconvert.kinds import FLOATS
 from vlmconvert.modeldir.files import CONFIG, is_vocabulary
 
 from ..recipe.problems import RecipeError
@@ -23,9 +24,8 @@ from .locating import open_location, read_json, read_small
 from .model import Checkpoint, Source
 from .small_files import chat_template, small_files
 from .tensor_names import output_layer, token_table
-from .tensors import FLOAT_BYTES, Tensor, are_equal
+from .tensors import Tensor, are_equal
 
-_IR_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_code to true."
 
 
@@ -137,9 +137,7 @@ def _graphs(model: Repository, family: Family, config: dict[str, Any]) -> Checkp
                     f"The {submodel.name} submodel of {model.name} is already compressed, to {weight}.", again
                 )
             shape, is_linear = weight.values.shape, weight.reader.type == "MatMul"
-            tensors.append(
-                Tensor(weight.parameter_name, shape, _IR_TYPES[weight.values.type], submodel.xml, None, is_linear)
-            )
+            tensors.append(Tensor(weight.parameter_name, shape, weight.values.type, submodel.xml, None, is_linear))
         files += [submodel.xml, submodel.bin]
     completeness.refuse_empty(model.name, tuple(tensors))
     return Checkpoint(tuple(files), None, tuple(tensors), config)
@@ -154,8 +152,8 @@ def _code_files(source: Source) -> set[str]:
 
 def _refuse_lacking_files(source: Source, recipe: Recipe) -> None:
     name = source.model.name
-    if source.dtype not in FLOAT_BYTES:
-        message = f"The weights of {name} are stored as {shortened(source.dtype)}."
+    if source.dtype not in FLOATS:
+        message = f"The weights of {name} are stored as {shortened(source.dtype.checkpoint_name)}."
         raise UsageError(message, "Name a checkpoint in bf16, fp16 or fp32.")
     present = {
         "a tokenizer": any(map(is_vocabulary, source.small_files)),

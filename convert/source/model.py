@@ -13,6 +13,7 @@ from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Settings, Submodel, Values, family_of
+from vlmconvert.kinds import NumberType
 from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.licences import is_licence_file
 
@@ -57,9 +58,9 @@ class Source:
         return family_of(self.model_type)
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> NumberType:
         """The type that most weights are stored in."""
-        counts: Counter[str] = Counter()
+        counts: Counter[NumberType] = Counter()
         for tensor in self.stored.tensors:
             counts[tensor.dtype] += tensor.count
         return counts.most_common(1)[0][0]

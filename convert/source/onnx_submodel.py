@@ -8,6 +8,7 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Port, Submodel, Values
+from vlmconvert.kinds import FLOATS, NumberType
 from vlmconvert.modeldir.files import CONFIG
 
 from .model import Source
@@ -15,11 +16,9 @@ from .tensors import Tensor
 
 OPSETS = range(7, 24)
 _DOMAINS = ("", "ai.onnx", "com.microsoft")
-_TYPES = {1: "f32", 6: "i32", 7: "i64", 9: "boolean", 10: "f16", 11: "f64", 16: "bf16"}
-_CHECKPOINT_TYPES = {"f32": "F32", "f16": "F16", "bf16": "BF16"}
 _EXPORT = "Export it again with the same inputs as the family's own submodel."
 
-Ports = dict[str, tuple[str, int]]
+Ports = dict[str, tuple[NumberType, int]]
 """Type and rank by name."""
 
 
@@ -38,7 +37,7 @@ def inspect_onnx(path: Path, submodel: Submodel, source: Source) -> list[Tensor]
     return [
         Tensor(tensor.name, tuple(tensor.dims)[:: -1 if tensor.name in transposed else 1], dtype, path.name)
         for tensor in graph.initializer
-        if (dtype := _CHECKPOINT_TYPES.get(_TYPES.get(tensor.data_type, "")))
+        if (dtype := NumberType.from_onnx(tensor.data_type)) in FLOATS
     ]
 
 
@@ -103,15 +102,14 @@ def _check_external_data(path: Path, entry: dict[str, str]) -> None:
         raise UsageError(f"{path.name} keeps weights in {shortened(location)}, which is missing or cut short.", fix)
 
 
-def _type_and_rank(value: Any) -> tuple[str, int]:
+def _type_and_rank(value: Any) -> tuple[NumberType, int]:
     tensor = value.type.tensor_type
-    return _TYPES.get(tensor.elem_type, "another type"), len(tensor.shape.dim)
+    return NumberType.from_onnx(tensor.elem_type), len(tensor.shape.dim)
 
 
-def _suits(port: Port, element_type: str, rank: int) -> bool:
+def _suits(port: Port, element_type: NumberType, rank: int) -> bool:
     """A narrower type of the same kind is converted."""
-    kinds = {"f" if name.endswith(("f16", "f32", "f64")) else name[0] for name in port.types}
-    return port.rank in (None, rank) and ("f" if element_type == "bf16" else element_type[0]) in kinds
+    return port.rank in (None, rank) and any(element_type.kind == accepted.kind for accepted in port.types)
 
 
 def map_inputs(inputs: Ports, submodel: Submodel) -> dict[str, Port]:

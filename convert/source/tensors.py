@@ -15,12 +15,11 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import RemoteFile, Repository
 from vlmconvert.core.textfiles import is_lfs_pointer
 from vlmconvert.core.wording import shortened
+from vlmconvert.kinds import BF16, F16, F32, F64, FLOATS, NumberType
 
-FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
-INTEGER_TYPES = {"I64": "int64", "I32": "int32", "U8": "uint8", "BOOL": "bool"}
 _LONGEST_HEADER = 100 << 20  # the safetensors format's own limit
 _FIRST_READ = 256 << 10
-_STORAGES = {"FloatStorage": "F32", "HalfStorage": "F16", "BFloat16Storage": "BF16", "DoubleStorage": "F64"}
+_STORAGES = {"FloatStorage": F32, "HalfStorage": F16, "BFloat16Storage": BF16, "DoubleStorage": F64}
 _SAMPLED = 64
 _COMPARED_AT_ONCE = 16 << 20
 _ALIGNMENT = 64
@@ -30,7 +29,7 @@ _ALIGNMENT = 64
 class Tensor:
     name: str
     shape: tuple[int, ...]
-    dtype: str
+    dtype: NumberType
     file: str
     offset: int | None = None
     """Where its bytes start in its file, if they lie there as they are."""
@@ -52,10 +51,10 @@ def read_tensors(repository: Repository, files: list[str]) -> tuple[Tensor, ...]
 def first_values(repository: Repository, tensor: Tensor) -> tuple[float, ...]:
     """The start of a tensor of floats."""
     count = min(tensor.count, _SAMPLED)
-    data = repository.read(tensor.file, tensor.offset or 0, count * FLOAT_BYTES[tensor.dtype])
-    if tensor.dtype == "BF16":  # the upper half of an f32
+    data = repository.read(tensor.file, tensor.offset or 0, count * tensor.dtype.size)
+    if tensor.dtype == BF16:  # the upper half of an f32
         data = b"".join(b"\0\0" + data[at : at + 2] for at in range(0, len(data), 2))
-    return struct.unpack(f"<{count}{'e' if tensor.dtype == 'F16' else 'f'}", data)
+    return struct.unpack(f"<{count}{'e' if tensor.dtype == F16 else 'f'}", data)
 
 
 def are_equal(repository: Repository, tensor: Tensor, other_repository: Repository, other: Tensor) -> bool:
@@ -64,9 +63,9 @@ def are_equal(repository: Repository, tensor: Tensor, other_repository: Reposito
         return False
     if (repository, tensor.file, tensor.offset) == (other_repository, other.file, other.offset):
         return True
-    if tensor.dtype not in FLOAT_BYTES or first_values(repository, tensor) != first_values(other_repository, other):
+    if tensor.dtype not in FLOATS or first_values(repository, tensor) != first_values(other_repository, other):
         return False  # without fetching more from the Hub
-    size = tensor.count * FLOAT_BYTES[tensor.dtype]
+    size = tensor.count * tensor.dtype.size
     for at in range(0, size, _COMPARED_AT_ONCE):
         length = min(_COMPARED_AT_ONCE, size - at)
         ours = repository.read(tensor.file, tensor.offset + at, length)
@@ -123,7 +122,13 @@ def _safetensors(repository: Repository, file: str, start: bytes) -> list[Tensor
     if size < needed:
         raise ValueError(f"it is cut short, with {size:,} of {needed:,} bytes")
     return [
-        Tensor(name, tuple(map(int, entry["shape"])), str(entry["dtype"]), file, 8 + length + entry["data_offsets"][0])
+        Tensor(
+            name,
+            tuple(map(int, entry["shape"])),
+            NumberType.from_checkpoint(str(entry["dtype"])),
+            file,
+            8 + length + entry["data_offsets"][0],
+        )
         for name, entry in header.items()
     ]
 
@@ -133,14 +138,14 @@ class _StateDict(dict[str, Any]):
 
 
 class _Pickled(NamedTuple):
-    dtype: str
+    dtype: NumberType
     storage: str | None
     """The key of its bytes, if they are in order."""
     first: int
     shape: tuple[int, ...]
 
 
-def _rebuilt(storage: tuple[str, str], first: int, shape: tuple[int, ...], strides: Any, *_: Any) -> _Pickled:
+def _rebuilt(storage: tuple[NumberType, str], first: int, shape: tuple[int, ...], strides: Any, *_: Any) -> _Pickled:
     in_order = all(stride == math.prod(shape[axis + 1 :]) for axis, stride in enumerate(strides))
     return _Pickled(storage[0], storage[1] if in_order else None, first, shape)
 
@@ -158,11 +163,11 @@ class _ShapesOnly(pickle.Unpickler):
         if module == "torch._utils" and name.startswith("_rebuild_tensor"):
             return _rebuilt
         if module == "torch" and name.startswith("float8"):
-            return name.replace("float", "f").upper()
+            return NumberType.from_checkpoint(name.replace("float", "f").upper())
         if (module, name) == ("torch._utils", "_rebuild_parameter"):
             return lambda tensor, *_: tensor
         if module in ("torch", "torch.storage") and name.endswith("Storage"):
-            return _STORAGES.get(name, name)
+            return _STORAGES.get(name) or NumberType.from_checkpoint(name)
         raise UsageError(
             f"{self.file} holds more than weights: loading it would call {shortened(f'{module}.{name}')}.",
             "Save the model with save_pretrained, which writes safetensors.",
@@ -191,9 +196,11 @@ def _pickled(repository: Repository, file: str, start: bytes) -> list[Tensor]:
         state = [load(stream) for _ in range(4)][-1]
 
     def offset(tensor: _Pickled) -> int | None:
-        known = tensor.storage in starts and tensor.dtype in FLOAT_BYTES
-        return starts[tensor.storage] + tensor.first * FLOAT_BYTES[tensor.dtype] if known else None
+        known = tensor.storage in starts and tensor.dtype in FLOATS
+        return starts[tensor.storage] + tensor.first * tensor.dtype.size if known else None
 
+    if not all(isinstance(one.dtype, NumberType) for one in state.values()):
+        raise ValueError("a tensor has no type")
     return [Tensor(name, tuple(map(int, one.shape)), one.dtype, file, offset(one)) for name, one in state.items()]
 
 

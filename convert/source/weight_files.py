@@ -8,11 +8,12 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import plain_name
+from vlmconvert.kinds import FLOATS
 
 from .formats import no_weights, refuse_mlx
 from .locating import read_json
 from .tensor_names import OUTPUT_LAYER_NAMES
-from .tensors import FLOAT_BYTES, Tensor, first_values, read_tensors
+from .tensors import Tensor, first_values, read_tensors
 
 _FORMS = ("model.safetensors", "pytorch_model.bin")
 """In the order in which transformers prefers them."""
@@ -122,7 +123,7 @@ def refuse_differing_copy(repository: Repository, tensors: tuple[Tensor, ...], p
     except UsageError:  # such as a Git LFS pointer, in a clone that fetched one form only
         return
     pairs = [(tensor, copies[plain_name(tensor.name)]) for tensor in tensors if plain_name(tensor.name) in copies]
-    pairs = [pair for pair in pairs if all(one.dtype in FLOAT_BYTES and one.offset is not None for one in pair)]
+    pairs = [pair for pair in pairs if all(one.dtype in FLOATS and one.offset is not None for one in pair)]
     if repository.commit:  # each look is a request
         pairs = pairs[:: max(1, len(pairs) // _COMPARED_ON_THE_HUB)]
     for tensor, copy in pairs:

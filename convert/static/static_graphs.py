@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from vlmconvert.core.repository import read_range
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.graph import Address
+from vlmconvert.kinds import F32, I64
 
 
 class StaticGraph(EditableGraph):
@@ -53,9 +54,7 @@ class StaticGraph(EditableGraph):
         index, axis = self._constant(-1, "1"), self._constant(1, "")
         if index is None or axis is None:
             return
-        gather = self.add("last_token", "Gather", "opset8", {"batch_dims": "0"}, ("FP32", "I64", "I64"), "FP32").attrib[
-            "id"
-        ]
+        gather = self.add("last_token", "Gather", "opset8", {"batch_dims": "0"}, (F32, I64, I64), F32).attrib["id"]
         for port, source in enumerate((self.source(head, 0), (index, "0"), (axis, "0"))):
             self.sources[gather, str(port)] = source
         self.sources[head.attrib["id"], "0"] = (gather, "3")
@@ -64,8 +63,8 @@ class StaticGraph(EditableGraph):
         """A new constant over bytes that the .bin already has."""
         for data in (child(layer, "data").attrib for layer in self.of_type("Const")):
             if data["size"] == "8" and read_range(self.weights, int(data["offset"]), 8) == struct.pack("<q", value):
-                data = {**data, "element_type": "i64", "shape": shape}  # noqa: PLW2901
-                return self.add(f"last_token/{value}", "Const", "opset1", data, (), "I64").attrib["id"]
+                data = {**data, "element_type": I64.name, "shape": shape}  # noqa: PLW2901
+                return self.add(f"last_token/{value}", "Const", "opset1", data, (), I64).attrib["id"]
         return None
 
     def record_shapes(self, shape_of: Callable[[str, int], Sequence[int]]) -> None:

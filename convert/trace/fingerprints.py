@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vlmconvert.ir.floats import STORAGE, TRANSFORMS, Array, narrowed, untouched_zeros, widened
+from vlmconvert.ir.floats import TRANSFORMS, Array, narrowed, untouched_zeros, widened
+from vlmconvert.kinds import FLOATS, NumberType
 
 from ..compress.skeleton import Binding, Unstreamable
-from ..source.tensors import FLOAT_BYTES, Tensor
+from ..source.tensors import Tensor
 
 _MARKED_WHOLE = 1 << 14
 _MARKS = 32
@@ -53,7 +54,7 @@ def _print_of(tensor: Tensor, generator: np.random.Generator) -> _Print:
 class Fingerprints:
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         generator = np.random.default_rng(0)
-        floats = sorted((t for t in tensors if t.dtype in FLOAT_BYTES and t.count), key=lambda tensor: tensor.name)
+        floats = sorted((t for t in tensors if t.dtype in FLOATS and t.count), key=lambda tensor: tensor.name)
         self._prints = {tensor.name: _print_of(tensor, generator) for tensor in floats}
         # The first and the last value stay where they are under every transform.
         self._by_ends: dict[tuple[int, float, float], list[tuple[Binding, Array, Array]]] = defaultdict(list)
@@ -69,12 +70,12 @@ class Fingerprints:
 
     def stand_in(self, tensor: Tensor) -> Array:
         """The tensor's bytes."""
-        data, element_type = untouched_zeros(tensor.count * FLOAT_BYTES[tensor.dtype]), tensor.dtype.lower()
+        data, element_type = untouched_zeros(tensor.count * tensor.dtype.size), tensor.dtype
         if mark := self._prints.get(tensor.name):
-            data.view(STORAGE[element_type])[mark.places] = narrowed(mark.values, element_type)
+            data.view(element_type.storage)[mark.places] = narrowed(mark.values, element_type)
         return data
 
-    def identify(self, stored: Array, element_type: str) -> Binding | None:
+    def identify(self, stored: Array, element_type: NumberType) -> Binding | None:
         """`stored` is flat. Only its marks are read."""
         first, last = widened(stored[[0, -1]], element_type)
         found = [
@@ -87,6 +88,6 @@ class Fingerprints:
         return found[0] if found else None
 
 
-def may_depend_on_weights(stored: Array, element_type: str) -> bool:
+def may_depend_on_weights(stored: Array, element_type: NumberType) -> bool:
     values = widened(stored, element_type)
     return bool(np.isnan(values).any() or (len(values) >= _SUSPICIOUS_FROM and (values == values[0]).all()))

@@ -11,20 +11,19 @@ from vlmconvert.core.repository import open_folder
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import plain_name
+from vlmconvert.kinds import F32, FLOATS, NumberType
 
 from ..plan.model import Plan
 from ..source.tensors import Tensor, read_tensors
 from ..source.weight_files import weight_files
 from .tensor_reader import TensorReader
 
-TORCH_TYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
-
 
 @dataclass(frozen=True)
 class Trace:
     source: Path
     output: Path
-    dtype: str
+    dtype: NumberType
     trust_remote_code: bool
 
 
@@ -37,10 +36,10 @@ def import_less(request: Trace) -> None:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
 
 
-def keep_own_types(model: Any, tensors: Iterable[Tensor], dtype: str, read: Callable[[Tensor], Any]) -> None:
+def keep_own_types(model: Any, tensors: Iterable[Tensor], dtype: NumberType, read: Callable[[Tensor], Any]) -> None:
     """transformers casts every tensor to one type. Those that a trainer kept in another get their values back."""
-    others = [tensor for tensor in tensors if tensor.dtype in TORCH_TYPES and tensor.dtype != dtype]
-    if dtype == "F32" or not others:
+    others = [tensor for tensor in tensors if tensor.dtype in FLOATS and tensor.dtype != dtype]
+    if dtype == F32 or not others:
         return
     loaded = {plain_name(name): values for name, values in model.state_dict(keep_vars=True).items()}
     for tensor in others:
@@ -88,5 +87,5 @@ def export_through(request: Trace, load: Callable[..., Any], emit: Emit[Step]) -
             library_name="transformers",
             trust_remote_code=request.trust_remote_code,
             ov_config=OVConfig(),  # without one, large submodels are compressed unasked
-            model_loading_kwargs={"torch_dtype": TORCH_TYPES[request.dtype]},
+            model_loading_kwargs={"torch_dtype": request.dtype.torch_name},
         )

@@ -7,13 +7,13 @@ from typing import Any
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType, WeightFormat
 
 from ..plan.model import Plan
 from ..plan.needs import MERGED_SHARD_BYTES
 from ..source.adapter.changes import Change, LowRank
 from ..source.gathering import adapter_folder, unmerged_folder, write_index
 from ..source.tensors import Tensor
-from .full_job import TORCH_TYPES
 from .tensor_reader import TensorReader
 
 
@@ -37,13 +37,13 @@ def merge_request(plan: Plan, folder: Path) -> Merge:
     return Merge(tuple(changes.values()), unmerged_folder(folder), adapter_folder(folder), folder)
 
 
-def _merged_type(tensor: Tensor, weights: str | None) -> str:
+def _merged_type(tensor: Tensor, weights: WeightFormat | None) -> NumberType:
     """bf16 would round away much of a small change, so a result that is finer than the model keeps its precision."""
-    if tensor.dtype not in TORCH_TYPES:
+    if tensor.dtype not in FLOATS:
         return tensor.dtype
-    if weights == "fp32" or len(tensor.shape) < 2:
-        return "F32"
-    return "F16" if weights == "fp16" and tensor.dtype == "BF16" else tensor.dtype
+    if weights == WeightFormat.FP32 or len(tensor.shape) < 2:
+        return F32
+    return F16 if weights == WeightFormat.FP16 and tensor.dtype == BF16 else tensor.dtype
 
 
 def merge(request: Merge, emit: Emit[Step]) -> None:
@@ -82,7 +82,8 @@ def merged(change: Change, model: TensorReader, adapter: TensorReader) -> Any:
     if change.addend:
         addend, scale = change.addend
         values += adapter.read(addend).float() * scale
-    values = values.to(getattr(torch, TORCH_TYPES.get(change.result.dtype, "float32"))).contiguous()
+    saved_as = change.result.dtype if change.result.dtype in FLOATS else F32
+    values = values.to(getattr(torch, saved_as.torch_name)).contiguous()
     if not values.isfinite().all():
         message = f"With the adapter, {change.result.name} holds NaN or infinity."
         raise VlmconvertError(message, "The adapter is damaged, or its training diverged.")

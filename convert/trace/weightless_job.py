@@ -17,13 +17,13 @@ from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.ir.floats import STORAGE
+from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType
 from vlmconvert.modeldir.files import CONFIG
 
 from ..compress.skeleton import Unstreamable
-from ..source.tensors import FLOAT_BYTES, INTEGER_TYPES, Tensor
+from ..source.tensors import Tensor
 from .fingerprints import Fingerprints, may_depend_on_weights
-from .full_job import TORCH_TYPES, Trace, export_through, import_less, keep_own_types
+from .full_job import Trace, export_through, import_less, keep_own_types
 
 LEARNED = "learned.json"
 """Which keys of the exported config.json are tensors. It is written once the small files are."""
@@ -40,9 +40,7 @@ class WeightlessTrace:
 
 def integer_bytes(source: Path, tensor: Tensor) -> bytes:
     """Integers are indices and masks, not weights. They go into the graph, and so into the cache's key."""
-    return read_range(
-        source / tensor.file, tensor.offset or 0, tensor.count * np.dtype(INTEGER_TYPES[tensor.dtype]).itemsize
-    )
+    return read_range(source / tensor.file, tensor.offset or 0, tensor.count * tensor.dtype.size)
 
 
 def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
@@ -74,11 +72,11 @@ class _Tracer:
 
         state = {}
         for tensor in self.request.tensors:
-            if tensor.dtype in FLOAT_BYTES:
-                values = torch.from_numpy(self.prints.stand_in(tensor)).view(getattr(torch, TORCH_TYPES[tensor.dtype]))
+            if tensor.dtype in FLOATS:
+                values = torch.from_numpy(self.prints.stand_in(tensor)).view(getattr(torch, tensor.dtype.torch_name))
             else:
                 data = integer_bytes(self.request.checkpoint, tensor)
-                values = torch.from_numpy(np.frombuffer(data, INTEGER_TYPES[tensor.dtype]).copy())
+                values = torch.from_numpy(np.frombuffer(data, tensor.dtype.storage).copy())
             state[tensor.name] = values.reshape(tensor.shape)
         model = load_completely(from_pretrained, None, **options, state_dict=dict(state))
         keep_own_types(model, self.request.tensors, self.request.trace.dtype, lambda tensor: state[tensor.name])
@@ -86,8 +84,8 @@ class _Tracer:
 
         for name, values in model.state_dict().items():
             if values.is_floating_point() and values.numel():
-                element_type = {torch.bfloat16: "bf16", torch.float16: "f16"}.get(values.dtype, "f32")
-                stored = values.contiguous().reshape(-1).view(torch.uint8).numpy().view(STORAGE[element_type])
+                element_type = {torch.bfloat16: BF16, torch.float16: F16}.get(values.dtype, F32)
+                stored = values.contiguous().reshape(-1).view(torch.uint8).numpy().view(element_type.storage)
                 if binding := self.prints.identify(stored, element_type):
                     self.loaded.add(binding.tensor)
                 elif may_depend_on_weights(stored, element_type):
@@ -102,10 +100,10 @@ class _Tracer:
         self._bind_config()
         weights = []
         for constant in constants_of(model):
-            element_type = constant.get_element_type().get_type_name()
-            if element_type not in STORAGE or not constant.get_byte_size():
+            element_type = NumberType.from_ir(constant.get_element_type().get_type_name())
+            if element_type not in FLOATS or not constant.get_byte_size():
                 continue
-            stored = constant.data.reshape(-1).view(STORAGE[element_type])
+            stored = constant.data.reshape(-1).view(element_type.storage)
             if binding := self.prints.identify(stored, element_type):
                 weights.append((constant, binding))
                 self.bound.add(binding.tensor)
@@ -113,8 +111,8 @@ class _Tracer:
                 raise Unstreamable(f"the constant {shortened(constant.get_friendly_name())!r} is computed from weights")
         skeleton = save_hollow(model, weights, Path(path))
         for slot in skeleton.slots():  # the bodies of loops, which the walk above does not enter
-            if slot.id is None and slot.type in STORAGE:
-                stored = np.frombuffer(read_range(skeleton.literals, slot.offset, slot.size), STORAGE[slot.type])
+            if slot.id is None and slot.type in FLOATS:
+                stored = np.frombuffer(read_range(skeleton.literals, slot.offset, slot.size), slot.type.storage)
                 if len(stored) and may_depend_on_weights(stored, slot.type):
                     raise Unstreamable(f"the constant {shortened(slot.name)!r} in a loop depends on weights")
         skeleton.save()
@@ -128,7 +126,7 @@ class _Tracer:
             if "NaN" not in json.dumps(value):
                 continue
             values = np.array(value if isinstance(value, list) else [0], np.float32)
-            if not (binding := self.prints.identify(values.reshape(-1), "f32")) or binding.transform != "copy":
+            if not (binding := self.prints.identify(values.reshape(-1), F32)) or binding.transform != "copy":
                 raise Unstreamable(f"{key} in config.json is computed from weights")
             learned[key] = {"tensor": binding.tensor, "shape": values.shape}
             self.bound.add(binding.tensor)

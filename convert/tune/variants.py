@@ -8,12 +8,12 @@ from pathlib import Path
 
 from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
-from vlmconvert.kinds import Checks
+from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.nncf_job import Compress, compress
 from ..engines.select import export, prepare_source
 from ..jobs import JobRunner
-from ..plan.model import AS_STORED, Compression, Plan, SubmodelPlan
+from ..plan.model import Compression, Plan, SubmodelPlan
 from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, unmerged_folder
 from ..trace.full_job import trace_request
@@ -39,7 +39,7 @@ class VariantStore:
 
     @functools.cached_property
     def uncompressed(self) -> Path:
-        plan, stored = self.plan, Compression(AS_STORED)
+        plan, stored = self.plan, Compression(WeightFormat.STORED)
         parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in plan.submodels)
         plan = replace(plan, submodels=parts, needs=estimate_needs(plan.source, parts, Checks.STATIC, plan.engine))
         runner = replace(self.runner, folder=self.new_folder("uncompressed"))
@@ -51,7 +51,7 @@ class VariantStore:
     def unmerged(self) -> Path:
         """As `uncompressed`, but traced from PEFT's own layers, so that it owes nothing to our merge."""
         traced = self.new_folder("unmerged")
-        trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype="F32")
+        trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype=F32)
         request = UnmergedTrace(trace, adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
         self.runner.run(trace_unmerged, request, stage, with_peft(self.plan.toolchain))

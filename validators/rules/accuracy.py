@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.ir.weights import weights_of
+from vlmconvert.kinds import FOUR_BITS, WeightFormat
 from vlmconvert.modeldir.directory import Blocked
 
 from ..rule import Fault, rule
@@ -22,16 +23,16 @@ def _quality(subject: Subject) -> Quality:
 
 def _fix(subject: Subject, name: str, quality: Quality) -> str:
     formats, key = {weight.format for weight in weights_of(subject.graph(name))}, f"submodels.{name}"
-    if formats & {"int4", "nf4"} and not quality.ignores_image:
+    if formats.intersection(FOUR_BITS) and not quality.ignores_image:
         has_gptq = subject.graph(name).info.get("nncf/weight_compression/gptq") == "True"
         recover = f"Set {key}.awq and {key}.gptq to true"
         recover = f"Set {key}.weights to int8" if has_gptq or name == "text_embeddings" else recover
         return (
             f"{recover}. Or state quality.min_top1, and {key}.weights: auto finds the smallest setting that meets it."
         )
-    if formats & {"int4", "nf4"}:
+    if formats.intersection(FOUR_BITS):
         return f"Set {key}.weights to int8."
-    if "int8" in formats and not quality.ignores_image:
+    if WeightFormat.INT8 in formats and not quality.ignores_image:
         return f"Set {key}.weights to fp16."
     return "Its format does not explain such a loss. Check that the source is the right one, and build again."
 

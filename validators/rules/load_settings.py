@@ -7,7 +7,7 @@ from typing import Any
 
 from vlmconvert.core.textfiles import parse_json_object
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.kinds import Device, Runtime
+from vlmconvert.kinds import I4, I8, U4, U8, Device, NumberType, Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES
@@ -82,7 +82,7 @@ def risky_gpu_setting(subject: Subject) -> Iterator[Fault]:
     in_graph = {name.rpartition("/")[2]: value for name, value in info.items() if name.startswith("runtime_options/")}
     stated[subject.file_of("language")] = {key: value for key, value in in_graph.items() if key not in stated[_GIVEN]}
     for file, properties in stated.items():
-        if (precision := str(properties.get("KV_CACHE_PRECISION")).lower()) in ("u8", "i8", "u4", "i4"):
+        if (precision := NumberType.from_ir(str(properties.get("KV_CACHE_PRECISION")).lower())) in (U8, I8, U4, I4):
             yield Fault(
                 file, f"KV_CACHE_PRECISION is {precision}.", "Load with KV_CACHE_PRECISION=f16.", "f16", precision
             )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vlmconvert.ir.weights import Weight, weights_of
-from vlmconvert.kinds import Device
+from vlmconvert.kinds import FOUR_BITS, Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.npu import advice_on, refusal_of
 
@@ -45,6 +45,6 @@ def weights_not_advised_for_npu(subject: Subject) -> Iterator[Fault]:
     demo serves an fp16 model.
     """
     weights = _layer_weights(subject)
-    main = next((weight for weight in weights if weight.format in ("int4", "nf4")), weights[0])
+    main = next((weight for weight in weights if weight.format in FOUR_BITS), weights[0])
     if advice := advice_on(main.format, main.group_size, mixed=any(weight.format != main.format for weight in weights)):
         yield Fault(subject.file_of("language"), advice, _BUILD_AGAIN, "int4 symmetric", main)

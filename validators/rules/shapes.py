@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import listed
 from vlmconvert.ir.graph import TensorType, parse_shape
 from vlmconvert.ir.weights import table_rows
+from vlmconvert.kinds import F32
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import CONFIG
 
@@ -48,7 +49,7 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
             if output is None:
                 wrong.append(("The output", "logits" if submodel.name == "language" else "an output", None))
             elif submodel.output_rank and (
-                output.type != "f32" or len(output.shape or ()) not in (0, submodel.output_rank)
+                output.type != F32 or len(output.shape or ()) not in (0, submodel.output_rank)
             ):
                 wrong.append(("The output", f"f32 with {submodel.output_rank} axes", output))
             for what, expected, actual in wrong[:1]:

@@ -8,7 +8,8 @@ from typing import BinaryIO
 from vlmconvert.core.wording import byte_size, counted, shortened
 from vlmconvert.ir import scan
 from vlmconvert.ir.graph import Constant, Graph, constant_of
-from vlmconvert.ir.weights import FLOATS, table_rows, weights_of
+from vlmconvert.ir.weights import table_rows, weights_of
+from vlmconvert.kinds import FLOATS, I32, I64
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
 
@@ -29,10 +30,10 @@ def _impossible_axes(graph: Graph, file: BinaryIO) -> str | None:
     for layer in graph.of_type(*_AXIS_PORTS):
         source = graph.source(layer, _AXIS_PORTS[layer.type])
         constant = constant_of(source) if source and source.type == "Const" else None
-        if constant is None or constant.type not in ("i32", "i64") or not 0 < constant.size <= 128:
+        if constant is None or constant.type not in (I32, I64) or not 0 < constant.size <= 128:
             continue
         data = scan.read_at(file, constant.offset, constant.size)
-        if len(data) < constant.size or len(data) % (width := int(constant.type[1:]) // 8):
+        if len(data) < constant.size or len(data) % (width := constant.type.size):
             continue
         axes = list(struct.unpack(f"<{len(data) // width}{'i' if width == 4 else 'q'}", data))
         if any(abs(axis) > 16 for axis in axes):

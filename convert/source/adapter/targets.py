@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 
 from vlmconvert.families import plain_name
+from vlmconvert.kinds import FLOATS
 
-from ..tensors import FLOAT_BYTES, Tensor
+from ..tensors import Tensor
 from .changes import Change
 from .parts import Parts
 from .settings import AdapterSettings
@@ -23,7 +24,7 @@ def unfilled(
         spellings = _spellings(module, prefixes)
         is_saved = [_is_saved_whole(settings, spelling) for spelling in spellings]
         if any(is_saved):
-            if all(is_saved) and tensor.dtype in FLOAT_BYTES and not (change and change.replacement):
+            if all(is_saved) and tensor.dtype in FLOATS and not (change and change.replacement):
                 yield tensor.name
             continue
         is_bare_layer = kind == "weight" and len(tensor.shape) > 1 and not (change and change.low_rank)

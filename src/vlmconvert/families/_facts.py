@@ -8,14 +8,14 @@ from packaging.version import Version
 
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._settings import Values
-from vlmconvert.kinds import Runtime
+from vlmconvert.kinds import NumberType, Runtime
 
 
 @dataclass(frozen=True)
 class Port:
     name: str
     """Empty where runtimes bind the port by position."""
-    types: tuple[str, ...]
+    types: tuple[NumberType, ...]
     rank: int | None
     optional: bool = False
     """Runtimes feed it if it is there, and do without it otherwise."""

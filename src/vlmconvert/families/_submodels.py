@@ -1,10 +1,11 @@
 """The submodels that most families share."""
 
 from vlmconvert.families._facts import Family, Port, Submodel
+from vlmconvert.kinds import BOOLEAN, F32, I32, I64
 
-FLOAT = ("f32",)
-INTEGER = ("i64",)
-MASK = ("boolean", "f32")
+FLOAT = (F32,)
+INTEGER = (I64,)
+MASK = (BOOLEAN, F32)
 
 POSITIONS = Port("position_ids", INTEGER, 2)
 PIXELS = Port("pixel_values", FLOAT, 4)
@@ -16,7 +17,7 @@ ANY_VISION = r"vision|visual|(^|\.)(vpm|mlp1|connector)\.|projector|image_newlin
 
 
 def language(*extra_inputs: Port, positions: Port = POSITIONS) -> Submodel:
-    inputs = (Port("inputs_embeds", FLOAT, 3), Port("attention_mask", INTEGER, 2), Port("beam_idx", ("i32",), 1))
+    inputs = (Port("inputs_embeds", FLOAT, 3), Port("attention_mask", INTEGER, 2), Port("beam_idx", (I32,), 1))
     return Submodel("language", "", (*inputs, positions, *extra_inputs), 3)
 
 

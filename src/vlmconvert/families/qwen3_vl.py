@@ -8,8 +8,9 @@ from vlmconvert.families._facts import Port, Submodel
 from vlmconvert.families._imaging import Claim, Measure
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language
+from vlmconvert.kinds import BOOLEAN
 
-DEEPSTACK = (Port("visual_pos_masks", ("boolean",), 2), Port("deepstack_visual_embeds", FLOAT, 3))
+DEEPSTACK = (Port("visual_pos_masks", (BOOLEAN,), 2), Port("deepstack_visual_embeds", FLOAT, 3))
 POSITION_TABLE = Submodel(
     "vision_embeddings_pos", r"visual\.pos_embed\.", (Port("input", INTEGER, 2),), 3, is_table=True
 )

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from vlmconvert.ir.graph import Address
+from vlmconvert.kinds import NumberType
 
 
 def child(element: Element, path: str) -> Element:
@@ -49,9 +50,9 @@ class EditableGraph:
         layer.remove(inputs)
 
     def add(
-        self, name: str, kind: str, version: str, data: dict[str, str], inputs: Sequence[str], output: str
+        self, name: str, kind: str, version: str, data: dict[str, str], inputs: Sequence[NumberType], output: NumberType
     ) -> Element:
-        """`inputs` and `output` are the ports' precisions."""
+        """Add a layer that nothing feeds yet."""
         self._last_id += 1
         layer = self.layers[str(self._last_id)] = Element(
             "layer", id=str(self._last_id), name=name, type=kind, version=version
@@ -59,9 +60,9 @@ class EditableGraph:
         SubElement(layer, "data", data)
         if inputs:
             SubElement(layer, "input").extend(
-                Element("port", id=str(n), precision=kind) for n, kind in enumerate(inputs)
+                Element("port", id=str(n), precision=port.precision) for n, port in enumerate(inputs)
             )
-        SubElement(SubElement(layer, "output"), "port", id=str(len(inputs)), precision=output)
+        SubElement(SubElement(layer, "output"), "port", id=str(len(inputs)), precision=output.precision)
         return layer
 
     def _prune(self) -> None:

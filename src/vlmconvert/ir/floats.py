@@ -1,4 +1,4 @@
-"""Floats as checkpoints store them. NumPy has no bf16, so 16-bit values travel as their bits."""
+"""Arrays of floats as checkpoints and graphs store them."""
 
 import mmap
 import sys
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vlmconvert.kinds import BF16, NumberType
+
 Array = NDArray[Any]
-STORAGE: dict[str, Any] = {"f32": np.float32, "f16": np.float16, "bf16": np.uint16}
 
 TRANSFORMS: dict[str, Callable[[Array], Array]] = {
     "copy": lambda values: values,
@@ -20,18 +21,18 @@ TRANSFORMS: dict[str, Callable[[Array], Array]] = {
 """What a model may compute from a weight alone, which tracing then folds into a constant."""
 
 
-def widened(stored: Array, element_type: str) -> Array:
-    if element_type == "bf16":
+def widened(stored: Array, element_type: NumberType) -> Array:
+    if element_type == BF16:
         return np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
     return stored.astype(np.float32, copy=False)
 
 
-def narrowed(values: Array, element_type: str) -> Array:
+def narrowed(values: Array, element_type: NumberType) -> Array:
     """To bf16 only for values that came from it."""
-    if element_type == "bf16":
+    if element_type == BF16:
         return (np.ascontiguousarray(values).view(np.uint32) >> 16).astype(np.uint16)
     with np.errstate(over="ignore"):
-        return values.astype(STORAGE[element_type], copy=False)
+        return values.astype(element_type.storage, copy=False)
 
 
 def untouched_zeros(size: int) -> Array:

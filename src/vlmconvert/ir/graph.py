@@ -8,19 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from vlmconvert.kinds import NumberType
+
 Shape = tuple[int | None, ...]
 """None is a dynamic axis."""
 Address = tuple[str, str]
 """A layer's id and a port's id."""
 
-_PRECISIONS = {"FP32": "f32", "FP16": "f16", "FP64": "f64", "BOOL": "boolean"}
-_BITS = {"f32": 32, "f16": 16, "bf16": 16, "i64": 64, "i32": 32, "i8": 8, "u8": 8, "i4": 4, "u4": 4, "nf4": 4}
-
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
     names: tuple[str, ...]
-    type: str
+    type: NumberType
     shape: Shape | None
 
     def axis(self, index: int) -> int | None:
@@ -30,7 +29,7 @@ class TensorType:
         return f"{self.type} {shape_text(self.shape)}"
 
 
-ABSENT = TensorType((), "", None)
+ABSENT = TensorType((), NumberType(""), None)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,7 +48,7 @@ class Layer:
 @dataclass(frozen=True, slots=True)
 class Constant:
     name: str
-    type: str
+    type: NumberType
     shape: tuple[int, ...]
     offset: int
     size: int
@@ -94,7 +93,7 @@ class Graph:
         return {
             layer: TensorType(
                 next((port.names for port in layer.outputs.values() if port.names), (layer.name,)),
-                layer.data.get("element_type", ""),
+                NumberType.from_ir(layer.data.get("element_type", "")),
                 parse_shape(layer.data.get("shape", "...")),
             )
             for layer in self.of_type("Parameter")
@@ -144,8 +143,8 @@ def _constant(name: str, data: dict[str, str]) -> Constant:
     offset, size, shape = _axis(data.get("offset")), _axis(data.get("size")), parse_shape(data.get("shape", "..."))
     if offset is None or size is None or shape is None or None in shape or len(shape) > 16:
         raise ValueError(f"has a constant, {name[:80]!r}, without a valid shape, offset or size")
-    kind, axes = data.get("element_type", ""), tuple(axis or 0 for axis in shape)
-    if kind in _BITS and size * 8 < math.prod(axes) * _BITS[kind]:
+    kind, axes = NumberType.from_ir(data.get("element_type", "")), tuple(axis or 0 for axis in shape)
+    if size * 8 < math.prod(axes) * kind.bits:
         raise ValueError(f"has a constant, {name[:80]!r}, whose shape needs more than its {size:,} bytes")
     return Constant(name, kind, axes, offset, size)
 
@@ -203,7 +202,7 @@ def _ports(element: ElementTree.Element | None) -> dict[str, TensorType]:
         precision = port.get("precision", "")
         names = tuple(filter(None, port.get("names", "").split(",")))
         shape = tuple(_axis(child.text) for child in port if child.tag == "dim")
-        ports[port.get("id", "")] = TensorType(names, _PRECISIONS.get(precision, precision.lower()), shape)
+        ports[port.get("id", "")] = TensorType(names, NumberType.from_ir(precision), shape)
     return ports
 
 

@@ -7,43 +7,46 @@ from xml.etree.ElementTree import Element, SubElement
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.graph import parse_graph, parse_shape
 from vlmconvert.ir.weights import weights_of
+from vlmconvert.kinds import BF16, F16, F32, NumberType
 
-_TYPES = {"fp16": ("f16", "FP16", 2), "fp32": ("f32", "FP32", 4)}
 
-
-def retype(xml: Path, output: Path, weights: str, only: set[str] | None = None) -> list[str]:
+def retype(xml: Path, output: Path, wanted: NumberType, only: set[str] | None = None) -> list[str]:
     """Returns the ids of the constants that changed, out of `only` if that is given.
 
-    Norms and other vectors that were traced in f32 stay so: they are small, and sensitive. So does Pixtral's table
+    Norms and other vectors that were traced in f32 stay so: they are small, and sensitive. So does a table
     of rotary angles, which looks like a weight.
     """
-    graph, (element_type, precision, width) = EditableGraph(xml), _TYPES[weights]
+    graph = EditableGraph(xml)
     found = weights_of(parse_graph(xml.read_text("utf-8")))
     matrices = {weight.values.name for weight in found if not weight.values.name.endswith(".inv_freq")}
     readers = graph.readers()
     changed, obsolete = [], []
     for layer in graph.of_type("Const"):
         id, data = layer.attrib["id"], child(layer, "data")
-        stored, its_readers = data.attrib["element_type"], [graph.layers[reader] for reader, _ in readers[id]]
+        stored, its_readers = (
+            NumberType.from_ir(data.attrib["element_type"]),
+            [graph.layers[reader] for reader, _ in readers[id]],
+        )
         is_widened = all(
-            reader.get("type") == "Convert" and child(reader, "data").get("destination_type") == "f32"
+            reader.get("type") == "Convert" and child(reader, "data").get("destination_type") == F32.name
             for reader in its_readers
         )
-        is_weight = (stored in ("f16", "bf16") and is_widened) or (stored == "f32" and layer.get("name") in matrices)
-        if not is_weight or stored == element_type or (only is not None and id not in only):
+        is_weight = (stored in (F16, BF16) and is_widened) or (stored == F32 and layer.get("name") in matrices)
+        if not is_weight or stored == wanted or (only is not None and id not in only):
             continue
         count = math.prod(size or 0 for size in parse_shape(data.attrib["shape"]) or ())
-        data.attrib |= {"element_type": element_type, "size": str(count * width)}
+        data.attrib |= {"element_type": wanted.name, "size": str(count * wanted.size)}
         port = child(layer, "output/port")
-        port.set("precision", precision)
+        port.set("precision", wanted.precision)
         changed.append(id)
-        if stored == "f32":
+        if stored == F32:
             widening = _widening(graph, layer, port)
             graph.sources |= dict.fromkeys(readers[id], (widening, "1")) | {(widening, "0"): (id, port.attrib["id"])}
-        elif weights == "fp32":
+        elif wanted == F32:
             obsolete += its_readers
-        for reader in its_readers if stored != "f32" else ():
-            child(reader, "input/port").set("precision", precision)
+        else:
+            for reader in its_readers:
+                child(reader, "input/port").set("precision", wanted.precision)
     graph.bypass(obsolete)
     graph.write(output)
     return changed
@@ -51,7 +54,7 @@ def retype(xml: Path, output: Path, weights: str, only: set[str] | None = None) 
 
 def _widening(graph: EditableGraph, constant: Element, port: Element) -> str:
     layer = graph.add(
-        f"{constant.attrib['name']}/widened", "Convert", "opset1", {"destination_type": "f32"}, ["FP16"], "FP32"
+        f"{constant.attrib['name']}/widened", "Convert", "opset1", {"destination_type": F32.name}, [F16], F32
     )
     for its_port in layer.iter("port"):
         its_port.extend(port.iterfind("dim"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from vlmconvert.ir.graph import Constant
+from vlmconvert.kinds import BF16, F16, F32, NumberType
 
 STRIDE = 256 << 10
 """Sampling looks at a window this often, so it meets every damaged stretch that is longer."""
@@ -53,11 +54,11 @@ def _run_around(file: BinaryIO, constant: Constant, offset: int) -> tuple[int, i
     return start, end
 
 
-def count_not_finite(data: bytes | memoryview, element_type: str) -> int:
+def count_not_finite(data: bytes | memoryview, element_type: NumberType) -> int:
     """By the exponent's bits, which also serves for bf16."""
     import numpy as np  # keeps `--help` quick
 
-    exponent = {"f32": 0x7F800000, "f16": 0x7C00, "bf16": 0x7F80}[element_type]
-    width = 4 if element_type == "f32" else 2
+    exponent = {F32: 0x7F800000, F16: 0x7C00, BF16: 0x7F80}[element_type]
+    width = element_type.size
     bits = np.frombuffer(data, f"<u{width}", len(data) // width)
     return int(np.count_nonzero((bits & exponent) == exponent))

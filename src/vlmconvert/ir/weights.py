@@ -6,10 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from vlmconvert.ir.graph import Constant, Graph, Layer, constant_of
+from vlmconvert.kinds import CHANNEL_WISE, FLOATS, FOUR_BITS, NumberType, WeightFormat
 
 LARGEST_FP16 = 65504
-FLOATS = ("f32", "f16", "bf16")
-_FORMAT_NAMES = {"f32": "fp32", "f16": "fp16", "i8": "int8", "u8": "int8", "i4": "int4", "u4": "int4"}
 _WEIGHT_PORTS = {"MatMul": 1, "Convolution": 1, "GroupConvolution": 1, "Gather": 0}
 _DECOMPRESSION = ("Convert", "Multiply", "Subtract", "Reshape", "Transpose")
 
@@ -22,8 +21,9 @@ class Weight:
     has_zero_point: bool
 
     @property
-    def format(self) -> str:
-        return _FORMAT_NAMES.get(self.values.type, self.values.type)
+    def format(self) -> WeightFormat | NumberType:
+        """The type of its values, where that belongs to no format of ours."""
+        return WeightFormat.of(self.values.type) or self.values.type
 
     @property
     def parameter_name(self) -> str:
@@ -31,19 +31,20 @@ class Weight:
 
     @property
     def group_size(self) -> int:
-        """-1 for one scale per row, or for none."""
+        """CHANNEL_WISE also where it has no scale."""
         grouped = self.scale is not None and len(self.values.shape) > len(self._unpacked_shape)
-        return self.values.shape[-1] if grouped else -1
+        return self.values.shape[-1] if grouped else CHANNEL_WISE
 
     @property
     def _unpacked_shape(self) -> tuple[int | None, ...]:
         return self.reader.input(_WEIGHT_PORTS[self.reader.type]).shape or ()
 
     def __str__(self) -> str:
-        if self.format not in ("int4", "nf4"):
-            return self.format
-        symmetry = "" if self.format == "nf4" else " asymmetric" if self.has_zero_point else " symmetric"
-        return f"{self.format}{symmetry} {'channel-wise' if self.group_size == -1 else f'group {self.group_size}'}"
+        if self.format not in FOUR_BITS:
+            return str(self.format)
+        symmetry = "" if self.format == WeightFormat.NF4 else " asymmetric" if self.has_zero_point else " symmetric"
+        groups = "channel-wise" if self.group_size == CHANNEL_WISE else f"group {self.group_size}"
+        return f"{self.format}{symmetry} {groups}"
 
 
 def parameter_name(constant: str) -> str:

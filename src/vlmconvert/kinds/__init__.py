@@ -1,6 +1,57 @@
 """The small types that every layer shares. They import nothing else of vlmconvert, and no library."""
 
 from vlmconvert.kinds.builds import AUTO, Checks, Engine
+from vlmconvert.kinds.numbers import (
+    BF16,
+    BOOLEAN,
+    CHANNEL_WISE,
+    F16,
+    F32,
+    F64,
+    FLOAT_FORMATS,
+    FLOATS,
+    FOUR_BITS,
+    I4,
+    I8,
+    I32,
+    I64,
+    INDEX_TYPES,
+    INTEGER_FORMATS,
+    NF4,
+    QUANTIZED,
+    U4,
+    U8,
+    NumberType,
+    WeightFormat,
+)
 from vlmconvert.kinds.targets import Backend, Device, Runtime
 
-__all__ = ["AUTO", "Backend", "Checks", "Device", "Engine", "Runtime"]
+__all__ = [
+    "AUTO",
+    "BF16",
+    "BOOLEAN",
+    "CHANNEL_WISE",
+    "F16",
+    "F32",
+    "F64",
+    "FLOATS",
+    "FLOAT_FORMATS",
+    "FOUR_BITS",
+    "I4",
+    "I8",
+    "I32",
+    "I64",
+    "INDEX_TYPES",
+    "INTEGER_FORMATS",
+    "NF4",
+    "QUANTIZED",
+    "U4",
+    "U8",
+    "Backend",
+    "Checks",
+    "Device",
+    "Engine",
+    "NumberType",
+    "Runtime",
+    "WeightFormat",
+]

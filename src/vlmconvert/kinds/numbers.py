@@ -1,0 +1,108 @@
+"""The types of numbers, with their names in each file format and library, and the formats of weights."""
+
+import enum
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class NumberType:
+    """A file may hold a type that is not listed here. Such a type has only its name."""
+
+    name: str
+    """In OpenVINO."""
+    bits: int = 0
+    kind: Literal["float", "signed", "unsigned", "boolean", "other"] = "other"
+    precision: str = ""
+    """On a port of a graph's XML."""
+    checkpoint_name: str = ""
+    """In safetensors."""
+    torch_name: str = ""
+    onnx_code: int | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.bits // 8
+
+    @property
+    def storage(self) -> str:
+        """The NumPy type that holds it. NumPy has no bf16, so those values travel as their bits."""
+        return "uint16" if self == BF16 else self.torch_name
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.checkpoint_name.startswith("F8")
+
+    @staticmethod
+    @functools.lru_cache(maxsize=64)
+    def from_ir(name: str) -> "NumberType":
+        """Take an element type or a port's precision."""
+        return next((known for known in _KNOWN if name in (known.name, known.precision)), NumberType(name.lower()))
+
+    @staticmethod
+    @functools.lru_cache(maxsize=64)
+    def from_checkpoint(name: str) -> "NumberType":
+        unknown = NumberType(name, checkpoint_name=name)
+        return next((known for known in _KNOWN if name and name == known.checkpoint_name), unknown)
+
+    @staticmethod
+    def from_onnx(code: int) -> "NumberType":
+        return next((known for known in _KNOWN if known.onnx_code == code), NumberType("another type"))
+
+
+F64 = NumberType("f64", 64, "float", "FP64", "F64", "float64", 11)
+F32 = NumberType("f32", 32, "float", "FP32", "F32", "float32", 1)
+F16 = NumberType("f16", 16, "float", "FP16", "F16", "float16", 10)
+BF16 = NumberType("bf16", 16, "float", "BF16", "BF16", "bfloat16", 16)
+I64 = NumberType("i64", 64, "signed", "I64", "I64", "int64", 7)
+I32 = NumberType("i32", 32, "signed", "I32", "I32", "int32", 6)
+I8 = NumberType("i8", 8, "signed", "I8", "I8", "int8")
+U8 = NumberType("u8", 8, "unsigned", "U8", "U8", "uint8")
+I4 = NumberType("i4", 4, "signed", "I4")
+U4 = NumberType("u4", 4, "unsigned", "U4")
+NF4 = NumberType("nf4", 4, "other", "NF4")
+BOOLEAN = NumberType("boolean", 8, "boolean", "BOOL", "BOOL", "bool", 9)
+_KNOWN = (F64, F32, F16, BF16, I64, I32, I8, U8, I4, U4, NF4, BOOLEAN)
+
+FLOATS = (F32, F16, BF16)
+"""Those that uncompressed weights are stored in."""
+INDEX_TYPES = (I64, I32, U8, BOOLEAN)
+"""Those of the indices and masks in a checkpoint."""
+
+
+class WeightFormat(enum.StrEnum):
+    FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
+    INT4 = "int4"
+    NF4 = "nf4"
+    STORED = "stored"
+    """Each weight keeps its type from the source. It is for the export that others are compared with."""
+
+    @staticmethod
+    def of(values: NumberType) -> "WeightFormat | None":
+        """The format whose weights have values of this type."""
+        return _FORMATS.get(values)
+
+
+_FORMATS = {
+    F32: WeightFormat.FP32,
+    F16: WeightFormat.FP16,
+    I8: WeightFormat.INT8,
+    U8: WeightFormat.INT8,
+    I4: WeightFormat.INT4,
+    U4: WeightFormat.INT4,
+    NF4: WeightFormat.NF4,
+}
+FLOAT_FORMATS = {WeightFormat.FP32: F32, WeightFormat.FP16: F16}
+INTEGER_FORMATS = (WeightFormat.INT8, WeightFormat.INT4)
+"""These are symmetric, or have a zero point."""
+FOUR_BITS = (WeightFormat.INT4, WeightFormat.NF4)
+QUANTIZED = (WeightFormat.INT8, *FOUR_BITS)
+CHANNEL_WISE = -1
+"""The group size that gives each row one scale."""
