@@ -8,6 +8,7 @@ from vlmconvert.core.own_pages import seal_page
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
+from vlmconvert.families import Role
 from vlmconvert.kinds import AUTO, Checks
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import PAGE
@@ -175,7 +176,7 @@ def _make_static(plan: Plan, model: Path, runner: JobRunner) -> list[str]:
         return []
     assert target.max_prompt_len and target.min_response_len and family.imaging
     shapes = StaticShapes(target.typical_image, target.max_prompt_len, target.min_response_len)
-    in_place = tuple(name for name in names if name == "vision_embeddings" and family.imaging.one_tile and target.genai)
+    in_place = tuple(name for name in names if name == Role.VISION and family.imaging.one_tile and target.genai)
     request = MakeStatic(model, family, Subject(open_directory(model), target).settings, shapes, names, in_place)
     runner.run(make_static, request, "Making the static graphs")
     replaced = f" The static {listed(in_place)} replaces the dynamic one." if in_place else ""

@@ -7,7 +7,6 @@ from pathlib import Path
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.recipe.schema import recipe_schema, resolved
 from vlmconvert.families import all_families
-from vlmconvert.modeldir.static_set import encoder_module
 from vlmconvert.recipes import shipped_recipes
 from vlmconvert.validators.rules import GROUPS, RULES
 
@@ -53,7 +52,7 @@ def families() -> list[str]:
     for name, family in sorted(all_families().items(), key=lambda entry: entry[1].evidence == "not built here"):
         genai = f"from {family.genai_since}{'' if family.genai_on_npu else ', not NPU'}" if family.genai_since else "no"
         title = family.title + (" (remote code)" if family.remote_code else "")
-        known = ("yes" if fact else "no" for fact in (family.imaging and family.imaging.layout, encoder_module(family)))
+        known = ("yes" if fact else "no" for fact in (family.imaging and family.imaging.layout, family.encoder))
         lines.append(row(f"`{name}`", title, family.transformers, genai, *known, family.evidence))
     return lines
 

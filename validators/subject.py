@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from vlmconvert.core.progress import Progress, silent
 from vlmconvert.evaluation.agreement import Quality
-from vlmconvert.families import Family, Imaging, Settings, Submodel, UnusableValue, Values, family_of
+from vlmconvert.families import Family, Imaging, Role, Settings, Submodel, UnusableValue, Values, family_of
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import describe_formats
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, preprocessor_values
@@ -98,7 +98,7 @@ class Subject:
     def settings(self) -> Settings:
         rows = None
         with contextlib.suppress(Blocked):
-            output = self.graph(self.family.image_rows_from or "vision_embeddings").output()
+            output = self.graph(self.family.image_rows_from or Role.VISION).output()
             rows = output.axis(1) if output and output.shape and len(output.shape) == 3 else None
         preprocessor = preprocessor_values(self.directory, self.target)
         processor = self.directory.values(PROCESSOR, optional=True)

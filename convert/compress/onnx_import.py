@@ -6,7 +6,7 @@ from typing import Any
 import openvino
 from openvino.preprocess import PrePostProcessor
 
-from vlmconvert.families import Submodel
+from vlmconvert.families import Role, Submodel
 from vlmconvert.kinds import NumberType
 
 from ..source.onnx_submodel import map_inputs
@@ -29,6 +29,6 @@ def read_onnx(path: Path, submodel: Submodel) -> Any:
     for tensor, port in [(model.input(name).get_tensor(), port) for name, port in mapping.items()]:
         tensor.set_names({port.name or "input"})
     model.output(0).get_tensor().set_names(
-        {"inputs_embeds" if submodel.name == "text_embeddings" else "last_hidden_state"}
+        {"inputs_embeds" if submodel.role == Role.TEXT_EMBEDDINGS else "last_hidden_state"}
     )
     return model

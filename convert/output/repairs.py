@@ -142,9 +142,10 @@ def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[
             room = limit - (probe_of(subject)[stages.LENGTHS].costliest - images)
             if changes := cap_within(subject.imaging, subject.settings, target, room):
                 set_image_settings(subject.directory, changes)
-                # LLaVA-NeXT's grids stand in config.json too, and optimum-intel reads both.
-                if doubled := {key: value for key, value in changes.items() if key in subject.config.data}:
+                if doubled := {
+                    key: value for key, value in changes.items() if key in subject.imaging.settings_in_config
+                }:
                     update_json(folder / CONFIG, doubled)
-                shown = {key: value for key, value in changes.items() if key != "size" or "max_pixels" not in changes}
+                shown = {key: value for key, value in changes.items() if key not in subject.imaging.repeated_caps}
                 settings = listed(f"{key} = {value}" for key, value in shown.items())
                 yield f"Capped the image size so that any photo fits {limit:,} tokens: {settings}."

@@ -12,7 +12,6 @@ from vlmconvert.core.wording import counted
 from vlmconvert.evaluation.agreement import Floors
 from vlmconvert.families import Family
 from vlmconvert.modeldir.prompts import reserved_in
-from vlmconvert.modeldir.static_set import encoder_module
 from vlmconvert.samples.hub_dataset import data_files
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
@@ -112,7 +111,7 @@ def plan_quality(
 
 def runs_remote_code(family: Family) -> bool:
     """Where we can drive the graphs ourselves, a comparison needs none."""
-    return family.remote_code and encoder_module(family) is None
+    return family.remote_code and family.encoder is None
 
 
 def _apart(

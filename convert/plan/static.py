@@ -6,7 +6,6 @@ from vlmconvert.core.wording import listed
 from vlmconvert.families import Family
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
-from vlmconvert.modeldir.static_set import encoder_module
 from vlmconvert.modeldir.target import Target
 
 from .model import SubmodelPlan
@@ -19,7 +18,7 @@ def plan_static(
     wanted = [part.submodel.name for part in submodels if part.static]
     if not wanted:
         return target, submodels
-    if encoder_module(family) is None:
+    if family.encoder is None:
         itself = (
             " On the NPU, GenAI makes the language model static as it loads it." if target.device == Device.NPU else ""
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Submodel
+from vlmconvert.families import Role, Submodel
 from vlmconvert.kinds import AUTO, CHANNEL_WISE, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, Device, WeightFormat
 from vlmconvert.modeldir import npu
 from vlmconvert.modeldir.target import Target
@@ -42,9 +42,11 @@ def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[
     tensors: dict[str, list[Tensor]] = {name: [] for name in names}
     for tensor in source.tensors:
         tensors[source.owner_of(tensor).name].append(tensor)
-    if not source.is_openvino and not any(map(is_output_layer, tensors["language"])):
+    if not source.is_openvino and not any(map(is_output_layer, tensors[Role.LANGUAGE])):
         # Tied to the embeddings, and exported as a second copy.
-        tensors["language"] += [replace(table, name=layers.OUTPUT_LAYER) for table in tensors["text_embeddings"][:1]]
+        tensors[Role.LANGUAGE] += [
+            replace(table, name=layers.OUTPUT_LAYER) for table in tensors[Role.TEXT_EMBEDDINGS][:1]
+        ]
     wanted = [submodel for submodel in family.submodels if submodel.required or tensors[submodel.name]]
     for submodel in [submodel for submodel in wanted if submodel.switched_off_by and not source.is_openvino]:
         verdicts.note(f"The {submodel.name} submodel is left out; generation does not need it.")
@@ -63,7 +65,7 @@ def _plan_one(
             tensors = inspect_onnx(onnx, submodel, source)
         except UsageError as error:
             verdicts.refuse(f"{key}.onnx", error.message, error.fix)
-    on_npu = submodel.name == "language" and target.device == Device.NPU
+    on_npu = submodel.role == Role.LANGUAGE and target.device == Device.NPU
     static = stated.get("static", target.device == Device.NPU)
 
     weights = _weight_format(submodel, tensors, stated, verdicts, on_npu=on_npu, static=static)
@@ -71,7 +73,7 @@ def _plan_one(
     ignored = _ignored(patterns, tensors, key, verdicts)
     grouped = [tensor for tensor in tensors if layers.takes_four_bits(tensor, submodel) and tensor.name not in ignored]
     fitting = _fitting_group_sizes(grouped, on_npu=on_npu)
-    symmetric = stated.get("symmetric", on_npu or submodel.name != "language")
+    symmetric = stated.get("symmetric", on_npu or submodel.role != Role.LANGUAGE)
     methods, sensitivity = _recovery(stated, () if weights else RECOVERY, submodel, key, verdicts)
 
     rungs: tuple[Compression, ...] = ()
@@ -96,7 +98,7 @@ def _weight_format(
 ) -> WeightFormat | None:
     """Return the format, or None for `auto`, and remove the settings that have no effect on it from `stated`."""
     key = f"submodels.{submodel.name}"
-    is_large = submodel.name == "language" and sum(tensor.count for tensor in tensors) > _INT4_FROM
+    is_large = submodel.role == Role.LANGUAGE and sum(tensor.count for tensor in tensors) > _INT4_FROM
     weights = stated.get("weights", WeightFormat.INT4 if on_npu or is_large else WeightFormat.INT8)
     if static and submodel.static_needs_floats:
         if stated.get("weights", AUTO) == AUTO:

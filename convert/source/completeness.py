@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import TRAINER_WRAPPERS, Family, Values, plain_name
+from vlmconvert.families import TRAINER_WRAPPERS, Family, Role, Values, plain_name
 from vlmconvert.kinds import FLOATS
 
 from .tensor_names import token_table
@@ -64,7 +64,7 @@ def refuse_incomplete(name: str, tensors: tuple[Tensor, ...], family: Family, co
     _refuse_wrapped(name, tensors)
     used = [tensor for tensor in tensors if not family.owner_of(tensor.name).switched_off_by]
     owners = {family.owner_of(tensor.name).name for tensor in used}
-    if "vision_embeddings" not in owners:
+    if Role.VISION not in owners:
         message = f"{name} has no weights for a vision encoder."
         raise UsageError(message, "Save the whole model, not its language model alone.")
     if token_table(used, family) is None:
@@ -78,7 +78,7 @@ def refuse_incomplete(name: str, tensors: tuple[Tensor, ...], family: Family, co
     missing = {*_missing_in_stacks(stacks), *_missing_companions(names)}
     plain = [f".{plain_name(tensor)}" for tensor in names]
     missing |= {needed for needed in family.needed_tensors if not any(one.endswith(f".{needed}") for one in plain)}
-    in_language = (tensor for tensor in names if family.owner_of(tensor).name == "language")
+    in_language = (tensor for tensor in names if family.owner_of(tensor).role == Role.LANGUAGE)
     if not any(tensor.endswith("norm.weight") and not _IN_A_STACK.fullmatch(tensor) for tensor in in_language):
         missing.add("the language model's last norm")
     if missing:
@@ -110,7 +110,7 @@ def _refuse_short_stacks(name: str, stacks: Stacks, family: Family, config: Valu
     if config.get("drop_vision_last_layer") and type(vision) is int:
         vision -= 1
     for stack, layers in stacks.items():
-        is_language = family.owner_of(f"{stack}.0.").name == "language"
+        is_language = family.owner_of(f"{stack}.0.").role == Role.LANGUAGE
         stated = language if is_language else vision
         if type(stated) is int and len(layers) < stated:
             what = "layers" if is_language else "vision layers"

@@ -7,7 +7,7 @@ from typing import Any
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Port, Submodel, Values
+from vlmconvert.families import Port, Role, Submodel, Values
 from vlmconvert.kinds import FLOATS, NumberType
 from vlmconvert.modeldir.files import CONFIG
 
@@ -24,7 +24,7 @@ Ports = dict[str, tuple[NumberType, int]]
 
 def inspect_onnx(path: Path, submodel: Submodel, source: Source) -> list[Tensor]:
     """The file's weights. Raises UsageError with the cause if it cannot serve."""
-    if submodel.name == "language":
+    if submodel.role == Role.LANGUAGE:
         raise UsageError("A language model in ONNX has no state, which both runtimes need.", "Remove the key.")
     if submodel.inputs is None:
         raise UsageError(f"The ports of {submodel.name} are not known for {source.family.title}.", "Remove the key.")
@@ -136,7 +136,7 @@ def _check_output(outputs: Any, submodel: Submodel, source: Source) -> None:
         raise UsageError(message, _EXPORT)
     config = Values(CONFIG, source.config)
     width = config.get(source.family.text_key(config, "hidden_size"))
-    feeds_language = submodel.name in ("text_embeddings", source.family.image_rows_from)
+    feeds_language = submodel.name in (Role.TEXT_EMBEDDINGS, source.family.image_rows_from)
     if feeds_language and axes and width and axes[-1].dim_value not in (0, width):
         message = f"The ONNX model puts out rows of {axes[-1].dim_value} values, but the language model takes {width}."
         raise UsageError(message, "Export the encoder together with its projector.")

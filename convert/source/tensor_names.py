@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from vlmconvert.families import Family
+from vlmconvert.families import Family, Role
 
 from .tensors import Tensor
 
@@ -15,12 +15,12 @@ def is_output_layer(tensor: Tensor) -> bool:
 
 
 def token_table(tensors: Iterable[Tensor], family: Family) -> Tensor | None:
-    return next((tensor for tensor in tensors if family.owner_of(tensor.name).name == "text_embeddings"), None)
+    return next((tensor for tensor in tensors if family.owner_of(tensor.name).role == Role.TEXT_EMBEDDINGS), None)
 
 
 def output_layer(tensors: Iterable[Tensor], family: Family) -> Tensor | None:
     heads = filter(is_output_layer, tensors)
-    return next((tensor for tensor in heads if family.owner_of(tensor.name).name == "language"), None)
+    return next((tensor for tensor in heads if family.owner_of(tensor.name).role == Role.LANGUAGE), None)
 
 
 def output_layer_name(table: Tensor) -> str:

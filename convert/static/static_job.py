@@ -1,19 +1,20 @@
 """Write the static graphs, and make sure that no dynamic operation is left in them."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.wording import counted, shortened
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.families import Family, Settings, Submodel
+from vlmconvert.families import Family, LanguageStep, Role, Settings, Submodel
 from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
-from vlmconvert.modeldir.static_set import PHASES, StaticShapes, encoder_module, static_file
+from vlmconvert.modeldir.static_set import PHASES, StaticShapes, static_file
 
 from .static_graphs import StaticGraph
 
@@ -35,10 +36,10 @@ def make_static(request: MakeStatic, emit: Emit[Step]) -> None:
     vision_shapes, weights = _vision_shapes(request), {}
     for submodel in map(request.family.submodel, request.submodels):
         emit(Step(f"Making {submodel.name} static"))
-        for phase in PHASES if submodel.name not in vision_shapes else ("",):
+        for phase in PHASES if submodel.takes_tokens else ("",):
             graph = StaticGraph(folder / submodel.xml)
             if phase:
-                _fix_for_text(graph, submodel, phase, shapes)
+                _fix_for_text(graph, request.family, submodel, phase, shapes)
             else:
                 graph.fix_inputs(vision_shapes[submodel.name])
             file = submodel.xml if submodel.name in request.in_place else static_file(submodel, phase)
@@ -50,7 +51,6 @@ def make_static(request: MakeStatic, emit: Emit[Step]) -> None:
 
 def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]]:
     """Encode a blank picture with graphs that only infer their output's shape, and note what each is fed."""
-    import numpy as np
     import openvino
     from PIL import Image
 
@@ -71,26 +71,23 @@ def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]
                 ) from error
         return outputs[name]
 
-    encoder = importlib.import_module(str(encoder_module(request.family)))
-    encoder.encode(note, request.settings, Image.new("RGB", request.shapes.image_size))
+    assert request.family.encoder
+    request.family.encoder.encode(note, request.settings, Image.new("RGB", request.shapes.image_size))
     return fed
 
 
-def _fix_for_text(graph: StaticGraph, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
+def _fix_for_text(graph: StaticGraph, family: Family, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
     new, past = (shapes.max_prompt_len, 0) if phase == "prefill" else (1, shapes.capacity - 1)
-    if submodel.name == "text_embeddings":
+    if submodel.role == Role.TEXT_EMBEDDINGS:
         graph.fix_inputs({"": (1, new)})
         return
     inputs = graph.inputs()
     width = int(inputs["inputs_embeds"].findall("output/port/dim")[-1].text or 0)
-    axes = next(port.leading for port in submodel.inputs or () if port.name == "position_ids")
-    wanted = {
-        "inputs_embeds": (1, new, width),
-        "attention_mask": (1, past + new),
-        "position_ids": (axes, 1, new) if axes else (1, new),
-        "token_type_ids": (1, new),
-    }
-    graph.fix_inputs({name: shape for name, shape in wanted.items() if name in inputs})
+    assert family.encoder
+    is_image = np.zeros(new, bool)
+    step = LanguageStep(np.empty((new, width)), family.encoder.positions(is_image, []), is_image, np.ones(past + new))
+    ports = [port for port in submodel.inputs or () if port.name in inputs]
+    graph.fix_inputs({port.name: port.feed(step).shape for port in ports if port.feed})
     graph.expose_cache(past)
     if new > 1:
         graph.score_last_token_only()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.families import Role
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, WeightFormat
 from vlmconvert.modeldir.directory import Blocked
@@ -26,7 +27,7 @@ def _fix(subject: Subject, name: str, quality: Quality) -> str:
     if formats.intersection(FOUR_BITS) and not quality.ignores_image:
         has_gptq = subject.graph(name).info.get("nncf/weight_compression/gptq") == "True"
         recover = f"Set {key}.awq and {key}.gptq to true"
-        recover = f"Set {key}.weights to int8" if has_gptq or name == "text_embeddings" else recover
+        recover = f"Set {key}.weights to int8" if has_gptq or name == Role.TEXT_EMBEDDINGS else recover
         return (
             f"{recover}. Or state quality.min_top1, and {key}.weights: auto finds the smallest setting that meets it."
         )

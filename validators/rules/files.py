@@ -8,7 +8,7 @@ from typing import Any
 
 from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
 from vlmconvert.core.wording import listed
-from vlmconvert.families import UnusableValue
+from vlmconvert.families import Role, UnusableValue
 from vlmconvert.modeldir.directory import Blocked, Unreadable, preprocessor_values
 from vlmconvert.modeldir.files import (
     CONFIG,
@@ -57,7 +57,7 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
         what = "a transformers checkpoint, not an OpenVINO model" if checkpoint else "no OpenVINO model"
         yield Fault("", f"The directory holds {what}.", fix, also=(*present, CONFIG))
         return
-    if "openvino_model.xml" in present and subject.file_of("language") not in present:
+    if "openvino_model.xml" in present and subject.file_of(Role.LANGUAGE) not in present:
         message = "The directory holds a single graph, as a text-only model has, and no vision submodel."
         yield Fault("openvino_model.xml", message, "Export with --task image-text-to-text.", also=tuple(present))
         return
@@ -198,7 +198,7 @@ def lost_learned_values(subject: Subject) -> Iterator[Fault]:
         while isinstance(value, list) and len(value) == 1:
             value = value[0]
         numbers = [n for n in value if isinstance(n, float) or type(n) is int] if isinstance(value, list) else []
-        embeds = None if stated_length else subject.graph("language").input("inputs_embeds")
+        embeds = None if stated_length else subject.graph(Role.LANGUAGE).input("inputs_embeds")
         length = stated_length or (embeds.axis(-1) if embeds else None) or len(numbers)
         if len(numbers) != length or not any(numbers) or not all(abs(number) < math.inf for number in numbers):
             found = "is absent" if value is None else f"has {len(numbers)} values, not {length}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.families import Role
 from vlmconvert.ir.weights import LARGEST_FP16
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
@@ -125,7 +126,7 @@ def image_is_ignored(subject: Subject) -> Iterator[Fault]:
         if red.tokens == blue.tokens and math.isclose(red.score, blue.score, rel_tol=1e-5):
             message = f"On {run.place} two different images both get {shortened(red.text)!r}, with equal scores."
             fix = "Check image_mean and image_std, then export the vision submodels again."
-            yield Fault(subject.file_of("vision_embeddings"), message, fix)
+            yield Fault(subject.file_of(Role.VISION), message, fix)
             return
 
 
@@ -241,7 +242,7 @@ def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
         return
     for name, (layer, peak) in peaks.items():
         # GenAI keeps the vision submodels of an NPU model on the CPU.
-        in_fp16 = name == "language" or subject.target.device == Device.GPU or has_static_graphs(subject.directory)
+        in_fp16 = name == Role.LANGUAGE or subject.target.device == Device.GPU or has_static_graphs(subject.directory)
         if in_fp16 and peak > LARGEST_FP16 / 2:
             fix = "On a GPU, load this submodel with ACTIVATIONS_SCALE_FACTOR=8 or INFERENCE_PRECISION_HINT=f32."
             yield Fault(

@@ -7,6 +7,7 @@ from typing import Any
 
 from vlmconvert.core.textfiles import parse_json_object
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.families import Role
 from vlmconvert.kinds import I4, I8, U4, U8, Device, NumberType, Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.directory import Blocked
@@ -78,9 +79,11 @@ def risky_gpu_setting(subject: Subject) -> Iterator[Fault]:
     if subject.target.device != Device.GPU:
         raise NotApplicable("it concerns the GPU")
     stated = {file: _for_device(properties, "GPU") for file, properties in _stated_properties(subject).items()}
-    info = subject.graph("language").info
+    info = subject.graph(Role.LANGUAGE).info
     in_graph = {name.rpartition("/")[2]: value for name, value in info.items() if name.startswith("runtime_options/")}
-    stated[subject.file_of("language")] = {key: value for key, value in in_graph.items() if key not in stated[_GIVEN]}
+    stated[subject.file_of(Role.LANGUAGE)] = {
+        key: value for key, value in in_graph.items() if key not in stated[_GIVEN]
+    }
     for file, properties in stated.items():
         if (precision := NumberType.from_ir(str(properties.get("KV_CACHE_PRECISION")).lower())) in (U8, I8, U4, I4):
             yield Fault(
@@ -154,7 +157,8 @@ def bad_server_graph(subject: Subject) -> Iterator[Fault]:
         kind, path = ovms.scalar(options, "pipeline_type") or "AUTO", str(ovms.scalar(options, "models_path"))
         device = ovms.scalar(options, "device") or ("CPU" if target.is_before((2026, 3)) else "OVMS's own choice")
         kinds = ("VLM",) if device == "NPU" else ("VLM", "VLM_CB")
-        if kind not in ("AUTO", *(("OMNI",) if "openvino_talker_model.xml" in subject.directory.sizes else kinds)):
+        demanded = [submodel.ovms_pipeline for submodel in subject.submodels if submodel.ovms_pipeline]
+        if kind not in ("AUTO", *(demanded or kinds)):
             raise ValueError(
                 f"asks for the pipeline type {shortened(kind)}, which cannot serve this model on {shortened(device)}"
             )

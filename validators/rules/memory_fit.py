@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import psutil
 
 from vlmconvert.core.wording import byte_size, counted
-from vlmconvert.families import ImageLayout, Size
+from vlmconvert.families import ImageLayout, Role, Size
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.directory import Blocked
@@ -46,7 +46,7 @@ def does_not_fit_in_memory(subject: Subject) -> Iterator[Fault]:
     page on devices. Against a stated limit the finding is an error. Against this machine's own device it is a
     warning, since the model may be meant for another.
     """
-    target, sizes, language = subject.target, subject.directory.sizes, subject.graph("language")
+    target, sizes, language = subject.target, subject.directory.sizes, subject.graph(Role.LANGUAGE)
     layout = _layout(subject, target.typical_image)
     prompt = target.max_prompt_len or target.images * layout.rows + 4 * ROOM_FOR_TEXT
     tokens = prompt + (target.min_response_len or memory.ANSWER_TOKENS)

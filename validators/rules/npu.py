@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vlmconvert.families import Role
 from vlmconvert.ir.weights import Weight, weights_of
 from vlmconvert.kinds import FOUR_BITS, Device
 from vlmconvert.modeldir.directory import Blocked
@@ -17,7 +18,7 @@ def _layer_weights(subject: Subject) -> list[Weight]:
     """Those of the decoder layers. The output layer stays int8 in every format."""
     if subject.target.device != Device.NPU:
         raise NotApplicable("it concerns the NPU")
-    weights = [weight for weight in weights_of(subject.graph("language")) if weight.reader.type == "MatMul"][:-1]
+    weights = [weight for weight in weights_of(subject.graph(Role.LANGUAGE)) if weight.reader.type == "MatMul"][:-1]
     if not weights:
         raise Blocked("the language model shows no weight matrices")
     return weights
@@ -33,7 +34,9 @@ def weights_fail_on_npu(subject: Subject) -> Iterator[Fault]:
     """
     for weight in _layer_weights(subject):
         if refusal := refusal_of(weight.format, not weight.has_zero_point, weight.group_size):
-            yield Fault(subject.file_of("language"), refusal, _BUILD_AGAIN, "int4 symmetric, group 128 or -1", weight)
+            yield Fault(
+                subject.file_of(Role.LANGUAGE), refusal, _BUILD_AGAIN, "int4 symmetric, group 128 or -1", weight
+            )
             return
 
 
@@ -47,4 +50,4 @@ def weights_not_advised_for_npu(subject: Subject) -> Iterator[Fault]:
     weights = _layer_weights(subject)
     main = next((weight for weight in weights if weight.format in FOUR_BITS), weights[0])
     if advice := advice_on(main.format, main.group_size, mixed=any(weight.format != main.format for weight in weights)):
-        yield Fault(subject.file_of("language"), advice, _BUILD_AGAIN, "int4 symmetric", main)
+        yield Fault(subject.file_of(Role.LANGUAGE), advice, _BUILD_AGAIN, "int4 symmetric", main)

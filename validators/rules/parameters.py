@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Port, Submodel
+from vlmconvert.families import Port, Role, Submodel
 from vlmconvert.ir.graph import Graph, shape_text
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
@@ -46,11 +46,11 @@ def stateless_language_model(subject: Subject) -> Iterator[Fault]:
     Both runtimes expect the cache as state inside the graph, reordered by `beam_idx`. An export with
     `--disable-stateful`, or one converted from ONNX, fails on every device.
     """
-    graph = subject.graph("language")
+    graph = subject.graph(Role.LANGUAGE)
     if not graph.of_type("ReadValue", "Assign"):
         caches = sum("past" in name for tensor in graph.inputs.values() for name in tensor.names[:1])
         message = f"The graph has no state{f', and takes its cache as {caches} inputs' if caches else ''}."
-        yield Fault(subject.file_of("language"), message, "Export it again without --disable-stateful.")
+        yield Fault(subject.file_of(Role.LANGUAGE), message, "Export it again without --disable-stateful.")
 
 
 @rule("PARAM003", "error", marks_faulty=True)
@@ -59,7 +59,7 @@ def unpaired_state(subject: Subject) -> Iterator[Fault]:
 
     OpenVINO refuses such a graph, or the layer forgets every earlier token.
     """
-    graph = subject.graph("language")
+    graph = subject.graph(Role.LANGUAGE)
     reads, writes = (
         Counter(layer.data.get("variable_id") for layer in graph.of_type(t)) for t in ("ReadValue", "Assign")
     )
@@ -69,7 +69,7 @@ def unpaired_state(subject: Subject) -> Iterator[Fault]:
         message = (
             f"{shortened(variable)!r} has {reads[variable]} ReadValue and {writes[variable]} Assign, not one of each."
         )
-        yield Fault(subject.file_of("language"), message, EXPORT_AGAIN, reads[variable], writes[variable])
+        yield Fault(subject.file_of(Role.LANGUAGE), message, EXPORT_AGAIN, reads[variable], writes[variable])
 
 
 def _input_differences(subject: Subject) -> Iterator[tuple[Submodel, list[str], list[str]]]:
@@ -128,12 +128,12 @@ def reshaped_language_model(subject: Subject) -> Iterator[Fault]:
     a tensor's size at the first prompt. GenAI's default CPU backend hides this, since it rewrites the inputs; for
     that target the finding is a warning.
     """
-    graph = subject.graph("language")
+    graph = subject.graph(Role.LANGUAGE)
     for name, axis in (("inputs_embeds", 1), ("attention_mask", -1), ("position_ids", -1)):
         if (tensor := graph.input(name)) and tensor.axis(axis) is not None:
             hidden = subject.target.genai and subject.target.device != Device.NPU
             yield Fault(
-                subject.file_of("language"),
+                subject.file_of(Role.LANGUAGE),
                 f"{name} has the shape {shape_text(tensor.shape)}, but runtimes feed any number of tokens.",
                 "Use the dynamic graph. For the NPU, set the lengths with MAX_PROMPT_LEN and MIN_RESPONSE_LEN.",
                 "a dynamic length",

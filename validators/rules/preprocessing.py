@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Claim, Measure, UnusableValue
+from vlmconvert.families import Claim, Measure, Role, UnusableValue
 from vlmconvert.ir.graph import ABSENT, Shape, TensorType, shape_text
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.modeldir.directory import Blocked
@@ -21,10 +21,12 @@ _SETTINGS_THAT_MATTER = (
 )
 
 
-def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
+def _measured(subject: Subject, claim: Claim) -> tuple[int, ...]:
     """The values that the graphs allow. Empty where they do not show it."""
-    vision = subject.graph("vision_embeddings")
-    last = subject.graph(subject.family.image_rows_from or "vision_embeddings")
+    vision = subject.graph(Role.VISION)
+    measure = claim.measure
+    shown_by = subject.family.submodel(claim.submodel or subject.family.image_rows_from or Role.VISION)
+    last = subject.graph(shown_by.name)
     output = last.output() or ABSENT
     value: int | None = None
     if measure in (Measure.PATCH_EDGE, Measure.PATCH_FRAMES):
@@ -36,7 +38,7 @@ def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
     elif measure in (Measure.TILE_ROWS, Measure.ROW_WIDTH):
         value = output.axis(1 if measure is Measure.TILE_ROWS else -1)
     elif measure is Measure.MERGED_PATCHES:
-        patch = last.input("hidden_states")
+        patch = last.input(shown_by.first_port)
         final = [
             layer
             for layer in last.of_type("MatMul")
@@ -45,9 +47,9 @@ def _measured(subject: Subject, measure: Measure) -> tuple[int, ...]:
         merged, single = final[-1].input(0).axis(-1) if final else None, patch.axis(-1) if patch else None
         value = merged // single if merged and single else None
     elif measure is Measure.POSITIONS:
-        value = table_rows(subject.graph("vision_embeddings_pos"))
+        value = table_rows(last)
     elif measure is Measure.DEEPSTACK_LEVELS:
-        levels = last.output("deepstack_feature_lists")
+        levels = last.output(claim.output)
         value = levels.axis(0) if levels else 0
     return () if value is None else (value,)
 
@@ -62,7 +64,7 @@ def broken_claims(subject: Subject, *, rows: bool) -> Iterator[tuple[Claim, str,
     if not claims:
         raise Blocked(f"the image settings of {subject.family.title} are not known")
     for claim in claims:
-        allowed = _measured(subject, claim.measure)
+        allowed = _measured(subject, claim)
         if not allowed:
             subject.gaps.append(Blocked(f"the graphs do not show their {claim.measure.value}"))
         elif claim.value not in allowed:
@@ -99,16 +101,16 @@ def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
     """
     fix = "Use the dynamic graph at the top of the directory. `static: true` in a recipe keeps static copies apart."
     with subject.part():
-        ids = subject.graph("text_embeddings").input("")
+        ids = subject.graph(Role.TEXT_EMBEDDINGS).input("")
         if ids and ids.axis(-1) is not None:
             message = f"The input has the shape {shape_text(ids.shape)}, but runtimes feed any number of tokens."
-            yield Fault(subject.file_of("text_embeddings"), message, fix, "a dynamic length", ids.axis(-1))
+            yield Fault(subject.file_of(Role.TEXT_EMBEDDINGS), message, fix, "a dynamic length", ids.axis(-1))
     imaging, stated = subject.imaging, subject.target.image_size
-    pixels = subject.graph("vision_embeddings").input("pixel_values")
+    pixels = subject.graph(Role.VISION).input("pixel_values")
     if imaging.one_tile and not subject.target.genai and pixels and pixels.axis(0):
         message = f"It takes {shape_text(pixels.shape)}, but optimum-intel feeds all images of a prompt at once."
         yield Fault(
-            subject.file_of("vision_embeddings"),
+            subject.file_of(Role.VISION),
             message,
             fix,
             severity=None if subject.target.images > 1 else "warning",
@@ -121,15 +123,16 @@ def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
             layouts = {stated: layouts_for(imaging, subject.settings, stated, 1)[0], **layouts}
         except ValueError:
             stated = None
-    for name, axes in (("vision_embeddings", 4), ("merger", 1), ("resampler", 1)):
-        submodel = next((submodel for submodel in subject.submodels if submodel.name == name), None)
-        tensor = subject.graph(name).input(submodel.inputs[0].name) if submodel and submodel.inputs else None
-        for size, layout in layouts.items() if tensor else ():
-            if tensor and not _fits(tensor, fed := layout.encoder_input[:axes]):
+    for submodel in subject.submodels:
+        tensor = subject.graph(submodel.name).input(submodel.first_port) if submodel.image_axes else None
+        if tensor is None:
+            continue
+        for size, layout in layouts.items():
+            if not _fits(tensor, fed := layout.encoder_input[: submodel.image_axes]):
                 message = f"It takes {shape_text(tensor.shape)}, but an image of {size} gives {shape_text(fed)}."
-                grafted = name == "vision_embeddings" and subject.target.genai and imaging.genai_replaces_input
+                grafted = submodel.role == Role.VISION and subject.target.genai and imaging.genai_replaces_input
                 mild = grafted or (stated is not None and size != stated)
-                yield Fault(subject.file_of(name), message, fix, shape_text(fed), tensor, "warning" if mild else None)
+                yield Fault(submodel.xml, message, fix, shape_text(fed), tensor, "warning" if mild else None)
                 return
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
+from vlmconvert.families import Role
 from vlmconvert.ir.graph import Graph, Layer
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
@@ -89,10 +90,10 @@ def no_fused_attention(subject: Subject) -> Iterator[Fault]:
     there. GenAI falls back to a slower backend, so for it this is a warning.
     """
     severity = _paged_attention_severity(subject)
-    if not subject.graph("language").of_type(_ATTENTION):
+    if not subject.graph(Role.LANGUAGE).of_type(_ATTENTION):
         message = "The graph has no ScaledDotProductAttention, so it cannot use paged attention."
         fix = "Export again with a current optimum-intel, and do not force eager attention in config.json."
-        yield Fault(subject.file_of("language"), message, fix, severity=severity)
+        yield Fault(subject.file_of(Role.LANGUAGE), message, fix, severity=severity)
 
 
 @rule("PARAM008", "error")
@@ -103,7 +104,11 @@ def dangling_after_paged_attention(subject: Subject) -> Iterator[Fault]:
     stops there; GenAI falls back to a slower backend. The readers are followed in the XML, and a suspect is
     confirmed by running the real rewrite. Without the weights it cannot be confirmed and is a warning.
     """
-    severity, graph, file = _paged_attention_severity(subject), subject.graph("language"), subject.file_of("language")
+    severity, graph, file = (
+        _paged_attention_severity(subject),
+        subject.graph(Role.LANGUAGE),
+        subject.file_of(Role.LANGUAGE),
+    )
     if subject.has_finding("PARAM007"):
         raise Blocked("PARAM007 must be mended first")
     suspects = {"beam_idx": _stray_beam_reader(graph), "attention_mask": _stray_mask_reader(graph)}
@@ -146,7 +151,11 @@ def dangling_after_npu_rewrite(subject: Subject) -> Iterator[Fault]:
     subject.require_genai()
     if not subject.family.genai_on_npu and subject.target.device != Device.NPU:
         raise NotApplicable("the family does not run on the NPU")
-    graph, file, on_npu = subject.graph("language"), subject.file_of("language"), subject.target.device == Device.NPU
+    graph, file, on_npu = (
+        subject.graph(Role.LANGUAGE),
+        subject.file_of(Role.LANGUAGE),
+        subject.target.device == Device.NPU,
+    )
     if (reader := _stray_beam_reader(graph)) and not subject.has_finding("PARAM008"):
         message = f"{_named(reader)} reads beam_idx, which the NPU plugin removes."
         yield Fault(file, message, EXPORT_AGAIN, severity=None if on_npu else "warning")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
+from vlmconvert.families import Role
 from vlmconvert.ir.graph import TensorType, parse_shape
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.kinds import F32
@@ -45,9 +46,9 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
                     leading = f", the first of size {port.leading}" if port.leading else ""
                     axes = f" with {port.rank} axes{leading}" if port.rank else ""
                     wrong.append((f"The input {tensor.names[0]}", f"{listed(port.types, 'or')}{axes}", tensor))
-            output = graph.output("logits" if submodel.name == "language" else "")
+            output = graph.output(submodel.output_name)
             if output is None:
-                wrong.append(("The output", "logits" if submodel.name == "language" else "an output", None))
+                wrong.append(("The output", submodel.output_name or "an output", None))
             elif submodel.output_rank and (
                 output.type != F32 or len(output.shape or ()) not in (0, submodel.output_rank)
             ):
@@ -64,11 +65,11 @@ def width_mismatch(subject: Subject) -> Iterator[Fault]:
     Text and image rows are joined into the language model's `inputs_embeds`, so all three widths must be equal.
     Submodels from two sizes of a model fail on a tensor's shape. The one that is outvoted is named.
     """
-    widths = {}
+    widths: dict[str, int | None] = {}
     with subject.part():
-        widths["language"] = _width(subject.graph("language").input("inputs_embeds"))
+        widths[Role.LANGUAGE] = _width(subject.graph(Role.LANGUAGE).input("inputs_embeds"))
     with subject.part():
-        widths["text_embeddings"] = _width(subject.graph("text_embeddings").output())
+        widths[Role.TEXT_EMBEDDINGS] = _width(subject.graph(Role.TEXT_EMBEDDINGS).output())
     with subject.part():
         if not (last := subject.family.image_rows_from):
             raise Blocked("the submodel that puts out image rows is not known for this family")
@@ -81,13 +82,10 @@ def width_mismatch(subject: Subject) -> Iterator[Fault]:
                 message = f"The rows of {name} have {width} values, but those of {agreeing} have {common}."
                 yield Fault(subject.file_of(name), message, SAME_EXPORT, common, width)
 
-    names = {submodel.name for submodel in subject.submodels}
-    for giver, taker, port in (
-        ("vision_embeddings", "merger", "hidden_states"),
-        ("vision_embeddings_pos", "merger", "hidden_states"),
-        ("vision_embeddings", "resampler", "image_feature"),
-    ):
-        if {giver, taker} <= names:
+    for submodel in subject.submodels:
+        if submodel.feeds:
+            giver = submodel.name
+            taker, port = submodel.feeds
             with subject.part():
                 given, taken = _width(subject.graph(giver).output()), _width(subject.graph(taker).input(port))
                 if given and taken and given != taken:
@@ -102,13 +100,18 @@ def vocabulary_mismatch(subject: Subject) -> Iterator[Fault]:
     OpenVINO looks up zeros for a row past the end, so the answer goes wrong without an error. A table that is longer
     than the logits is a warning: it suggests submodels from two models.
     """
-    scores, rows = _width(subject.graph("language").output()), table_rows(subject.graph("text_embeddings"))
+    scores, rows = _width(subject.graph(Role.LANGUAGE).output()), table_rows(subject.graph(Role.TEXT_EMBEDDINGS))
     if not scores or not rows:
         raise Blocked("the graphs do not show the size of the vocabulary")
     if scores != rows:
         message = f"The table has {rows:,} rows, but the language model scores {scores:,} tokens."
         yield Fault(
-            subject.file_of("text_embeddings"), message, SAME_EXPORT, scores, rows, None if rows < scores else "warning"
+            subject.file_of(Role.TEXT_EMBEDDINGS),
+            message,
+            SAME_EXPORT,
+            scores,
+            rows,
+            None if rows < scores else "warning",
         )
 
 
@@ -119,7 +122,7 @@ def config_mismatch(subject: Subject) -> Iterator[Fault]:
     The runtimes take these sizes from the graph, so generation may work. But the file is then probably another
     model's, with its token ids and image settings, and tools that plan memory by it are misled.
     """
-    graph = subject.graph("language")
+    graph = subject.graph(Role.LANGUAGE)
     in_graph = {"hidden_size": _width(graph.input("inputs_embeds")), "vocab_size": _width(graph.output())}
     if subject.family.every_layer_has_kv:
         states = graph.of_type("ReadValue")

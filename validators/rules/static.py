@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Submodel
+from vlmconvert.families import Role, Submodel
 from vlmconvert.ir.graph import ABSENT, Graph, shape_text
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import STATIC_INDEX
-from vlmconvert.modeldir.static_set import TEXT_SUBMODELS, has_static_graphs, read_shapes, static_files
+from vlmconvert.modeldir.static_set import has_static_graphs, read_shapes, static_files
 from vlmconvert.modeldir.token_budget import layouts_for
 
 from ..rule import Fault, rule
@@ -87,11 +87,11 @@ def static_shape_mismatch(subject: Subject) -> Iterator[Fault]:
         if imaging.layout is None:
             raise Blocked(f"the image sizes of {subject.family.title} are not known")
         first, output = (
-            graph.input(submodel.inputs[0].name if submodel.inputs else "") or ABSENT,
+            graph.input(submodel.first_port) or ABSENT,
             graph.output() or ABSENT,
         )
         pairs: list[tuple[str, int | None, int | None]] = []
-        if submodel.name in TEXT_SUBMODELS:
+        if submodel.takes_tokens:
             is_prefill, mask = file.endswith("prefill.xml"), graph.input("attention_mask") or ABSENT
             pairs.append(("new tokens", shapes.max_prompt_len if is_prefill else 1, first.axis(1)))
             pairs.append(("tokens in all", shapes.max_prompt_len if is_prefill else shapes.capacity, mask.axis(1)))
@@ -100,9 +100,9 @@ def static_shape_mismatch(subject: Subject) -> Iterator[Fault]:
                 (layout,) = layouts_for(imaging, subject.settings, shapes.image_size, 1)
             except ValueError as reason:
                 raise Blocked(f"an image of {shapes.image_size} is refused: {reason}") from reason
-            if submodel.name in ("merger", "vision_projection"):
+            if submodel.puts_out_whole_image:
                 pairs.append((f"rows for {shapes.image_size}", layout.rows, output.axis(-2)))
-            elif submodel.name == "vision_embeddings":
+            elif submodel.role == Role.VISION:
                 pairs.append(
                     (
                         f"inputs along one side for {shapes.image_size}",

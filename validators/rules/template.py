@@ -138,9 +138,7 @@ def placeholders_do_not_match_rows(subject: Subject) -> Iterator[Fault]:
     """
     for claim, setting, measured in broken_claims(subject, rows=True):
         message = f"{setting}, which makes {claim.value} tokens for a tile, but the graph puts out {measured} rows."
-        fix = RESTORE
-        if claim.key == "num_additional_image_tokens" and measured == claim.value + 1:
-            fix = f"Set {claim.key} to {claim.source.count(claim.key, 0, least=0) + 1}, for the encoder's class token."
+        fix = claim.if_one_short if claim.if_one_short and measured == claim.value + 1 else RESTORE
         yield Fault(claim.source.file, message, fix, measured, claim.value)
         return
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.families import Role
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.directory import Blocked
@@ -92,7 +93,7 @@ def id_past_embedding_table(subject: Subject) -> Iterator[Fault]:
     up zeros for such an id and says nothing. Added tokens alone are a warning, since a prompt may never hold them.
     Image placeholders are exempt: their rows are replaced.
     """
-    rows, tokenizer = table_rows(subject.graph("text_embeddings")), probe_of(subject)[stages.ORIGINAL]
+    rows, tokenizer = table_rows(subject.graph(Role.TEXT_EMBEDDINGS)), probe_of(subject)[stages.ORIGINAL]
     if rows is None:
         raise Blocked("the text embeddings do not show their table")
     fix = "Use the model's own tokenizer, or call resize_token_embeddings in the fine-tune and export again."

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from vlmconvert.core.wording import byte_size, counted, shortened
+from vlmconvert.families import Role
 from vlmconvert.ir import scan
 from vlmconvert.ir.graph import Constant, Graph, constant_of
 from vlmconvert.ir.weights import table_rows, weights_of
@@ -100,8 +101,8 @@ def zeroed_weights(subject: Subject) -> Iterator[Fault]:
     whole = subject.options.all_weights
     vocabulary: set[int | None] = set()
     with contextlib.suppress(Blocked):
-        logits = subject.graph("language").output()
-        vocabulary = {table_rows(subject.graph("text_embeddings")), logits.axis(-1) if logits else None}
+        logits = subject.graph(Role.LANGUAGE).output()
+        vocabulary = {table_rows(subject.graph(Role.TEXT_EMBEDDINGS)), logits.axis(-1) if logits else None}
     for name, graph, file in _open_weights(subject):
         holes = [
             (constant, start, end)

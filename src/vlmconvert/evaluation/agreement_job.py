@@ -17,7 +17,7 @@ from vlmconvert.core.worker_failure import Shortage, shortage_of
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import ProbeResult
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap, open_scorer
-from vlmconvert.runtime.encoders import Array
+from vlmconvert.families import Array
 from vlmconvert.runtime.sessions import Unsupported
 from vlmconvert.samples.sample import Sample
 

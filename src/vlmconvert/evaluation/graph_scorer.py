@@ -6,8 +6,8 @@ import numpy as np
 from PIL.Image import Image
 
 from vlmconvert.evaluation.scorers import Inputs, ScoredAnswer, Tap
-from vlmconvert.runtime.encoders import Array
-from vlmconvert.runtime.graph_session import GraphSession, language_inputs
+from vlmconvert.families import Array, LanguageStep, Role
+from vlmconvert.runtime.graph_session import GraphSession
 from vlmconvert.runtime.sessions import Load
 
 
@@ -18,7 +18,7 @@ class GraphScorer(GraphSession):
 
     def _run(self, name: str, inputs: Inputs, phase: str = "") -> Array:
         run = super()._run
-        if name == "text_embeddings":
+        if self._family.submodel(name).takes_tokens:
             return run(name, inputs, phase)
         return self._tap.call(name, inputs, lambda fed: [run(name, fed, phase)])[0]
 
@@ -30,8 +30,8 @@ class GraphScorer(GraphSession):
         rows, positions, is_image = self.embedded(text, images, tokens[:-1])
         request = self.language("")
         request.reset_state()
-        inputs = language_inputs(request, rows, positions, is_image, np.ones(len(rows)))
-        self._tap.note("language", inputs)
+        inputs = self.language_inputs(request, LanguageStep(rows, positions, is_image, np.ones(len(rows))))
+        self._tap.note(Role.LANGUAGE, inputs)
         return ScoredAnswer(tokens, request.infer(inputs)["logits"][0, -len(tokens) :].copy(), rows[is_image])
 
     def decode(self, tokens: list[int]) -> str:

@@ -12,8 +12,8 @@ from vlmconvert.core import upstream
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.evaluation import unmerged
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
+from vlmconvert.families import Array, Role
 from vlmconvert.modeldir.prompts import Prompter
-from vlmconvert.runtime.encoders import Array
 from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.sessions import Unsupported
@@ -29,9 +29,10 @@ class ProcessorScorer:
         self._embeddings: list[Array] = []
         self._logits: list[Array] = []
         self._model = self._load_checkpoint(model) if model.is_checkpoint else self._load_graphs(model, tap)
-        # LLaVA-NeXT's model lays tiles out by its own copy of the processor's grids.
-        if grids := getattr(getattr(self._processing.processor, "image_processor", None), "image_grid_pinpoints", None):
-            self._model.config.image_grid_pinpoints = grids
+        if imaging := model.family.imaging:
+            for key in imaging.settings_in_config:
+                if value := getattr(self._processing.processor.image_processor, key, None):
+                    setattr(self._model.config, key, value)
         # A penalty or a stop token of the directory's own would make the two sides' answers differ.
         tokenizer = self._processing.tokenizer
         stops = [id for id, token in tokenizer.added_tokens_decoder.items() if token.special]
@@ -63,7 +64,7 @@ class ProcessorScorer:
 
         def note(inputs: dict[str, Any], logits: Array) -> None:
             if not self._embeddings:
-                tap.note("language", inputs)
+                tap.note(Role.LANGUAGE, inputs)
                 self._embeddings.append(np.array(inputs["inputs_embeds"][0]))
                 self._logits.append(logits[0])
 

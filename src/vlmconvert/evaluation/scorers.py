@@ -9,8 +9,7 @@ from typing import Protocol
 import numpy as np
 from PIL.Image import Image
 
-from vlmconvert.families import Family
-from vlmconvert.runtime.encoders import Array
+from vlmconvert.families import Array, Family
 from vlmconvert.runtime.sessions import Load
 
 Inputs = dict[str, Array]

@@ -1,25 +1,32 @@
-"""One file of facts per family, named after its `model_type`. Any module here with a `FAMILY` is found."""
+"""One file for each family, with its facts and its encoder. Every module here that has no leading `_` is one."""
 
 import functools
 import importlib
 import pkgutil
 
-from vlmconvert.families._facts import Family, Port, Submodel, Window
-from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size
+from vlmconvert.families._encoder import Array, Encoded, Encoder, LanguageStep
+from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
+from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure
 from vlmconvert.families._settings import Settings, UnusableValue, Values
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import general_family
 from vlmconvert.families._tensor_names import TRAINER_WRAPPERS, plain_name
 
 __all__ = [
     "ROW",
     "TRAINER_WRAPPERS",
+    "Array",
     "Claim",
+    "Encoded",
+    "Encoder",
     "Family",
     "GenAIDefault",
     "ImageLayout",
     "Imaging",
+    "LanguageStep",
     "Measure",
     "Port",
+    "Role",
     "Settings",
     "Size",
     "Submodel",

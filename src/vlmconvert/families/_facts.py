@@ -1,14 +1,25 @@
 """The form that a family's facts take."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from packaging.version import Version
 
+from vlmconvert.families._encoder import Array, Encoder, LanguageStep
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._settings import Values
 from vlmconvert.kinds import NumberType, Runtime
+
+
+class Role(StrEnum):
+    """The three submodels that every family has. Each value is that submodel's name."""
+
+    LANGUAGE = "language"
+    TEXT_EMBEDDINGS = "text_embeddings"
+    VISION = "vision_embeddings"
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,12 @@ class Port:
     """Runtimes feed it if it is there, and do without it otherwise."""
     leading: int | None = None
     """The size of the first axis, where runtimes always feed the same."""
+    feed: Callable[[LanguageStep], Array] | None = None
+    """For a port of the language model: makes its input where vlmconvert drives the graphs."""
+    is_square_mask: bool = False
+    """It has a value for each pair of an image's patches."""
+    needs_whole_prompt: bool = False
+    """It lets tokens attend to later ones, so a prompt cannot be fed in chunks."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +49,40 @@ class Submodel:
     inputs: tuple[Port, ...] | None = None
     """None where the ports are not known."""
     output_rank: int | None = None
+    output_name: str = ""
+    """Empty where runtimes take the first output."""
     stem: str = ""
     is_table: bool = False
     """It looks rows up, so its weights are not those of a linear layer."""
     static_needs_floats: bool = False
     """OpenVINO 2026.4's CPU plugin cannot compile its static graph with quantized weights."""
+    cpu_properties: tuple[tuple[str, str], ...] = ()
+    """What the CPU plugin must be told when vlmconvert drives this graph."""
+    feeds: tuple[str, str] | None = None
+    """The next vision submodel and its port, which take this one's output."""
+    image_axes: int = 0
+    """How many leading axes its first input shares with an image's `encoder_input`."""
+    puts_out_whole_image: bool = False
+    """One call gives all the tokens of an image, and not those of one tile."""
+    ovms_pipeline: str = ""
+    """The only pipeline type with which OVMS serves a directory that holds it."""
     required: bool = True
     switched_off_by: str = ""
     """For one that a build leaves out: the key of the language config that is set to 0 for that."""
+
+    @property
+    def role(self) -> Role | None:
+        """None for a submodel that is the family's own."""
+        return next((role for role in Role if role == self.name), None)
+
+    @property
+    def takes_tokens(self) -> bool:
+        """Whether it is called once for the prompt and once for each further token."""
+        return self.role in (Role.LANGUAGE, Role.TEXT_EMBEDDINGS)
+
+    @property
+    def first_port(self) -> str:
+        return self.inputs[0].name if self.inputs else ""
 
     @property
     def xml(self) -> str:
@@ -93,8 +136,12 @@ class Family:
     maker_turns_thinking_off: bool = False
     """The maker's own chat code passes `enable_thinking=False` to a template that has that switch."""
     imaging: Imaging | None = None
-    image_rows_from: str | None = "vision_embeddings"
+    image_rows_from: str | None = Role.VISION
     """The submodel whose output rows go into the prompt."""
+    vision_attention_in: str = Role.VISION
+    """The submodel with the encoder's attention layers, which take most of an image's memory."""
+    embedding_scale_key: str = ""
+    """The key of config.json with a factor that runtimes apply to the text embeddings."""
     text_sections: tuple[str, ...] = ("text_config", "llm_config")
     """Where config.json may describe the language model, if not at its top."""
     every_layer_has_kv: bool = True
@@ -121,13 +168,18 @@ class Family:
         """Whether the tests build it, so that its tensors' names are known and not only read from upstream."""
         return self.evidence != "not built here"
 
+    @property
+    def encoder(self) -> Encoder | None:
+        """None where vlmconvert cannot drive the family's graphs itself."""
+        return self.imaging.encoder if self.imaging else None
+
     def submodel(self, name: str) -> Submodel:
         return next(submodel for submodel in self.submodels if submodel.name == name)
 
     def owner_of(self, tensor: str) -> Submodel:
         """The language model takes every tensor that no other submodel claims."""
-        others = (part for part in self.submodels if part.name != "language" and re.search(part.tensors, tensor))
-        return next(others, self.submodel("language"))
+        others = (part for part in self.submodels if part.role != Role.LANGUAGE and re.search(part.tensors, tensor))
+        return next(others, self.submodel(Role.LANGUAGE))
 
     def text_key(self, config: Values, key: str) -> str:
         return config.first_key(*(f"{section}.{key}" for section in self.text_sections), key)

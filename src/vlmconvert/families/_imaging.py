@@ -4,21 +4,15 @@ import enum
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from vlmconvert.families._encoder import Encoder
 from vlmconvert.families._settings import Settings, UnusableValue, Values
+from vlmconvert.families._size import Size
 
 ROW = "\0"
 """Stands for one row of image embeddings in a prompt."""
 MOST_ROWS = 1 << 20
-
-
-class Size(NamedTuple):
-    width: int
-    height: int
-
-    def __str__(self) -> str:
-        return f"{self.width}x{self.height}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +21,10 @@ class ImageLayout:
     """What replaces the placeholder, with a ROW for each row."""
     encoder_input: tuple[int | None, ...]
     """The shape that the vision submodel is fed; None for an axis that we do not predict."""
+    usual_axis: int = 0
+    """The size to assume for such an axis in an estimate."""
+    text_tokens: int = 0
+    """The tokens of `text` that are neither rows, markers nor line ends."""
 
     @property
     def rows(self) -> int:
@@ -54,6 +52,12 @@ class Claim:
     value: int
     source: Values
     key: str
+    submodel: str = ""
+    """The graph that shows the measure, if it is not the vision submodel or the one that puts out image rows."""
+    output: str = ""
+    """The output that shows the measure, if it is not the first."""
+    if_one_short: str = ""
+    """The fix, if the graphs have one more than the setting gives."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,11 @@ class Imaging:
     claims: Callable[[Settings], Iterable[Claim]] = _nothing
     caps: Callable[[Settings, int], Iterable[dict[str, Any]]] = _nothing
     """Preprocessor changes, mildest first, that may bring any image within a number of rows."""
+    encoder: Encoder | None = None
+    repeated_caps: tuple[str, ...] = ()
+    """The keys of a cap that only repeat its other keys."""
+    settings_in_config: tuple[str, ...] = ()
+    """The preprocessor's keys that config.json holds too, and that the model reads there."""
     keeps_size: bool = False
     """Images are taken at near their own size, so a cap below a stated size would shrink it."""
     one_tile: bool = False

@@ -1,33 +1,65 @@
 """The submodels that most families share."""
 
-from vlmconvert.families._facts import Family, Port, Submodel
+from dataclasses import replace
+
+import numpy as np
+
+from vlmconvert.families._encoder import Array, LanguageStep
+from vlmconvert.families._facts import Family, Port, Role, Submodel
 from vlmconvert.kinds import BOOLEAN, F32, I32, I64
 
 FLOAT = (F32,)
 INTEGER = (I64,)
 MASK = (BOOLEAN, F32)
 
-POSITIONS = Port("position_ids", INTEGER, 2)
+
+def _embeddings(step: LanguageStep) -> Array:
+    return step.rows[None]
+
+
+def _attention_mask(step: LanguageStep) -> Array:
+    return step.mask[None].astype(np.int64)
+
+
+def _one_beam(step: LanguageStep) -> Array:
+    return np.zeros(1, np.int32)
+
+
+def _positions(step: LanguageStep) -> Array:
+    return step.positions.astype(np.int64)
+
+
+POSITIONS = Port("position_ids", INTEGER, 2, feed=_positions)
 PIXELS = Port("pixel_values", FLOAT, 4)
 TEXT_EMBEDDINGS = Submodel(
-    "text_embeddings", r"(^|\.)(embed_tokens|tok_embeddings)\.weight$", (Port("", INTEGER, 2),), 3, is_table=True
+    Role.TEXT_EMBEDDINGS.value,
+    r"(^|\.)(embed_tokens|tok_embeddings)\.weight$",
+    (Port("", INTEGER, 2),),
+    3,
+    is_table=True,
 )
 SIGLIP_TENSORS = ("patch_embedding.bias", "post_layernorm.weight")
 ANY_VISION = r"vision|visual|(^|\.)(vpm|mlp1|connector)\.|projector|image_newline"
+UNKNOWN_LANGUAGE = Submodel(Role.LANGUAGE.value, "", None, 3, output_name="logits")
+UNKNOWN_VISION = Submodel(Role.VISION.value, ANY_VISION)
 
 
 def language(*extra_inputs: Port, positions: Port = POSITIONS) -> Submodel:
-    inputs = (Port("inputs_embeds", FLOAT, 3), Port("attention_mask", INTEGER, 2), Port("beam_idx", (I32,), 1))
-    return Submodel("language", "", (*inputs, positions, *extra_inputs), 3)
+    inputs = (
+        Port("inputs_embeds", FLOAT, 3, feed=_embeddings),
+        Port("attention_mask", INTEGER, 2, feed=_attention_mask),
+        Port("beam_idx", (I32,), 1, feed=_one_beam),
+    )
+    return replace(UNKNOWN_LANGUAGE, inputs=(*inputs, positions, *extra_inputs))
 
 
-def vision(*inputs: Port, tensors: str = ANY_VISION, output_rank: int | None = 3) -> Submodel:
-    return Submodel("vision_embeddings", tensors, inputs or (PIXELS,), output_rank)
+def vision(
+    *inputs: Port, tensors: str = ANY_VISION, output_rank: int | None = 3, feeds: tuple[str, str] | None = None
+) -> Submodel:
+    return Submodel(Role.VISION.value, tensors, inputs or (PIXELS,), output_rank, feeds=feeds, image_axes=4)
 
 
 PLAIN = (language(), TEXT_EMBEDDINGS, vision())
-UNKNOWN_LANGUAGE = Submodel("language", "", None, 3)
-UNKNOWN_VISION = Submodel("vision_embeddings", ANY_VISION)
 
 
 def general_family(model_type: str) -> Family:

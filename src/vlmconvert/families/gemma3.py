@@ -2,12 +2,24 @@
 
 from collections.abc import Iterator
 
-from vlmconvert.families._facts import Family, Port
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+import numpy as np
+from PIL.Image import Image, Resampling
+
+from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
+from vlmconvert.families._facts import Family, Port, Role
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
+from vlmconvert.families._pixels import normalized
 from vlmconvert.families._settings import Settings
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import INTEGER, SIGLIP_TENSORS, TEXT_EMBEDDINGS, language, vision
 
-TOKEN_TYPES = Port("token_type_ids", INTEGER, 2, optional=True)
+
+def _token_types(step: LanguageStep) -> Array:
+    return step.is_image[None].astype(np.int64)
+
+
+# The tokens of an image attend to each other both ways.
+TOKEN_TYPES = Port("token_type_ids", INTEGER, 2, optional=True, feed=_token_types, needs_whole_prompt=True)
 
 
 def resized(settings: Settings) -> Size:
@@ -31,6 +43,11 @@ def claims(settings: Settings) -> Iterator[Claim]:
         yield Claim(Measure.TILE_ROWS, _stated_rows(settings), settings.processor, "image_seq_length")
 
 
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    pixels = normalized(image.resize(resized(settings), Resampling.BILINEAR), settings)
+    return Encoded(run(Role.VISION, {"pixel_values": pixels[None]})[0])
+
+
 FAMILY = Family(
     "gemma3",
     "Gemma 3",
@@ -46,6 +63,7 @@ FAMILY = Family(
         },
         layout=layout,
         claims=claims,
+        encoder=Encoder(encode),
         one_tile=True,
     ),
     genai_sdpa_drifts=True,

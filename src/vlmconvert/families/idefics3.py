@@ -4,9 +4,15 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from vlmconvert.families._facts import Family, Port, Window
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+import numpy as np
+from PIL.Image import Image, Resampling
+
+from vlmconvert.families._encoder import CallGraph, Encoded, Encoder
+from vlmconvert.families._facts import Family, Port, Role, Window
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
+from vlmconvert.families._pixels import bucketed_positions, normalized, tiles
 from vlmconvert.families._settings import Settings, UnusableValue
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import INTEGER, MASK, PIXELS, SIGLIP_TENSORS, TEXT_EMBEDDINGS, language, vision
 
 TILE_INPUTS = (PIXELS, Port("patch_attention_mask", MASK, 3), Port("patch_position_ids", INTEGER, 2))
@@ -74,8 +80,30 @@ def claims(settings: Settings) -> Iterator[Claim]:
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     tile = tile_edge(settings)
     longest = min(settings.preprocessor.count("size.longest_edge", 4 * 364), _LONGEST_EDGE)
-    for tiles in range(math.ceil(longest / tile), 0, -1):
-        yield {"do_resize": True, "size": {"longest_edge": tiles * tile}}
+    for count in range(math.ceil(longest / tile), 0, -1):
+        yield {"do_resize": True, "size": {"longest_edge": count * tile}}
+
+
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    edge, patch = tile_edge(settings), settings.config.count("vision_config.patch_size", 32)
+    cells = grid(settings, Size(*image.size))
+    image = image.resize(scaled(settings, Size(*image.size)), Resampling.LANCZOS)
+    image = image.resize((cells.width * edge, cells.height * edge), Resampling.LANCZOS)
+    parts = (
+        [image]
+        if cells == (1, 1)
+        else [*tiles(image, Size(edge, edge)), image.resize((edge, edge), Resampling.LANCZOS)]
+    )
+
+    patches = Size(edge // patch, edge // patch)
+    buckets = settings.config.count("vision_config.image_size", edge) // patch
+    constant = {
+        "patch_attention_mask": np.ones((1, *patches), bool),
+        # transformers 4.57 shrinks the coordinates by this much, which moves most patches down by one position.
+        "patch_position_ids": bucketed_positions(patches, buckets, shrink=1 - 1e-6),
+    }
+    rows = [run(Role.VISION, {"pixel_values": normalized(part, settings)[None], **constant})[0] for part in parts]
+    return Encoded(np.concatenate(rows))
 
 
 FAMILY = Family(
@@ -83,7 +111,9 @@ FAMILY = Family(
     "Idefics3, SmolVLM",
     (language(), TEXT_EMBEDDINGS, vision(*TILE_INPUTS)),
     transformers=Window(highest="4.57.6"),
-    imaging=Imaging("<image>", "<image>", {"<image>": ("image_token_id",), _AROUND: ()}, layout, claims, caps),
+    imaging=Imaging(
+        "<image>", "<image>", {"<image>": ("image_token_id",), _AROUND: ()}, layout, claims, caps, Encoder(encode)
+    ),
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
     evidence="real weights",
 )

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from vlmconvert.families._facts import Family, Window
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows, single
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows, single
 from vlmconvert.families._settings import Settings
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import PLAIN
 
 _MOST_TILES = 12

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator
 
-from vlmconvert.families._facts import Family
-from vlmconvert.families._imaging import NORMALIZATION, Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size, rows
+from PIL.Image import Image, Resampling
+
+from vlmconvert.families._encoder import CallGraph, Encoded, Encoder
+from vlmconvert.families._facts import Family, Role
+from vlmconvert.families._imaging import NORMALIZATION, Claim, GenAIDefault, ImageLayout, Imaging, Measure, rows
+from vlmconvert.families._pixels import normalized
 from vlmconvert.families._settings import Settings
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import PLAIN
 
 UNUSED = r"vision_tower\..*(post_layernorm|head|encoder\.layers\.\d+)\."
@@ -59,7 +64,17 @@ def claims(settings: Settings) -> Iterator[Claim]:
         Measure.TILE_PATCHES, (tile.width // patch) * (tile.height // patch), settings.preprocessor, "crop_size"
     )
     if not settings.genai:
-        yield Claim(Measure.TILE_ROWS, stated_rows(settings), settings.processor, "num_additional_image_tokens")
+        key = "num_additional_image_tokens"
+        fix = f"Set {key} to {settings.processor.count(key, 0, least=0) + 1}, for the encoder's class token."
+        yield Claim(Measure.TILE_ROWS, stated_rows(settings), settings.processor, key, if_one_short=fix)
+
+
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    area, short = crop(settings), settings.preprocessor.count("size.shortest_edge", 336)
+    width, height = (max(short, short * side // min(image.size)) for side in image.size)
+    left, top = (width - area.width) // 2, (height - area.height) // 2
+    tile = image.resize((width, height), Resampling.BICUBIC).crop((left, top, left + area.width, top + area.height))
+    return Encoded(run(Role.VISION, {"pixel_values": normalized(tile, settings)[None]})[0])
 
 
 FAMILY = Family(
@@ -67,7 +82,16 @@ FAMILY = Family(
     "LLaVA",
     PLAIN,
     genai_since="2024.5",
-    imaging=Imaging("<image>", "<image>", MARKERS, layout, claims, one_tile=True, genai_defaults=GENAI_DEFAULTS),
+    imaging=Imaging(
+        "<image>",
+        "<image>",
+        MARKERS,
+        layout,
+        claims,
+        encoder=Encoder(encode),
+        one_tile=True,
+        genai_defaults=GENAI_DEFAULTS,
+    ),
     unused_tensors=UNUSED,
     optimum_needs_template=False,
     needed_tensors=("linear_1.weight",),

@@ -5,8 +5,9 @@ from typing import Any
 
 from vlmconvert.families import llava
 from vlmconvert.families._facts import Family
-from vlmconvert.families._imaging import GenAIDefault, ImageLayout, Imaging, Size, single
+from vlmconvert.families._imaging import GenAIDefault, ImageLayout, Imaging, single
 from vlmconvert.families._settings import Settings, UnusableValue
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import PLAIN
 
 _GRIDS = "image_grid_pinpoints"
@@ -61,12 +62,23 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
         yield {_GRIDS: [pair for pair in pairs if pair[0] * pair[1] < area] or [[edge, edge]]}
 
 
+IMAGING = Imaging(
+    "<image>",
+    "<image>",
+    llava.MARKERS,
+    layout,
+    llava.claims,
+    caps,
+    settings_in_config=(_GRIDS,),
+    genai_defaults=_GENAI_DEFAULTS,
+)
+
 FAMILY = Family(
     "llava_next",
     "LLaVA-NeXT",
     PLAIN,
     genai_since="2024.5",
-    imaging=Imaging("<image>", "<image>", llava.MARKERS, layout, llava.claims, caps, genai_defaults=_GENAI_DEFAULTS),
+    imaging=IMAGING,
     learned_values=(("image_newline", None),),
     unused_tensors=llava.UNUSED,
     optimum_needs_template=False,

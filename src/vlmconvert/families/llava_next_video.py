@@ -1,8 +1,10 @@
 """LLaVA-NeXT-Video. The projector is a submodel of its own, shared by images and frames."""
 
-from vlmconvert.families import llava, llava_next
+from dataclasses import replace
+
+from vlmconvert.families import llava_next
 from vlmconvert.families._facts import Family, Submodel, Window
-from vlmconvert.families._imaging import Imaging
+from vlmconvert.families._imaging import NORMALIZATION
 from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language, vision
 
 FAMILY = Family(
@@ -18,7 +20,7 @@ FAMILY = Family(
     transformers=Window(highest="4.57.6"),
     genai_since="2025.4",
     always_adds_start=True,
-    imaging=Imaging("<image>", "<image>", llava.MARKERS, llava_next.layout, llava.claims, llava_next.caps),
+    imaging=replace(llava_next.IMAGING, genai_defaults=NORMALIZATION),
     image_rows_from="multi_modal_projector",
     learned_values=llava_next.FAMILY.learned_values,
 )

@@ -4,9 +4,15 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from vlmconvert.families._facts import Family, Port, Submodel, Window
-from vlmconvert.families._imaging import Claim, GenAIDefault, ImageLayout, Imaging, Measure, Size, rows, single
+import numpy as np
+from PIL.Image import Image, Resampling
+
+from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder
+from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
+from vlmconvert.families._imaging import Claim, GenAIDefault, ImageLayout, Imaging, Measure, rows, single
+from vlmconvert.families._pixels import bucketed_positions, normalized, tiles
 from vlmconvert.families._settings import Settings
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import (
     FLOAT,
     INTEGER,
@@ -19,6 +25,7 @@ from vlmconvert.families._submodels import (
 )
 
 _MARKERS = ("<image>", "</image>", "<slice>", "</slice>", "<unk>")
+_SLICE_PATCHES = 1024
 
 
 def _most_slices(settings: Settings) -> int:
@@ -47,12 +54,14 @@ def grid(settings: Settings, size: Size) -> Size | None:
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     queries, cells = rows(_queries(settings), settings), grid(settings, size)
-    text = "" if settings.config.get("use_image_id") is False else f"<image_id>{index}</image_id>"
+    is_numbered = settings.config.get("use_image_id") is not False
+    text = f"<image_id>{index}</image_id>" if is_numbered else ""
     text += f"<image>{queries}</image>"
     if cells:
         text += "\n".join([f"<slice>{queries}</slice>" * cells.width] * cells.height)
     slices = 1 + (cells.width * cells.height if cells else 0)
-    return ImageLayout(text, (slices, 3, settings.preprocessor.count("patch_size", 14), None))
+    patch = settings.preprocessor.count("patch_size", 14)
+    return ImageLayout(text, (slices, 3, patch, None), usual_axis=_SLICE_PATCHES * patch, text_tokens=int(is_numbered))
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
@@ -66,19 +75,76 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     return ({"max_slice_nums": slices} for slices in range(_most_slices(settings), 0, -1))
 
 
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    values = settings.preprocessor
+    patch, scale = values.count("patch_size", 14), values.count("scale_resolution", 448)
+
+    def multiple(length: int, of: int) -> int:
+        return max(of, int(length / of + 0.5) * of)
+
+    def at_scale(width: int, height: int) -> Size:
+        scaled_height = int(scale / math.sqrt(width / height))
+        return Size(multiple(int(scaled_height * width / height), patch), multiple(scaled_height, patch))
+
+    slices = [image.resize(at_scale(*image.size), Resampling.BICUBIC)]
+    if cells := grid(settings, Size(*image.size)):
+        one = at_scale(*(multiple(side, count) // count for side, count in zip(image.size, cells, strict=True)))
+        slices += tiles(image.resize((one.width * cells.width, one.height * cells.height), Resampling.BICUBIC), one)
+    length = max(part.width * part.height for part in slices) // patch**2
+    return Encoded(np.concatenate([_encode_slice(run, settings, part, patch, length) for part in slices]))
+
+
+def _encode_slice(run: CallGraph, settings: Settings, part: Image, patch: int, length: int) -> Array:
+    """The patches go in as one strip, padded to the longest slice's."""
+    patches = Size(part.width // patch, part.height // patch)
+    count = patches.width * patches.height
+    pixels = normalized(part, settings, "norm_mean", "norm_std").reshape(3, patches.height, patch, -1)
+    strip = pixels.transpose(0, 2, 1, 3).reshape(1, 3, patch, -1)
+    is_real = (np.arange(length) < count).astype(np.float32)
+    positions = bucketed_positions(patches, settings.preprocessor.count("image_size", 980) // patch)
+    encoder_inputs = {
+        "pixel_values": np.pad(strip, [(0, 0), (0, 0), (0, 0), (0, (length - count) * patch)]),
+        "patch_attention_mask": is_real[None, None],
+        "position_ids": np.pad(positions, [(0, 0), (0, length - count)]),
+    }
+    waves = _waves(patches, settings.config.count("hidden_size", 3584))
+    resampler_inputs = {
+        "image_feature": run(Role.VISION, encoder_inputs),
+        "pos_embed": np.pad(waves, [(0, length - count), (0, 0)])[:, None],
+        "key_padding_mask": 1 - is_real[None],
+    }
+    rows: Array = run("resampler", resampler_inputs)[0]
+    return rows
+
+
+def _waves(patches: Size, width: int) -> Array:
+    frequencies = 10000.0 ** -(np.arange(width // 4, dtype=np.float32) / (width // 4))
+    down, across = (places.reshape(-1, 1) * frequencies for places in np.indices((patches.height, patches.width)))
+    return np.concatenate([np.sin(across), np.cos(across), np.sin(down), np.cos(down)], axis=1, dtype=np.float32)
+
+
 FAMILY = Family(
     "minicpmv",
     "MiniCPM-V",
     (
         language(),
         TEXT_EMBEDDINGS,
-        vision(PIXELS, Port("patch_attention_mask", MASK, 3), Port("position_ids", INTEGER, 2), tensors=r"^vpm\."),
+        vision(
+            PIXELS,
+            Port("patch_attention_mask", MASK, 3),
+            Port("position_ids", INTEGER, 2),
+            tensors=r"^vpm\.",
+            feeds=("resampler", "image_feature"),
+        ),
         Submodel(
             "resampler",
             r"^resampler\.",
             (Port("image_feature", FLOAT, 3), Port("pos_embed", FLOAT, 3), Port("key_padding_mask", MASK, 2)),
             3,
             static_needs_floats=True,
+            # With its fused kernels, OpenVINO 2026.4's CPU plugin gets a static resampler right only once.
+            cpu_properties=(("SNIPPETS_MODE", "DISABLE"),),
+            image_axes=1,
         ),
     ),
     transformers=Window(highest="4.57.6"),
@@ -92,6 +158,7 @@ FAMILY = Family(
         layout=layout,
         claims=claims,
         caps=caps,
+        encoder=Encoder(encode, shapes_follow_image=True),
         genai_suffix="\n",
         genai_defaults=(
             GenAIDefault("norm_mean", 0, certainly_wrong=True),
@@ -101,6 +168,7 @@ FAMILY = Family(
         ),
     ),
     image_rows_from="resampler",
+    embedding_scale_key="scale_emb",
     needed_tensors=(*SIGLIP_TENSORS, "resampler.query", "resampler.proj", "attn.in_proj_weight", "ln_post.weight"),
     unstreamable_tensors=(r"^resampler\.query$", "its resampler computes on its weights"),
     optimum_needs_template=False,

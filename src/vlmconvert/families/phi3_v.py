@@ -5,12 +5,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from vlmconvert.families._facts import Family, Port, Submodel, Window
-from vlmconvert.families._imaging import NORMALIZATION, GenAIDefault, ImageLayout, Imaging, Size, rows, single
+import numpy as np
+import PIL.Image
+from PIL.Image import Image, Resampling
+
+from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder
+from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
+from vlmconvert.families._imaging import NORMALIZATION, GenAIDefault, ImageLayout, Imaging, rows, single
+from vlmconvert.families._pixels import normalized, tiles
 from vlmconvert.families._settings import Settings
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, PIXELS, TEXT_EMBEDDINGS, language, vision
 
 TILE = 336
+_TILE = Size(TILE, TILE)
 _ROWS_ALONG_TILE = 12
 
 
@@ -47,6 +55,39 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     return ({"num_crops": crops} for crops in range(_crops(settings), 0, -1))
 
 
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    scaled, grid = scaled_and_grid(settings, Size(*image.size))
+    canvas = PIL.Image.new("RGB", (grid.width * _TILE.width, grid.height * _TILE.height), "white")
+    corner = ((canvas.width - scaled.width) // 2, (canvas.height - scaled.height) // 2)
+    canvas.paste(image.resize(scaled, Resampling.BILINEAR), corner)
+    overview = _cubic(canvas.height) @ normalized(canvas, settings) @ _cubic(canvas.width).T
+    line_end, separator = (
+        np.asarray(settings.config.get(key), np.float32).reshape(1, -1) for key in ("sub_GN", "glb_GN")
+    )
+
+    def lines(parts: list[Array], grid: Size) -> Array:
+        """Merge patches two by two, lay the tiles out, and end each line with the learned marker."""
+        patches = np.concatenate([run(Role.VISION, {"": part[None]}) for part in parts])
+        blocks = patches.reshape(grid.height, grid.width, 12, 2, 12, 2, -1).transpose(0, 2, 1, 4, 3, 5, 6)
+        merged = blocks.reshape(grid.height * 12, grid.width * 12, -1)
+        return np.concatenate([row for line in merged for row in (line, line_end)])
+
+    detail = lines([normalized(tile, settings) for tile in tiles(canvas, _TILE)], as_laid_out(settings, grid))
+    features = np.concatenate([detail, separator, lines([overview], Size(1, 1))])
+    return Encoded(run("vision_projection", {"": features[None]})[0])
+
+
+def _cubic(length: int) -> Array:
+    """Weights for torch's bicubic scaling to one tile, which unlike Pillow's does not smooth first."""
+    centres = (np.arange(TILE) + 0.5) * length / TILE - 0.5
+    weights = np.zeros((TILE, length), np.float32)
+    for tap in (np.floor(centres) + offset for offset in range(-1, 3)):
+        x = np.abs(centres - tap)
+        share = np.where(x <= 1, (1.25 * x - 2.25) * x**2 + 1, -0.75 * (((x - 5) * x + 8) * x - 4))
+        weights[np.arange(TILE), tap.clip(0, length - 1).astype(int)] += share
+    return weights
+
+
 FAMILY = Family(
     "phi3_v",
     "Phi-3-vision, Phi-3.5-vision",
@@ -54,7 +95,7 @@ FAMILY = Family(
         language(),
         TEXT_EMBEDDINGS,
         vision(replace(PIXELS, name=""), tensors=r"vision_embed_tokens\.(?!img_projection\.)"),
-        Submodel("vision_projection", r"img_projection\.", (Port("", FLOAT, 3),), 3),
+        Submodel("vision_projection", r"img_projection\.", (Port("", FLOAT, 3),), 3, puts_out_whole_image=True),
     ),
     transformers=Window("4.51.0", "4.53.3", pin="4.53.3"),
     remote_code=True,
@@ -66,6 +107,7 @@ FAMILY = Family(
         markers={},
         layout=layout,
         caps=caps,
+        encoder=Encoder(encode, shapes_follow_image=True),
         genai_replaces_input=True,
         genai_suffix="\n",
         genai_defaults=(*NORMALIZATION, GenAIDefault("num_crops", 4)),

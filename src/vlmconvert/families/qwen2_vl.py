@@ -1,23 +1,48 @@
 """Qwen2-VL. The image is cut into patches at near its own size, so tokens grow with its area."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from vlmconvert.families._facts import Family, Port, Submodel, Window
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, Size, rows
+import numpy as np
+from PIL.Image import Image, Resampling
+
+from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
+from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
+from vlmconvert.families._pixels import normalized
 from vlmconvert.families._settings import Settings
+from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language, vision
 
 WIDEST_ASPECT = 200
-POSITIONS = Port("position_ids", INTEGER, 3, leading=3)
-PATCHES = vision(Port("hidden_states", FLOAT, 2), tensors=r"visual\.patch_embed\.", output_rank=2)
+MERGER_INPUT = ("merger", "hidden_states")
+
+
+def _position_ids(step: LanguageStep) -> Array:
+    return step.positions[:, None].astype(np.int64)
+
+
+POSITIONS = Port("position_ids", INTEGER, 3, leading=3, feed=_position_ids)
+PATCHES = vision(Port("hidden_states", FLOAT, 2), tensors=r"visual\.patch_embed\.", output_rank=2, feeds=MERGER_INPUT)
 
 
 def merger(*extra_inputs: Port) -> Submodel:
-    inputs = (Port("hidden_states", FLOAT, 2), Port("attention_mask", FLOAT, 3), Port("rotary_pos_emb", FLOAT, 2))
+    inputs = (
+        Port("hidden_states", FLOAT, 2),
+        Port("attention_mask", FLOAT, 3, is_square_mask=True),
+        Port("rotary_pos_emb", FLOAT, 2),
+    )
     tensors = r"visual\.(?!patch_embed\.|pos_embed\.)"
-    return Submodel("merger", tensors, (*inputs, *extra_inputs), 2, stem="vision_embeddings_merger")
+    return Submodel(
+        "merger",
+        tensors,
+        (*inputs, *extra_inputs),
+        2,
+        stem="vision_embeddings_merger",
+        image_axes=1,
+        puts_out_whole_image=True,
+    )
 
 
 def patch_and_merge(settings: Settings) -> tuple[int, int]:
@@ -76,6 +101,55 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     yield {"min_pixels": least, "max_pixels": most, "size": {"shortest_edge": least, "longest_edge": most}}
 
 
+def encode(
+    run: CallGraph,
+    settings: Settings,
+    image: Image,
+    windows: Callable[[Settings, Size], dict[str, Array]] | None = None,
+) -> Encoded:
+    patch, merge = patch_and_merge(settings)
+    cells = grid(settings, Size(*image.size))
+    pixels = normalized(image.resize([count * merge * patch for count in cells], Resampling.BICUBIC), settings)
+
+    # The patches that merge into one row stand together, and a still image counts as each frame of a clip.
+    blocks = pixels.reshape(3, cells.height, merge, patch, cells.width, merge, patch).transpose(1, 4, 2, 5, 0, 3, 6)
+    frames = np.repeat(blocks[:, :, :, :, :, None], settings.preprocessor.count("temporal_patch_size", 2), axis=5)
+    count = cells.width * cells.height * merge**2
+    inputs = {
+        "hidden_states": run(Role.VISION, {"hidden_states": frames.reshape(count, -1)}),
+        "attention_mask": np.zeros((1, count, count), np.float32),
+        "rotary_pos_emb": _rotary_angles(settings, cells, merge),
+    }
+    return Encoded(run("merger", inputs | (windows(settings, cells) if windows else {})), cells)
+
+
+def _rotary_angles(settings: Settings, grid: Size, merge: int) -> Array:
+    config = settings.config
+    width = config.count(config.first_key("vision_config.embed_dim", "vision_config.hidden_size"))
+    per_axis = width // config.count("vision_config.num_heads", 16) // 4
+    frequencies = 10000.0 ** -(np.arange(per_axis, dtype=np.float32) / per_axis)
+    places = np.indices((grid.height * merge, grid.width * merge)).reshape(2, grid.height, merge, grid.width, merge)
+    angles = places.transpose(1, 3, 2, 4, 0)[..., None] * frequencies
+    return np.asarray(angles, np.float32).reshape(-1, 2 * per_axis)
+
+
+def _positions(is_image: Array, images: list[Encoded]) -> Array:
+    """Time, height and width for each token. They are equal, except within an image."""
+    positions = np.tile(np.arange(len(is_image)), (3, 1))
+    rows_before = 0
+    for image in images:
+        assert image.grid
+        start = int(np.flatnonzero(is_image)[rows_before])
+        end = start + len(image.rows)
+        places = np.indices((1, image.grid.height, image.grid.width)).reshape(3, -1)
+        positions[:, start:end] = positions[0, start] + places
+        positions[:, end:] -= len(image.rows) - max(image.grid)
+        rows_before += len(image.rows)
+    return positions
+
+
+ENCODER = Encoder(encode, shapes_follow_image=True, positions=_positions)
+
 IMAGING = Imaging(
     placeholder="<|vision_start|><|image_pad|><|vision_end|>",
     row_token="<|image_pad|>",
@@ -88,6 +162,8 @@ IMAGING = Imaging(
     layout=layout,
     claims=claims,
     caps=caps,
+    encoder=ENCODER,
+    repeated_caps=("size",),
     keeps_size=True,
     genai_replaces_input=True,
 )
@@ -100,6 +176,7 @@ FAMILY = Family(
     genai_since="2025.0",
     imaging=IMAGING,
     image_rows_from="merger",
+    vision_attention_in="merger",
     needed_tensors=("merger.ln_q.weight", "merger.mlp.0.bias", "merger.mlp.2.bias", "attn.qkv.bias"),
     evidence="random weights",
 )

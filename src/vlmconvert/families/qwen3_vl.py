@@ -12,7 +12,12 @@ from vlmconvert.kinds import BOOLEAN
 
 DEEPSTACK = (Port("visual_pos_masks", (BOOLEAN,), 2), Port("deepstack_visual_embeds", FLOAT, 3))
 POSITION_TABLE = Submodel(
-    "vision_embeddings_pos", r"visual\.pos_embed\.", (Port("input", INTEGER, 2),), 3, is_table=True
+    "vision_embeddings_pos",
+    r"visual\.pos_embed\.",
+    (Port("input", INTEGER, 2),),
+    3,
+    is_table=True,
+    feeds=qwen2_vl.MERGER_INPUT,
 )
 VISION = (qwen2_vl.PATCHES, qwen2_vl.merger(), POSITION_TABLE)
 
@@ -21,8 +26,8 @@ def claims(settings: Settings) -> Iterator[Claim]:
     yield from qwen2_vl.claims(settings)
     config = settings.config
     positions, levels = "vision_config.num_position_embeddings", "vision_config.deepstack_visual_indexes"
-    yield Claim(Measure.POSITIONS, config.count(positions, 2304), config, positions)
-    yield Claim(Measure.DEEPSTACK_LEVELS, len(config.items(levels)), config, levels)
+    yield Claim(Measure.POSITIONS, config.count(positions, 2304), config, positions, submodel=POSITION_TABLE.name)
+    yield Claim(Measure.DEEPSTACK_LEVELS, len(config.items(levels)), config, levels, output="deepstack_feature_lists")
 
 
 FAMILY = replace(
@@ -32,5 +37,6 @@ FAMILY = replace(
     submodels=(language(*DEEPSTACK, positions=qwen2_vl.POSITIONS), TEXT_EMBEDDINGS, *VISION),
     needed_tensors=("merger.norm.bias", "merger.linear_fc1.bias", "patch_embed.proj.bias", "q_norm.weight"),
     genai_since="2026.1",
-    imaging=replace(qwen2_vl.IMAGING, claims=claims),
+    # Qwen2-VL's encoder feeds neither the learned positions nor the deepstack features.
+    imaging=replace(qwen2_vl.IMAGING, claims=claims, encoder=None),
 )

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from vlmconvert.families import ImageLayout
+from vlmconvert.families import ImageLayout, Role
 from vlmconvert.ir.graph import Graph, parse_shape
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.modeldir.directory import Blocked
@@ -15,7 +15,6 @@ _ACTIVATION_BYTES = 4
 _CACHE_BYTES = 2
 # How many tensors of a layer's own width, and of its widest inner width, are alive at once.
 _NARROW_TENSORS, _WIDE_TENSORS = 8, 2
-_SLICE_PATCHES = 1024
 
 
 def layer_activations(graph: Graph, tokens: int) -> int:
@@ -31,34 +30,36 @@ def layer_activations(graph: Graph, tokens: int) -> int:
 
 
 def _encoder(subject: Subject) -> Graph:
-    return subject.graph("merger" if subject.family.image_rows_from == "merger" else "vision_embeddings")
+    return subject.graph(subject.family.vision_attention_in)
+
+
+def _input_shape(layout: ImageLayout) -> list[int]:
+    return [layout.usual_axis if size is None else size for size in layout.encoder_input]
 
 
 def _patches(subject: Subject, layout: ImageLayout) -> tuple[int, int]:
     """How many sequences the encoder attends over, and their length."""
-    shape = layout.encoder_input
+    shape = _input_shape(layout)
     if len(shape) == 2:
-        return 1, shape[0] or 0
-    kernels = [layer.input(1).axis(-1) for layer in subject.graph("vision_embeddings").of_type("Convolution")]
+        return 1, shape[0]
+    kernels = [layer.input(1).axis(-1) for layer in subject.graph(Role.VISION).of_type("Convolution")]
     if not kernels or not kernels[0]:
         raise Blocked("the vision graph does not show its patch size")
-    return shape[0] or 1, (shape[2] or 0) * shape[3] // kernels[0] ** 2 if shape[3] else _SLICE_PATCHES
+    return shape[0], shape[2] * shape[3] // kernels[0] ** 2
 
 
 def mask_bytes(subject: Subject, layout: ImageLayout) -> list[int]:
     """The square attention masks that the encoder takes as inputs."""
-    masks = [
-        tensor
-        for tensor in _encoder(subject).inputs.values()
-        if tensor.names[0] in ("attention_mask", "window_attention_mask")
-    ]
+    graph = _encoder(subject)
+    ports = subject.family.submodel(subject.family.vision_attention_in).inputs or ()
+    masks = [port for port in ports if port.is_square_mask and graph.input(port.name)]
     return [_ACTIVATION_BYTES * _patches(subject, layout)[1] ** 2] * len(masks)
 
 
 def vision_bytes(subject: Subject, layout: ImageLayout) -> int:
     """For one image."""
     sequences, length = _patches(subject, layout)
-    pixels = _ACTIVATION_BYTES * math.prod(size or _SLICE_PATCHES * 14 for size in layout.encoder_input)
+    pixels = _ACTIVATION_BYTES * math.prod(_input_shape(layout))
     return pixels + layer_activations(_encoder(subject), sequences * length) + sum(mask_bytes(subject, layout))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from vlmconvert.families import Family
+from vlmconvert.families import Family, Role
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.properties import recommended_properties
 from vlmconvert.modeldir.target import Target
@@ -27,9 +27,9 @@ def graph_text(target: Target, family: Family | None) -> str:
         "plugin_config": [json.dumps(recommended_properties(target))],
     }
     options |= {"max_num_seqs": [target.concurrency]} if target.concurrency and target.device != Device.NPU else {}
-    ports = family.submodel("language").inputs if family else None
-    if target.device != Device.NPU and any(port.name == "token_type_ids" for port in ports or ()):
-        # An image's tokens attend to each other both ways, and OVMS would feed a prompt 256 tokens at a time.
+    ports = family.submodel(Role.LANGUAGE).inputs if family else None
+    if target.device != Device.NPU and any(port.needs_whole_prompt for port in ports or ()):
+        # OVMS would feed a prompt 256 tokens at a time.
         options["max_num_batched_tokens"] = [target.max_prompt_len or _LONGEST_BATCH]
     back_edge = {"tag_index": [f"{LOOPBACK}:0"]}
     streams: TextProto = {"input_stream": [f"{REQUEST}:input"], "output_stream": [f"{RESPONSE}:output"]}

@@ -3,17 +3,14 @@
 They have no weights of their own. Each reads the .bin of the submodel that it was made from.
 """
 
-import importlib.util
 from dataclasses import dataclass
 
-from vlmconvert.families import Family, Size, Submodel, UnusableValue
+from vlmconvert.families import Size, Submodel, UnusableValue
 from vlmconvert.modeldir.directory import ModelDirectory
 from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
 from vlmconvert.modeldir.target import parse_size
 
 PHASES = ("prefill", "decode")
-TEXT_SUBMODELS = ("language", "text_embeddings")
-"""These have a graph for the prompt and a graph for one further token."""
 
 
 @dataclass(frozen=True)
@@ -28,18 +25,12 @@ class StaticShapes:
         return self.max_prompt_len + self.min_response_len
 
 
-def encoder_module(family: Family) -> str | None:
-    """The module that feeds the family's vision graphs, where there is one."""
-    name = f"vlmconvert.runtime.encoders.{family.model_type}"
-    return name if family.known and importlib.util.find_spec(name) else None
-
-
 def static_file(submodel: Submodel, phase: str = "") -> str:
     return f"{STATIC_FOLDER}/{submodel.name}{f'_{phase}' if phase else ''}.xml"
 
 
 def static_files(submodel: Submodel) -> list[str]:
-    return [static_file(submodel, phase) for phase in (PHASES if submodel.name in TEXT_SUBMODELS else ("",))]
+    return [static_file(submodel, phase) for phase in (PHASES if submodel.takes_tokens else ("",))]
 
 
 def has_static_graphs(directory: ModelDirectory) -> bool:

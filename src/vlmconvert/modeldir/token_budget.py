@@ -27,7 +27,7 @@ def layouts_for(imaging: Imaging, settings: Settings, size: Size, images: int) -
 
 def estimated_tokens(imaging: Imaging, layout: ImageLayout) -> int:
     """Rows and markers, for when no tokenizer is at hand. Each marker, number and line end counts as one."""
-    markers = layout.text.count("<") + layout.text.count("\n") + layout.text.count("</image_id>")
+    markers = layout.text.count("<") + layout.text.count("\n") + layout.text_tokens
     return layout.rows + markers + len(imaging.genai_suffix)
 
 

@@ -1,6 +1,5 @@
 """Answer through the graphs themselves, the static ones where there are any, on any OpenVINO device."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,13 +8,12 @@ import openvino
 from PIL import ImageOps
 from PIL.Image import Image, Resampling
 
-from vlmconvert.families import Size
+from vlmconvert.families import Array, LanguageStep, Role, Size
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import IMAGE_ROW
-from vlmconvert.modeldir.static_set import encoder_module, static_file
+from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
-from vlmconvert.runtime.encoders import Array, Encoded
 from vlmconvert.runtime.sessions import Answer, Load, Unsupported
 
 
@@ -25,7 +23,8 @@ class GraphSession:
         assert load.graphs
         self._load, self._setup, self._prepare = load, load.graphs, prepare
         self._family = load.prompter.family
-        self._encoder = importlib.import_module(str(encoder_module(self._family)))
+        assert self._family.encoder
+        self._encoder = self._family.encoder
         self._core = openvino.Core()
         self.requests: dict[tuple[str, str], Any] = {}
         self.codec: GenAICodec | OriginalCodec
@@ -58,9 +57,8 @@ class GraphSession:
             precision = {key: value for key, value in properties.items() if key == "INFERENCE_PRECISION_HINT"}
             if device == Device.NPU and model.is_dynamic():  # the NPU takes no dynamic shapes
                 device, properties = Device.CPU, precision
-            elif name == "resampler" and (device == Device.CPU or "NPUW_DEVICES" in properties):
-                # With its fused kernels, OpenVINO 2026.4's CPU plugin gets a static resampler right only once.
-                device, properties = Device.CPU, {"SNIPPETS_MODE": "DISABLE", **precision}
+            elif submodel.cpu_properties and (device == Device.CPU or "NPUW_DEVICES" in properties):
+                device, properties = Device.CPU, dict(submodel.cpu_properties) | precision
             compiled = self._core.compile_model(model, device.plugin, properties)
             self.requests[key] = compiled.create_infer_request()
         return self.requests[key]
@@ -73,7 +71,7 @@ class GraphSession:
         """The language model's rows for a prompt and the start of its answer, their positions, and which are images."""
         setup, imaging = self._setup, self._family.imaging
         assert imaging and imaging.layout
-        if setup.shapes and self._encoder.ONE_SIZE:
+        if setup.shapes and self._encoder.shapes_follow_image:
             images = [ImageOps.pad(image, setup.shapes.image_size, Resampling.BICUBIC, "white") for image in images]
         layouts = [imaging.layout(setup.settings, Size(*image.size), index) for index, image in enumerate(images)]
         ids = np.array([*self._load.prompter.tokens(self.codec, text, layouts), *answer])
@@ -87,7 +85,7 @@ class GraphSession:
         rows = self._embed(np.where(is_image, 0, ids), "prefill")
         if encoded:
             rows[is_image] = np.concatenate([image.rows for image in encoded])
-        return rows, _positions(is_image, encoded), is_image
+        return rows, self._encoder.positions(is_image, encoded), is_image
 
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
@@ -96,8 +94,8 @@ class GraphSession:
             raise Unsupported("the static graphs are driven for one turn")
         self._has_answered, setup = True, self._setup
         rows, positions, is_image = self.embedded(text, images)
-        model = _StaticLanguage(self) if self._is_static("language") else _StatefulLanguage(self)
-        room = setup.shapes.capacity - len(rows) if setup.shapes and self._is_static("language") else max_new_tokens
+        model = _StaticLanguage(self) if self._is_static(Role.LANGUAGE) else _StatefulLanguage(self)
+        room = setup.shapes.capacity - len(rows) if setup.shapes and self._is_static(Role.LANGUAGE) else max_new_tokens
         logits = model.step(rows, positions, is_image)
 
         tokens: list[int] = []
@@ -112,19 +110,27 @@ class GraphSession:
                 shown = answer
             if last:
                 return Answer(answer, tokens, score, len(rows), finished, int(is_image.sum()))
-            position = np.full((3, 1), positions.max() + len(tokens))
+            position = np.full((len(positions), 1), positions.max() + len(tokens))
             logits = model.step(self._embed(np.array(tokens[-1:]), "decode"), position, np.zeros(1, bool))
 
     def _embed(self, ids: Array, phase: str) -> Array:
         shapes = self._setup.shapes
         length = (
-            shapes.max_prompt_len if shapes and phase == "prefill" and self._is_static("text_embeddings") else len(ids)
+            shapes.max_prompt_len
+            if shapes and phase == "prefill" and self._is_static(Role.TEXT_EMBEDDINGS)
+            else len(ids)
         )
-        rows: Array = self._run("text_embeddings", {"": _left_padded(ids, length)[None]}, phase)[0, -len(ids) :]
-        return rows * np.float32(self._setup.settings.config.get("scale_emb") or 1)
+        rows: Array = self._run(Role.TEXT_EMBEDDINGS, {"": _left_padded(ids, length)[None]}, phase)[0, -len(ids) :]
+        scale = self._setup.settings.config.get(self._family.embedding_scale_key)
+        return rows * np.float32(scale or 1)
 
     def language(self, phase: str) -> Any:
-        return self._request("language", phase)
+        return self._request(Role.LANGUAGE, phase)
+
+    def language_inputs(self, request: Any, step: LanguageStep) -> dict[str, Array]:
+        names = {name for port in request.model_inputs for name in port.names}
+        ports = self._family.submodel(Role.LANGUAGE).inputs or ()
+        return {port.name: port.feed(step) for port in ports if port.feed and port.name in names}
 
 
 def _left_padded(values: Array, length: int, axis: int = 0) -> Array:
@@ -133,41 +139,18 @@ def _left_padded(values: Array, length: int, axis: int = 0) -> Array:
     return np.pad(values, padding)
 
 
-def _positions(is_image: Array, images: list[Encoded]) -> Array:
-    """Time, height and width for each token. They are equal, except within an image that has a grid."""
-    positions = np.tile(np.arange(len(is_image)), (3, 1))
-    rows_before = 0
-    for image in images:
-        if image.grid:
-            start = int(np.flatnonzero(is_image)[rows_before])
-            end = start + len(image.rows)
-            places = np.indices((1, image.grid.height, image.grid.width)).reshape(3, -1)
-            positions[:, start:end] = positions[0, start] + places
-            positions[:, end:] -= len(image.rows) - max(image.grid)
-        rows_before += len(image.rows)
-    return positions
-
-
-def language_inputs(request: Any, rows: Array, positions: Array, is_image: Array, mask: Array) -> dict[str, Array]:
-    ranks = {name: len(port.partial_shape) for port in request.model_inputs for name in port.names}
-    inputs = {
-        "inputs_embeds": rows[None],
-        "attention_mask": mask[None].astype(np.int64),
-        "position_ids": (positions[:, None] if ranks["position_ids"] == 3 else positions[:1]).astype(np.int64),
-        "token_type_ids": is_image[None].astype(np.int64),
-        "beam_idx": np.zeros(1, np.int32),
-    }
-    return {name: value for name, value in inputs.items() if name in ranks}
-
-
 class _StatefulLanguage:
     def __init__(self, session: GraphSession) -> None:
-        self._request, self._length = session.language(""), 0
+        self._session = session
+        self._request = session.language("")
+        self._length = 0
         self._request.reset_state()
 
     def step(self, rows: Array, positions: Array, is_image: Array) -> Array:
         self._length += len(rows)
-        inputs = language_inputs(self._request, rows, positions, is_image, np.ones(self._length))
+        inputs = self._session.language_inputs(
+            self._request, LanguageStep(rows, positions, is_image, np.ones(self._length))
+        )
         return np.asarray(self._request.infer(inputs, share_outputs=True)["logits"][0, -1]).copy()
 
 
@@ -183,8 +166,13 @@ class _StaticLanguage:
         shapes = {name: list(port.shape) for port in request.model_inputs for name in port.names}
         new, seen = shapes["inputs_embeds"][1], shapes["attention_mask"][1]
         self._length += len(rows)
-        padded = _left_padded(rows, new), _left_padded(positions, new, 1), _left_padded(is_image, new)
-        inputs = language_inputs(request, *padded, _left_padded(np.ones(self._length), seen))
+        step = LanguageStep(
+            rows=_left_padded(rows, new),
+            positions=_left_padded(positions, new, 1),
+            is_image=_left_padded(is_image, new),
+            mask=_left_padded(np.ones(self._length), seen),
+        )
+        inputs = self._session.language_inputs(request, step)
         for name, present in self._cache.items():
             inputs[name] = _left_padded(present[:, :, -(seen - 1) :], seen - 1, 2)
         outputs = request.infer(inputs)

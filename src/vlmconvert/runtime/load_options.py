@@ -9,7 +9,7 @@ from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import Properties, merged, recommended_properties, runtime_device
-from vlmconvert.modeldir.static_set import encoder_module, read_shapes, static_submodels
+from vlmconvert.modeldir.static_set import read_shapes, static_submodels
 from vlmconvert.runtime.devices import is_present
 from vlmconvert.runtime.sessions import GraphSetup, Load
 from vlmconvert.runtime.stop_tokens import stop_ids
@@ -61,7 +61,7 @@ def reference_load(subject: Subject) -> Load:
 
 def graph_load(subject: Subject, *, static: bool) -> Load:
     """A load that drives the graphs without a runtime: the static ones on the target, or all on the CPU."""
-    if encoder_module(subject.family) is None:
+    if subject.family.encoder is None:
         raise Blocked(f"vlmconvert cannot drive the graphs of {subject.family.title} itself")
     directory, device = subject.directory, subject.target.device if static else Device.CPU
     setup = GraphSetup(
