@@ -1,39 +1,36 @@
 """The stages of a build, in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmconvert.core.cache import new_log
-from vlmconvert.core.own_pages import seal_page
-from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
-from vlmconvert.families import Role
-from vlmconvert.kinds import AUTO, Checks
+from vlmconvert.kinds import AUTO, Checks, Repair
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import PAGE
-from vlmconvert.modeldir.static_set import StaticShapes
-from vlmconvert.validators.engine import chosen_codes, examine
+from vlmconvert.modeldir.model import Model
+from vlmconvert.validators.engine import Examination, chosen_codes
+from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import write_page
-from vlmconvert.validators.subject import Options, Subject
 
+from .engines.select import export
+from .fetch import fetch
 from .jobs import JobRunner
 from .output.check_failed import CheckFailed
+from .output.finish import finish
 from .output.provenance import write_manifest
-from .output.small_files import write_runtime_files
-from .output.staging import check_destination, refuse_other_model, staging
+from .output.staging import StagingArea, check_destination, staging
+from .output.tokenizer import converting_tokenizer
 from .plan.model import Plan
-from .plan.needs import refuse_without_disk
-from .plan.planner import make_plan
 from .plan.text import describe
-from .recipe.reading import Overrides, Recipe, load_recipe
-from .static.static_job import MakeStatic, make_static
-from .tune.compare import Comparison
-from .tune.search import export_recovering
+from .planned import PlannedBuild, plan_build, refuse_bad_destination
+from .recipe.reading import Overrides, load_recipe
+from .static.stage import make_static
+from .tune.compare import Comparison, Measured
+from .tune.search import Tuned, tune
 from .tune.variants import VariantStore
-
-DEFAULT_FOLDER = Path("output")
 
 
 @dataclass(frozen=True)
@@ -58,20 +55,6 @@ class BuildResult:
     """The report as HTML."""
 
 
-@dataclass(frozen=True)
-class PlannedBuild:
-    """A build that has passed planning. Another process or machine may carry it out."""
-
-    plan: Plan
-    output: Path
-    """As the user named it."""
-    destination: Path
-    force: bool
-    inputs: tuple[Path, ...]
-    is_named: bool
-    """Whether the user chose the folder."""
-
-
 def build(
     recipe: str | Path,
     output: str | Path | None = None,
@@ -94,21 +77,6 @@ def build(
     return dry_run_result(planned) if dry_run else run_build(planned, progress)
 
 
-def plan_build(recipe: Recipe, named: Path | None, *, checks: str | None, engine: str, force: bool) -> PlannedBuild:
-    output = named or DEFAULT_FOLDER / recipe.name
-    plan = make_plan(recipe, checks, engine)
-    inputs = (*plan.local_paths, *filter(None, [recipe.file]))
-    return PlannedBuild(plan, output, user_path(output).resolve(), force, inputs, is_named=named is not None)
-
-
-def refuse_bad_destination(planned: PlannedBuild) -> None:
-    plan, destination = planned.plan, planned.destination
-    check_destination(destination, planned.inputs, force=planned.force)
-    if not planned.is_named and not planned.force:
-        refuse_other_model(destination, plan.resolved_recipe["source"].get("model"), plan.source.model_type)
-    refuse_without_disk(plan, destination)
-
-
 def dry_run_result(planned: PlannedBuild) -> BuildResult:
     plan = planned.plan
     refuse_bad_destination(planned)
@@ -120,38 +88,78 @@ def dry_run_result(planned: PlannedBuild) -> BuildResult:
 
 
 def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
-    plan, output, destination, force = planned.plan, planned.output, planned.destination, planned.force
+    plan = planned.plan
     refuse_bad_destination(planned)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))
-    with staging(destination) as staged, plan.source.blamed_if_changed():
+
+    with staging(planned.destination) as staged, plan.source.blamed_if_changed():
         runner = JobRunner(staged.work, new_log(plan.name), progress)
-        changes: list[str] = []
-        comparison = Comparison(VariantStore(plan, runner))
-        plan, hashed = export_recovering(comparison, staged.model, changes)
-        changes[:0] = _source_lines(plan)
-        changes += _make_static(plan, staged.model, runner)
-        write_runtime_files(staged.model, plan.target)
-        directory = open_directory(staged.model)
-        directory.name = str(output)
-        subject = Subject(directory, plan.target, _options(plan, comparison))
-        report = examine(subject, chosen_codes())
-        page = staged.work / PAGE if report.ok else staged.failure_page
-        hub_id = plan.resolved_recipe["source"].get("model")
-        write_page(page, report, subject, comparison.thumbnails(report.quality), hub_id, _adapter_name(plan))
-        seal_page(page)
-        if not report.ok:
-            raise CheckFailed(report, page)
+        folder = staged.model
+
+        source = fetch(plan, runner)
+
+        variants = VariantStore(plan, source, runner)
+        comparison = Comparison(variants)
+        tuned = tune(plan, comparison)
+        plan = tuned.plan
+
+        with converting_tokenizer(plan, source, runner) as tokenizer:
+            if tuned.calibrated:
+                exported = variants.copy_out(tuned.calibrated, folder)
+            else:
+                exported = export(plan, source, folder, runner)
+            plan = replace(plan, engine=exported.engine)
+            changes = finish(folder, plan.target, tokenizer.result())
+
+        changes += make_static(plan, folder, runner)
+
+        model = Model(open_directory(folder, name=str(planned.output)), plan.target)
+        report = _check(model, tuned, comparison, staged)
+
         progress(Step("Writing the manifest"))
-        write_manifest(plan, report, staged.model, hashed)
-        page.rename(staged.model / PAGE)  # after the manifest: it is no part of the model, and may show private probes
-        submodels = tuple(BuiltSubmodel(*row) for row in subject.submodel_table())
-        check_destination(destination, planned.inputs, force=force)  # files may have been put there meanwhile
-        plan.source.refuse_if_changed()
-        staged.swap()
-        staged.failure_page.unlink(missing_ok=True)
-    described = describe(plan, output)
-    return BuildResult(destination, described, submodels, tuple(changes), report, runner.log, destination / PAGE)
+        write_manifest(plan, report, folder, exported.hashes)
+        submodels = tuple(BuiltSubmodel(*row) for row in model.submodel_table())
+
+        _swap(planned, staged)
+
+    notes = (*_source_lines(plan), *exported.notes, *changes)
+    text = describe(plan, planned.output)
+    return BuildResult(planned.destination, text, submodels, notes, report, runner.log, planned.destination / PAGE)
+
+
+def _check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingArea) -> Report:
+    """Apply the rules and write the report's page. Raises CheckFailed."""
+    plan = tuned.plan
+    options = Options(
+        generating=Generating.NOT if plan.checks == Checks.STATIC else Generating.ONCE,
+        trust_remote_code=plan.trust_remote_code,
+        progress=comparison.runner.progress,
+        log=comparison.runner.log,
+        repairs_made=frozenset(Repair) - {Repair.CAP_IMAGES},
+    )
+    examination = Examination(model, chosen_codes(), options)
+    examination.check()
+    measured = Measured()
+    if plan.checks == Checks.QUALITY and examination.wants_quality:
+        measured = comparison.measure(model, tuned.trials)
+    report = examination.report(measured.quality)
+
+    page = staged.work / PAGE if report.ok else staged.failure_page
+    hub_id = plan.resolved_recipe["source"].get("model")
+    write_page(page, report, model, measured.thumbnails, hub_id, _adapter_name(plan))
+    if not report.ok:
+        raise CheckFailed(report, page)
+    return report
+
+
+def _swap(planned: PlannedBuild, staged: StagingArea) -> None:
+    # The page comes after the manifest: it is no part of the model, and may show private probes.
+    (staged.work / PAGE).rename(staged.model / PAGE)
+    check_destination(planned.destination, planned.inputs, force=planned.force)  # files may have been put there
+    planned.plan.source.refuse_if_changed()
+    staged.swap()
+    staged.failure_page.unlink(missing_ok=True)
 
 
 def _adapter_name(plan: Plan) -> str | None:
@@ -168,26 +176,3 @@ def _source_lines(plan: Plan) -> list[str]:
     if licences := plan.source.licence_files:
         lines.append(f"Carried the source's {listed(licences, most=20)}.")
     return [*lines, *plan.source.notes]
-
-
-def _make_static(plan: Plan, model: Path, runner: JobRunner) -> list[str]:
-    names, target, family = tuple(p.submodel.name for p in plan.submodels if p.static), plan.target, plan.source.family
-    if not names:
-        return []
-    assert target.max_prompt_len and target.min_response_len and family.imaging
-    shapes = StaticShapes(target.typical_image, target.max_prompt_len, target.min_response_len)
-    in_place = tuple(name for name in names if name == Role.VISION and family.imaging.one_tile and target.genai)
-    request = MakeStatic(model, family, Subject(open_directory(model), target).settings, shapes, names, in_place)
-    runner.run(make_static, request, "Making the static graphs")
-    replaced = f" The static {listed(in_place)} replaces the dynamic one." if in_place else ""
-    return [f"Static graphs of {listed(names)} are written; `vlmconvert run --static` uses them.{replaced}"]
-
-
-def _options(plan: Plan, comparison: Comparison) -> Options:
-    return Options(
-        run="no" if plan.checks == Checks.STATIC else "once",
-        trust_remote_code=plan.trust_remote_code,
-        progress=comparison.runner.progress,
-        log=comparison.runner.log,
-        compare=comparison if plan.checks == Checks.QUALITY else None,
-    )

@@ -1,5 +1,6 @@
 """Copy a model directory, make the safe repairs in the copy, and validate it."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,26 +13,26 @@ from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.paths import exists, nearest_existing, user_path
 from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.core.toolchains import Toolchain, installed_version
+from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, installed_version
 from vlmconvert.core.wording import byte_size, listed
-from vlmconvert.kinds import Checks, Runtime
-from vlmconvert.modeldir.directory import ModelDirectory, open_directory
+from vlmconvert.kinds import Checks, Repair, Runtime
+from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory
 from vlmconvert.modeldir.files import (
     MANIFEST,
     OVMS_GRAPH,
     PAGE,
     TEMPLATE_JINJA,
     TOKENIZER,
-    TOKENIZER_FILES,
     is_submodel_file,
 )
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest, record_files
+from vlmconvert.modeldir.model import Model, model_for
 from vlmconvert.modeldir.model_files import model_files
 from vlmconvert.modeldir.target import Target
-from vlmconvert.validators.engine import chosen_codes, examine, subject_for
+from vlmconvert.validators.engine import chosen_codes, examine
+from vlmconvert.validators.options import Options
 from vlmconvert.validators.report.model import Report
-from vlmconvert.validators.subject import Options, Subject
 
 from .jobs import JobRunner, WorkerLost
 from .output import repairs
@@ -40,6 +41,7 @@ from .output.provenance import checks_record
 from .output.revise import has_own_server_graph, own_target, revised
 from .output.small_files import write_runtime_files
 from .output.staging import check_destination, staging
+from .output.tokenizer import convert_tokenizer
 from .output.users_files import STAMP, adopted_files, is_disposable
 
 
@@ -59,7 +61,7 @@ def fix_directory(
     if not original.graph_files:
         raise UsageError(f"{directory} holds no OpenVINO model.", "Name the folder with the openvino_*.xml files.")
     before = _earlier_manifest(original)
-    target, destination = subject_for(original, Options(), **stated).target, user_path(output).resolve()
+    target, destination = model_for(original, **stated).target, user_path(output).resolve()
     if destination.is_relative_to(original.path.resolve()):
         raise UsageError(
             f"{output} is in the directory to repair, which is never changed.", "Name a new folder with -o."
@@ -83,9 +85,8 @@ def fix_directory(
         changes = _repair(staged.model, target, JobRunner(staged.work, new_log("fix"), progress))
         manifest = _manifest(before, original, copied, staged.model, target)
         manifest.write(staged.model)
-        repaired = open_directory(staged.model)
-        repaired.name = str(output)
-        report = examine(Subject(repaired, target, Options(progress=progress)), chosen_codes())
+        repaired = Model(open_directory(staged.model, name=str(output)), target)
+        report = examine(repaired, chosen_codes(), Options(progress=progress, repairs_made=frozenset(Repair)))
         replace(manifest, checks=checks_record(report, Checks.STATIC, staged.model)).write(staged.model)
         for path in (staged.model, *staged.model.rglob("*")):
             keep_as_private(original.path / path.relative_to(staged.model), path)
@@ -137,13 +138,13 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
     if cause := _reason_to_convert(folder, target):
         try:
             toolchain = Toolchain(installed_version("transformers") or "", ())
-            repairs.convert_tokenizer(folder, folder, target, toolchain, runner, trusted=False)
+            convert_tokenizer(folder, folder, target, toolchain, runner, trusted=False)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except WorkerLost:
             raise
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
-    changes += repairs.fit_prompts(folder, target, is_building=False)
+    changes += repairs.fit_prompts(folder, target, caps_images=True)
     if target.runtime == Runtime.OVMS and not (folder / OVMS_GRAPH).exists():
         changes.append(f"Wrote {OVMS_GRAPH}.")
     write_runtime_files(folder, target)
@@ -152,14 +153,15 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
 
 def _reason_to_convert(folder: Path, target: Target) -> str | None:
     directory = open_directory(folder)
-    report = examine(Subject(directory, target), chosen_codes(["FILE00", "PARAM001", "RT002", "TOK"]))
-    for finding in report.findings:
-        if finding.file in TOKENIZER_FILES:
+    codes = chosen_codes(["FILE", "PARAM001", "RT002", "TOK"], ignore=["FILE012"])
+    for finding in examine(Model(directory, target), codes, Options()).findings:
+        if finding.repair == Repair.CONVERT_TOKENIZER:
             return f"{finding.rule} {finding.name}"
-    template = repairs.editable_template(folder)
-    if template and not directory.is_faulty(TOKENIZER) and TOKENIZER in directory.sizes:
-        in_ir = directory.graph(TOKENIZER).info.get("chat_template")
-        return f"the template in {template[0]}" if in_ir not in (None, template[1]) else None
+    file, template = repairs.editable_template(folder) or (None, None)
+    if template and not target.is_before(OLDEST_OPENVINO):
+        with contextlib.suppress(Blocked):
+            if directory.graph(TOKENIZER).info.get("chat_template") not in (None, template):
+                return f"the template in {file}"
     return None
 
 

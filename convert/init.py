@@ -23,6 +23,7 @@ from .source.inspecting import NEEDS_CONSENT
 from .source.locating import open_location, read_json
 
 _NPU_LIMITS = (1024, 2048, 4096)
+_NAME_THE_BASE = "Name the instruction-tuned model that it was made from with --base, to supply what is missing."
 
 
 def starter_recipe(model: str, device: str, folder: Path, base: str | None = None, adapter: str | None = None) -> str:
@@ -40,8 +41,9 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
             return _text(plan, folder)
         except RecipeError as error:
             problem = error.problems[0]
-            if "max_prompt_len" not in problem.fix or limit == _NPU_LIMITS[-1]:
-                raise UsageError(problem.message, problem.fix.replace("as source.base", "with --base")) from error
+            if problem.solved_by != "prompt.max_prompt_len" or limit in (None, _NPU_LIMITS[-1]):
+                fix = _NAME_THE_BASE if problem.solved_by == "source.base" else problem.fix
+                raise UsageError(problem.message, fix) from error
     raise AssertionError("the last limit returns or raises")
 
 

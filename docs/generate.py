@@ -61,9 +61,7 @@ def rules() -> list[str]:
     lines = []
     for prefix, title in GROUPS.items():
         lines += [f"## {title}", ""]
-        for rule in sorted(
-            (rule for rule in RULES if rule.code.rstrip("0123456789") == prefix), key=lambda rule: rule.code
-        ):
+        for rule in sorted((rule for rule in RULES if rule.group == prefix), key=lambda rule: rule.code):
             lines += [f"### {rule.code} {rule.name} ({rule.severity})", "", rule.explanation, ""]
     return lines
 

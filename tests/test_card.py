@@ -17,8 +17,9 @@ from vlmconvert.core.front_matter import split_card
 from vlmconvert.core.repository import open_folder
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.manifest import Manifest, read_manifest
-from vlmconvert.validators.engine import examine, subject_for
-from vlmconvert.validators.subject import Options
+from vlmconvert.modeldir.model import model_for
+from vlmconvert.validators.engine import examine
+from vlmconvert.validators.options import Options
 
 AGAIN = "builds it again"
 COMMIT = "c0ffee" * 6 + "c0de"
@@ -49,9 +50,11 @@ def card_of(monkeypatch, tmp_path):
 
     def card(folder, base_model=None, existing=""):
         directory = open_directory(folder)
-        subject = subject_for(directory, Options())
+        subject = model_for(directory)
         origin = origins.find_origin(directory, base_model, None, [])
-        body = card_body(Verified(subject, examine(subject, set()), directory.manifest), origin, "me/new", "main")
+        body = card_body(
+            Verified(subject, examine(subject, set(), Options()), directory.manifest), origin, "me/new", "main"
+        )
         return split_card(merged_card(existing, body, origin, []))
 
     return card

@@ -163,8 +163,8 @@ def test_two_families_by_three_formats_locally_and_on_dask_with_a_worker_killed(
 
 
 def test_a_worker_with_other_libraries_or_code_builds_nothing(store, recipe, tmp_path):
-    from vlmconvert.convert.build import plan_build
     from vlmconvert.convert.collection.task import BuildTask, run_task_elsewhere
+    from vlmconvert.convert.planned import plan_build
     from vlmconvert.core.toolchains import library_versions
 
     (loaded,) = load_variants(recipe(store.export("llava")))

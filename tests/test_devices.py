@@ -42,7 +42,7 @@ def test_the_prompt_at_the_limit_has_exactly_the_limit(store):
     from dataclasses import replace
 
     from vlmconvert.families import ROW, ImageLayout
-    from vlmconvert.validators.generation_runs import AT_THE_LIMIT
+    from vlmconvert.runtime.scenarios import AT_THE_LIMIT
 
     layout = ImageLayout(f"<|vision_start|>{ROW * 256}<|vision_end|>", ())
     exact, past = (

@@ -20,7 +20,7 @@ def test_generated_pages_are_current(page):
 
 
 def test_every_rule_is_in_the_catalogue_once():
-    assert {rule.code.rstrip("0123456789") for rule in RULES} == set(GROUPS)
+    assert {rule.group for rule in RULES} == set(GROUPS)
     assert len({rule.code for rule in RULES}) == len({rule.name for rule in RULES}) == len(RULES)
 
 

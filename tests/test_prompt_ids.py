@@ -13,11 +13,10 @@ from tests.support.store import FAMILIES, build_from, everywhere
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import Size, family_of
 from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.prompts import IMAGE_ROW, Prompter
 from vlmconvert.runtime.codecs import GenAICodec
-from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.generation_runs import ONE_IMAGE
-from vlmconvert.validators.subject import Options
+from vlmconvert.runtime.scenarios import ONE_IMAGE
 
 TEXT = "What is this?"
 SIZE = Size(448, 448)
@@ -50,7 +49,7 @@ def makers_ids(checkpoint, family):
 def our_ids(folder):
     import openvino_genai
 
-    subject = subject_for(open_directory(folder), Options())
+    subject = model_for(open_directory(folder))
     layouts = [subject.imaging.layout(subject.settings, SIZE, 0)]
     ids = Prompter(subject.family, True).tokens(GenAICodec(openvino_genai.Tokenizer(folder)), TEXT, layouts)
     return [None if id == IMAGE_ROW else id for id in ids]

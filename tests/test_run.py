@@ -4,7 +4,7 @@ from PIL import Image
 from tests.support.commands import invoke
 from tests.support.runtime import observe
 from vlmconvert.core.images import open_image, shape_image
-from vlmconvert.validators.generation_runs import ONE_IMAGE
+from vlmconvert.runtime.scenarios import ONE_IMAGE
 
 
 @pytest.fixture

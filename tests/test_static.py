@@ -12,7 +12,7 @@ from tests.support.store import ROOT, STATIC_SIZE, build_from, python, toolchain
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
 from vlmconvert.runtime.load_options import EXACT
-from vlmconvert.validators.generation_runs import TWO_IMAGES
+from vlmconvert.runtime.scenarios import TWO_IMAGES
 
 QWEN = "qwen2_5_vl"
 QUICK = (QWEN, "idefics3", "llava")

@@ -12,10 +12,9 @@ from tests.support.store import FAMILIES
 from vlmconvert.families import Size, family_of
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
-from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.subject import Options
 
 TEXT = "What is this?"
 SIDES = st.one_of(st.integers(30, 700), st.integers(2, 48).map(lambda steps: 14 * steps))  # halves round differently
@@ -37,7 +36,7 @@ def with_processor(folder):
 
     codec = OriginalCodec(folder / "tokenizer.json", JinjaTemplate((folder / "chat_template.jinja").read_text(), {}))
     return (
-        subject_for(open_directory(folder), Options(), runtime="optimum"),
+        model_for(open_directory(folder), runtime="optimum"),
         codec,
         transformers.AutoProcessor.from_pretrained(folder),
     )
@@ -65,7 +64,7 @@ def with_genai(folder):
     import openvino_genai
 
     pipeline = openvino_genai.VLMPipeline(folder, "CPU")
-    return subject_for(open_directory(folder), Options()), GenAICodec(pipeline.get_tokenizer()), pipeline
+    return model_for(open_directory(folder)), GenAICodec(pipeline.get_tokenizer()), pipeline
 
 
 @pytest.mark.parametrize("family", IN_GENAI)
@@ -92,7 +91,7 @@ def test_against_genai(store, family, sizes):
     share=st.floats(0.5, 0.99),
 )
 def test_a_cap_holds_for_every_size(store, family, size, share):
-    subject = subject_for(open_directory(store.export(family)), Options())
+    subject = model_for(open_directory(store.export(family)))
     imaging, before = subject.imaging, subject.settings
     allowed = int(token_budget.costliest(imaging, before)[1] * share)
 

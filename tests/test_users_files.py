@@ -14,7 +14,7 @@ from tests.support.files import edit_json, hashes, overwrite, replace_text
 from vlmconvert.convert.output.staging import staging
 from vlmconvert.convert.output.users_files import users_files
 from vlmconvert.core.cache import new_log, work_folder
-from vlmconvert.core.own_pages import seal_page
+from vlmconvert.core.own_pages import sealed_page
 from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.manifest import read_manifest, record_files
 
@@ -145,7 +145,7 @@ def test_validate_replaces_only_its_own_unedited_page(built, tmp_path):
 def test_the_page_of_a_failure_goes_beside_one_that_the_user_edited(built):
     with staging(built) as stage:
         first = stage.failure_page
-        seal_page(write(first, "a report"))
+        write(first, "a report").write_bytes(sealed_page(write(first, "a report").read_bytes()))
         assert stage.failure_page == first
         replace_text(first, "a report", "my remarks")
 
@@ -179,7 +179,7 @@ def test_permissions_survive_a_rebuild_and_the_staging_area_is_private(built):
         write(stage.model / WEIGHTS, "new")
         write(stage.model / "static" / "shapes.json")
         page = write(stage.failure_page)
-        seal_page(page)
+        page.write_bytes(sealed_page(page.read_bytes()))
         stage.swap()
 
     assert (built / WEIGHTS).read_text() == "new"

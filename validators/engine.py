@@ -1,24 +1,36 @@
-"""Run the rules over a directory, so that one cause gives one finding and nothing unchecked counts as passed."""
+"""Apply the rules to a model, so that one cause gives one finding and nothing unchecked counts as passed."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from vlmconvert.core.errors import UsageError, VlmconvertError, nearest
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import shortened
-from vlmconvert.families import UnusableValue
-from vlmconvert.modeldir.directory import ModelDirectory
-from vlmconvert.modeldir.target import resolve_target
+from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.kinds import Repair
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.files import TOKENIZER_FILES
+from vlmconvert.modeldir.model import Model, family_if_any
 
+from . import advice
+from .advice import RESTORE_VALUE
+from .check import Check, Gap, NotApplicable
+from .evidence import BUDGET, GENERATION_RUNS, MEMORY, QUALITY
+from .gather.gatherer import Gatherer
+from .gather.generation import reported_runs
+from .options import Options
 from .report.model import Finding, Report, Skipped
 from .rule import Fault, Rule
 from .rules import RULES
 from .rules.files import unusable_setting
-from .subject import NotApplicable, Options, Subject, family_if_any
+
+_RULE_BY_CODE = {rule.code: rule for rule in RULES}
+_NOT_COMPARED = Blocked(
+    "it was not compared with its source", "build with --checks quality, or validate --against SOURCE"
+)
 
 
-def subject_for(directory: ModelDirectory, options: Options, **target: Any) -> Subject:
-    return Subject(directory, resolve_target(directory.recipe, family_if_any(directory), **target), options)
+def rule_names() -> dict[str, str]:
+    return {rule.code: rule.name for rule in RULES}
 
 
 def chosen_codes(select: Iterable[str] = (), ignore: Iterable[str] = ()) -> set[str]:
@@ -37,62 +49,122 @@ def _matching(selectors: Iterable[str]) -> set[str]:
     return codes
 
 
-def examine(subject: Subject, codes: set[str]) -> Report:
-    subject.options.progress(Step("Checking the directory"))
-    skipped: list[Skipped] = []
-    for rule in RULES:
-        # An unselected rule that condemns files still runs, or its fault would resurface in other rules.
-        gaps = _apply(rule, subject) if rule.code in codes or rule.marks_faulty else []
-        skipped += gaps if rule.code in codes else [Skipped(rule.code, "not selected")]
-    findings = tuple(finding for finding in subject.findings if finding.rule in codes)
-    not_passed = {entry.rule for entry in skipped} | {finding.rule for finding in findings}
-    family = family_if_any(subject.directory)
-    return Report(
-        directory=subject.directory.name,
-        model_type=family.model_type if family else None,
-        device=subject.target.device.value,
-        runtime=subject.target.runtime.value,
-        findings=findings,
-        skipped=tuple(skipped),
-        passed=tuple(rule.code for rule in RULES if rule.code not in not_passed),
-        runs=tuple(subject.runs),
-        budget=subject.budget,
-        memory=subject.memory,
-        quality=subject.quality,
-    )
+def examine(model: Model, codes: set[str], options: Options) -> Report:
+    """Apply the rules without a comparison with the source."""
+    examination = Examination(model, codes, options)
+    examination.check()
+    return examination.report()
 
 
-def _apply(rule: Rule, subject: Subject) -> list[Skipped]:
-    for finding in subject.findings:
-        if finding.severity == "error" and finding.rule.startswith(rule.after):
-            return [Skipped(rule.code, f"{finding.rule} must be mended first")]
-    subject.gaps.clear()
-    try:
-        with subject.part():
-            for fault in rule.check(subject):
-                _record(rule, fault, subject)
-    except NotApplicable as reason:
-        return [Skipped(rule.code, str(reason), applies=False)]
-    except OSError as error:
-        raise VlmconvertError(
-            f"Reading {error.filename or subject.directory.name} failed: {error.strerror}.",
-            "Check the disk and the permissions, and that nothing is changing the directory.",
-        ) from error
-    reasons = []
-    for gap in subject.gaps:
-        if isinstance(gap, UnusableValue):
-            fix = "Restore the value from the source model, or export again."
-            _record(unusable_setting, Fault(gap.file, f"{gap}.", fix, gap.expected, repr(gap.value)), subject)
-        reasons.append(f"{gap.key} in {gap.file} is unusable" if isinstance(gap, UnusableValue) else str(gap))
-    return [Skipped(rule.code, reason) for reason in dict.fromkeys(reasons)]
+class Examination:
+    """Call `check`, measure the quality if `wants_quality`, and then call `report`."""
 
+    def __init__(self, model: Model, codes: set[str], options: Options) -> None:
+        self._model = Model(model.directory.unmarked(), model.target)
+        self._codes = codes
+        self._options = options
+        self._findings: list[Finding] = []
+        self._skipped: list[Skipped] = []
+        self._gatherer = Gatherer(self._model, options, self._findings)
 
-def _record(rule: Rule, fault: Fault, subject: Subject) -> None:
-    expected, actual = (None if value is None else shortened(value, 200) for value in (fault.expected, fault.actual))
-    severity = fault.severity or rule.severity
-    finding = Finding(rule.code, rule.name, severity, fault.file, fault.message, fault.fix, expected, actual)
-    if finding not in subject.findings:
-        subject.findings.append(finding)
-    if rule.marks_faulty and severity == "error":
-        for file in (fault.file, *fault.also):
-            subject.directory.mark_faulty(file, rule.code)
+    def check(self) -> None:
+        """Apply every rule that does not need the comparison."""
+        self._options.progress(Step("Checking the directory"))
+        for rule in RULES:
+            if QUALITY not in rule.needs:
+                self._apply_if_chosen(rule)
+
+    @property
+    def wants_quality(self) -> bool:
+        """False if no quality rule is chosen, or if the model cannot run."""
+        return any(
+            QUALITY in rule.needs and rule.code in self._codes and not self._earlier_error(rule) for rule in RULES
+        )
+
+    def report(self, quality: Quality | Gap | None = None) -> Report:
+        """Apply the quality rules, and return all that was found."""
+        self._gatherer.supply(QUALITY, quality or _NOT_COMPARED)
+        for rule in RULES:
+            if QUALITY in rule.needs:
+                self._apply_if_chosen(rule)
+        findings = tuple(finding for finding in self._findings if finding.rule in self._codes)
+        not_passed = {entry.rule for entry in self._skipped} | {finding.rule for finding in findings}
+        model = self._model
+        family = family_if_any(model.directory)
+        generation = self._gatherer.found(GENERATION_RUNS)
+        return Report(
+            directory=model.directory.name,
+            model_type=family.model_type if family else None,
+            device=model.target.device.value,
+            runtime=model.target.runtime.value,
+            findings=findings,
+            skipped=tuple(self._skipped),
+            passed=tuple(rule.code for rule in RULES if rule.code not in not_passed),
+            runs=reported_runs(generation) if generation else (),
+            budget=self._gatherer.found(BUDGET),
+            memory=self._gatherer.found(MEMORY),
+            quality=self._gatherer.found(QUALITY),
+        )
+
+    def _apply_if_chosen(self, rule: Rule) -> None:
+        if rule.code in self._codes:
+            self._skipped += self._apply(rule)
+            return
+        if rule.marks_faulty:  # or its fault would resurface in other rules
+            self._apply(rule)
+        self._skipped.append(Skipped(rule.code, "not selected"))
+
+    def _earlier_error(self, rule: Rule) -> Finding | None:
+        errors = (finding for finding in self._findings if finding.severity == "error")
+        return next((error for error in errors if rule.waits_for(_RULE_BY_CODE[error.rule])), None)
+
+    def _apply(self, rule: Rule) -> list[Skipped]:
+        if earlier := self._earlier_error(rule):
+            return [Skipped(rule.code, f"{earlier.rule} must be fixed first")]
+        try:
+            evidence = {need: self._gatherer.gather(need) for need in rule.needs}
+            check = Check(self._model, evidence, self._findings, self._options.all_weights)
+            with check.part():
+                for fault in rule.function(self._model, check):
+                    self._record(rule, fault)
+        except NotApplicable as reason:
+            return [Skipped(rule.code, str(reason), applies=False)]
+        except OSError as error:
+            raise VlmconvertError(
+                f"Reading {error.filename or self._model.directory.name} failed: {error.strerror}.",
+                "Check the disk and the permissions, and that nothing is changing the directory.",
+            ) from error
+        return list(dict.fromkeys(self._skip_for(rule, gap) for gap in check.gaps))
+
+    def _skip_for(self, rule: Rule, gap: Gap) -> Skipped:
+        if isinstance(gap, Blocked):
+            return Skipped(rule.code, str(gap), advice=gap.advice)
+        self._record(unusable_setting, Fault(gap.file, f"{gap}.", RESTORE_VALUE, gap.expected, repr(gap.value)))
+        return Skipped(rule.code, f"{gap.key} in {gap.file} is unusable")
+
+    def _record(self, rule: Rule, fault: Fault) -> None:
+        repair = self._repair_of(rule, fault)
+        finding = Finding(
+            rule=rule.code,
+            name=rule.name,
+            severity=fault.severity or rule.severity,
+            file=fault.file,
+            message=fault.message,
+            fix=advice.with_repair(fault, repair, self._model) if repair else fault.fix,
+            expected=None if fault.expected is None else shortened(fault.expected, 200),
+            actual=None if fault.actual is None else shortened(fault.actual, 200),
+            repair=repair.value if repair else None,
+        )
+        if finding not in self._findings:
+            self._findings.append(finding)
+        if rule.marks_faulty and finding.severity == "error":
+            for file in (fault.file, *fault.also):
+                self._model.directory.mark_faulty(file, rule.code)
+
+    def _repair_of(self, rule: Rule, fault: Fault) -> Repair | None:
+        repair = fault.repair
+        if rule.marks_faulty and {fault.file, *fault.also} <= set(TOKENIZER_FILES):
+            repair = Repair.CONVERT_TOKENIZER  # whatever is wrong with these files, they can be written anew
+        if repair is None or not advice.is_possible(repair, self._model):
+            return None
+        return None if repair in self._options.repairs_made and fault.repair_for is None else repair

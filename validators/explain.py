@@ -5,8 +5,11 @@ import textwrap
 from vlmconvert.core.wording import listed
 from vlmconvert.runtime.known_errors import recognize
 
+from .evidence import ACTIVATIONS, GENERATION_RUNS, QUALITY
 from .rule import Rule
 from .rules import RULES
+
+_FLAGS = {GENERATION_RUNS: "--run", ACTIVATIONS: "--run", QUALITY: "--against SOURCE"}
 
 
 def find_rule(word: str) -> Rule | None:
@@ -15,7 +18,7 @@ def find_rule(word: str) -> Rule | None:
 
 def explain_rule(rule: Rule) -> str:
     paragraphs = (textwrap.fill(paragraph, 100) for paragraph in rule.explanation.split("\n\n"))
-    flags = " --run" if rule.code.startswith("RUN") else ""
+    flags = "".join(f" {flag}" for evidence, flag in _FLAGS.items() if evidence in rule.needs)
     check = f"check: vlmconvert validate DIR{flags} --select {rule.code}\n       Its finding gives the cure."
     return "\n\n".join([f"{rule.code} {rule.name} ({rule.severity})", *paragraphs, check])
 

@@ -3,9 +3,14 @@
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from .report.model import Severity
-from .subject import Subject
+from vlmconvert.kinds import Repair, Severity
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.target import Target
+
+from .check import Check
+from .evidence import Evidence
 
 
 @dataclass(frozen=True)
@@ -13,36 +18,58 @@ class Fault:
     file: str
     message: str
     fix: str
+    """What the user can do without `vlmconvert fix`."""
     expected: object = None
     actual: object = None
     severity: Severity | None = None
     """Where this case is milder than the rule's worst."""
     also: tuple[str, ...] = ()
     """Other files that the same cause makes unusable."""
+    repair: Repair | None = None
+    """The repair that removes it. The engine advises `vlmconvert fix` if that repair can be made."""
+    repair_for: Target | None = None
+    """The target to give `vlmconvert fix`, if it is not the one that is being checked."""
 
 
-Check = Callable[[Subject], Iterable[Fault]]
+RuleFunction = Callable[[Model, Check], Iterable[Fault]]
 
 
 @dataclass(frozen=True)
 class Rule:
     code: str
     severity: Severity
-    check: Check
-    marks_faulty: bool
+    function: RuleFunction
+    needs: tuple[Evidence[Any], ...]
     after: tuple[str, ...]
+    """Codes and whole groups. The rule is skipped if one of them has found an error."""
+    marks_faulty: bool
+    """Later rules skip a file in which this one finds an error."""
+    stops_others: bool
+    """False if its errors say nothing about whether the model works."""
 
     @property
     def name(self) -> str:
-        return self.check.__name__.replace("_", "-")
+        return self.function.__name__.replace("_", "-")
+
+    @property
+    def group(self) -> str:
+        return self.code.rstrip("0123456789")
 
     @property
     def explanation(self) -> str:
-        return inspect.getdoc(self.check) or ""
+        return inspect.getdoc(self.function) or ""
+
+    def waits_for(self, earlier: "Rule") -> bool:
+        return earlier.stops_others and (earlier.code in self.after or earlier.group in self.after)
 
 
 def rule(
-    code: str, severity: Severity, *, marks_faulty: bool = False, after: tuple[str, ...] = ()
-) -> Callable[[Check], Rule]:
-    """`condemns`: later rules skip a file that this one faults. `after`: skip if one of these found an error."""
-    return lambda check: Rule(code, severity, check, marks_faulty, after)
+    code: str,
+    severity: Severity,
+    *,
+    needs: Iterable[Evidence[Any]] = (),
+    after: tuple[str, ...] = (),
+    marks_faulty: bool = False,
+    stops_others: bool = True,
+) -> Callable[[RuleFunction], Rule]:
+    return lambda function: Rule(code, severity, function, tuple(needs), after, marks_faulty, stops_others)

@@ -1,46 +1,24 @@
 """Plan every variant, skip what is up to date, and build the rest."""
 
 import queue
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO
-from vlmconvert.modeldir.files import MANIFEST
-from vlmconvert.modeldir.manifest import read_manifest
 
-from ..build import DEFAULT_FOLDER, BuildResult, dry_run_result, plan_build, refuse_bad_destination
+from ..build import BuildResult, run_build
 from ..output.check_failed import CheckFailed
+from ..planned import plan_build, refuse_bad_destination
 from ..recipe.reading import Overrides, Recipe, load_variants
 from . import executors
 from .freshness import inputs_of, is_up_to_date
+from .outcome import Outcome, finished_outcome, planned_outcome, recorded_figures, refused_outcome
 from .task import BuildTask, TimedResult
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one variant."""
-
-    name: str
-    directory: Path
-    status: Literal["built", "skipped", "planned", "failed"]
-    size: int | None = None
-    """Of the model's files; in a dry run, an estimate."""
-    seconds: float | None = None
-    top1: float | None = None
-    kl: float | None = None
-    result: BuildResult | None = None
-    error: VlmconvertError | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        plain = {key: getattr(self, key) for key in ("name", "status", "size", "seconds", "top1", "kl")}
-        error = {"message": self.error.message, "fix": self.error.fix} if self.error else None
-        return {**plain, "directory": str(self.directory), "error": error}
 
 
 def build_all(
@@ -65,6 +43,33 @@ def build_all(
     folders = {recipe.name: None if output is None else Path(output) / recipe.name for recipe in loaded}
     options: dict[str, Any] = {"checks": checks, "engine": engine, "dry_run": dry_run, "force": force}
     return build_loaded(loaded, folders, **options, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=progress)
+
+
+def build_alone(
+    recipe: Recipe,
+    output: Path | None,
+    *,
+    checks: str | None,
+    engine: str,
+    dry_run: bool,
+    force: bool,
+    progress: Progress,
+) -> Outcome:
+    """Build one recipe in this process, even if its output is up to date. A failure is an outcome."""
+    progress(Step("Planning"))
+    try:
+        planned = plan_build(recipe, output, checks=checks, engine=engine, force=force)
+        if dry_run:
+            return planned_outcome(recipe.name, planned)
+    except VlmconvertError as error:
+        return refused_outcome(recipe.name, output, error)
+    began = time.monotonic()
+    result: BuildResult | VlmconvertError
+    try:
+        result = run_build(planned, progress)
+    except VlmconvertError as error:
+        result = error
+    return finished_outcome(recipe.name, planned.destination, (result, time.monotonic() - began))
 
 
 def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe]:
@@ -108,16 +113,14 @@ def build_loaded(
             planned = plan_build(recipe, folders[name], checks=checks, engine=engine, force=force)
             task = BuildTask(planned, inputs_of(planned.plan))
             if not (rebuild or force) and is_up_to_date(planned, task.inputs):
-                outcomes[name] = Outcome(name, planned.destination, "skipped", **_figures(planned.destination))
+                outcomes[name] = Outcome(name, planned.destination, "skipped", **recorded_figures(planned.destination))
             elif dry_run:
-                size = sum(planned.plan.needs.output.values())
-                outcomes[name] = Outcome(name, planned.destination, "planned", size, result=dry_run_result(planned))
+                outcomes[name] = planned_outcome(name, planned)
             else:
                 refuse_bad_destination(planned)
                 tasks[name] = task
         except VlmconvertError as error:
-            directory = user_path(folders[name] or DEFAULT_FOLDER / name).absolute()
-            outcomes[name] = Outcome(name, directory, "failed", error=error)
+            outcomes[name] = refused_outcome(name, folders[name], error)
     if tasks:
         shared = next(iter(tasks.values())).planned.destination.parent
         with (
@@ -126,7 +129,7 @@ def build_loaded(
             else executors.this_machine(jobs or 1, progress) as executor
         ):
             for name, ended in _run(tasks, executor):
-                outcomes[name] = _outcome(name, tasks[name], ended)
+                outcomes[name] = finished_outcome(name, tasks[name].planned.destination, ended)
                 progress(Step(outcomes[name].status.capitalize(), 1, 1, "builds", name))
     return tuple(outcomes[recipe.name] for recipe in recipes)
 
@@ -153,22 +156,3 @@ def _run(tasks: dict[str, BuildTask], executor: executors.Executor) -> Iterator[
             ended = VlmconvertError(f"The build was lost: {type(error).__name__}: {error}", "See the workers' logs."), 0
         warm |= {sources[name]} if isinstance(ended[0], BuildResult | CheckFailed) else set()
         yield name, ended
-
-
-def _outcome(name: str, task: BuildTask, ended: TimedResult) -> Outcome:
-    (result, seconds), folder = ended, task.planned.destination
-    if isinstance(result, BuildResult):
-        return Outcome(name, folder, "built", seconds=round(seconds, 1), result=result, **_figures(folder))
-    quality = result.report.quality if isinstance(result, CheckFailed) else None
-    top1, kl = (round(quality.top1, 4), round(quality.kl, 4)) if quality else (None, None)
-    return Outcome(name, folder, "failed", None, round(seconds, 1), top1, kl, error=result)
-
-
-def _figures(folder: Path) -> dict[str, Any]:
-    manifest = read_manifest(folder / MANIFEST)
-    quality = manifest.checks.get("quality") or {}
-    return {
-        "size": sum(record.size for record in manifest.files.values()),
-        "top1": quality.get("top1"),
-        "kl": quality.get("kl"),
-    }

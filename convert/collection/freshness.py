@@ -10,9 +10,9 @@ from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
 
 from .. import cache
-from ..build import PlannedBuild
 from ..output.users_files import STAMP
 from ..plan.model import Plan
+from ..planned import PlannedBuild
 from ..source.onnx_submodel import onnx_files
 
 

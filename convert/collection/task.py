@@ -13,9 +13,10 @@ from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.core.workers import run_worker
 
-from ..build import BuildResult, PlannedBuild, run_build
+from ..build import BuildResult, run_build
 from ..cache import package_code
 from ..output.staging import tidy_up
+from ..planned import PlannedBuild
 from .freshness import mark_built
 
 _SHARED_STORAGE_SECONDS = 10  # a network file system may show a new file late

@@ -1,4 +1,9 @@
-"""Run the trace and the streaming side by side, and keep what can serve again in the cache."""
+"""The stream engine: trace the architecture without its weights, and stream the weights through the result.
+
+One worker traces, and two others stream each submodel as soon as it is traced. They meet in the folder of traced
+skeletons. A skeleton is whole once its bindings file exists, and the file TRACE_ENDED says that no more will come.
+Skeletons are cached, so a second build of the same architecture only streams.
+"""
 
 import contextlib
 import hashlib
@@ -34,18 +39,16 @@ from .assemble_job import TRACE_ENDED, Assemble, assemble
 _VOLATILE = ("_name_or_path", "transformers_version")
 
 
-def export(
-    plan: Plan, source: Path, model: Path, runner: JobRunner, finish_text: Callable[[], None]
-) -> dict[str, FileRecord]:
-    """Returns the record of each .bin. Raises Unstreamable. `finish_text` is called once the small files are there."""
+def export(plan: Plan, source: Path, model: Path, runner: JobRunner) -> dict[str, FileRecord]:
+    """Returns the record of each .bin. Raises Unstreamable."""
     folder = open_folder(source)
     tensors = read_tensors(folder, weight_files(folder).files)  # an adapter's merge has its own names and offsets
     build = _Build(plan, source, model, tensors, runner)
     if cache.restore(build.graph_key, build.traced):
         runner.progress(Step("Using the cached graphs"))
-        records = build.from_cache(finish_text)
+        records = build.from_cache()
     else:
-        records = build.with_trace(finish_text)
+        records = build.with_trace()
     for part in build.parts:
         cache.store(
             build.format_key(part),
@@ -96,7 +99,7 @@ class _Build:
     def format_key(self, part: SubmodelPlan) -> str:
         return cache.key("format", self.graph_key, part.submodel.name, part.compression.as_recipe())
 
-    def from_cache(self, finish_text: Callable[[], None]) -> dict[str, FileRecord]:
+    def from_cache(self) -> dict[str, FileRecord]:
         (self.traced / TRACE_ENDED).touch()
         processor = self.runner.folder / "processor"
         if not cache.restore(self.processor_key, processor):
@@ -106,23 +109,12 @@ class _Build:
         for path in processor.iterdir():
             shutil.copyfile(path, self.traced / path.name)
         self._write_small_files()
-        with in_background(self.runner, lambda _: finish_text()) as text:
-            records = self._assemble(self.runner, self.parts)
-            text.result()
-        return records
+        return self._assemble(self.runner, self.parts)
 
-    def with_trace(self, finish_text: Callable[[], None]) -> dict[str, FileRecord]:
+    def with_trace(self) -> dict[str, FileRecord]:
         """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""
         traced = threading.Event()
         done: dict[str, int] = dict.fromkeys((part.submodel.name for part in self.parts), 0)
-
-        def finish_small_files(quiet: JobRunner) -> dict[str, FileRecord]:
-            while not (self.traced / LEARNED).exists():
-                if quiet.stop is None or quiet.stop.wait(0.05):
-                    return {}
-            self._write_small_files()
-            finish_text()
-            return {}
 
         def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[JobRunner], dict[str, FileRecord]]:
             def report(step: Step) -> None:
@@ -139,11 +131,12 @@ class _Build:
         )
         request = WeightlessTrace(trace_request(self.plan, bare, self.traced), self.source, self.tensors, unused)
         # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
-        works = (finish_small_files, assembler(self.parts[:1]), assembler(self.parts[1:]))
+        works = (assembler(self.parts[:1]), assembler(self.parts[1:]))
         with contextlib.ExitStack() as stack:
             futures = [stack.enter_context(in_background(self.runner, work)) for work in works]
             self._keep_trace(self._trace(request))
             traced.set()
+            self._write_small_files()
             return {file: record for future in futures for file, record in future.result().items()}
 
     def _trace(self, request: WeightlessTrace) -> str | None:

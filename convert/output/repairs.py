@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
-from vlmconvert.core.hashes import sha256_of
-from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
 from vlmconvert.core.wording import listed
 from vlmconvert.families import UnusableValue
 from vlmconvert.kinds import Runtime
@@ -21,22 +19,13 @@ from vlmconvert.modeldir.files import (
     PROCESSOR,
     SETTINGS_FILES,
     TEMPLATE_JINJA,
-    TOKENIZER_FILES,
-    is_tokenizer_file,
 )
-from vlmconvert.modeldir.target import Target, release
-from vlmconvert.modeldir.token_budget import cap_within, costliest
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.target import Target
 from vlmconvert.runtime import tokenizer_stages as stages
-from vlmconvert.runtime.stop_tokens import end_of_turn, stop_ids
-from vlmconvert.runtime.tokenizer_inspection import probe_of
-from vlmconvert.validators.rules.prompt_budget import prompt_limit
-from vlmconvert.validators.subject import NotApplicable, Subject, family_if_any
-
-from .. import cache
-from ..jobs import JobRunner
-from .tokenizer_ir_job import ConvertTokenizer, write_tokenizer_irs
-
-_CANNOT_TELL = (Blocked, NotApplicable, UnusableValue)
+from vlmconvert.runtime.stop_tokens import stop_ids
+from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
+from vlmconvert.runtime.tokenizer_stages import TokenizerResults
 
 
 def update_json(path: Path, changes: dict[str, Any]) -> None:
@@ -96,56 +85,42 @@ def align_templates(folder: Path) -> Iterator[str]:
             yield f"Copied the template in {origin} to {listed(differing)}."
 
 
-def convert_tokenizer(
-    folder: Path, output: Path, target: Target, toolchain: Toolchain, runner: JobRunner, *, trusted: bool
-) -> None:
-    """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
-    template = (editable_template(folder) or (None, None))[1]
-    family = family_if_any(open_directory(folder))
-    moves_start = not (family and family.always_adds_start)
-    request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start)
-    toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
-    outputs = [output / file for file in TOKENIZER_FILES]
-    if template:
-        outputs.append(output / TEMPLATE_JINJA)
-    inputs = {
-        path.name: sha256_of(path)
-        for path in sorted(folder.iterdir())
-        if is_tokenizer_file(path.name) or path.suffix == ".py"
-    }
-    key = cache.key("tokenizer", inputs, template, trusted, target.genai, moves_start, library_versions(toolchain.pins))
-    if not cache.restore(key, output):
-        runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)
-        cache.store(key, "tokenizer IRs", outputs)
-    list(align_templates(output))
+def fit_prompts(folder: Path, target: Target, *, caps_images: bool) -> Iterator[str]:
+    """Make the repairs that need a working tokenizer: the stop token, and the cap on image size."""
+    model = Model(open_directory(folder), target)
+    try:
+        tokenizers = inspect_tokenizers(model)
+    except (Blocked, UnusableValue):
+        return
+    with contextlib.suppress(Blocked, UnusableValue):
+        yield from _add_stop_token(model, tokenizers)
+    if caps_images:
+        with contextlib.suppress(Blocked, UnusableValue, ValueError):
+            yield from _cap_images(model, tokenizers)
 
 
-def fit_prompts(folder: Path, target: Target, *, is_building: bool) -> Iterator[str]:
-    """The repairs that need a working tokenizer: the stop token, and the cap on image size.
+def _add_stop_token(model: Model, tokenizers: TokenizerResults) -> Iterator[str]:
+    end_of_turn = tokenizers[stages.CHAT].end_of_turn
+    if end_of_turn is None:
+        return
+    id, token = end_of_turn
+    stops = stop_ids(model, tokenizers)
+    if id not in stops:
+        update_json(model.directory.path / GENERATION, {"eos_token_id": [*stops, id]})
+        yield f"Added {token}, with which the template ends a turn, to the stop tokens."
 
-    A build caps images to a stated prompt limit only; `fix` also caps them to the context length.
-    """
-    directory = open_directory(folder)
-    for file in [file for file in directory.sizes if file.endswith("_model.xml") and is_building]:
-        del directory.sizes[file]  # in a build they may still be being written, and the settings say enough
-    subject = Subject(directory, target)
-    with contextlib.suppress(*_CANNOT_TELL):
-        (id, token), stops = end_of_turn(subject), stop_ids(subject)
-        if id not in stops:
-            update_json(folder / GENERATION, {"eos_token_id": [*stops, id]})
-            yield f"Added {token}, with which the template ends a turn, to the stop tokens."
-    with contextlib.suppress(*_CANNOT_TELL, ValueError):
-        limit = prompt_limit(subject)[0]
-        if limit and subject.imaging.layout and (target.max_prompt_len or not is_building):
-            # The template, and what the tokenizer puts around the images beyond their formula.
-            images = target.images * costliest(subject.imaging, subject.settings)[1]
-            room = limit - (probe_of(subject)[stages.LENGTHS].costliest - images)
-            if changes := cap_within(subject.imaging, subject.settings, target, room):
-                set_image_settings(subject.directory, changes)
-                if doubled := {
-                    key: value for key, value in changes.items() if key in subject.imaging.settings_in_config
-                }:
-                    update_json(folder / CONFIG, doubled)
-                shown = {key: value for key, value in changes.items() if key not in subject.imaging.repeated_caps}
-                settings = listed(f"{key} = {value}" for key, value in shown.items())
-                yield f"Capped the image size so that any photo fits {limit:,} tokens: {settings}."
+
+def _cap_images(model: Model, tokenizers: TokenizerResults) -> Iterator[str]:
+    imaging = model.imaging
+    limit = model.prompt_limit
+    if limit is None or imaging.layout is None:
+        return
+    changes = model.image_cap(limit.tokens, tokenizers[stages.LENGTHS].costliest)
+    if not changes:
+        return
+    set_image_settings(model.directory, changes)
+    in_config = {key: changes[key] for key in imaging.settings_in_config if key in changes and key in model.config.data}
+    if in_config:
+        update_json(model.directory.path / CONFIG, in_config)
+    settings = listed(f"{key} = {value}" for key, value in changes.items() if key not in imaging.repeated_caps)
+    yield f"Capped the image size so that any photo fits {limit.tokens:,} tokens: {settings}."

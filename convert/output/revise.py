@@ -7,16 +7,15 @@ from vlmconvert.modeldir.directory import ModelDirectory
 from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, is_model_file
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.target import Target
-from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.subject import Options
 
 from .provenance import recipe_with_target
 from .users_files import adopted_files, may_be_fixed
 
 
 def own_target(directory: ModelDirectory) -> Target:
-    return subject_for(directory, Options()).target
+    return model_for(directory).target
 
 
 def revised(before: Manifest, original: ModelDirectory, files: dict[str, FileRecord], target: Target) -> Manifest:

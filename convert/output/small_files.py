@@ -9,10 +9,10 @@ from vlmconvert.core import textfiles
 from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES, is_weights_or_export
+from vlmconvert.modeldir.model import family_if_any
 from vlmconvert.modeldir.ovms import graph_text
 from vlmconvert.modeldir.properties import recommended_properties, runtime_device
 from vlmconvert.modeldir.target import Target
-from vlmconvert.validators.subject import family_if_any
 
 _PATH_KEYS = ("_name_or_path", "name_or_path", "tokenizer_file", "special_tokens_map_file", "vocab_file", "merges_file")
 

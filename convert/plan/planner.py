@@ -12,8 +12,8 @@ from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, UnusableValue, Values
 from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Engine
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
+from vlmconvert.modeldir.support import support_gap
 from vlmconvert.modeldir.target import Target, release, resolve_target
-from vlmconvert.validators.rules.support import support_fault
 
 from ..recipe.reading import Recipe, in_schema_order
 from ..source.inspecting import inspect_source
@@ -112,14 +112,14 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
 
 
 def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdicts) -> None:
-    if fault := support_fault(family, target, static=static):
+    if gap := support_gap(family, target, static=static):
         key = next(
             (key for key in ("target.runtime_version", "target.runtime") if verdicts.recipe.get(key)), "target.device"
         )
-        if fault.severity:
-            verdicts.note(fault.message)
+        if gap.severity != "error":
+            verdicts.note(gap.message)
         else:
-            verdicts.refuse(key, fault.message, fault.fix)
+            verdicts.refuse(key, gap.message, gap.fix)
     elif (release(target.runtime_version or "") or OLDEST_OPENVINO) < OLDEST_OPENVINO:
         oldest = "{}.{}".format(*OLDEST_OPENVINO)
         verdicts.refuse(

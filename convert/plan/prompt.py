@@ -1,5 +1,7 @@
 """Whether the recipe's images can fit its prompt limit."""
 
+import math
+
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Imaging, Settings, Size
@@ -16,6 +18,7 @@ _ASSUMED_TEMPLATE_TOKENS = 32
 
 
 def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | None:
+    """Return how the prompt's tokens will be spent, in words."""
     imaging = source.family.imaging
     if imaging is None or imaging.layout is None:
         if target.max_prompt_len:
@@ -23,50 +26,60 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         return None
     settings = as_exported(source.settings(target.genai))
     context = settings.config.optional_count(source.family.text_key(settings.config, "max_position_embeddings"))
-    limit = min(filter(None, (target.max_prompt_len, context)), default=None)
+    limit = token_budget.prompt_limit(target.max_prompt_len, context)
     try:
         tokens = _tokens(imaging, settings, target)
     except ValueError as reason:
-        verdicts.refuse(
-            "prompt.image_size", f"{source.family.title} refuses such an image: {reason}.", "State another size."
-        )
+        message = f"{source.family.title} refuses such an image: {reason}."
+        verdicts.refuse("prompt.image_size", message, "State another size.")
         return None
     if difference := token_budget.genai_difference(imaging, settings, _WIDE_IMAGE):
         verdicts.note(difference)
+    images = f"{target.images} x {target.typical_image}"
     if limit is None:
-        return f"{tokens:,} for {target.images} x {target.typical_image}"
+        return f"{tokens:,} for {images}"
 
     template, between = _measured(source, settings, target, verdicts)
-    room = limit - template - between - token_budget.ROOM_FOR_TEXT
+    available = limit.tokens - template - between
+    room = available - token_budget.ROOM_FOR_TEXT
     # A stated size is a demand that such an image keep its detail, where the family would keep it.
     may_shrink = target.max_prompt_len and not (imaging.keeps_size and target.image_size and tokens > room)
-    cap = token_budget.cap_within(imaging, settings, target, limit - template - between) if may_shrink else None
-    if cap:
+    if may_shrink and (cap := token_budget.cap_within(imaging, settings, target, available)):
         size, most = token_budget.costliest(imaging, settings)
-        verdicts.note(f"An image of {size} would take {most:,} tokens, so the preprocessor is capped to fit {limit:,}.")
+        capped = f"the preprocessor is capped to fit {limit.tokens:,}"
+        verdicts.note(f"An image of {size} would take {most:,} tokens, so {capped}.")
         settings = token_budget.with_changes(settings, cap)
         tokens = _tokens(imaging, settings, target)
+
     largest = token_budget.largest_square(imaging, settings, room // target.images)
     if tokens > room:
-        needed = -(-(tokens + limit - room) // 64) * 64
-        what = "prompt limit" if limit == target.max_prompt_len else "model's context length"
+        what = limit.name if limit.is_stated else f"model's {limit.name}"
         message = (
-            f"{target.images} x {target.typical_image} take {tokens + between:,} tokens, which with "
-            f"{template:,} for the template and {token_budget.ROOM_FOR_TEXT} for a question "
-            f"is past the {what} of {limit:,}."
+            f"{images} take {tokens + between:,} tokens, which with {template:,} for the template and "
+            f"{token_budget.ROOM_FOR_TEXT} for a question is past the {what} of {limit.tokens:,}."
         )
-        fixes = [f"Raise prompt.max_prompt_len to {needed:,}"] if needed <= (context or needed) else []
-        fixes += [f"Lower prompt.image_size to {largest}"] if largest else []
-        fixes += ["Lower prompt.images"] if target.images > 1 else []
-        key = next(
-            (key for key in ("prompt.image_size", "prompt.max_prompt_len") if verdicts.recipe.get(key)), "target.device"
-        )
-        verdicts.refuse(key, message, either(fixes or ["Use another model"]))
+        needed = math.ceil((limit.tokens + tokens - room) / 64) * 64
+        _refuse_overflow(message, target, verdicts, needed if needed <= (context or needed) else None, largest)
     fits = "any image fits" if largest == "any" else f"the largest square that fits is {largest}"
     return (
-        f"{tokens + between:,} for {target.images} x {target.typical_image} + {template:,} for the template + "
-        f"{limit - tokens - between - template:,} left for text = {limit:,}; {fits}"
+        f"{tokens + between:,} for {images} + {template:,} for the template + "
+        f"{available - tokens:,} left for text = {limit.tokens:,}; {fits}"
     )
+
+
+def _refuse_overflow(
+    message: str, target: Target, verdicts: Verdicts, higher_limit: int | None, smaller_size: str | None
+) -> None:
+    fixes = {}
+    if higher_limit:
+        fixes["prompt.max_prompt_len"] = f"Raise prompt.max_prompt_len to {higher_limit:,}"
+    if smaller_size:
+        fixes["prompt.image_size"] = f"Lower prompt.image_size to {smaller_size}"
+    if target.images > 1:
+        fixes["prompt.images"] = "Lower prompt.images"
+    stated = (key for key in ("prompt.image_size", "prompt.max_prompt_len") if verdicts.recipe.get(key))
+    fix = either(list(fixes.values()) or ["Use another model"])
+    verdicts.refuse(next(stated, "target.device"), message, fix, solved_by=next(iter(fixes), ""))
 
 
 def _measured(source: Source, settings: Settings, target: Target, verdicts: Verdicts) -> tuple[int, int]:

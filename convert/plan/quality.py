@@ -66,7 +66,7 @@ def plan_quality(
         verdicts.note("The quality floors are not checked.")
     if (compares or calibrates) and runs_remote_code(family) and not recipe.get("source.trust_remote_code"):
         message = f"Comparing or calibrating {family.title} runs the Python code that comes with it."
-        verdicts.refuse("source.trust_remote_code", message, NEEDS_CONSENT)
+        verdicts.refuse("source.trust_remote_code", message, NEEDS_CONSENT, solved_by="source.trust_remote_code")
 
     def own(key: str) -> tuple[Sample, ...] | None:
         try:

@@ -12,8 +12,8 @@ class Verdicts:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def refuse(self, key: str, message: str, fix: str) -> None:
-        self.problems.append(self.recipe.problem(key, message, fix))
+    def refuse(self, key: str, message: str, fix: str, solved_by: str = "") -> None:
+        self.problems.append(self.recipe.problem(key, message, fix, solved_by))
 
     def note(self, text: str) -> None:
         self.notes.append(text)

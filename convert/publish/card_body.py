@@ -12,12 +12,12 @@ from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.ovms import serve_command
+from vlmconvert.modeldir.support import tokenizer_release
 from vlmconvert.modeldir.target import release
 from vlmconvert.modeldir.usage import usage_code
-from vlmconvert.validators.rules import RULES
-from vlmconvert.validators.rules.support import tokenizer_release
-from vlmconvert.validators.subject import Subject
+from vlmconvert.validators.engine import rule_names
 
 from .card_recipe import rebuild_claim, rebuild_command
 from .floors import unchecked_floors
@@ -42,17 +42,17 @@ def _fenced(language: str, code: str) -> str:
 
 
 def _runtime(verified: Verified) -> str:
-    subject, versions = verified.subject, verified.manifest.versions
-    if not subject.target.genai:
+    model, versions = verified.model, verified.manifest.versions
+    if not model.target.genai:
         used = {name: versions.get(name) or installed_version(name) for name in ("optimum-intel", "openvino")}
         return (
             f"optimum-intel {used['optimum-intel']} with OpenVINO {used['openvino']} and transformers "
-            f"{subject.family.transformers}; older releases were not tried"
+            f"{model.family.transformers}; older releases were not tried"
         )
-    oldest = [release(subject.family.genai_since or ""), release(subject.target.runtime_version or "")]
+    oldest = [release(model.family.genai_since or ""), release(model.target.runtime_version or "")]
     with contextlib.suppress(Blocked):
-        oldest.append(tokenizer_release(subject))
-    return "{} {}.{} or later".format(_RUNTIMES[subject.target.runtime], *max(filter(None, oldest)))
+        oldest.append(tokenizer_release(model))
+    return "{} {}.{} or later".format(_RUNTIMES[model.target.runtime], *max(filter(None, oldest)))
 
 
 def _checks(verified: Verified) -> Iterator[str]:
@@ -66,18 +66,17 @@ def _checks(verified: Verified) -> Iterator[str]:
         yield "- " + _text(
             f"{str(finding.get('severity')).capitalize()} {finding.get('rule')}: {finding.get('message')}"
         )
-    names = {rule.code: f"{rule.code} {rule.name}" for rule in RULES}
+    names = {code: f"{code} {name}" for code, name in rule_names().items()}
     reasons: dict[str, list[str]] = {}
     for skipped in manifest.check_entries("skipped"):
         if skipped.get("applies") and not (code := str(skipped.get("rule"))).startswith("QUAL"):
-            cause = str(skipped.get("reason")).partition("; ")[0]  # the rest tells the publisher what to do
-            reasons.setdefault(cause, []).append(names.get(code, code))
+            reasons.setdefault(str(skipped.get("reason")), []).append(names.get(code, code))
     yield from ("- " + _text(f"Not checked ({listed(rules)}): {cause}.") for cause, rules in reasons.items())
 
 
 def _not_met(verified: Verified) -> Iterator[str]:
-    target = verified.subject.target
-    if not any(run.get("device") == target.device.plugin for run in verified.manifest.check_entries("runs")):
+    target = verified.model.target
+    if target.device not in verified.manifest.devices_run_on:
         yield f"- **Not run on a real {target.device.plugin}.**"
     if target.device == Device.NPU and not target.genai:
         yield "- The code below runs it on the CPU. `vlmconvert run` drives its static graphs on the NPU."
@@ -105,11 +104,11 @@ def _quality(figures: Any) -> str:
     )
 
 
-def _usage(subject: Subject, repo_id: str, branch: str) -> Iterator[str]:
-    packages = "openvino-genai" if subject.target.genai else "optimum-intel torchvision"
+def _usage(model: Model, repo_id: str, branch: str) -> Iterator[str]:
+    packages = "openvino-genai" if model.target.genai else "optimum-intel torchvision"
     yield f"With `pip install {packages} huggingface-hub pillow`:"
-    yield _fenced("python", usage_code(repo_id, subject.family, subject.target, branch))
-    if subject.target.runtime == Runtime.OVMS:
+    yield _fenced("python", usage_code(repo_id, model.family, model.target, branch))
+    if model.target.runtime == Runtime.OVMS:
         name = repo_id.partition("/")[2]
         lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]
         yield _fenced("console", "\n".join(lines))
@@ -119,16 +118,16 @@ def _link(hub_id: str) -> str:
     return f"[{_text(hub_id)}](https://huggingface.co/{hub_id})"
 
 
-def _model(origin: Origin, subject: Subject) -> str:
+def _model(origin: Origin, model: Model) -> str:
     if origin.relation == "finetune":
-        return f"A fine-tune of {_link(origin.base_model)}" if origin.base_model else _unnamed(subject)
+        return f"A fine-tune of {_link(origin.base_model)}" if origin.base_model else _unnamed(model)
     if origin.source_model is None:
-        return _unnamed(subject)
+        return _unnamed(model)
     return f"A variant of {_link(origin.source_model)}" if origin.from_onnx else _link(origin.source_model)
 
 
-def _unnamed(subject: Subject) -> str:
-    return f"A {_text(subject.family.title)} model"
+def _unnamed(model: Model) -> str:
+    return f"A {_text(model.family.title)} model"
 
 
 def _ingredients(origin: Origin) -> Iterator[str]:
@@ -148,7 +147,7 @@ def _place(runtime: object, device: object) -> str:
 
 
 def _purpose(verified: Verified) -> str:
-    target = verified.subject.target
+    target = verified.model.target
     built_for = verified.manifest.built_for
     now = _place(target.runtime, target.device)
     first = _place(built_for.get("runtime"), built_for.get("device")) if built_for else now
@@ -169,20 +168,20 @@ def _recipe(manifest: Manifest) -> list[str]:
 
 
 def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> str:
-    subject, manifest = verified.subject, verified.manifest
-    rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in subject.submodel_table())
+    model, manifest = verified.model, verified.manifest
+    rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in model.submodel_table())
     facts = [*_ingredients(origin), f"- Runtime: {_text(_runtime(verified))}.", *_not_met(verified)]
     facts += [f"- Prompt tokens: {_text(verified.report.budget)}."] if verified.report.budget else []
-    facts += ["- `static/` holds graphs with fixed shapes."] if subject.directory.static_graph_files else []
+    facts += ["- `static/` holds graphs with fixed shapes."] if model.directory.static_graph_files else []
     quality = [_quality(manifest.checks.get("quality"))]
     if floors := unchecked_floors(manifest):
         quality.append(f"The recipe's quality floor ({_text(listed(floors))}) was **not checked** on these files.")
     blocks = [
         f"# {_text(repo_id.partition('/')[2])}",
-        f"{_model(origin, subject)} in OpenVINO's format, {_purpose(verified)}.",
+        f"{_model(origin, model)} in OpenVINO's format, {_purpose(verified)}.",
         "\n".join(["| Submodel | Weights | Size |", "|---|---|---|", *rows]),
         "\n".join(facts),
-        *("## Use", *_usage(subject, repo_id, branch)),
+        *("## Use", *_usage(model, repo_id, branch)),
         *("## Quality", *quality),
         *("## What was checked", "\n".join(_checks(verified))),
         "`vlmconvert.json` has the SHA-256 of each file, which `vlmconvert validate` compares.",

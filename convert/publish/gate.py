@@ -11,11 +11,12 @@ from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable, o
 from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, PROPERTIES
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest, record_files
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import runtime_device
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import chosen_codes, examine
+from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
-from vlmconvert.validators.subject import Subject
 
 from ..output.check_failed import CheckFailed
 from ..output.provenance import checks_record
@@ -28,7 +29,7 @@ _REFUSED = "The model failed its checks. Nothing was published."
 
 @dataclass(frozen=True)
 class Verified:
-    subject: Subject
+    model: Model
     """Of the folder to upload."""
     report: Report
     manifest: Manifest
@@ -49,7 +50,7 @@ def _is_set_up_for(directory: ModelDirectory, target: Target) -> bool:
     return target == own_target(directory)
 
 
-def verify(original: Subject, folder: Path) -> Verified:
+def verify(original: Model, folder: Path, options: Options) -> Verified:
     """A build's own run counts while its bytes and its target are the same. Anything else runs now."""
     directory, built = original.directory, original.directory.manifest
     if isinstance(built, Unreadable):
@@ -57,8 +58,8 @@ def verify(original: Subject, folder: Path) -> Verified:
         raise VlmconvertError(message, "Build again, or remove it to publish the directory as another tool's.")
     built = built if built and built.is_binding else None
     if built:
-        original.options.progress(Step("Hashing the files"))
-        _passed(examine(original, chosen_codes(["FILE"])))
+        options.progress(Step("Hashing the files"))
+        _passed(examine(original, chosen_codes(["FILE"]), options))
     records = built.files if built else {}
     copy_clean(directory, own_files(directory, records), records, folder)
     same_target = _is_set_up_for(directory, original.target)
@@ -71,17 +72,15 @@ def verify(original: Subject, folder: Path) -> Verified:
 
     changed = [name for name in {*files, *records} if files.get(name) != records.get(name)]
     has_run = bool(built and built.checks.get("runs") and same_target and all(map(is_licence_file, changed)))
-    subject = Subject(
-        open_directory(folder), original.target, replace(original.options, run="no" if has_run else "full")
-    )
-    subject.directory.name = directory.name
-    report = _passed(examine(subject, chosen_codes()))
+    model = Model(open_directory(folder, name=directory.name), original.target)
+    options = replace(options, generating=Generating.NOT if has_run else Generating.FULLY)
+    report = _passed(examine(model, chosen_codes(), options))
     earlier = built or Manifest({}, {"model_type": report.model_type}, {}, {})
-    manifest = replace(revised(earlier, directory, files, subject.target), adopted={})
+    manifest = replace(revised(earlier, directory, files, model.target), adopted={})
     if has_run:
-        return Verified(subject, report, manifest)
+        return Verified(model, report, manifest)
     if not report.runs:
-        reason = next((entry.reason for entry in report.skipped if entry.rule.startswith("RUN")), "it gave no answer")
+        reason = next((str(entry) for entry in report.skipped if entry.rule.startswith("RUN")), "it gave no answer")
         raise VlmconvertError(
             "Only a model that has run is published, and this one did not.", f"It was because {reason}."
         )
@@ -89,4 +88,4 @@ def verify(original: Subject, folder: Path) -> Verified:
     checks = checks_record(report, Checks.RUN, folder)
     if built and same_target and not any(name.startswith("openvino_") for name in changed):
         checks["quality"] = built.checks.get("quality")
-    return Verified(subject, report, replace(manifest, recipe=last_parts(manifest.recipe), checks=checks))
+    return Verified(model, report, replace(manifest, recipe=last_parts(manifest.recipe), checks=checks))

@@ -19,9 +19,9 @@ from vlmconvert.modeldir.directory import ModelDirectory, open_directory
 from vlmconvert.modeldir.files import MANIFEST, is_model_file
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import record_files
-from vlmconvert.validators.engine import subject_for
+from vlmconvert.modeldir.model import model_for
+from vlmconvert.validators.options import Options
 from vlmconvert.validators.report.model import Report
-from vlmconvert.validators.subject import Options
 
 from . import uploading
 from .card import merged_card
@@ -96,7 +96,7 @@ def publish(
     place = _Destination(_repo_id(repo_id or original.recipe.get("publish.repo")), private, branch, tag, create_pr)
     _refuse_bad_refs(place)
     options = Options(trust_remote_code=trust_remote_code, progress=progress, log=new_log("publish"))
-    subject = subject_for(original, options, device=device, runtime=runtime)
+    model = model_for(original, device=device, runtime=runtime)
     remote = Remote(place.repo_id, progress)
 
     with quiet_client(), work_folder() as folder:
@@ -109,7 +109,7 @@ def publish(
         if place.repo_id.lower() in [name.lower() for name in (origin.base_model, origin.source_model) if name]:
             raise UsageError(f"{place.repo_id} is the model's own source.", "Name a repository of its own.")
 
-        verified = verify(subject, folder)
+        verified = verify(model, folder, options)
         warnings += floor_warnings(verified.manifest)
         card = merged_card(
             remote.text(head, CARD) or _local_card(original),
@@ -215,7 +215,7 @@ def _laid_out(
     warnings: list[str],
 ) -> Upload:
     """The card stays out of the manifest, so that its owner may edit it."""
-    folder = verified.subject.directory.path
+    folder = verified.model.directory.path
     files = verified.manifest.files | {name: record_file(folder / name) for name in add_licence_files(origin, folder)}
     replace(verified.manifest, files=dict(sorted(files.items()))).write(folder)
     (folder / CARD).write_bytes(card.encode())

@@ -25,6 +25,8 @@ class Problem:
     place: Place
     message: str
     fix: str = ""
+    solved_by: str = ""
+    """The recipe key that the fix asks to set, where a command has a flag of its own for that."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}" + (f"\n  fix: {self.fix}" if self.fix else "")

@@ -42,8 +42,8 @@ class Recipe:
     def place(self, key: str) -> Place:
         return place_of(self.tree, list(key.split(".")))
 
-    def problem(self, key: str, message: str, fix: str) -> Problem:
-        return Problem(self.place(key), message, fix)
+    def problem(self, key: str, message: str, fix: str, solved_by: str = "") -> Problem:
+        return Problem(self.place(key), message, fix, solved_by)
 
     def path(self, key: str) -> Path:
         """Relative to the recipe file, or for `--set` to the working directory."""

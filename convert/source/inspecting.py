@@ -39,7 +39,9 @@ def inspect_source(recipe: Recipe) -> Source:
     trusted = recipe.get("source.trust_remote_code")
     if family.remote_code and not trusted and not is_openvino:
         message = f"{model.name} can only be loaded with the Python code that comes with it."
-        raise RecipeError([recipe.problem("source.trust_remote_code", message, NEEDS_CONSENT)])
+        raise RecipeError(
+            [recipe.problem("source.trust_remote_code", message, NEEDS_CONSENT, solved_by="source.trust_remote_code")]
+        )
     stored = _graphs(model, family, config) if is_openvino else _checkpoint(model, family, config)
 
     base = open_location(recipe, "source.base", "source.base_revision") if recipe.get("source.base") else None
@@ -164,4 +166,4 @@ def _refuse_lacking_files(source: Source, recipe: Recipe) -> None:
     if lacking := [what for what, there in present.items() if not there]:
         message = f"{name} lacks {listed(lacking)}{', and so does its base' if source.base else ''}."
         fix = "Name the instruction-tuned model that it was made from as source.base, to supply what is missing."
-        raise RecipeError([recipe.problem("source.model", message, fix)])
+        raise RecipeError([recipe.problem("source.model", message, fix, solved_by="source.base")])

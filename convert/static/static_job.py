@@ -30,7 +30,7 @@ class MakeStatic:
     """Those that the target's runtime always feeds one shape, so that the static graph can be the only one."""
 
 
-def make_static(request: MakeStatic, emit: Emit[Step]) -> None:
+def write_static_graphs(request: MakeStatic, emit: Emit[Step]) -> None:
     folder, shapes = request.folder, request.shapes
     (folder / STATIC_FOLDER).mkdir()
     vision_shapes, weights = _vision_shapes(request), {}

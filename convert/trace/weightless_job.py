@@ -26,7 +26,7 @@ from .fingerprints import Fingerprints, may_depend_on_weights
 from .full_job import Trace, export_through, import_less, keep_own_types
 
 LEARNED = "learned.json"
-"""Which keys of the exported config.json are tensors. It is written once the small files are."""
+"""Which keys of the exported config.json are tensors."""
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,7 @@ class _Tracer:
             learned[key] = {"tensor": binding.tensor, "shape": values.shape}
             self.bound.add(binding.tensor)
         write_json(output / CONFIG, {**config, **dict.fromkeys(learned)})
-        write_json(partial := output / "learned.partial", learned)
-        partial.replace(output / LEARNED)
+        write_json(output / LEARNED, learned)
 
     def check_all_are_bound(self) -> None:
         """A tensor that transformers does not load is unused. For any other, the family has to say so."""

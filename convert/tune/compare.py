@@ -3,8 +3,8 @@
 import functools
 import shutil
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,23 +13,23 @@ import psutil
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hashes import sha256_of
+from vlmconvert.core.images import thumbnail
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import Toolchain, library_versions, with_peft
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
-from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Trial, worst_probes
+from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
 from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import Blocked, open_directory
+from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.samples.hub_dataset import dataset_samples
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
-from vlmconvert.validators.report.page import Thumbnails, thumbnail
-from vlmconvert.validators.subject import Subject
 
 from .. import cache
 from ..output import repairs
@@ -44,27 +44,42 @@ T = TypeVar("T")
 _MEMORY_SHARE = 0.8
 
 
+@dataclass(frozen=True)
+class Measured:
+    quality: Quality | Blocked | None = None
+    """Blocked if no probe could be scored, and None if that was not tried."""
+    thumbnails: Thumbnails = field(default_factory=dict)
+    """Of the worst probes."""
+
+
 class Comparison:
     def __init__(self, variants: VariantStore) -> None:
         self.variants, self.plan, self.runner = variants, variants.plan, variants.runner
-        self.trials: list[Trial] = []
         self._scored: list[Sample] = []
         source = self.plan.source
         fits = reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
         self._in_transformers = fits and not source.is_openvino and not source.family.remote_code
         self._in_peft = fits and source.adapter is not None
 
-    def __call__(self, subject: Subject) -> Quality:
-        """What the rules ask for."""
-        folder = subject.directory.path
-        quality = self.score(folder, "Comparing with the source", thorough=True)
-        swaps = []
-        for name in [part.name for part in subject.submodels] if quality.falls_short else []:
-            if (self.variants.uncompressed / subject.file_of(name)).exists():
-                mixed = self.variants.mixed(folder, {name: self.variants.uncompressed})
-                swapped = self.score(mixed, f"Comparing with {name} swapped for the source's")
-                swaps.append(Swap(name, swapped.top1, swapped.kl))
-        return replace(quality, swaps=tuple(swaps), trials=tuple(self.trials))
+    def measure(self, model: Model, trials: tuple[Trial, ...] = ()) -> Measured:
+        """Score a finished model. If it falls short, score it again with each submodel swapped for the source's."""
+        try:
+            quality = self.score(model.directory.path, "Comparing with the source", thorough=True)
+            thumbnails = {
+                index: list(map(thumbnail, self._scored[index].open_images())) for index in worst_probes(quality)
+            }
+            swaps = tuple(self._swaps(model)) if quality.falls_short else ()
+        except Blocked as reason:
+            return Measured(reason)
+        return Measured(replace(quality, swaps=swaps, trials=trials), thumbnails)
+
+    def _swaps(self, model: Model) -> Iterator[Swap]:
+        uncompressed = self.variants.uncompressed
+        for submodel in model.submodels:
+            if (uncompressed / submodel.xml).exists():
+                mixed = self.variants.mixed(model.directory.path, {submodel.name: uncompressed})
+                swapped = self.score(mixed, f"Comparing with {submodel.name} swapped for the source's")
+                yield Swap(submodel.name, swapped.top1, swapped.kl)
 
     def score(self, folder: Path, stage: str, *, thorough: bool = False) -> Quality:
         results = self._run(
@@ -98,10 +113,6 @@ class Comparison:
         if self._in_peft:
             return f"{name}, with the adapter unmerged in PEFT"
         return f"{name}, with the adapter as vlmconvert merged it" if self.plan.source.adapter else name
-
-    def thumbnails(self, quality: Quality | None) -> Thumbnails:
-        indices = worst_probes(quality) if quality else []
-        return {index: list(map(thumbnail, self._scored[index].open_images())) for index in indices}
 
     @functools.cached_property
     def activations(self) -> tuple[Path, ...]:
@@ -179,7 +190,7 @@ class Comparison:
 
     @functools.cached_property
     def _graph_load(self) -> Load:
-        load = graph_load(Subject(open_directory(self.variants.uncompressed), self.plan.target), static=False)
+        load = graph_load(Model(open_directory(self.variants.uncompressed), self.plan.target), static=False)
         assert load.graphs
         return replace(
             load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self._cap))

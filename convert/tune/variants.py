@@ -1,6 +1,7 @@
 """The source exported uncompressed, each submodel in any other setting, and folders that mix them."""
 
 import functools
+import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,8 +12,10 @@ from vlmconvert.core.toolchains import with_peft
 from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.nncf_job import Compress, compress
-from ..engines.select import export, prepare_source
+from ..engines.select import Exported, export
 from ..jobs import JobRunner
+from ..output.finish import finish
+from ..output.tokenizer import converting_tokenizer
 from ..plan.model import Compression, Plan, SubmodelPlan
 from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, unmerged_folder
@@ -23,29 +26,39 @@ from ..trace.unmerged_job import UnmergedTrace, trace_unmerged
 class VariantStore:
     """Each thing is made when it is first needed."""
 
-    def __init__(self, plan: Plan, runner: JobRunner) -> None:
-        self.plan, self.runner = plan, runner
-        self.notes: list[str] = []
-        """What the uncompressed export changed in the source's settings."""
-        self.engine = plan.engine
+    def __init__(self, plan: Plan, source: Path, runner: JobRunner) -> None:
+        self.plan = plan
+        self.source = source
+        self.runner = runner
         self._variants: dict[tuple[str, Compression], Path] = {}
 
     def new_folder(self, label: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.runner.folder))
 
-    @functools.cached_property
-    def source(self) -> Path:
-        return prepare_source(self.plan, self.runner)
+    @property
+    def uncompressed(self) -> Path:
+        """A finished directory in the source's own precision."""
+        return self._uncompressed_export[0]
 
     @functools.cached_property
-    def uncompressed(self) -> Path:
-        plan, stored = self.plan, Compression(WeightFormat.STORED)
-        parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in plan.submodels)
-        plan = replace(plan, submodels=parts, needs=estimate_needs(plan.source, parts, Checks.STATIC, plan.engine))
+    def _uncompressed_export(self) -> tuple[Path, Exported]:
+        stored = Compression(WeightFormat.STORED)
+        parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in self.plan.submodels)
+        needs = estimate_needs(self.plan.source, parts, Checks.STATIC, self.plan.engine)
+        plan = replace(self.plan, submodels=parts, needs=needs)
         runner = replace(self.runner, folder=self.new_folder("uncompressed"))
-        (folder := runner.folder / "model").mkdir()
-        self.engine = export(plan, self.source, folder, runner, self.notes)[0].engine
-        return folder
+        folder = runner.folder / "model"
+        folder.mkdir()
+        with converting_tokenizer(plan, self.source, runner) as tokenizer:
+            exported = export(plan, self.source, folder, runner)
+            changes = finish(folder, plan.target, tokenizer.result())
+        return folder, Exported(exported.engine, notes=(*exported.notes, *changes))
+
+    def copy_out(self, mixed: Path, folder: Path) -> Exported:
+        """Fill `folder` from a mixed folder of this store, in place of an export."""
+        for path in mixed.iterdir():
+            shutil.copyfile(path, folder / path.name)
+        return self._uncompressed_export[1]
 
     @functools.cached_property
     def unmerged(self) -> Path:

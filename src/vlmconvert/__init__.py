@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vlmconvert.api.validate import validate
     from vlmconvert.convert.build import BuildResult, BuiltSubmodel, build
-    from vlmconvert.convert.collection.build_all import Outcome, build_all
+    from vlmconvert.convert.collection.build_all import build_all
+    from vlmconvert.convert.collection.outcome import Outcome
     from vlmconvert.convert.output.check_failed import CheckFailed
     from vlmconvert.convert.publish.publishing import PublishResult, publish
     from vlmconvert.convert.recipe.problems import RecipeError
@@ -49,7 +50,8 @@ __all__ = [
 _HOMES = {
     "api.validate": ("validate",),
     "convert.build": ("BuildResult", "BuiltSubmodel", "build"),
-    "convert.collection.build_all": ("Outcome", "build_all"),
+    "convert.collection.build_all": ("build_all",),
+    "convert.collection.outcome": ("Outcome",),
     "convert.output.check_failed": ("CheckFailed",),
     "convert.publish.publishing": ("PublishResult", "publish"),
     "convert.recipe.problems": ("RecipeError",),

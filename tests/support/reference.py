@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from vlmconvert.core.images import shape_image
-from vlmconvert.validators.generation_runs import ONE_IMAGE
+from vlmconvert.runtime.scenarios import ONE_IMAGE
 
 folder, edge, tokens = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 processor = transformers.AutoProcessor.from_pretrained(folder)

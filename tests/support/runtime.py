@@ -9,14 +9,13 @@ from vlmconvert.core.workers import run_worker
 from vlmconvert.families import Size, family_of
 from vlmconvert.kinds import Backend, Device
 from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import merged
 from vlmconvert.runtime.generation_jobs import Answered, GenerationRequest, generate
 from vlmconvert.runtime.load_options import IN_F32, NPU_ON_CPU, graph_load
+from vlmconvert.runtime.scenarios import ONE_IMAGE
 from vlmconvert.runtime.sessions import Load
-from vlmconvert.validators import generation_runs
-from vlmconvert.validators.engine import subject_for
-from vlmconvert.validators.subject import Options
 
 NPU = {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}}
 OLD_RUNTIME = Toolchain(
@@ -47,7 +46,7 @@ def observe(
     try:
         run_worker(
             generate,
-            GenerationRequest(load, (scenario or generation_runs.ONE_IMAGE,), Size(*size), tokens),
+            GenerationRequest(load, (scenario or ONE_IMAGE,), Size(*size), tokens),
             on_event=lambda event: answers.extend([asdict(event.answer)] if isinstance(event, Answered) else []),
             packages=more.get("packages") or (provide(choose_toolchain(facts)) if runtime == "optimum" else None),
             silence_limit=more.get("patience", 300),
@@ -59,8 +58,8 @@ def observe(
 
 def observe_static(folder, family, *, like=None, **how):
     """Through the static graphs of `folder`. `like` is an undamaged directory to take the setup from."""
-    load = graph_load(subject_for(open_directory(like or folder), Options()), static=True)
-    settings = subject_for(open_directory(folder), Options()).settings
+    load = graph_load(model_for(open_directory(like or folder)), static=True)
+    settings = model_for(open_directory(folder)).settings
     return observe(
         folder, family, load=replace(load, folder=folder, graphs=replace(load.graphs, settings=settings)), **how
     )

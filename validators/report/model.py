@@ -1,12 +1,11 @@
 """What a validation found, and what it did not check."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.evaluation.agreement import Quality
-
-Severity = Literal["error", "warning", "note"]
+from vlmconvert.kinds import Severity
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,8 @@ class Finding:
     fix: str
     expected: str | None = None
     actual: str | None = None
+    repair: str | None = None
+    """The repair of `vlmconvert fix` that removes this finding, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Skipped:
     reason: str
     applies: bool = True
     """False when the rule has nothing to say about this family or target."""
+    advice: str = ""
+    """How to have the check made."""
+
+    def __str__(self) -> str:
+        return f"{self.reason}; {self.advice}" if self.advice else self.reason
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Run:
     backend: str
     device: str
     scenarios: tuple[str, ...]
+    hardware: str = ""
+    """`cpu`, `gpu` or `npu`: the device that really computed. `device` says that in words."""
 
     def __str__(self) -> str:
         backend = f" ({self.backend})" if self.backend else ""

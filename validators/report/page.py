@@ -1,27 +1,20 @@
 """A report as one HTML page that needs no other file. The same report gives the same bytes."""
 
-import base64
-import io
 import os
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.own_pages import sealed_page
 from vlmconvert.core.paths import exists
 from vlmconvert.core.wording import byte_size, printable
-from vlmconvert.evaluation.agreement import Quality, worst_probes
+from vlmconvert.evaluation.agreement import Quality, Thumbnails, worst_probes
+from vlmconvert.modeldir.model import Model
 
-from ..subject import Subject
 from .model import Report
 from .text import skipped_lines, tally
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-Thumbnails = dict[int, list[str]]
-"""JPEGs in base64, by the index of their probe."""
 _PLOT = {"left": 56, "right": 620, "top": 16, "bottom": 236}
 
 
@@ -38,12 +31,6 @@ class _Axis:
     @property
     def ticks(self) -> list[float]:
         return [self.low + (self.high - self.low) * step / 4 for step in range(5)]
-
-
-def thumbnail(image: "Image") -> str:
-    image.thumbnail((240, 240))
-    image.save(data := io.BytesIO(), "JPEG", quality=80)
-    return base64.b64encode(data.getvalue()).decode()
 
 
 def _axes(quality: Quality) -> tuple[_Axis, _Axis]:
@@ -64,12 +51,12 @@ def refuse_unwritable(path: Path) -> None:
 
 
 def write_page(
-    path: Path, report: Report, subject: Subject, thumbnails: Thumbnails, name: str | None, adapter: str | None = None
+    path: Path, report: Report, model: Model, thumbnails: Thumbnails, name: str | None, adapter: str | None = None
 ) -> None:
     import jinja2
 
     def shown(value: object) -> str:
-        return printable(str(value).replace(str(subject.directory.path), "."))
+        return printable(str(value).replace(str(model.directory.path), "."))
 
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=shown
@@ -80,17 +67,17 @@ def write_page(
     text = template.render(
         report=report,
         quality=quality,
-        title=name or (subject.family.title if report.model_type else "Unknown model"),
+        title=name or (model.family.title if report.model_type else "Unknown model"),
         adapter=adapter,
         tally=tally(report),
         skipped=skipped_lines(report),
-        submodels=subject.submodel_table(),
+        submodels=model.submodel_table(),
         worst=[(quality.probes[index], thumbnails.get(index, [])) for index in worst_probes(quality)]
         if quality
         else [],
         axes=_axes(quality) if quality and len(quality.trials) > 1 else None,
     )
     try:
-        path.write_bytes(text.encode())
+        path.write_bytes(sealed_page(text.encode()))
     except PermissionError as error:
         raise VlmconvertError(f"{path} cannot be written: {error.strerror}.", "Name another file.") from error

@@ -1,6 +1,5 @@
-"""A report as text, as JSON and as GitHub annotations."""
+"""A report as text and as GitHub annotations."""
 
-import json
 from collections import Counter, defaultdict
 from pathlib import PurePath
 
@@ -22,7 +21,7 @@ def skipped_lines(report: Report) -> list[str]:
     rules_by_reason = defaultdict(list)
     for skipped in report.skipped:
         if skipped.applies:
-            rules_by_reason[skipped.reason].append(skipped.rule)
+            rules_by_reason[str(skipped)].append(skipped.rule)
     return [f"skipped {listed(rules, most=6)}: {reason}" for reason, rules in rules_by_reason.items()]
 
 
@@ -54,10 +53,6 @@ def as_text(report: Report) -> str:
     return printable("\n".join([*detail_lines(report), f"{report.directory} ({target}): {tally(report)}"]))
 
 
-def as_json(report: Report) -> str:
-    return json.dumps(report.to_dict(), indent=2)
-
-
 def as_github(report: Report) -> str:
     lines = []
     for finding in report.findings:
@@ -77,4 +72,4 @@ def _property(text: str) -> str:
     return _data(text).replace(":", "%3A").replace(",", "%2C")
 
 
-FORMATS = {"text": as_text, "json": as_json, "github": as_github}
+FORMATS = {"text": as_text, "github": as_github}

@@ -8,24 +8,19 @@ from vlmconvert.families import Role
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, WeightFormat
 from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.model import Model
 
+from ..check import Check, NotApplicable
+from ..evidence import QUALITY
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 
-_CANNOT_RUN = ("FILE00", "FILE010", "RT001", "PARAM", "SHAPE", "RUN001", "RUN002", "RUN003")
-
-
-def _quality(subject: Subject) -> Quality:
-    if subject.options.compare is None:
-        raise Blocked("it was not compared with its source; build with --checks quality, or validate --against SOURCE")
-    subject.quality = subject.once(subject.options.compare)
-    return subject.quality
+_CANNOT_RUN = ("FILE", "RT001", "PARAM", "SHAPE", "RUN001", "RUN002", "RUN003")
 
 
-def _fix(subject: Subject, name: str, quality: Quality) -> str:
-    formats, key = {weight.format for weight in weights_of(subject.graph(name))}, f"submodels.{name}"
+def _fix(model: Model, name: str, quality: Quality) -> str:
+    formats, key = {weight.format for weight in weights_of(model.graph(name))}, f"submodels.{name}"
     if formats.intersection(FOUR_BITS) and not quality.ignores_image:
-        has_gptq = subject.graph(name).info.get("nncf/weight_compression/gptq") == "True"
+        has_gptq = model.graph(name).info.get("nncf/weight_compression/gptq") == "True"
         recover = f"Set {key}.awq and {key}.gptq to true"
         recover = f"Set {key}.weights to int8" if has_gptq or name == Role.TEXT_EMBEDDINGS else recover
         return (
@@ -38,16 +33,14 @@ def _fix(subject: Subject, name: str, quality: Quality) -> str:
     return "Its format does not explain such a loss. Check that the source is the right one, and build again."
 
 
-def _fault(subject: Subject, quality: Quality, what: str, expected: object = None, actual: object = None) -> Fault:
+def _fault(model: Model, quality: Quality, what: str, expected: object = None, actual: object = None) -> Fault:
     message = f"{what[0].upper()}{what[1:]} ({quality.tokens:,} tokens of {len(quality.probes):,} probes)."
     if culprit := quality.culprit:
         message += (
             f" The {culprit.submodel} submodel loses most: with the source's in its place, agreement is "
             f"{culprit.top1:.3f} and KL {culprit.kl:.3g}."
         )
-        return Fault(
-            subject.file_of(culprit.submodel), message, _fix(subject, culprit.submodel, quality), expected, actual
-        )
+        return Fault(model.file_of(culprit.submodel), message, _fix(model, culprit.submodel, quality), expected, actual)
     if not quality.swaps:
         return Fault(
             "", f"{message} The submodels could not be swapped.", "Build again from the source.", expected, actual
@@ -56,14 +49,14 @@ def _fault(subject: Subject, quality: Quality, what: str, expected: object = Non
     return Fault("", f"{message} No single submodel is the cause.", fix, expected, actual)
 
 
-@rule("QUAL001", "error", after=(*_CANNOT_RUN, "RUN004"))
-def does_not_see_like_source(subject: Subject) -> Iterator[Fault]:
+@rule("QUAL001", "error", needs=[QUALITY], after=(*_CANNOT_RUN, "RUN004"))
+def does_not_see_like_source(model: Model, check: Check) -> Iterator[Fault]:
     """The model ignores its image, or sees something else than the source does.
 
     Each probe is scored again with a blank picture. The rule fires when the real picture takes away less than a tenth
     of the KL divergence that the blank one leaves, or when the image embeddings' cosine with the source's is below 0.5.
     """
-    quality = _quality(subject)
+    quality = check.read(QUALITY)
     if quality.kl_with_and_without_image is None:
         raise Blocked("no probe has a picture")
     if quality.ignores_image:
@@ -72,36 +65,36 @@ def does_not_see_like_source(subject: Subject) -> Iterator[Fault]:
             "" if quality.image_similarity is None else f", and its embeddings are {quality.image_similarity:.2f} alike"
         )
         figures = f"KL is {seeing:.3g} with the picture and {blind:.3g} with a blank one{alike}"
-        yield _fault(subject, quality, f"it does not see what the source sees: {figures}")
+        yield _fault(model, quality, f"it does not see what the source sees: {figures}")
 
 
-@rule("QUAL002", "error", after=(*_CANNOT_RUN, "QUAL001"))
-def below_quality_floor(subject: Subject) -> Iterator[Fault]:
+@rule("QUAL002", "error", needs=[QUALITY], after=(*_CANNOT_RUN, "QUAL001"))
+def below_quality_floor(model: Model, check: Check) -> Iterator[Fault]:
     """The model agrees with its source less than `quality.min_top1` or `quality.max_kl` demands.
 
     It is fed the source's greedy answers, and its choice of each next token is compared with the source's. To find
     the cause, each submodel in turn is swapped for the source's, uncompressed.
     """
-    quality = _quality(subject)
-    subject.gaps += map(Blocked, quality.left_out)
+    quality = check.read(QUALITY)
+    check.leave_out(*quality.left_out)
     if not quality.floors:
         raise NotApplicable("no floor is stated")
     if missed := quality.floors.missed_by(quality):
         floors = quality.floors
         top1 = floors.min_top1 is not None and quality.top1 < floors.min_top1
         figures = (floors.min_top1, round(quality.top1, 4)) if top1 else (floors.max_kl, round(quality.kl, 4))
-        yield _fault(subject, quality, listed(missed), *figures)
+        yield _fault(model, quality, listed(missed), *figures)
 
 
-@rule("QUAL003", "warning", after=(*_CANNOT_RUN, "QUAL001"))
-def large_accuracy_loss(subject: Subject) -> Iterator[Fault]:
+@rule("QUAL003", "warning", needs=[QUALITY], after=(*_CANNOT_RUN, "QUAL001"))
+def large_accuracy_loss(model: Model, check: Check) -> Iterator[Fault]:
     """No floor is stated, and top-1 agreement with the source is below 0.85 or mean KL divergence above 0.15.
 
     At that distance SmolVLM's answers stay fluent and often say something else than the source's.
     """
-    quality = _quality(subject)
+    quality = check.read(QUALITY)
     if quality.floors:
         raise NotApplicable("a floor is stated")
-    subject.gaps += map(Blocked, quality.left_out)
+    check.leave_out(*quality.left_out)
     if quality.has_large_loss:
-        yield _fault(subject, quality, f"top-1 agreement is only {quality.top1:.3f}, and mean KL {quality.kl:.3g}")
+        yield _fault(model, quality, f"top-1 agreement is only {quality.top1:.3f}, and mean KL {quality.kl:.3g}")

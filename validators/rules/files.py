@@ -4,11 +4,13 @@ import contextlib
 import json
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Role, UnusableValue
+from vlmconvert.kinds import Repair
 from vlmconvert.modeldir.directory import Blocked, Unreadable, preprocessor_values
 from vlmconvert.modeldir.files import (
     CONFIG,
@@ -16,6 +18,7 @@ from vlmconvert.modeldir.files import (
     ORIGINAL_TOKENIZER,
     OVMS_GRAPH,
     PREPROCESSOR,
+    PROCESSOR,
     PROPERTIES,
     SETTINGS_FILES,
     STATIC_INDEX,
@@ -24,9 +27,10 @@ from vlmconvert.modeldir.files import (
     TOKENIZER_FILES,
     is_vocabulary,
 )
+from vlmconvert.modeldir.model import Model
 
+from ..check import Check, NotApplicable
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 
 _GENERATION_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("temperature", "top_p", "min_p", "repetition_penalty", "length_penalty"), (int, float)),
@@ -34,11 +38,10 @@ _GENERATION_TYPES: dict[str, tuple[type, ...]] = {
     "do_sample": (bool,),
 }
 AGAIN = "Download or export the model again."
-REPAIR = "Run `vlmconvert fix DIR -o NEW`"
 
 
 @rule("FILE001", "error", marks_faulty=True)
-def missing_file(subject: Subject) -> Iterator[Fault]:
+def missing_file(model: Model, check: Check) -> Iterator[Fault]:
     """A submodel, the tokenizer or a config is absent.
 
     optimum-cli carries on when a tokenizer or a preprocessor cannot be converted, and an interrupted export
@@ -46,8 +49,8 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
     GenAI says nothing and prepares images by its built-in defaults. optimum-intel does without the tokenizer IRs,
     so for that runtime their absence is a warning.
     """
-    present = subject.directory.sizes
-    if not subject.directory.graph_files:
+    present = model.directory.sizes
+    if not model.directory.graph_files:
         checkpoint = any(file.endswith(".safetensors") or file.startswith("pytorch_model") for file in present)
         fix = (
             "Convert it first: `vlmconvert init MODEL`."
@@ -57,7 +60,7 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
         what = "a transformers checkpoint, not an OpenVINO model" if checkpoint else "no OpenVINO model"
         yield Fault("", f"The directory holds {what}.", fix, also=(*present, CONFIG))
         return
-    if "openvino_model.xml" in present and subject.file_of(Role.LANGUAGE) not in present:
+    if "openvino_model.xml" in present and model.file_of(Role.LANGUAGE) not in present:
         message = "The directory holds a single graph, as a text-only model has, and no vision submodel."
         yield Fault("openvino_model.xml", message, "Export with --task image-text-to-text.", also=tuple(present))
         return
@@ -71,34 +74,37 @@ def missing_file(subject: Subject) -> Iterator[Fault]:
 
     if absent(CONFIG):
         yield fault([CONFIG], "runtimes learn the family from it", AGAIN)
-    for submodel in subject.submodels:
+    for submodel in model.submodels:
         if files := absent(submodel.xml, submodel.bin):
             yield fault(files, f"that is the {submodel.name} submodel", AGAIN)
     if files := absent(*TOKENIZER_FILES):
-        fix = f"{REPAIR}, which converts the tokenizer."
-        yield fault(files, "GenAI and OVMS need both tokenizer IRs", fix, needed=subject.target.genai)
-    if not subject.target.genai and absent(TOKENIZER_CONFIG):
+        yield fault(files, "GenAI and OVMS need both tokenizer IRs", AGAIN, needed=model.target.genai)
+    if not model.target.genai and absent(TOKENIZER_CONFIG):
         yield fault([TOKENIZER_CONFIG], "optimum-intel loads the tokenizer by it", "Copy it from the source model.")
-    if not subject.target.genai and not any(map(is_vocabulary, present)):
+    if not model.target.genai and not any(map(is_vocabulary, present)):
         yield fault(
             [ORIGINAL_TOKENIZER], "optimum-intel reads the vocabulary from it", "Copy it from the source model."
         )
     if absent(PREPROCESSOR):
         needed = True
         with contextlib.suppress(Blocked):
-            needed = not preprocessor_values(subject.directory, subject.target).data
-        fix = f"{REPAIR} if processor_config.json has the settings; otherwise copy the file from the source model."
-        yield fault([PREPROCESSOR], "images are prepared by it", fix, needed=needed)
+            needed = not preprocessor_values(model.directory, model.target).data
+        repair = None
+        with contextlib.suppress(Blocked):
+            if model.directory.values(PROCESSOR).get("image_processor"):
+                repair = Repair.ALIGN_IMAGE_SETTINGS
+        missing = fault([PREPROCESSOR], "images are prepared by it", "Copy it from the source model.", needed=needed)
+        yield replace(missing, repair=repair)
 
 
 @rule("FILE002", "error", marks_faulty=True)
-def git_lfs_pointer(subject: Subject) -> Iterator[Fault]:
+def git_lfs_pointer(model: Model, check: Check) -> Iterator[Fault]:
     """A file is a Git LFS pointer, not its content.
 
     A clone made without Git LFS has 130-byte text files in place of the weights. The runtime says
     `Incorrect weights in bin file!`.
     """
-    directory, pointers = subject.directory, []
+    directory, pointers = model.directory, []
     for file, size in directory.sizes.items():
         used = file.startswith("openvino_") or file in (*SETTINGS_FILES, ORIGINAL_TOKENIZER)
         with contextlib.suppress(Blocked):
@@ -110,13 +116,13 @@ def git_lfs_pointer(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("FILE003", "error", marks_faulty=True)
-def unreadable_file(subject: Subject) -> Iterator[Fault]:
+def unreadable_file(model: Model, check: Check) -> Iterator[Fault]:
     """A graph or a config is cut short, does not parse, or is past the size limit.
 
     Runtimes fail with a parser's message that names no file. The limits are 64 MiB for a graph, 128 MiB for
     tokenizer.json, 16 MiB for other JSON and 1 MiB for a template. XML entities are refused.
     """
-    directory = subject.directory
+    directory = model.directory
     readers: dict[str, Callable[[str], object]] = {
         **dict.fromkeys((*directory.graph_files, *directory.static_graph_files), directory.graph),
         **dict.fromkeys((*SETTINGS_FILES, STATIC_INDEX, PROPERTIES), directory.values),
@@ -125,7 +131,7 @@ def unreadable_file(subject: Subject) -> Iterator[Fault]:
         ORIGINAL_TOKENIZER: directory.within_limit,
     }
     for file, read in readers.items():
-        with subject.part():
+        with check.part():
             try:
                 if file in directory.sizes:
                     read(file)
@@ -134,24 +140,33 @@ def unreadable_file(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("FILE004", "error")
-def wrong_encoding(subject: Subject) -> Iterator[Fault]:
+def wrong_encoding(model: Model, check: Check) -> Iterator[Fault]:
     """A config was saved in a form that the runtime's JSON parser refuses.
 
     PowerShell writes UTF-16, which no runtime reads, and Notepad can add a byte order mark, which transformers
     refuses and GenAI skips. Python writes `NaN` and `Infinity`, which GenAI refuses and transformers reads.
     """
-    directory, genai = subject.directory, subject.target.genai
+    directory, genai = model.directory, model.target.genai
     for file in (*SETTINGS_FILES, TEMPLATE_JINJA):
         if file not in directory.sizes:
             continue
-        with subject.part():
+        with check.part():
             start, is_json = directory.start(file, 4), file != TEMPLATE_JINJA
-            fix = f"Save it as UTF-8 without a byte order mark. {REPAIR} to have that done."
+            fix = "Save it yourself as UTF-8 without a byte order mark."
             if (encoding := encoding_of(start)) != "utf-8-sig":
-                yield Fault(file, f"The file is {encoding.upper()}, and runtimes read UTF-8.", fix, "UTF-8", encoding)
+                yield Fault(
+                    file,
+                    f"The file is {encoding.upper()}, and runtimes read UTF-8.",
+                    fix,
+                    "UTF-8",
+                    encoding,
+                    repair=Repair.SAVE_AS_UTF8,
+                )
             elif start.startswith("\ufeff".encode()):
                 message = "The file starts with a byte order mark, which transformers does not skip."
-                yield Fault(file, message, fix, severity="warning" if genai or not is_json else None)
+                yield Fault(
+                    file, message, fix, severity="warning" if genai or not is_json else None, repair=Repair.SAVE_AS_UTF8
+                )
             elif is_json and genai and not _is_strict_json(directory.values(file).data):
                 yield Fault(file, "The file holds NaN or Infinity, which is not JSON.", "Write a number or null.")
 
@@ -165,17 +180,17 @@ def _is_strict_json(data: dict[str, Any]) -> bool:
 
 
 @rule("FILE005", "error")
-def unusable_setting(subject: Subject) -> Iterator[Fault]:
+def unusable_setting(model: Model, check: Check) -> Iterator[Fault]:
     """A setting that the runtime needs is absent, or is not the kind of value that it has to be.
 
     A size given as text or as zero makes GenAI throw a JSON type error or divide by zero. Any rule that meets such
     a value reports it under this code.
     """
-    if (imaging := subject.family.imaging) and imaging.layout:
+    if (imaging := model.family.imaging) and imaging.layout:
         with contextlib.suppress(ValueError):  # a refused image is not a matter of settings
-            imaging.layout(subject.settings, subject.target.typical_image, 0)
-    if subject.target.genai:
-        generation = subject.directory.values(GENERATION, optional=True)
+            imaging.layout(model.settings, model.target.typical_image, 0)
+    if model.target.genai:
+        generation = model.directory.values(GENERATION, optional=True)
         for key, types in _GENERATION_TYPES.items():
             if (value := generation.get(key)) is not None and type(value) not in types:
                 raise UnusableValue(GENERATION, key, value, "true or false" if bool in types else "a number")
@@ -183,22 +198,22 @@ def unusable_setting(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("FILE006", "error", after=("FILE004",))
-def lost_learned_values(subject: Subject) -> Iterator[Fault]:
+def lost_learned_values(model: Model, check: Check) -> Iterator[Fault]:
     """config.json lacks weights that the export puts there.
 
     For phi3_v and llava_next, the separators between image tiles are learned vectors that live in config.json.
     Copying the source model's config over the exported one loses them. GenAI then uses zeros or uninitialised
     memory and answers differently, without an error.
     """
-    if not subject.family.learned_values:
+    if not model.family.learned_values:
         raise NotApplicable("the family keeps no weights in config.json")
     problems, lengths = [], []
-    for key, stated_length in subject.family.learned_values:
-        value = subject.config.get(key)
+    for key, stated_length in model.family.learned_values:
+        value = model.config.get(key)
         while isinstance(value, list) and len(value) == 1:
             value = value[0]
         numbers = [n for n in value if isinstance(n, float) or type(n) is int] if isinstance(value, list) else []
-        embeds = None if stated_length else subject.graph(Role.LANGUAGE).input("inputs_embeds")
+        embeds = None if stated_length else model.graph(Role.LANGUAGE).input("inputs_embeds")
         length = stated_length or (embeds.axis(-1) if embeds else None) or len(numbers)
         if len(numbers) != length or not any(numbers) or not all(abs(number) < math.inf for number in numbers):
             found = "is absent" if value is None else f"has {len(numbers)} values, not {length}"

@@ -4,36 +4,24 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Role
 from vlmconvert.ir.weights import LARGEST_FP16
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.static_set import has_static_graphs
-from vlmconvert.runtime.activations_job import measure_peaks
-from vlmconvert.runtime.devices import is_present
 from vlmconvert.runtime.known_errors import fix_for, gist
-from vlmconvert.runtime.load_options import graph_load
+from vlmconvert.runtime.scenarios import ONE_IMAGE, OTHER_IMAGE
 from vlmconvert.runtime.sessions import Answer
 
-from ..generation_runs import (
-    ONE_IMAGE,
-    OTHER_IMAGE,
-    GenerationRun,
-    Purpose,
-    require_running,
-    run_job,
-    runs_of,
-    why_no_cache,
-)
+from ..check import Check, NotApplicable
+from ..evidence import ACTIVATIONS, DEVICE, GENERATION_RUNS, GenerationRun, Purpose
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 from ..unfinished import unfinished
 
-# A manifest's hashes say nothing about whether the model runs.
-_NO_KNOWN_CAUSE = ("FILE00", "FILE010", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")
+_NO_KNOWN_CAUSE = ("FILE", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")
 
 
 def _failure_fault(doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
@@ -48,60 +36,60 @@ def _failure_fault(doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
         yield Fault("", f"{doing} on {listed(run.place for run in failed)} {failure.what}{detail}.", fix)
 
 
-def _must_work(subject: Subject) -> list[GenerationRun]:
-    return [run for run in runs_of(subject) if run.purpose in ("target", "static graphs")]
+def _must_work(check: Check) -> list[GenerationRun]:
+    return [run for run in check.read(GENERATION_RUNS).runs if run.purpose in (Purpose.TARGET, Purpose.STATIC_GRAPHS)]
 
 
-def _answered(subject: Subject) -> list[GenerationRun]:
-    runs = [run for run in _must_work(subject) if run.answers]
+def _answered(check: Check) -> list[GenerationRun]:
+    runs = [run for run in _must_work(check) if run.answers]
     if not runs:
         raise Blocked("the model gave no answer")
-    for run in _must_work(subject):
+    for run in _must_work(check):
         if run.failure:
-            subject.gaps.append(Blocked(f"the run on {run.place} did not finish"))
+            check.leave_out(f"the run on {run.place} did not finish")
     return runs
 
 
-def _lost_runs(subject: Subject, purpose: Purpose) -> list[Fault]:
+def _lost_runs(check: Check, purpose: Purpose) -> list[Fault]:
     return [
         unfinished(f"generating on {run.place}", run.failure)
-        for run in runs_of(subject)
+        for run in check.read(GENERATION_RUNS).runs
         if run.purpose == purpose and run.failure and run.failure.lost
     ]
 
 
-@rule("RUN001", "error", after=_NO_KNOWN_CAUSE)
-def does_not_load(subject: Subject) -> Iterator[Fault]:
+@rule("RUN001", "error", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+def does_not_load(model: Model, check: Check) -> Iterator[Fault]:
     """The runtime fails, crashes or hangs while it loads the directory.
 
     With `--run`, GenAI is tried with paged attention and without, OVMS's target as GenAI with paged attention, and
     the NPU through its plugin. Each load has a process of its own, so a segmentation fault is a finding too.
     """
-    yield from _failure_fault("Loading", [o for o in _must_work(subject) if o.failure and o.failed_in is None])
+    yield from _failure_fault("Loading", [run for run in _must_work(check) if run.failure and run.failed_in is None])
 
 
-@rule("RUN002", "error", after=(*_NO_KNOWN_CAUSE, "RUN001"))
-def generation_fails(subject: Subject) -> Iterator[Fault]:
+@rule("RUN002", "error", needs=[GENERATION_RUNS], after=(*_NO_KNOWN_CAUSE, "RUN001"))
+def generation_fails(model: Model, check: Check) -> Iterator[Fault]:
     """The runtime fails, crashes or hangs on a prompt.
 
     `--run` tries text alone, one image, a second turn, another image and two images. A build tries one image.
     On the NPU both also try a prompt of exactly the limit. Static graphs are run too.
     """
-    runs = _must_work(subject)
+    runs = _must_work(check)
     for scenario in dict.fromkeys(run.failed_in for run in runs if run.failure):
         failed = [run for run in runs if run.failure and run.failed_in == scenario]
         yield from _failure_fault(f"Generating with {scenario}", failed)
     for run in runs:
-        subject.gaps += [Blocked(f"not tried with {name}: {reason}") for name, reason in run.left_out.items()]
+        check.leave_out(*(f"not tried with {name}: {reason}" for name, reason in run.left_out.items()))
 
 
-@rule("RUN003", "error", after=_NO_KNOWN_CAUSE)
-def not_a_number(subject: Subject) -> Iterator[Fault]:
+@rule("RUN003", "error", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+def not_a_number(model: Model, check: Check) -> Iterator[Fault]:
     """The model's scores are NaN or infinite, so its answer is one token over and over.
 
     An activation overflowed, most often in fp16 in the vision merger, or a weight is not finite.
     """
-    for run in _answered(subject):
+    for run in _answered(check):
         for scenario, answer in run.answers.items():
             if not math.isfinite(answer.score):
                 message = f"With {scenario} on {run.place} the scores are {answer.score}."
@@ -113,36 +101,36 @@ def not_a_number(subject: Subject) -> Iterator[Fault]:
                 return
 
 
-@rule("RUN004", "error", after=(*_NO_KNOWN_CAUSE, "RUN003"))
-def image_is_ignored(subject: Subject) -> Iterator[Fault]:
+@rule("RUN004", "error", needs=[GENERATION_RUNS], after=(*_NO_KNOWN_CAUSE, "RUN003"))
+def image_is_ignored(model: Model, check: Check) -> Iterator[Fault]:
     """A red circle and a blue square get the very same answer, with the very same scores.
 
     The image does not reach the language model, which then describes a picture that it has never seen.
     """
-    for run in (run for run in _answered(subject) if run.purpose == "target"):
+    for run in (run for run in _answered(check) if run.purpose == Purpose.TARGET):
         red, blue = run.answers.get(ONE_IMAGE.name), run.answers.get(OTHER_IMAGE.name)
         if red is None or blue is None:
-            raise Blocked("it takes two generations; `vlmconvert validate --run` makes them")
+            raise Blocked("it takes two generations", "`vlmconvert validate --run` makes them")
         if red.tokens == blue.tokens and math.isclose(red.score, blue.score, rel_tol=1e-5):
             message = f"On {run.place} two different images both get {shortened(red.text)!r}, with equal scores."
             fix = "Check image_mean and image_std, then export the vision submodels again."
-            yield Fault(subject.file_of(Role.VISION), message, fix)
+            yield Fault(model.file_of(Role.VISION), message, fix)
             return
 
 
-@rule("RUN005", "note", after=_NO_KNOWN_CAUSE)
-def not_run_on_target(subject: Subject) -> Iterator[Fault]:
+@rule("RUN005", "note", needs=[GENERATION_RUNS, DEVICE], after=_NO_KNOWN_CAUSE)
+def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     """Something stood in for the target's device or server, so the run proves less.
 
     Without an NPU, the NPU plugin's own static pipeline is built and then executed by the CPU. That proves the
     plugin's graph rewrites and length limits, but not its compiler, its driver or the NPU's arithmetic.
     """
-    target = subject.target
+    target = model.target
     if target.device == Device.CPU and target.runtime != Runtime.OVMS and not target.runtime_version:
         raise NotApplicable("the target is this machine's CPU")
-    _answered(subject)
+    _answered(check)
     unproven = []
-    if not is_present(target.device):
+    if check.read(DEVICE) is None:
         device = target.device.plugin
         unproven += [f"the {device}'s compiler, driver and arithmetic, as this machine has no {device}"]
     if target.runtime == Runtime.OVMS:
@@ -153,8 +141,8 @@ def not_run_on_target(subject: Subject) -> Iterator[Fault]:
         yield Fault("", f"Not proven: {'; '.join(unproven)}.", "Run `vlmconvert validate --run` on the target machine.")
 
 
-def _answer_to_one_image(subject: Subject, purpose: Purpose) -> tuple[GenerationRun, Answer]:
-    for run in runs_of(subject):
+def _answer_to_one_image(check: Check, purpose: Purpose) -> tuple[GenerationRun, Answer]:
+    for run in check.read(GENERATION_RUNS).runs:
         if run.purpose == purpose and ONE_IMAGE.name in run.answers:
             return run, run.answers[ONE_IMAGE.name]
     raise Blocked(f"the {purpose} run gave no answer")
@@ -169,26 +157,26 @@ def _disagreement(
     return f"On {run.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
 
 
-@rule("RUN006", "warning", after=_NO_KNOWN_CAUSE)
-def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
+@rule("RUN006", "warning", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
     """The NPU's pipeline or the static graphs give other tokens than the dynamic model on the CPU.
 
     The CPU runs without its quantized KV cache and activations, so that like is compared with like. All eight tokens
     are compared where the arithmetic and the scaling of the image are the same. On a real NPU or GPU, for static
     graphs and for Gemma 3, whose later tokens drift in GenAI without paged attention, only the first is.
     """
-    on_npu = subject.target.device == Device.NPU and subject.target.genai
-    roles: list[Purpose] = ["target"] if on_npu else []
-    roles += ["static graphs"] if has_static_graphs(subject.directory) else []
+    on_npu = model.target.device == Device.NPU and model.target.genai
+    roles: list[Purpose] = [Purpose.TARGET] if on_npu else []
+    roles += [Purpose.STATIC_GRAPHS] if has_static_graphs(model.directory) else []
     if not roles:
         raise NotApplicable("it concerns the NPU and static graphs")
-    if lost := _lost_runs(subject, "reference"):
+    if lost := _lost_runs(check, Purpose.REFERENCE):
         yield from lost
         return
-    _, reference = _answer_to_one_image(subject, "reference")
+    _, reference = _answer_to_one_image(check, Purpose.REFERENCE)
     for purpose in roles:
-        run, answer = _answer_to_one_image(subject, purpose)
-        exact = purpose == "target" and not is_present(Device.NPU) and not subject.family.genai_sdpa_drifts
+        run, answer = _answer_to_one_image(check, purpose)
+        exact = purpose == Purpose.TARGET and run.load.hardware == Device.CPU and not model.family.genai_sdpa_drifts
         if message := _disagreement(run, answer, reference, "on the CPU", None if exact else 1):
             yield Fault(
                 "",
@@ -199,54 +187,52 @@ def differs_from_cpu(subject: Subject) -> Iterator[Fault]:
             )
 
 
-@rule("RUN007", "warning", after=_NO_KNOWN_CAUSE)
-def warm_cache_differs(subject: Subject) -> Iterator[Fault]:
+@rule("RUN007", "warning", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+def warm_cache_differs(model: Model, check: Check) -> Iterator[Fault]:
     """Loaded from its cache of compiled models, the model fails or answers otherwise than when compiled anew.
 
     `--run` loads twice, with a cache in a temporary folder. Users report GPU models that break only on the second
     start.
     """
-    run, cold = _answer_to_one_image(subject, "target")
-    if lost := _lost_runs(subject, "warm cache"):
+    run, cold = _answer_to_one_image(check, Purpose.TARGET)
+    if lost := _lost_runs(check, Purpose.WARM_CACHE):
         yield replace(lost[0], fix=f'{lost[0].fix} If it fails again, load with CACHE_DIR="".')
         return
-    if reason := why_no_cache(subject):
-        raise Blocked(reason)
+    generation = check.read(GENERATION_RUNS)
+    if generation.why_no_cache:
+        raise generation.why_no_cache
     fix = 'Load with CACHE_DIR="".'
-    for warm in (run for run in runs_of(subject) if run.purpose == "warm cache" and run.failure):
-        yield Fault("", f"On {warm.place} the runtime {gist(str(warm.failure))}.", fix)
-        return
-    run, answer = _answer_to_one_image(subject, "warm cache")
+    for warm in generation.runs:
+        if warm.purpose == Purpose.WARM_CACHE and warm.failure:
+            yield Fault("", f"On {warm.place} the runtime {gist(str(warm.failure))}.", fix)
+            return
+    run, answer = _answer_to_one_image(check, Purpose.WARM_CACHE)
     if message := _disagreement(run, answer, cold, "from a cold one", 2):
         yield Fault("", message, fix, cold.tokens, answer.tokens)
 
 
-@rule("RUN008", "warning", after=(*_NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"))
-def near_fp16_limit(subject: Subject) -> Iterator[Fault]:
+@rule("RUN008", "warning", needs=[ACTIVATIONS], after=(*_NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"))
+def near_fp16_limit(model: Model, check: Check) -> Iterator[Fault]:
     """An activation comes within a factor of two of 65,504, the largest number in fp16.
 
     GPUs and NPUs compute in fp16, so another picture may overflow there and get `!!!!!!` for an answer, while a CPU
     is fine. The outputs of all linear layers and their sums are watched for one prompt, in f32 on the CPU.
     """
-    if subject.target.device == Device.CPU:
+    if model.target.device == Device.CPU:
         raise NotApplicable("the CPU does not compute in fp16")
-    require_running(subject)
-    load = graph_load(subject, static=False)
-    subject.options.progress(Step("Measuring the activations"))
-    try:
-        peaks = run_job(subject, measure_peaks, load, [ONE_IMAGE])
-    except WorkerFailure as failure:
-        if not failure.lost:
-            raise Blocked(f"measuring the activations {failure.what}") from failure
-        yield unfinished("measuring the activations", failure)
+    peaks = check.read(ACTIVATIONS)
+    if isinstance(peaks, WorkerFailure):
+        if not peaks.lost:
+            raise Blocked(f"measuring the activations {peaks.what}")
+        yield unfinished("measuring the activations", peaks)
         return
     for name, (layer, peak) in peaks.items():
         # GenAI keeps the vision submodels of an NPU model on the CPU.
-        in_fp16 = name == Role.LANGUAGE or subject.target.device == Device.GPU or has_static_graphs(subject.directory)
+        in_fp16 = name == Role.LANGUAGE or model.target.device == Device.GPU or has_static_graphs(model.directory)
         if in_fp16 and peak > LARGEST_FP16 / 2:
             fix = "On a GPU, load this submodel with ACTIVATIONS_SCALE_FACTOR=8 or INFERENCE_PRECISION_HINT=f32."
             yield Fault(
-                subject.file_of(name),
+                model.file_of(name),
                 f"{shortened(layer)!r} reaches {peak:,.0f}.",
                 fix,
                 LARGEST_FP16,

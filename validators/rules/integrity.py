@@ -9,43 +9,44 @@ from vlmconvert.core.wording import listed
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable
 from vlmconvert.modeldir.files import MANIFEST, is_submodel_file, size_limit
 from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.modeldir.model import Model
 
+from ..check import Check, NotApplicable
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 
 
-def _manifest(subject: Subject) -> Manifest | Unreadable:
-    if subject.directory.manifest is None:
+def _manifest(model: Model) -> Manifest | Unreadable:
+    if model.directory.manifest is None:
         raise NotApplicable("the directory has no manifest")
-    return subject.directory.manifest
+    return model.directory.manifest
 
 
 @rule("FILE011", "warning")
-def unreadable_manifest(subject: Subject) -> Iterator[Fault]:
+def unreadable_manifest(model: Model, check: Check) -> Iterator[Fault]:
     """vlmconvert.json cannot be used, so neither its target nor its hashes are.
 
     The model may still run. A manifest that lists a path outside the directory is refused whole.
     """
-    if isinstance(manifest := _manifest(subject), Unreadable):
+    if isinstance(manifest := _manifest(model), Unreadable):
         yield Fault(MANIFEST, f"The file {manifest.problem}.", "Build the directory again, or upgrade vlmconvert.")
 
 
-@rule("FILE012", "error")
-def changed_file(subject: Subject) -> Iterator[Fault]:
+@rule("FILE012", "error", stops_others=False)
+def changed_file(model: Model, check: Check) -> Iterator[Fault]:
     """A file is not the one that was built and checked.
 
     One changed byte in a weight can change the answers, and only a hash shows it. Text files that differ in their
     line ends alone, as after a Git checkout on Windows, are a note.
     """
-    manifest, directory = _manifest(subject), subject.directory
+    manifest, directory = _manifest(model), model.directory
     if isinstance(manifest, Unreadable):
         raise Blocked(str(manifest))
     if not manifest.is_binding:
-        raise Blocked("the hashes were taken while the directory had errors; `vlmconvert fix` takes them again")
-    faulted = {finding.file for finding in subject.findings if finding.severity == "error"}
+        raise Blocked("the hashes were taken while the directory had errors", "`vlmconvert fix` takes them again")
+    faulted = {finding.file for finding in check.findings if finding.severity == "error"}
     files = [file for file in manifest.files if file not in faulted and not directory.is_faulty(file)]
     if len(files) < len(manifest.files):
-        subject.gaps.append(Blocked("files that failed other rules were not hashed"))
+        check.leave_out("files that failed other rules were not hashed")
     with ThreadPoolExecutor() as pool:
         digests = dict(zip(files, pool.map(lambda file: _digest(directory, file), files), strict=True))
     converted = []
@@ -56,7 +57,7 @@ def changed_file(subject: Subject) -> Iterator[Fault]:
         if file not in directory.sizes:
             yield Fault(file, "The manifest lists the file, but it is missing.", fix)
         elif digest is None and directory.sizes[file] == record.size:
-            subject.gaps.append(Blocked(f"the Hub gives no SHA-256 for {file}"))
+            check.leave_out(f"the Hub gives no SHA-256 for {file}")
         elif digest != record.sha256 and _only_line_ends_differ(directory, file, record):
             converted.append(file)
         elif digest != record.sha256:

@@ -2,28 +2,30 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.textfiles import parse_json_object
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Role
-from vlmconvert.kinds import I4, I8, U4, U8, Device, NumberType, Runtime
+from vlmconvert.kinds import I4, I8, U4, U8, Device, NumberType, Repair, Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES
+from vlmconvert.modeldir.model import Model
 
+from ..advice import fix_command
+from ..check import Check, NotApplicable
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 
 _GIVEN = ""
 _LENGTHS = ("MAX_PROMPT_LEN", "MIN_RESPONSE_LEN")
-_WRITE_GRAPH = "Remove the file and run `vlmconvert fix DIR -o NEW --runtime ovms`, which writes one."
 
 
-def _server_options(subject: Subject) -> ovms.TextProto:
+def _server_options(model: Model) -> ovms.TextProto:
     """Raises ValueError with what is wrong with the graph."""
-    nodes = ovms.sections(ovms.parse_message(subject.directory.text(OVMS_GRAPH)), "node")
+    nodes = ovms.sections(ovms.parse_message(model.directory.text(OVMS_GRAPH)), "node")
     node = next((node for node in nodes if ovms.scalar(node, "calculator") == ovms.CALCULATOR), None)
     if node is None:
         raise ValueError(f"has no node with the calculator {ovms.CALCULATOR}")
@@ -48,18 +50,18 @@ def _plugin_config(options: ovms.TextProto) -> dict[str, Any]:
         raise ValueError(f"has a plugin_config that {error}") from error
 
 
-def _stated_properties(subject: Subject) -> dict[str, dict[str, Any]]:
+def _stated_properties(model: Model, check: Check) -> dict[str, dict[str, Any]]:
     """By the file that states them; those given by the user stand under the empty name."""
-    stated = {_GIVEN: subject.target.properties}
-    with subject.part():
-        written = subject.directory.values(PROPERTIES, optional=True)
+    stated = {_GIVEN: model.target.properties}
+    with check.part():
+        written = model.directory.values(PROPERTIES, optional=True)
         if (
             isinstance(properties := written.get("properties"), dict)
-            and written.get("device") == subject.target.device.plugin
+            and written.get("device") == model.target.device.plugin
         ):
             stated[PROPERTIES] = properties
     with contextlib.suppress(Blocked, ValueError):  # SET004 reports these
-        stated[OVMS_GRAPH] = _plugin_config(_server_options(subject))
+        stated[OVMS_GRAPH] = _plugin_config(_server_options(model))
     return stated
 
 
@@ -70,20 +72,18 @@ def _for_device(properties: dict[str, Any], device: str) -> dict[str, Any]:
 
 
 @rule("SET001", "warning")
-def risky_gpu_setting(subject: Subject) -> Iterator[Fault]:
+def risky_gpu_setting(model: Model, check: Check) -> Iterator[Fault]:
     """The graph or the load properties ask a GPU for a quantized KV cache or for dynamic quantization.
 
     With a u8 KV cache, a user of Qwen2-VL met `bad_function_call` and `CL_INVALID_ARG_INDEX` on and off, and not with
     f16; the cause is not confirmed. Dynamic quantization rounds the activations too, which costs accuracy.
     """
-    if subject.target.device != Device.GPU:
+    if model.target.device != Device.GPU:
         raise NotApplicable("it concerns the GPU")
-    stated = {file: _for_device(properties, "GPU") for file, properties in _stated_properties(subject).items()}
-    info = subject.graph(Role.LANGUAGE).info
+    stated = {file: _for_device(properties, "GPU") for file, properties in _stated_properties(model, check).items()}
+    info = model.graph(Role.LANGUAGE).info
     in_graph = {name.rpartition("/")[2]: value for name, value in info.items() if name.startswith("runtime_options/")}
-    stated[subject.file_of(Role.LANGUAGE)] = {
-        key: value for key, value in in_graph.items() if key not in stated[_GIVEN]
-    }
+    stated[model.file_of(Role.LANGUAGE)] = {key: value for key, value in in_graph.items() if key not in stated[_GIVEN]}
     for file, properties in stated.items():
         if (precision := NumberType.from_ir(str(properties.get("KV_CACHE_PRECISION")).lower())) in (U8, I8, U4, I4):
             yield Fault(
@@ -95,44 +95,44 @@ def risky_gpu_setting(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("SET002", "warning")
-def cache_inside_model(subject: Subject) -> Iterator[Fault]:
+def cache_inside_model(model: Model, check: Check) -> Iterator[Fault]:
     """A cache of compiled models lies, or is to lie, in the model's directory.
 
     On a GPU, optimum-intel makes model_cache/ there unasked. It is tied to one driver, grows without limit, travels
     with every copy and upload, and users report models that work cold and fail from it.
     """
-    folder = subject.directory.path.resolve()
+    folder = model.directory.path.resolve()
     fix = 'Delete it, and load with CACHE_DIR="" or with a folder elsewhere.'
     if (folder / "model_cache").is_dir():
         yield Fault("model_cache", "The directory holds a cache of compiled models.", fix)
-    for file, properties in _stated_properties(subject).items():
-        cache = _for_device(properties, subject.target.device.plugin).get("CACHE_DIR")
+    for file, properties in _stated_properties(model, check).items():
+        cache = _for_device(properties, model.target.device.plugin).get("CACHE_DIR")
         with contextlib.suppress(OSError, ValueError, RuntimeError):
             if isinstance(cache, str) and cache and Path(cache).expanduser().resolve().is_relative_to(folder):
                 yield Fault(file, "CACHE_DIR points into the model's directory.", fix)
 
 
 @rule("SET003", "error")
-def misplaced_npu_length(subject: Subject) -> Iterator[Fault]:
+def misplaced_npu_length(model: Model, check: Check) -> Iterator[Fault]:
     """MAX_PROMPT_LEN or MIN_RESPONSE_LEN is not nested under the NPU, or is not a number.
 
     A flat property goes to every plugin, and the CPU's says `Unsupported property MAX_PROMPT_LEN by CPU plugin`.
     For the NPU it is a warning: users of earlier releases report that message there too, but GenAI 2026.4 accepts it.
     A length in quotes is refused, by OVMS too.
     """
-    subject.require_genai()
+    check.require_genai()
     fix = 'Write it as DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.'
-    for file, properties in _stated_properties(subject).items():
+    for file, properties in _stated_properties(model, check).items():
         on_npu = _for_device(properties, "NPU")
         if flat := [name for name in _LENGTHS if name in properties]:
             message = f"{listed(flat)} stands at the top level of the properties."
-            yield Fault(file, message, fix, severity="warning" if subject.target.device == Device.NPU else None)
+            yield Fault(file, message, fix, severity="warning" if model.target.device == Device.NPU else None)
         if text := [name for name in _LENGTHS if type(on_npu.get(name, 0)) is not int]:
             yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
 
 
 @rule("SET004", "error")
-def bad_server_graph(subject: Subject) -> Iterator[Fault]:
+def bad_server_graph(model: Model, check: Check) -> Iterator[Fault]:
     """graph.pbtxt is missing or would not serve this model in OVMS.
 
     The node and its options are checked against `src/llm/llm_calculator.proto` and `servable_initializer.cpp` of
@@ -140,33 +140,35 @@ def bad_server_graph(subject: Subject) -> Iterator[Fault]:
     graph, so a missing one is a warning, and so is any fault when OVMS is not the target. Without a device, OVMS
     chooses one from 2026.3, and prefers a GPU.
     """
-    target, present = subject.target, OVMS_GRAPH in subject.directory.sizes
+    target, present = model.target, OVMS_GRAPH in model.directory.sizes
     if target.runtime != Runtime.OVMS and not present:
         raise NotApplicable("it concerns OVMS")
     if not present:
         yield Fault(
             OVMS_GRAPH,
             "OVMS serves a local directory by this file.",
-            "Run `vlmconvert fix DIR -o NEW --runtime ovms`.",
+            "Fetch the model with `ovms --pull`.",
             severity="warning",
+            repair=Repair.WRITE_SERVER_GRAPH,
         )
         return
     try:
-        options = _server_options(subject)
+        options = _server_options(model)
         nested = _for_device(_plugin_config(options), "NPU")
         kind, path = ovms.scalar(options, "pipeline_type") or "AUTO", str(ovms.scalar(options, "models_path"))
         device = ovms.scalar(options, "device") or ("CPU" if target.is_before((2026, 3)) else "OVMS's own choice")
         kinds = ("VLM",) if device == "NPU" else ("VLM", "VLM_CB")
-        demanded = [submodel.ovms_pipeline for submodel in subject.submodels if submodel.ovms_pipeline]
+        demanded = [submodel.ovms_pipeline for submodel in model.submodels if submodel.ovms_pipeline]
         if kind not in ("AUTO", *(demanded or kinds)):
             raise ValueError(
                 f"asks for the pipeline type {shortened(kind)}, which cannot serve this model on {shortened(device)}"
             )
     except ValueError as error:
+        command = fix_command(model, replace(target, runtime=Runtime.OVMS))
         yield Fault(
             OVMS_GRAPH,
             f"The file {error}.",
-            _WRITE_GRAPH,
+            f"Remove the file and run {command}, which writes one.",
             severity=None if target.runtime == Runtime.OVMS else "warning",
         )
         return

@@ -6,13 +6,14 @@ from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Claim, Measure, Role, UnusableValue
 from vlmconvert.ir.graph import ABSENT, Shape, TensorType, shape_text
 from vlmconvert.ir.weights import table_rows
+from vlmconvert.kinds import Repair, Severity
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import PREPROCESSOR, PROCESSOR
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
 
-from ..report.model import Severity
+from ..check import Check, NotApplicable
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 
 RESTORE = "Restore the value from the source model. These sizes are part of the weights and cannot be changed."
 _SETTINGS_THAT_MATTER = (
@@ -21,12 +22,12 @@ _SETTINGS_THAT_MATTER = (
 )
 
 
-def _measured(subject: Subject, claim: Claim) -> tuple[int, ...]:
+def _measured(model: Model, claim: Claim) -> tuple[int, ...]:
     """The values that the graphs allow. Empty where they do not show it."""
-    vision = subject.graph(Role.VISION)
+    vision = model.graph(Role.VISION)
     measure = claim.measure
-    shown_by = subject.family.submodel(claim.submodel or subject.family.image_rows_from or Role.VISION)
-    last = subject.graph(shown_by.name)
+    shown_by = model.family.submodel(claim.submodel or model.family.image_rows_from or Role.VISION)
+    last = model.graph(shown_by.name)
     output = last.output() or ABSENT
     value: int | None = None
     if measure in (Measure.PATCH_EDGE, Measure.PATCH_FRAMES):
@@ -54,19 +55,17 @@ def _measured(subject: Subject, claim: Claim) -> tuple[int, ...]:
     return () if value is None else (value,)
 
 
-def broken_claims(subject: Subject, *, rows: bool) -> Iterator[tuple[Claim, str, int]]:
+def broken_claims(model: Model, check: Check, *, rows: bool) -> Iterator[tuple[Claim, str, int]]:
     """Each claim that the graphs contradict, with a description of its setting and the graphs' value."""
-    claims = [
-        claim for claim in subject.imaging.claims(subject.settings) if (claim.measure is Measure.TILE_ROWS) == rows
-    ]
-    if not claims and subject.imaging.layout:
+    claims = [claim for claim in model.imaging.claims(model.settings) if (claim.measure is Measure.TILE_ROWS) == rows]
+    if not claims and model.imaging.layout:
         raise NotApplicable("the family has no such setting")
     if not claims:
-        raise Blocked(f"the image settings of {subject.family.title} are not known")
+        raise Blocked(f"the image settings of {model.family.title} are not known")
     for claim in claims:
-        allowed = _measured(subject, claim)
+        allowed = _measured(model, claim)
         if not allowed:
-            subject.gaps.append(Blocked(f"the graphs do not show their {claim.measure.value}"))
+            check.leave_out(f"the graphs do not show their {claim.measure.value}")
         elif claim.value not in allowed:
             stated = claim.source.get(claim.key)
             setting = f"{claim.key} is {'absent, so a default is used' if stated is None else shortened(stated)}"
@@ -75,13 +74,13 @@ def broken_claims(subject: Subject, *, rows: bool) -> Iterator[tuple[Claim, str,
 
 
 @rule("SHAPE005", "error", after=("FILE005",))
-def preprocessing_mismatch(subject: Subject) -> Iterator[Fault]:
+def preprocessing_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """A patch, merge or crop size differs from what the vision graphs were built for.
 
     The graphs hold these sizes in their weights. Another value, or GenAI's default for an absent one, fails in a
     Reshape or an Add deep inside the encoder.
     """
-    for claim, setting, measured in broken_claims(subject, rows=False):
+    for claim, setting, measured in broken_claims(model, check, rows=False):
         message = f"{setting}, which makes {claim.value} {claim.measure.value}, but the graphs have {measured}."
         yield Fault(claim.source.file, message, RESTORE, measured, claim.value)
         return  # the later sizes derive from the earlier
@@ -92,7 +91,7 @@ def _fits(tensor: TensorType, fed: Shape) -> bool:
 
 
 @rule("SHAPE006", "error", after=("FILE005", "SHAPE005"))
-def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
+def static_graph_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """A submodel has a static shape, but the runtime feeds it other shapes.
 
     LLaVA and Gemma 3 resize every image to one size, so their encoders may be static. Other families vary the number
@@ -100,52 +99,52 @@ def static_graph_mismatch(subject: Subject) -> Iterator[Fault]:
     sizes are a warning, and so is an input that GenAI replaces with its own preprocessing.
     """
     fix = "Use the dynamic graph at the top of the directory. `static: true` in a recipe keeps static copies apart."
-    with subject.part():
-        ids = subject.graph(Role.TEXT_EMBEDDINGS).input("")
+    with check.part():
+        ids = model.graph(Role.TEXT_EMBEDDINGS).input("")
         if ids and ids.axis(-1) is not None:
             message = f"The input has the shape {shape_text(ids.shape)}, but runtimes feed any number of tokens."
-            yield Fault(subject.file_of(Role.TEXT_EMBEDDINGS), message, fix, "a dynamic length", ids.axis(-1))
-    imaging, stated = subject.imaging, subject.target.image_size
-    pixels = subject.graph(Role.VISION).input("pixel_values")
-    if imaging.one_tile and not subject.target.genai and pixels and pixels.axis(0):
+            yield Fault(model.file_of(Role.TEXT_EMBEDDINGS), message, fix, "a dynamic length", ids.axis(-1))
+    imaging, stated = model.imaging, model.target.image_size
+    pixels = model.graph(Role.VISION).input("pixel_values")
+    if imaging.one_tile and not model.target.genai and pixels and pixels.axis(0):
         message = f"It takes {shape_text(pixels.shape)}, but optimum-intel feeds all images of a prompt at once."
         yield Fault(
-            subject.file_of(Role.VISION),
+            model.file_of(Role.VISION),
             message,
             fix,
-            severity=None if subject.target.images > 1 else "warning",
+            severity=None if model.target.images > 1 else "warning",
         )
     if imaging.layout is None:
-        raise Blocked(f"the image sizes of {subject.family.title} are not known")
-    layouts = assorted_layouts(imaging, subject.settings)
+        raise Blocked(f"the image sizes of {model.family.title} are not known")
+    layouts = assorted_layouts(imaging, model.settings)
     if stated:
         try:
-            layouts = {stated: layouts_for(imaging, subject.settings, stated, 1)[0], **layouts}
+            layouts = {stated: layouts_for(imaging, model.settings, stated, 1)[0], **layouts}
         except ValueError:
             stated = None
-    for submodel in subject.submodels:
-        tensor = subject.graph(submodel.name).input(submodel.first_port) if submodel.image_axes else None
+    for submodel in model.submodels:
+        tensor = model.graph(submodel.name).input(submodel.first_port) if submodel.image_axes else None
         if tensor is None:
             continue
         for size, layout in layouts.items():
             if not _fits(tensor, fed := layout.encoder_input[: submodel.image_axes]):
                 message = f"It takes {shape_text(tensor.shape)}, but an image of {size} gives {shape_text(fed)}."
-                grafted = submodel.role == Role.VISION and subject.target.genai and imaging.genai_replaces_input
+                grafted = submodel.role == Role.VISION and model.target.genai and imaging.genai_replaces_input
                 mild = grafted or (stated is not None and size != stated)
                 yield Fault(submodel.xml, message, fix, shape_text(fed), tensor, "warning" if mild else None)
                 return
 
 
 @rule("SHAPE007", "error")
-def silent_default(subject: Subject) -> Iterator[Fault]:
+def silent_default(model: Model, check: Check) -> Iterator[Fault]:
     """GenAI will prepare images otherwise than the model's own processor, and not say so.
 
     For an absent key GenAI takes a built-in value: a mean of 0 and a deviation of 1, no slices for MiniCPM-V. It
     never reads `do_normalize`, `do_rescale` or `rescale_factor`. Wrong normalisation changes every answer and is an
     error; the other keys are warnings.
     """
-    subject.require_genai()
-    values, defaults = subject.settings.preprocessor, subject.imaging.genai_defaults
+    check.require_genai()
+    values, defaults = model.settings.preprocessor, model.imaging.genai_defaults
     absent = [default for default in defaults if values.get(default.key) is None]
     if absent:
         message = f"{listed(f'{default.key} is absent, so GenAI takes {default.default}' for default in absent)}."
@@ -170,19 +169,19 @@ def silent_default(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("SHAPE008", "warning")
-def preprocessor_copies_differ(subject: Subject) -> Iterator[Fault]:
+def preprocessor_copies_differ(model: Model, check: Check) -> Iterator[Fault]:
     """processor_config.json and preprocessor_config.json disagree.
 
     transformers prefers the nested copy. GenAI does so only when video settings stand beside it. An edit to one
     file then takes effect in one runtime, or in none.
     """
-    nested = subject.directory.values(PROCESSOR, optional=True).get("image_processor")
+    nested = model.directory.values(PROCESSOR, optional=True).get("image_processor")
     if not isinstance(nested, dict):
         raise NotApplicable("there is one copy of the image settings")
-    flat = subject.directory.values(PREPROCESSOR)
+    flat = model.directory.values(PREPROCESSOR)
     for key in _SETTINGS_THAT_MATTER:
         if flat.get(key) != nested.get(key):
             message = f"{key} is {shortened(flat.get(key))} here, but {shortened(nested.get(key))} in {PROCESSOR}."
-            fix = "Give both files the same values. `vlmconvert fix` copies those that the runtime uses."
-            yield Fault(PREPROCESSOR, message, fix, nested.get(key), flat.get(key))
+            fix = "Give both files the same values."
+            yield Fault(PREPROCESSOR, message, fix, nested.get(key), flat.get(key), repair=Repair.ALIGN_IMAGE_SETTINGS)
             return

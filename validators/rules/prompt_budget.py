@@ -4,35 +4,39 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import either
 from vlmconvert.families import Imaging
+from vlmconvert.kinds import Repair
 from vlmconvert.modeldir.directory import Blocked
-from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest, largest_square, layouts_for
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, PromptLimit, costliest, layouts_for
 from vlmconvert.runtime import tokenizer_stages as stages
-from vlmconvert.runtime.tokenizer_inspection import probe_of
 
-from ..report.model import Budget
+from ..check import Check
+from ..evidence import BUDGET, TOKENIZERS
 from ..rule import Fault, rule
-from ..subject import Subject
 
 _SOUND_PROMPT = ("FILE004", "FILE005", "SHAPE005", "TOK002", "TOK005", "TOK008", "PROMPT005", "PROMPT006")
 
 
-def prompt_limit(subject: Subject) -> tuple[int | None, str]:
-    limits = {
-        "prompt limit": subject.target.max_prompt_len,
-        "context length": subject.text_count("max_position_embeddings"),
-    }
-    known = [(limit, name) for name, limit in limits.items() if limit]
-    return min(known, key=lambda entry: entry[0]) if known else (None, "")
+def _countable(model: Model) -> Imaging:
+    if model.imaging.layout is None:
+        raise Blocked(f"the token formula of {model.family.title} is not known")
+    return model.imaging
 
 
-def _countable(subject: Subject) -> Imaging:
-    if subject.imaging.layout is None:
-        raise Blocked(f"the token formula of {subject.family.title} is not known")
-    return subject.imaging
+def _limit(model: Model) -> PromptLimit:
+    if model.prompt_limit is None:
+        raise Blocked("neither a prompt limit nor a context length is stated")
+    return model.prompt_limit
 
 
-@rule("PROMPT008", "error", after=_SOUND_PROMPT)
-def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
+def _capping(model: Model, check: Check) -> Repair | None:
+    """None for a family that has no cap, or none that is tight enough."""
+    cap = model.image_cap(_limit(model).tokens, check.read(TOKENIZERS)[stages.LENGTHS].costliest)
+    return Repair.CAP_IMAGES if cap else None
+
+
+@rule("PROMPT008", "error", needs=[TOKENIZERS, BUDGET], after=_SOUND_PROMPT)
+def prompt_over_budget(model: Model, check: Check) -> Iterator[Fault]:
     """The stated images and the template leave fewer than 32 tokens for a question.
 
     The limit is the smaller of the prompt limit (1,024 on the NPU unless raised) and the model's context length, and
@@ -40,7 +44,7 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
     even short prompts fail with `Prompt IDs size is less than tokenized history size`. Past the context length a
     model answers badly. With no size stated, one image of 448x448 is assumed.
     """
-    imaging, settings, target = _countable(subject), subject.settings, subject.target
+    imaging, settings, target = _countable(model), model.settings, model.target
     try:
         layouts_for(imaging, settings, target.typical_image, target.images)
     except ValueError as reason:
@@ -48,43 +52,38 @@ def prompt_over_budget(subject: Subject) -> Iterator[Fault]:
             settings.preprocessor.file, f"An image of {target.typical_image} is refused: {reason}.", "Pad or crop it."
         )
         return
-    lengths, (limit, limit_name) = probe_of(subject)[stages.LENGTHS], prompt_limit(subject)
-    per_image = (limit - lengths.bare - ROOM_FOR_TEXT) // max(1, target.images) if limit else None
-    budget = subject.budget = Budget(
-        images=target.images,
-        image_size=str(target.typical_image),
-        image_tokens=lengths.typical - lengths.bare,
-        template_tokens=lengths.bare,
-        limit=limit,
-        limit_name=limit_name,
-        largest_image="any" if per_image is None else largest_square(imaging, settings, per_image),
+    budget = check.read(BUDGET)
+    limit = _limit(model)
+    needed = budget.image_tokens + budget.template_tokens + ROOM_FOR_TEXT
+    if needed <= limit.tokens:
+        return
+    message = (
+        f"{budget.images} x {budget.image_size} take {budget.image_tokens:,} tokens. With {budget.template_tokens} "
+        f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, "
+        f"but the {limit.name} is {limit.tokens:,}."
     )
-    if limit is None:
-        raise Blocked("neither a prompt limit nor a context length is stated")
-    if (needed := lengths.typical + ROOM_FOR_TEXT) > limit:
-        message = (
-            f"{budget.images} x {budget.image_size} take {budget.image_tokens:,} tokens. With {budget.template_tokens} "
-            f"for the template and {ROOM_FOR_TEXT} for a question that is {needed:,}, "
-            f"but the {limit_name} is {limit:,}."
-        )
-        fixes = [f"Use images up to {budget.largest_image}"] if budget.largest_image not in (None, "any") else []
-        fixes += [f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}"] if limit_name == "prompt limit" else []
-        fixes += ["Have `vlmconvert fix` cap the image size"]
-        yield Fault(settings.preprocessor.file, message, either(fixes), limit, needed)
+    fixes = []
+    if budget.largest_image not in (None, "any"):
+        fixes.append(f"Use images up to {budget.largest_image}")
+    if limit.is_stated:
+        fixes.append(f"Raise the prompt limit (MAX_PROMPT_LEN) to {needed:,}")
+    if target.images > 1:
+        fixes.append("Send fewer images")
+    fix = either(fixes or ["Use a model with a longer context"])
+    yield Fault(settings.preprocessor.file, message, fix, limit.tokens, needed, repair=_capping(model, check))
 
 
-@rule("PROMPT009", "warning", after=(*_SOUND_PROMPT, "PROMPT008"))
-def large_image_overflows(subject: Subject) -> Iterator[Fault]:
+@rule("PROMPT009", "warning", needs=[TOKENIZERS], after=(*_SOUND_PROMPT, "PROMPT008"))
+def large_image_overflows(model: Model, check: Check) -> Iterator[Fault]:
     """The stated image fits, but the preprocessor lets larger ones past the limit.
 
     Qwen2-VL's default allows 16,384 tokens for one image, so the first photo from a phone fails on an NPU.
     """
-    imaging, (limit, limit_name) = _countable(subject), prompt_limit(subject)
-    if limit is None:
-        raise Blocked("neither a prompt limit nor a context length is stated")
-    size, _ = costliest(imaging, subject.settings)
-    if (needed := probe_of(subject)[stages.LENGTHS].costliest + ROOM_FOR_TEXT) > limit:
-        images = f"{subject.target.images} x {size}"
-        message = f"With {images} a prompt takes {needed:,} tokens, but the {limit_name} is {limit:,}."
-        fix = "Scale images down before sending them, or have `vlmconvert fix` cap the image size."
-        yield Fault(subject.settings.preprocessor.file, message, fix, limit, needed)
+    imaging = _countable(model)
+    limit = _limit(model)
+    needed = check.read(TOKENIZERS)[stages.LENGTHS].costliest + ROOM_FOR_TEXT
+    if needed > limit.tokens:
+        images = f"{model.target.images} x {costliest(imaging, model.settings)[0]}"
+        message = f"With {images} a prompt takes {needed:,} tokens, but the {limit.name} is {limit.tokens:,}."
+        fix = "Scale images down before sending them."
+        yield Fault(model.settings.preprocessor.file, message, fix, limit.tokens, needed, repair=_capping(model, check))

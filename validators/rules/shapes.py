@@ -10,9 +10,10 @@ from vlmconvert.ir.weights import table_rows
 from vlmconvert.kinds import F32
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import CONFIG
+from vlmconvert.modeldir.model import Model
 
+from ..check import Check
 from ..rule import Fault, rule
-from ..subject import Subject
 from .parameters import EXPORT_AGAIN
 
 SAME_EXPORT = "Take all submodels from one export of one model."
@@ -23,15 +24,15 @@ def _width(tensor: TensorType | None) -> int | None:
 
 
 @rule("SHAPE001", "error", marks_faulty=True)
-def wrong_port(subject: Subject) -> Iterator[Fault]:
+def wrong_port(model: Model, check: Check) -> Iterator[Fault]:
     """An input or output has another type or rank than the runtime uses.
 
     GenAI sets tensors of fixed types and reads outputs as f32, and fails with a message about a tensor's type or
     shape. Qwen's `position_ids` have a leading axis for time, height and width.
     """
-    for submodel in subject.submodels:
-        with subject.part():
-            graph = subject.directory.graph(submodel.xml)
+    for submodel in model.submodels:
+        with check.part():
+            graph = model.directory.graph(submodel.xml)
             wrong: list[tuple[str, str, TensorType | None]] = []
             for port in submodel.inputs or ():
                 tensor = graph.input(port.name)
@@ -53,60 +54,61 @@ def wrong_port(subject: Subject) -> Iterator[Fault]:
                 output.type != F32 or len(output.shape or ()) not in (0, submodel.output_rank)
             ):
                 wrong.append(("The output", f"f32 with {submodel.output_rank} axes", output))
-            for what, expected, actual in wrong[:1]:
+            if wrong:
+                what, expected, actual = wrong[0]
                 message = f"{what} is {actual or 'absent'}, but runtimes use {expected}."
                 yield Fault(submodel.xml, message, EXPORT_AGAIN, expected, actual)
 
 
 @rule("SHAPE002", "error", marks_faulty=True)
-def width_mismatch(subject: Subject) -> Iterator[Fault]:
+def width_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """One submodel puts out rows of another width than the next one takes.
 
     Text and image rows are joined into the language model's `inputs_embeds`, so all three widths must be equal.
     Submodels from two sizes of a model fail on a tensor's shape. The one that is outvoted is named.
     """
     widths: dict[str, int | None] = {}
-    with subject.part():
-        widths[Role.LANGUAGE] = _width(subject.graph(Role.LANGUAGE).input("inputs_embeds"))
-    with subject.part():
-        widths[Role.TEXT_EMBEDDINGS] = _width(subject.graph(Role.TEXT_EMBEDDINGS).output())
-    with subject.part():
-        if not (last := subject.family.image_rows_from):
+    with check.part():
+        widths[Role.LANGUAGE] = _width(model.graph(Role.LANGUAGE).input("inputs_embeds"))
+    with check.part():
+        widths[Role.TEXT_EMBEDDINGS] = _width(model.graph(Role.TEXT_EMBEDDINGS).output())
+    with check.part():
+        if not (last := model.family.image_rows_from):
             raise Blocked("the submodel that puts out image rows is not known for this family")
-        widths[last] = _width(subject.graph(last).output())
+        widths[last] = _width(model.graph(last).output())
     known = {name: width for name, width in widths.items() if width}
     for common, _ in Counter(known.values()).most_common(1):
         agreeing = listed(name for name, width in known.items() if width == common)
         for name, width in known.items():
             if width != common:
                 message = f"The rows of {name} have {width} values, but those of {agreeing} have {common}."
-                yield Fault(subject.file_of(name), message, SAME_EXPORT, common, width)
+                yield Fault(model.file_of(name), message, SAME_EXPORT, common, width)
 
-    for submodel in subject.submodels:
+    for submodel in model.submodels:
         if submodel.feeds:
             giver = submodel.name
             taker, port = submodel.feeds
-            with subject.part():
-                given, taken = _width(subject.graph(giver).output()), _width(subject.graph(taker).input(port))
+            with check.part():
+                given, taken = _width(model.graph(giver).output()), _width(model.graph(taker).input(port))
                 if given and taken and given != taken:
                     message = f"The rows of {giver} have {given} values, but the {taker} takes {taken}."
-                    yield Fault(subject.file_of(giver), message, SAME_EXPORT, taken, given)
+                    yield Fault(model.file_of(giver), message, SAME_EXPORT, taken, given)
 
 
 @rule("SHAPE003", "error", marks_faulty=True)
-def vocabulary_mismatch(subject: Subject) -> Iterator[Fault]:
+def vocabulary_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """The language model can choose tokens that the embedding table does not have.
 
     OpenVINO looks up zeros for a row past the end, so the answer goes wrong without an error. A table that is longer
     than the logits is a warning: it suggests submodels from two models.
     """
-    scores, rows = _width(subject.graph(Role.LANGUAGE).output()), table_rows(subject.graph(Role.TEXT_EMBEDDINGS))
+    scores, rows = _width(model.graph(Role.LANGUAGE).output()), table_rows(model.graph(Role.TEXT_EMBEDDINGS))
     if not scores or not rows:
         raise Blocked("the graphs do not show the size of the vocabulary")
     if scores != rows:
         message = f"The table has {rows:,} rows, but the language model scores {scores:,} tokens."
         yield Fault(
-            subject.file_of(Role.TEXT_EMBEDDINGS),
+            model.file_of(Role.TEXT_EMBEDDINGS),
             message,
             SAME_EXPORT,
             scores,
@@ -116,20 +118,20 @@ def vocabulary_mismatch(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("SHAPE004", "warning")
-def config_mismatch(subject: Subject) -> Iterator[Fault]:
+def config_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """config.json describes another language model than the graph.
 
     The runtimes take these sizes from the graph, so generation may work. But the file is then probably another
     model's, with its token ids and image settings, and tools that plan memory by it are misled.
     """
-    graph = subject.graph(Role.LANGUAGE)
+    graph = model.graph(Role.LANGUAGE)
     in_graph = {"hidden_size": _width(graph.input("inputs_embeds")), "vocab_size": _width(graph.output())}
-    if subject.family.every_layer_has_kv:
+    if model.family.every_layer_has_kv:
         states = graph.of_type("ReadValue")
         in_graph["num_hidden_layers"] = len(states) // 2
         shapes = [parse_shape(state.data.get("variable_shape", "...")) for state in states]
         in_graph["num_key_value_heads"] = next((shape[1] for shape in shapes if shape and len(shape) == 4), None)
-    stated = {key: subject.text_count(key) for key in in_graph}
+    stated = {key: model.text_count(key) for key in in_graph}
     differing = [key for key, value in in_graph.items() if value and stated[key] not in (None, value)]
     if differing:
         message = "; ".join(f"{key} is {stated[key]}, but the graph has {in_graph[key]}" for key in differing)

@@ -7,34 +7,34 @@ from vlmconvert.families import Role, Submodel
 from vlmconvert.ir.graph import ABSENT, Graph, shape_text
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import STATIC_INDEX
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.static_set import has_static_graphs, read_shapes, static_files
-from vlmconvert.modeldir.token_budget import layouts_for
 
+from ..check import Check, NotApplicable
 from ..rule import Fault, rule
-from ..subject import NotApplicable, Subject
 
 _BUILD_AGAIN = "Build again; the static graphs are derived from the others and from `prompt`."
 
 
-def _static_graphs(subject: Subject) -> Iterator[tuple[Submodel, str, Graph]]:
-    if not has_static_graphs(subject.directory):
+def _static_graphs(model: Model, check: Check) -> Iterator[tuple[Submodel, str, Graph]]:
+    if not has_static_graphs(model.directory):
         raise NotApplicable("the directory has no static/ folder")
-    for submodel in subject.submodels:
-        present = [file for file in static_files(submodel) if file in subject.directory.sizes]
-        for file, graph in subject.graphs(present):
+    for submodel in model.submodels:
+        present = [file for file in static_files(submodel) if file in model.directory.sizes]
+        for file, graph in check.graphs(present):
             yield submodel, file, graph
 
 
 @rule("STATIC001", "error", marks_faulty=True)
-def incomplete_static_set(subject: Subject) -> Iterator[Fault]:
+def incomplete_static_set(model: Model, check: Check) -> Iterator[Fault]:
     """static/ lacks its shapes.json, or a graph that shapes.json lists.
 
     The prompt needs the prefill graph and each further token the decode graph, so neither runs alone.
     """
-    if not has_static_graphs(subject.directory):
+    if not has_static_graphs(model.directory):
         raise NotApplicable("the directory has no static/ folder")
-    present = subject.directory.sizes
-    named = subject.directory.values(STATIC_INDEX, optional=True).get("weights")
+    present = model.directory.sizes
+    named = model.directory.values(STATIC_INDEX, optional=True).get("weights")
     wanted = [
         STATIC_INDEX,
         *(file for file in (named if isinstance(named, dict) else ()) if file.startswith("static/")),
@@ -44,15 +44,15 @@ def incomplete_static_set(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("STATIC002", "error", marks_faulty=True)
-def static_graph_is_foreign(subject: Subject) -> Iterator[Fault]:
+def static_graph_is_foreign(model: Model, check: Check) -> Iterator[Fault]:
     """A static graph was not made from the submodel whose weights it reads.
 
     It has no .bin of its own, and finds its constants at fixed offsets in the one at the top of the directory. After
     that submodel is replaced or compressed again, it reads noise.
     """
-    for submodel, file, graph in _static_graphs(subject):
-        with subject.part():
-            places = {(constant.offset, constant.size) for constant in subject.directory.graph(submodel.xml).constants}
+    for submodel, file, graph in _static_graphs(model, check):
+        with check.part():
+            places = {(constant.offset, constant.size) for constant in model.directory.graph(submodel.xml).constants}
             strays = [constant for constant in graph.constants if (constant.offset, constant.size) not in places]
             if strays:
                 message = f"{counted(len(strays), 'constant')} of it are not where {submodel.xml} has any."
@@ -60,32 +60,34 @@ def static_graph_is_foreign(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("STATIC003", "error", marks_faulty=True)
-def static_graph_is_dynamic(subject: Subject) -> Iterator[Fault]:
+def static_graph_is_dynamic(model: Model, check: Check) -> Iterator[Fault]:
     """A graph in static/ has a dynamic dimension.
 
     The NPU's compiler says `Upper bounds were not specified`, and `to_shape was called on a dynamic shape` is what a
     caller gets who asks for the input's size.
     """
-    for _, file, graph in _static_graphs(subject):
+    for _, file, graph in _static_graphs(model, check):
         tensors = [
             *graph.inputs.items(),
             *((layer, t) for layer in graph.layers.values() for t in layer.outputs.values()),
         ]
-        for layer, tensor in [entry for entry in tensors if entry[1].shape is None or None in entry[1].shape][:1]:
-            yield Fault(file, f"{shortened(layer.name)!r} has the shape {shape_text(tensor.shape)}.", _BUILD_AGAIN)
+        for layer, tensor in tensors:
+            if tensor.shape is None or None in tensor.shape:
+                yield Fault(file, f"{shortened(layer.name)!r} has the shape {shape_text(tensor.shape)}.", _BUILD_AGAIN)
+                break
 
 
 @rule("STATIC004", "error", after=("FILE005", "SHAPE005", "PROMPT006"))
-def static_shape_mismatch(subject: Subject) -> Iterator[Fault]:
+def static_shape_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """A static graph has another size than shapes.json and the image settings call for.
 
     Changing `max_pixels` or `num_crops` after the build changes the patches that an image of the stated size gives.
     The static graph then refuses its input.
     """
-    for submodel, file, graph in _static_graphs(subject):
-        shapes, imaging = read_shapes(subject.directory), subject.imaging
+    for submodel, file, graph in _static_graphs(model, check):
+        shapes, imaging = read_shapes(model.directory), model.imaging
         if imaging.layout is None:
-            raise Blocked(f"the image sizes of {subject.family.title} are not known")
+            raise Blocked(f"the image sizes of {model.family.title} are not known")
         first, output = (
             graph.input(submodel.first_port) or ABSENT,
             graph.output() or ABSENT,
@@ -96,10 +98,7 @@ def static_shape_mismatch(subject: Subject) -> Iterator[Fault]:
             pairs.append(("new tokens", shapes.max_prompt_len if is_prefill else 1, first.axis(1)))
             pairs.append(("tokens in all", shapes.max_prompt_len if is_prefill else shapes.capacity, mask.axis(1)))
         else:
-            try:
-                (layout,) = layouts_for(imaging, subject.settings, shapes.image_size, 1)
-            except ValueError as reason:
-                raise Blocked(f"an image of {shapes.image_size} is refused: {reason}") from reason
+            layout = model.layout(shapes.image_size)
             if submodel.puts_out_whole_image:
                 pairs.append((f"rows for {shapes.image_size}", layout.rows, output.axis(-2)))
             elif submodel.role == Role.VISION:

@@ -13,9 +13,10 @@ from vlmconvert.ir.weights import table_rows, weights_of
 from vlmconvert.kinds import FLOATS, I32, I64
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
+from vlmconvert.modeldir.model import Model
 
+from ..check import Check
 from ..rule import Fault, rule
-from ..subject import Subject
 from .files import AGAIN
 
 _READ_WHOLE_BELOW = 1 << 20
@@ -42,18 +43,18 @@ def _impossible_axes(graph: Graph, file: BinaryIO) -> str | None:
     return None
 
 
-def _open_weights(subject: Subject, files: list[str] | None = None) -> Iterator[tuple[str, Graph, BinaryIO]]:
-    for xml, graph in subject.graphs(files):
+def _open_weights(model: Model, check: Check, files: list[str] | None = None) -> Iterator[tuple[str, Graph, BinaryIO]]:
+    for xml, graph in check.graphs(files):
         path = None
-        with subject.part():
-            path = subject.directory.local(weights_file(xml))
+        with check.part():
+            path = model.directory.local(weights_file(xml))
         if path:
             with path.open("rb", buffering=0) as file:
                 yield weights_file(xml), graph, file
 
 
 @rule("FILE007", "error", marks_faulty=True)
-def foreign_weights(subject: Subject) -> Iterator[Fault]:
+def foreign_weights(model: Model, check: Check) -> Iterator[Fault]:
     """A .bin does not belong to its .xml.
 
     This comes of mixing two exports, or of an export killed over an older one. The graph reads its constants at
@@ -61,8 +62,8 @@ def foreign_weights(subject: Subject) -> Iterator[Fault]:
     axis numbers give it away. A .bin of the very same layout from another model can only be told by a manifest.
     Bytes past the last constant alone are a warning.
     """
-    for name, graph, file in _open_weights(subject, subject.directory.graph_files):
-        size, extent = subject.directory.sizes[name], _extent(graph)
+    for name, graph, file in _open_weights(model, check, model.directory.graph_files):
+        size, extent = model.directory.sizes[name], _extent(graph)
         fix = "Take the .xml and the .bin from the same export."
         if evidence := _impossible_axes(graph, file):
             sizes = f"It has {size:,} bytes where the graph describes {extent:,}, and " if size != extent else ""
@@ -73,16 +74,16 @@ def foreign_weights(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("FILE008", "error", marks_faulty=True)
-def truncated_weights(subject: Subject) -> Iterator[Fault]:
+def truncated_weights(model: Model, check: Check) -> Iterator[Fault]:
     """A .bin is shorter than its .xml describes.
 
     A download or a copy was interrupted, or the disk filled up during the export. The runtime says
     `Incorrect weights in bin file!`.
     """
-    directory = subject.directory
-    for xml, graph in subject.graphs(directory.graph_files):
+    directory = model.directory
+    for xml, graph in check.graphs(directory.graph_files):
         name, extent = weights_file(xml), _extent(graph)
-        with subject.part():
+        with check.part():
             if name not in directory.remote:
                 directory.local(name)
             if (size := directory.sizes[name]) < extent:
@@ -91,19 +92,19 @@ def truncated_weights(subject: Subject) -> Iterator[Fault]:
 
 
 @rule("FILE009", "error", marks_faulty=True)
-def zeroed_weights(subject: Subject) -> Iterator[Fault]:
+def zeroed_weights(model: Model, check: Check) -> Iterator[Fault]:
     """A weight matrix, or a long stretch of one, is all zero bytes.
 
     A parallel download that was cut off leaves such holes in a file of the right size. The model loads and answers
     wrongly. Sampling finds every stretch over 257 KiB; `--all-weights` finds those from 16 KiB. Whole zero rows in
     the vocabulary's tables are normal for unused tokens, up to half of the table.
     """
-    whole = subject.options.all_weights
+    whole = check.all_weights
     vocabulary: set[int | None] = set()
     with contextlib.suppress(Blocked):
-        logits = subject.graph(Role.LANGUAGE).output()
-        vocabulary = {table_rows(subject.graph(Role.TEXT_EMBEDDINGS)), logits.axis(-1) if logits else None}
-    for name, graph, file in _open_weights(subject):
+        logits = model.graph(Role.LANGUAGE).output()
+        vocabulary = {table_rows(model.graph(Role.TEXT_EMBEDDINGS)), logits.axis(-1) if logits else None}
+    for name, graph, file in _open_weights(model, check):
         holes = [
             (constant, start, end)
             for weight in weights_of(graph)
@@ -127,21 +128,21 @@ def _is_unused_rows(table: Constant, start: int, end: int) -> bool:
 
 
 @rule("FILE010", "error", marks_faulty=True)
-def non_finite_weights(subject: Subject) -> Iterator[Fault]:
+def non_finite_weights(model: Model, check: Check) -> Iterator[Fault]:
     """Weights or their scales are NaN or infinite.
 
     A diverged fine-tune has them, and so does a value past 65,504 stored as fp16. NNCF and the runtimes say nothing,
     and the answer is one repeated token, often `!`. Constants up to 1 MiB are read whole and larger ones are
     sampled, unless `--all-weights` is given.
     """
-    for name, graph, file in _open_weights(subject):
+    for name, graph, file in _open_weights(model, check):
         matrices = {constant for weight in weights_of(graph) for constant in (weight.values, weight.scale)}
         faulty = {}
         for constant in dict.fromkeys(graph.constants):
             # Masks hold infinities on purpose; they are scalars or square.
             is_vector = constant.size >= 32 and sum(size > 1 for size in constant.shape) == 1
             if constant.type in FLOATS and (constant in matrices or is_vector):
-                whole = subject.options.all_weights or constant.size <= _READ_WHOLE_BELOW
+                whole = check.all_weights or constant.size <= _READ_WHOLE_BELOW
                 pieces = scan.pieces(file, constant, whole=whole)
                 if count := sum(scan.count_not_finite(data, constant.type) for _, data in pieces):
                     faulty[constant.name] = count

@@ -38,13 +38,14 @@ class Adapter:
 
     def __str__(self) -> str:
         commit = f" at {self.repository.commit[:12]}" if self.repository.commit else ""
-        counts = {
-            "LoRA on {}": counted(sum(bool(change.low_rank) for change in self.changes), "layer"),
-            "{} trained in full": counted(sum(bool(change.replacement) for change in self.changes), "tensor"),
-            "trained tokens in {}": counted(sum(bool(change.token_rows) for change in self.changes), "table"),
-        }
-        what = listed(text.format(count) for text, count in counts.items() if not count.startswith("0"))
-        return f"{self.repository.name}{commit} ({what})"
+        parts = []
+        if layers := sum(bool(change.low_rank) for change in self.changes):
+            parts.append(f"LoRA on {counted(layers, 'layer')}")
+        if tensors := sum(bool(change.replacement) for change in self.changes):
+            parts.append(f"{counted(tensors, 'tensor')} trained in full")
+        if tables := sum(bool(change.token_rows) for change in self.changes):
+            parts.append(f"trained tokens in {counted(tables, 'table')}")
+        return f"{self.repository.name}{commit} ({listed(parts)})"
 
 
 def inspect_adapter(

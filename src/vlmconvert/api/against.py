@@ -1,28 +1,27 @@
-"""Set up the comparison of an existing directory with its source."""
+"""Compare an existing directory with its source, for `validate --against`."""
 
-import contextlib
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.convert.fetch import fetch
 from vlmconvert.convert.jobs import JobRunner
+from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
-from vlmconvert.convert.tune.compare import Comparison
+from vlmconvert.convert.tune.compare import Comparison, Measured
 from vlmconvert.convert.tune.variants import VariantStore
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
-from vlmconvert.families import UnusableValue
+from vlmconvert.core.progress import Progress
 from vlmconvert.kinds import Checks
-from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.recipes import shipped_recipes
-from vlmconvert.validators.subject import Subject
 
 _FLOORS = ("min_top1", "max_kl")
+_GIVE_CONSENT = "Read the model's Python files, then pass --trust-remote-code."
 
 
 def _section(values: Any, name: str) -> dict[str, Any]:
@@ -42,8 +41,8 @@ def _named_recipe(source: str | Path) -> dict[str, Any] | None:
     return data
 
 
-def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Recipe:
-    own, manifest = subject.directory.recipe, subject.directory.manifest
+def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_remote_code: bool) -> Recipe:
+    own, manifest = model.directory.recipe, model.directory.manifest
     local = manifest.local_keys if isinstance(manifest, Manifest) else []
     if (data := _named_recipe(source)) is None:
         is_own = own.get("source.model") == source
@@ -51,7 +50,7 @@ def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> R
             message = f"The directory was built from {source} with a local adapter, so it answers differently."
             raise UsageError(message, "Name its recipe with --against.")
         data = {"source": _section(own, "source") if is_own else {"model": str(source)}}
-    data["source"]["trust_remote_code"] = subject.options.trust_remote_code
+    data["source"]["trust_remote_code"] = trust_remote_code
     stated = _section(data, "quality") | {key: str(value) for key, value in settings.items() if value is not None}
     recorded = _section(own, "quality")
     if "quality.probes" in local and "probes" not in stated and recorded.keys() & _FLOORS:
@@ -63,21 +62,25 @@ def _recipe(subject: Subject, source: str | Path, settings: dict[str, Any]) -> R
     return recipe_from(data | {"quality": recorded | stated, "prompt": prompt}, "--against")
 
 
-@contextlib.contextmanager
-def compared(subject: Subject, source: str | Path, settings: dict[str, Any]) -> Iterator[Comparison]:
-    """While this lasts, the subject's quality rules run. `settings` are keys of a recipe's `quality`."""
+def plan_comparison(model: Model, source: str | Path, settings: dict[str, Any], *, trust_remote_code: bool) -> Plan:
+    """`settings` are keys of a recipe's `quality`."""
     try:
-        plan = make_plan(_recipe(subject, source, settings), Checks.QUALITY)
+        plan = make_plan(_recipe(model, source, settings, trust_remote_code), Checks.QUALITY)
     except RecipeError as error:
         problem = error.problems[0]
-        fix = problem.fix.replace("set source.trust_remote_code to true", "pass --trust-remote-code")
+        fix = _GIVE_CONSENT if problem.solved_by == "source.trust_remote_code" else problem.fix
         raise UsageError(problem.message, fix) from error
-    with contextlib.suppress(Blocked, UnusableValue):  # a rule reports those
-        if subject.family.model_type != plan.source.model_type:
-            message = f"{source} is a {plan.source.model_type} model, and the directory is {subject.family.model_type}."
-            raise UsageError(message, "Name the model that the directory was made from.")
+    family = family_if_any(model.directory)  # without one, a rule reports the cause
+    if family and family.model_type != plan.source.model_type:
+        message = f"{source} is a {plan.source.model_type} model, and the directory is {family.model_type}."
+        raise UsageError(message, "Name the model that the directory was made from.")
+    return plan
+
+
+def compare(model: Model, plan: Plan, progress: Progress) -> Measured:
     with work_folder() as work:
-        comparison = Comparison(VariantStore(plan, JobRunner(work, new_log("compare"), subject.options.progress)))
-        subject.options = replace(subject.options, compare=comparison)
-        yield comparison
-        plan.source.refuse_if_changed()
+        runner = JobRunner(work, new_log("compare"), progress)
+        source = fetch(plan, runner)
+        measured = Comparison(VariantStore(plan, source, runner)).measure(model)
+    plan.source.refuse_if_changed()
+    return measured

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.own_pages import is_own_page, seal_page
+from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress, silent
+from vlmconvert.evaluation.agreement import Thumbnails
 from vlmconvert.modeldir.directory import open_directory
-from vlmconvert.validators.engine import chosen_codes, examine, subject_for
+from vlmconvert.modeldir.model import Model, model_for
+from vlmconvert.validators.engine import Examination, chosen_codes, examine
+from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import refuse_unwritable, write_page
-from vlmconvert.validators.subject import Options
 
 
 def validate(
@@ -55,9 +57,8 @@ def validate(
         raise UsageError(f"--{stated[0].replace('_', '-')} needs a source to compare with.", "Add --against SOURCE.")
     if page is not None:
         _check_page(user_path(page), force=force)
-    subject = subject_for(
+    model = model_for(
         open_directory(directory, with_weights=run or all_weights or against is not None, progress=progress),
-        Options("full" if run else "no", all_weights, trust_remote_code, progress, timeout),
         device=device,
         runtime=runtime,
         runtime_version=runtime_version,
@@ -69,19 +70,30 @@ def validate(
         concurrency=concurrency,
         properties=properties,
     )
-    if against is not None:
-        from vlmconvert.api.against import compared  # only a comparison pays for this import
-
-        with compared(subject, against, settings) as comparison:
-            report = examine(subject, codes)
-            pictures = comparison.thumbnails(report.quality)
+    options = Options(Generating.FULLY if run else Generating.NOT, all_weights, trust_remote_code, progress, timeout)
+    thumbnails: Thumbnails = {}
+    if against is None:
+        report = examine(model, codes, options)
     else:
-        report, pictures = examine(subject, codes), {}
+        report, thumbnails = _examine_against(model, codes, options, against, settings)
     if page is not None:
         _check_page(user_path(page), force=force)  # a file may have been put there meanwhile
-        write_page(user_path(page), report, subject, pictures, str(directory))
-        seal_page(user_path(page))
+        write_page(user_path(page), report, model, thumbnails, str(directory))
     return report
+
+
+def _examine_against(
+    model: Model, codes: set[str], options: Options, source: str | Path, settings: dict[str, Any]
+) -> tuple[Report, Thumbnails]:
+    from vlmconvert.api.against import compare, plan_comparison  # only a comparison pays for this import
+
+    plan = plan_comparison(model, source, settings, trust_remote_code=options.trust_remote_code)
+    examination = Examination(model, codes, options)
+    examination.check()
+    if not examination.wants_quality:
+        return examination.report(), {}
+    measured = compare(model, plan, options.progress)
+    return examination.report(measured.quality), measured.thumbnails
 
 
 def _check_page(path: Path, *, force: bool) -> None:

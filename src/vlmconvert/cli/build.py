@@ -10,13 +10,12 @@ import click
 
 from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import Command, choice, report_error, say, shell_line
-from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import byte_size, table
 from vlmconvert.kinds import AUTO, Checks, Engine, Runtime
 
 if TYPE_CHECKING:
     from vlmconvert.convert.build import BuildResult
-    from vlmconvert.convert.collection.build_all import Outcome
+    from vlmconvert.convert.collection.outcome import Outcome
 
 
 @click.command(cls=Command)
@@ -37,7 +36,16 @@ if TYPE_CHECKING:
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Builds at once, as memory allows. Default: 1.")
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, which must share the folders.")
 @click.option("--format", "form", type=choice("text", "json"), default="text", help="Default: text.")
-def build(recipes: tuple[str, ...], output: Path | None, overrides: tuple[str, ...], form: str, **options: Any) -> int:
+def build(
+    recipes: tuple[str, ...],
+    output: Path | None,
+    overrides: tuple[str, ...],
+    form: str,
+    rebuild: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    **options: Any,
+) -> int:
     """Convert a model by a recipe, and check the result.
 
     RECIPE is a file, the name of a shipped recipe, or the vlmconvert.json of an earlier build. The result goes to
@@ -49,34 +57,37 @@ def build(recipes: tuple[str, ...], output: Path | None, overrides: tuple[str, .
       vlmconvert build smolvlm-256m -o smolvlm --set submodels.language.weights=fp16
       vlmconvert build collection.yaml -o models --jobs 2
     """
-    from vlmconvert.convert import build as building
-    from vlmconvert.convert.collection.build_all import build_loaded, load_all
+    from vlmconvert.convert.collection.build_all import build_alone, build_loaded, load_all
+    from vlmconvert.convert.planned import DEFAULT_FOLDER
 
-    loaded, dry_run = load_all(recipes, overrides), options["dry_run"]
+    loaded = load_all(recipes, overrides)
     is_one = len(loaded) == 1 and not loaded[0].is_variant
     folders = {recipe.name: output / recipe.name if output and not is_one else output for recipe in loaded}
-    shown = {name: folder or building.DEFAULT_FOLDER / name for name, folder in folders.items()}
-    if is_one and form == "text" and not options["scheduler"]:
-        with Display(lasting=not dry_run) as display:
-            display(Step("Planning"))
-            planned = building.plan_build(
-                loaded[0], output, **{key: options[key] for key in ("checks", "engine", "force")}
+    outcomes: tuple[Outcome, ...]
+    with Display(lasting=not options["dry_run"]) as display:
+        if is_one and not scheduler:
+            outcomes = (build_alone(loaded[0], output, progress=display, **options),)
+        else:
+            rebuild = rebuild or is_one
+            outcomes = build_loaded(
+                loaded, folders, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=display, **options
             )
-            result = building.dry_run_result(planned) if dry_run else building.run_build(planned, display)
-        say(result.plan if dry_run else _summary(result, planned.output))
-        return 0
+        display.close(finished=not any(outcome.error for outcome in outcomes))
 
-    with Display(lasting=not dry_run) as display:
-        outcomes = build_loaded(loaded, folders, progress=display, **options)
     for outcome in outcomes:
         if outcome.error:
-            say(f"{outcome.name} failed:", err=True)
+            if not is_one:
+                say(f"{outcome.name} failed:", err=True)
             report_error(outcome.error)
         elif outcome.result and form == "text":
-            say((outcome.result.plan if dry_run else _summary(outcome.result, shown[outcome.name])) + "\n")
+            folder = folders[outcome.name] or DEFAULT_FOLDER / outcome.name
+            text = outcome.result.plan if options["dry_run"] else _summary(outcome.result, folder)
+            say(text if is_one else f"{text}\n")
     status = max(outcome.error.exit_code if outcome.error else 0 for outcome in outcomes)
-    builds = [outcome.to_dict() for outcome in outcomes]
-    say(json.dumps({"ok": not status, "builds": builds}, indent=2) if form == "json" else _table(outcomes))
+    if form == "json":
+        say(json.dumps({"ok": not status, "builds": [outcome.to_dict() for outcome in outcomes]}, indent=2))
+    elif not is_one:
+        say(_table(outcomes))
     return status
 
 

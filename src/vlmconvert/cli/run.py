@@ -41,8 +41,7 @@ def run(
     """
     from vlmconvert.api.run import ask
     from vlmconvert.modeldir.directory import open_directory
-    from vlmconvert.validators.engine import subject_for
-    from vlmconvert.validators.subject import Options
+    from vlmconvert.modeldir.model import model_for
 
     with Display() as display:
         started = False
@@ -54,14 +53,21 @@ def run(
                 say(text, end="")
                 started = True
 
-        options = Options(trust_remote_code=trust_remote_code, progress=display)
-        subject = subject_for(
+        model = model_for(
             open_directory(directory, with_weights=True, progress=display),
-            options,
             device=device,
             runtime=runtime,
             max_prompt_len=max_prompt_len,
         )
-        answer = ask(subject, prompt, [user_path(image) for image in images], max_new_tokens, show, static=static)
+        answer = ask(
+            model,
+            prompt,
+            [user_path(image) for image in images],
+            max_new_tokens,
+            show,
+            static=static,
+            trust_remote_code=trust_remote_code,
+            progress=display,
+        )
     say("")
     say(answer.summary, err=True)

@@ -24,16 +24,15 @@ def usage(directory: str, **target: Any) -> None:
     from vlmconvert.api.run import refuse_faulty
     from vlmconvert.modeldir.directory import open_directory
     from vlmconvert.modeldir.files import OVMS_GRAPH
+    from vlmconvert.modeldir.model import model_for
     from vlmconvert.modeldir.ovms import serve_command
     from vlmconvert.modeldir.usage import usage_code
-    from vlmconvert.validators.engine import subject_for
-    from vlmconvert.validators.subject import Options
 
-    subject = subject_for(open_directory(directory), Options(), **target)
-    refuse_faulty(subject)
-    if subject.target.runtime != Runtime.OVMS:
-        say(usage_code(directory, subject.family, subject.target), end="")
-    elif OVMS_GRAPH in subject.directory.sizes:
-        say(shell_line(serve_command(str(subject.directory.path), subject.directory.path.name)))
+    model = model_for(open_directory(directory), **target)
+    refuse_faulty(model)
+    if model.target.runtime != Runtime.OVMS:
+        say(usage_code(directory, model.family, model.target), end="")
+    elif OVMS_GRAPH in model.directory.sizes:
+        say(shell_line(serve_command(str(model.directory.path), model.directory.path.name)))
     else:
         raise UsageError(f"{directory} has no {OVMS_GRAPH}.", "Run `vlmconvert fix DIR -o NEW --runtime ovms`.")

@@ -71,10 +71,10 @@ def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ..
             continue
         status = max(status, 0 if report.ok else 1)
         entries.append(report.to_dict())
-        if is_one or form != "json":
+        if form != "json":
             say(FORMATS[form](report))
-    if form == "json" and not is_one:
-        say(json.dumps({"ok": not status, "reports": entries}, indent=2))
+    if form == "json":
+        say(json.dumps(entries[0] if is_one else {"ok": not status, "reports": entries}, indent=2))
     elif not is_one:
         failed = [str(entry["directory"]) for entry in entries if not entry["ok"]]
         say(

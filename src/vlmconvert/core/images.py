@@ -1,5 +1,7 @@
 """Open a user's picture as it looks on their screen, and draw simple ones."""
 
+import base64
+import io
 import warnings
 from pathlib import Path
 
@@ -42,3 +44,11 @@ def shape_image(colour: str, shape: str, size: tuple[int, int]) -> Image.Image:
         (x - reach, y - reach, x + reach, y + reach), _COLOURS[colour]
     )
     return image
+
+
+def thumbnail(image: Image.Image) -> str:
+    """Return a small JPEG in base64."""
+    image.thumbnail((240, 240))
+    data = io.BytesIO()
+    image.save(data, "JPEG", quality=80)
+    return base64.b64encode(data.getvalue()).decode()

@@ -9,10 +9,9 @@ _WITHOUT_CHECKSUM = re.compile(rb"(?s)<!doctype html>\n.{0,2000}: vlmconvert rep
 _MAX_BYTES = 64 << 20
 
 
-def seal_page(path: Path) -> None:
-    """Append the checksum of a page that was just written."""
-    data = path.read_bytes()
-    path.write_bytes(data + f"<!-- vlmconvert sha256 {hashlib.sha256(data).hexdigest()} -->\n".encode())
+def sealed_page(data: bytes) -> bytes:
+    """Return a page with its checksum at the end."""
+    return data + f"<!-- vlmconvert sha256 {hashlib.sha256(data).hexdigest()} -->\n".encode()
 
 
 def is_own_page(path: Path) -> bool:

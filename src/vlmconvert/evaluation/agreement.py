@@ -151,3 +151,7 @@ def worst_probes(quality: Quality) -> list[int]:
     """Those with another answer come first, since a short answer can have a large KL and still be the same."""
     ranks = [(probe.answer == probe.source_answer, -probe.kl) for probe in quality.probes]
     return sorted(range(len(ranks)), key=ranks.__getitem__)[:_WORST_SHOWN]
+
+
+Thumbnails = dict[int, list[str]]
+"""JPEGs in base64, by the index of their probe."""

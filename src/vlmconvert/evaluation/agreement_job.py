@@ -16,7 +16,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_failure import Shortage, shortage_of
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import ProbeResult
-from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap, open_scorer
+from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap
 from vlmconvert.families import Array
 from vlmconvert.runtime.sessions import Unsupported
 from vlmconvert.samples.sample import Sample
@@ -59,11 +59,21 @@ def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:
     partial.replace(stored_file(store, sample))
 
 
+def _open_scorer(model: ScoredModel, tap: Tap) -> Scorer:
+    if model.graphs:
+        from vlmconvert.evaluation.graph_scorer import GraphScorer
+
+        return GraphScorer(model.graphs, tap)
+    from vlmconvert.evaluation.processor_scorer import ProcessorScorer
+
+    return ProcessorScorer(model, tap)
+
+
 def _each(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Scorer, Tap, Sample]]:
     if not request.model.trust_remote_code:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
     tap = Tap(request.model, request.memo)
-    scorer = open_scorer(request.model, tap)
+    scorer = _open_scorer(request.model, tap)
     for number, sample in enumerate(request.samples):
         emit(Step(request.stage, number, len(request.samples), "samples"))
         tap.fed.clear()

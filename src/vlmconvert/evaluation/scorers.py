@@ -72,13 +72,3 @@ class Tap:
             np.savez(file, *compute(inputs))
         with np.load(file) as outputs:
             return list(outputs.values())
-
-
-def open_scorer(model: ScoredModel, tap: Tap) -> Scorer:
-    if model.graphs:
-        from vlmconvert.evaluation.graph_scorer import GraphScorer
-
-        return GraphScorer(model.graphs, tap)
-    from vlmconvert.evaluation.processor_scorer import ProcessorScorer
-
-    return ProcessorScorer(model, tap)

@@ -1,6 +1,7 @@
 """The small types that every layer shares. They import nothing else of vlmconvert, and no library."""
 
 from vlmconvert.kinds.builds import AUTO, Checks, Engine
+from vlmconvert.kinds.findings import Repair, Severity
 from vlmconvert.kinds.numbers import (
     BF16,
     BOOLEAN,
@@ -52,6 +53,8 @@ __all__ = [
     "Device",
     "Engine",
     "NumberType",
+    "Repair",
     "Runtime",
+    "Severity",
     "WeightFormat",
 ]

@@ -1,5 +1,6 @@
 """A model directory, read lazily and once. Nothing here writes to it or runs its code."""
 
+import copy
 import functools
 import re
 from collections.abc import Callable
@@ -33,6 +34,10 @@ T = TypeVar("T")
 class Blocked(Exception):
     """A check cannot go on, for a reason that another rule reports or that is nobody's fault."""
 
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason)
+        self.advice = advice
+
 
 class Unreadable(Blocked):
     def __init__(self, file: str, problem: str) -> None:
@@ -49,6 +54,12 @@ class ModelDirectory:
         """Files that stayed on the Hub, with their SHA-256 where it tells."""
         self._faulty: dict[str, str] = {}
         self._parsed: dict[str, Any] = {}
+
+    def unmarked(self) -> "ModelDirectory":
+        """A view in which no file is marked as faulty. What has been parsed is shared."""
+        view = copy.copy(self)
+        view._faulty = {}
+        return view
 
     def mark_faulty(self, file: str, rule: str) -> None:
         """Later rules skip this file, so that its one fault gives one finding."""
@@ -142,11 +153,16 @@ def preprocessor_values(directory: ModelDirectory, target: Target) -> Values:
     return directory.values(PREPROCESSOR)
 
 
-def open_directory(location: str | Path, *, with_weights: bool = False, progress: Progress = silent) -> ModelDirectory:
-    """A folder, or a Hub repository of which only the small files are fetched unless `with_weights`."""
+def open_directory(
+    location: str | Path, *, name: str | None = None, with_weights: bool = False, progress: Progress = silent
+) -> ModelDirectory:
+    """A folder, or a Hub repository of which only the small files are fetched unless `with_weights`.
+
+    `name` is what messages call a folder that will be moved.
+    """
     path = user_path(location)
     if exists(path) and path.is_dir():
-        return ModelDirectory(str(location), path.absolute(), open_folder(path, subfolder=STATIC_FOLDER).sizes)
+        return ModelDirectory(name or str(location), path.absolute(), open_folder(path, subfolder=STATIC_FOLDER).sizes)
     if exists(path):
         raise UsageError(f"{location} is a file, not a model directory.", f"Name its folder: {path.parent}")
 

@@ -48,8 +48,16 @@ class Manifest:
         return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
     @property
+    def devices_run_on(self) -> set[str]:
+        """The devices that really computed. Earlier releases wrote only `device`, which then is the plugin's name."""
+        return {str(run.get("hardware") or run.get("device")).lower() for run in self.check_entries("runs")}
+
+    @property
     def is_binding(self) -> bool:
-        """Not if `fix` recorded another tool's files while they had errors, since mending those changes them."""
+        """Whether later checks compare the hashes.
+
+        They do not if `fix` recorded another tool's files while those had errors, since fixing them changes them.
+        """
         return bool(self.recipe.get("version")) or not any(
             finding.get("severity") == "error" and finding.get("rule") != "FILE012"
             for finding in self.check_entries("findings")

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 from vlmconvert.families import ImageLayout, Role
 from vlmconvert.ir.graph import Graph, parse_shape
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.modeldir.directory import Blocked
-from vlmconvert.validators.subject import Subject
+from vlmconvert.modeldir.model import Model
 
 RUNTIME_BYTES = 300e6
 ANSWER_TOKENS = 256
@@ -29,38 +30,38 @@ def layer_activations(graph: Graph, tokens: int) -> int:
     return _ACTIVATION_BYTES * tokens * (_NARROW_TENSORS * narrow + _WIDE_TENSORS * wide)
 
 
-def _encoder(subject: Subject) -> Graph:
-    return subject.graph(subject.family.vision_attention_in)
+def _encoder(model: Model) -> Graph:
+    return model.graph(model.family.vision_attention_in)
 
 
 def _input_shape(layout: ImageLayout) -> list[int]:
     return [layout.usual_axis if size is None else size for size in layout.encoder_input]
 
 
-def _patches(subject: Subject, layout: ImageLayout) -> tuple[int, int]:
+def _patches(model: Model, layout: ImageLayout) -> tuple[int, int]:
     """How many sequences the encoder attends over, and their length."""
     shape = _input_shape(layout)
     if len(shape) == 2:
         return 1, shape[0]
-    kernels = [layer.input(1).axis(-1) for layer in subject.graph(Role.VISION).of_type("Convolution")]
+    kernels = [layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution")]
     if not kernels or not kernels[0]:
         raise Blocked("the vision graph does not show its patch size")
     return shape[0], shape[2] * shape[3] // kernels[0] ** 2
 
 
-def mask_bytes(subject: Subject, layout: ImageLayout) -> list[int]:
+def mask_bytes(model: Model, layout: ImageLayout) -> list[int]:
     """The square attention masks that the encoder takes as inputs."""
-    graph = _encoder(subject)
-    ports = subject.family.submodel(subject.family.vision_attention_in).inputs or ()
+    graph = _encoder(model)
+    ports = model.family.submodel(model.family.vision_attention_in).inputs or ()
     masks = [port for port in ports if port.is_square_mask and graph.input(port.name)]
-    return [_ACTIVATION_BYTES * _patches(subject, layout)[1] ** 2] * len(masks)
+    return [_ACTIVATION_BYTES * _patches(model, layout)[1] ** 2] * len(masks)
 
 
-def vision_bytes(subject: Subject, layout: ImageLayout) -> int:
+def vision_bytes(model: Model, layout: ImageLayout) -> int:
     """For one image."""
-    sequences, length = _patches(subject, layout)
+    sequences, length = _patches(model, layout)
     pixels = _ACTIVATION_BYTES * math.prod(_input_shape(layout))
-    return pixels + layer_activations(_encoder(subject), sequences * length) + sum(mask_bytes(subject, layout))
+    return pixels + layer_activations(_encoder(model), sequences * length) + sum(mask_bytes(model, layout))
 
 
 def cache_bytes(language: Graph, tokens: int) -> int:
@@ -69,12 +70,13 @@ def cache_bytes(language: Graph, tokens: int) -> int:
     return sum(_CACHE_BYTES * math.prod(tokens if size is None else size for size in shape[1:]) for shape in shapes)
 
 
-def repacked_bytes(subject: Subject) -> int:
+def repacked_bytes(graphs: Iterable[Graph]) -> int:
     """The CPU plugin lays each linear layer out anew, and the mapped file stays resident beside that copy."""
-    linear = (weight for _, graph in subject.graphs() for weight in weights_of(graph) if weight.reader.type == "MatMul")
+    linear = (weight for graph in graphs for weight in weights_of(graph) if weight.reader.type == "MatMul")
     return sum(weight.values.size for weight in linear)
 
 
-def largest_constant(subject: Subject) -> tuple[int, str]:
-    sizes = ((constant.size, file) for file, graph in subject.graphs() for constant in graph.constants)
+def largest_constant(graphs: Iterable[tuple[str, Graph]]) -> tuple[int, str]:
+    """Take graphs with their files, and return the size and the file."""
+    sizes = ((constant.size, file) for file, graph in graphs for constant in graph.constants)
     return max(sizes, default=(0, ""))

@@ -40,6 +40,11 @@ class Target:
     def genai(self) -> bool:
         return self.runtime.uses_genai
 
+    @property
+    def pages_attention(self) -> bool:
+        """Whether the runtime tries its paged-attention rewrite on the language model."""
+        return self.genai and self.device != Device.NPU
+
     def is_before(self, first: tuple[int, int]) -> bool:
         """Whether the runtime is GenAI, in a release that is stated and older than `first`."""
         return self.genai and (release(self.runtime_version or "") or first) < first

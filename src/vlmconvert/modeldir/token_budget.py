@@ -1,7 +1,7 @@
 """Image sizes against a number of tokens."""
 
 import bisect
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vlmconvert.families import ImageLayout, Imaging, Settings, Size, Values
@@ -99,3 +99,21 @@ def cap_for(imaging: Imaging, settings: Settings, tokens: int) -> dict[str, Any]
         if costliest(imaging, with_changes(settings, changes))[1] <= tokens:
             return changes
     return None
+
+
+@dataclass(frozen=True)
+class PromptLimit:
+    tokens: int
+    is_stated: bool
+    """False where it is the model's context length, which cannot be raised."""
+
+    @property
+    def name(self) -> str:
+        return "prompt limit" if self.is_stated else "context length"
+
+
+def prompt_limit(stated: int | None, context_length: int | None) -> PromptLimit | None:
+    """The smaller of the two."""
+    if stated and stated <= (context_length or stated):
+        return PromptLimit(stated, is_stated=True)
+    return PromptLimit(context_length, is_stated=False) if context_length else None

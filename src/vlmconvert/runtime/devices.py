@@ -2,6 +2,8 @@
 
 import functools
 
+import psutil
+
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
@@ -23,3 +25,10 @@ def present_devices() -> dict[str, DeviceLimits]:
 
 def is_present(device: Device) -> bool:
     return device == Device.CPU or device in present_devices()
+
+
+def limits_of(device: Device) -> DeviceLimits | None:
+    """None if this machine lacks the device."""
+    if device == Device.CPU:
+        return DeviceLimits(psutil.virtual_memory().total, None)
+    return present_devices().get(device)

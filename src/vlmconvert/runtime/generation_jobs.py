@@ -10,18 +10,8 @@ from vlmconvert.core.images import open_image, shape_image
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import ImageLayout, Size
-from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported, open_session
-
-
-@dataclass(frozen=True)
-class Scenario:
-    name: str
-    text: str
-    images: tuple[tuple[str, str], ...] = ()
-    """The colour and the shape of each picture to draw."""
-    continues: bool = False
-    fills: tuple[int, ImageLayout] | None = None
-    """Pad the text until the prompt, with this image in it, has so many tokens."""
+from vlmconvert.runtime.scenarios import Scenario
+from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported
 
 
 @dataclass(frozen=True)
@@ -52,6 +42,20 @@ class LeftOut:
 GenerationEvent = Began | Answered | LeftOut
 
 
+def _open_session(load: Load) -> Session:
+    if load.graphs:
+        from vlmconvert.runtime.graph_session import GraphSession
+
+        return GraphSession(load)
+    if load.prompter.genai:
+        from vlmconvert.runtime.genai_session import GenAISession
+
+        return GenAISession(load)
+    from vlmconvert.runtime.optimum_session import OptimumSession
+
+    return OptimumSession(load)
+
+
 def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
     if scenario.fills is None:
         return scenario.text
@@ -64,7 +68,7 @@ def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
 
 
 def generate(request: GenerationRequest, emit: Emit[GenerationEvent]) -> None:
-    session = open_session(request.load)
+    session = _open_session(request.load)
     for scenario in request.scenarios:
         emit(Began(scenario.name))
         if not scenario.continues:
@@ -93,7 +97,7 @@ class Question:
 
 def answer_question(question: Question, emit: Emit[Step | str]) -> Answer:
     """Each text that it emits is the next piece of the answer."""
-    session = open_session(question.load)
+    session = _open_session(question.load)
     if question.layouts is not None and question.limit:
         length = question.load.prompter.length(session.codec, question.text, question.layouts)
         if length > question.limit:

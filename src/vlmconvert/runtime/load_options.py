@@ -3,18 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
+from vlmconvert.core.progress import Progress
 from vlmconvert.core.toolchains import choose_toolchain, provide
 from vlmconvert.kinds import Backend, Device
 from vlmconvert.modeldir.chat_template import template_copies
 from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import Properties, merged, recommended_properties, runtime_device
 from vlmconvert.modeldir.static_set import read_shapes, static_submodels
 from vlmconvert.runtime.devices import is_present
 from vlmconvert.runtime.sessions import GraphSetup, Load
-from vlmconvert.runtime.stop_tokens import stop_ids
-from vlmconvert.runtime.tokenizer_inspection import special_tokens
-from vlmconvert.validators.subject import Subject
+from vlmconvert.runtime.stop_tokens import stated_stop_ids, stop_ids
+from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers, special_tokens
 
 IN_F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 """A CPU that has bf16 computes in it unless told otherwise, and then often picks other tokens."""
@@ -32,19 +33,19 @@ def _without_cache(properties: Properties) -> Properties:
     }
 
 
-def runtime_load(subject: Subject, backend: Backend = Backend.DEFAULT) -> Load:
+def runtime_load(model: Model, backend: Backend = Backend.DEFAULT, *, trust_remote_code: bool) -> Load:
     """The load in the target's runtime.
 
     Properties that the directory states are checked, but never used: they could name a library to load.
     """
-    target = subject.target
+    target = model.target
     load = Load(
-        folder=subject.directory.path,
-        prompter=Prompter(subject.family, target.genai),
+        folder=model.directory.path,
+        prompter=Prompter(model.family, target.genai),
         device=runtime_device(target),
         backend=backend,
         properties=_without_cache(merged(recommended_properties(target), target.properties)),
-        trust_remote_code=subject.options.trust_remote_code,
+        trust_remote_code=trust_remote_code,
     )
     if is_present(load.device):
         return load
@@ -54,25 +55,28 @@ def runtime_load(subject: Subject, backend: Backend = Backend.DEFAULT) -> Load:
     return replace(load, device=Device.CPU, stands_in_for=load.device)
 
 
-def reference_load(subject: Subject) -> Load:
-    load = runtime_load(subject, Backend.SDPA if subject.target.genai else Backend.DEFAULT)
+def reference_load(model: Model, *, trust_remote_code: bool) -> Load:
+    load = runtime_load(
+        model, Backend.SDPA if model.target.genai else Backend.DEFAULT, trust_remote_code=trust_remote_code
+    )
     return replace(load, device=Device.CPU, properties=EXACT, stands_in_for=None)
 
 
-def graph_load(subject: Subject, *, static: bool) -> Load:
+def graph_load(model: Model, *, static: bool) -> Load:
     """A load that drives the graphs without a runtime: the static ones on the target, or all on the CPU."""
-    if subject.family.encoder is None:
-        raise Blocked(f"vlmconvert cannot drive the graphs of {subject.family.title} itself")
-    directory, device = subject.directory, subject.target.device if static else Device.CPU
+    if model.family.encoder is None:
+        raise Blocked(f"vlmconvert cannot drive the graphs of {model.family.title} itself")
+    directory, device = model.directory, model.target.device if static else Device.CPU
+    stated_stops = stated_stop_ids(model)
     setup = GraphSetup(
-        settings=subject.settings,
-        template=next(iter(template_copies(directory, subject.target.runtime).values()), ""),
-        special_tokens=special_tokens(subject),
-        stop_ids=tuple(stop_ids(subject)),
+        settings=model.settings,
+        template=next(iter(template_copies(directory, model.target.runtime).values()), ""),
+        special_tokens=special_tokens(model),
+        stop_ids=tuple(stop_ids(model, inspect_tokenizers(model)) if stated_stops is None else stated_stops),
         shapes=read_shapes(directory) if static else None,
-        static_submodels=static_submodels(directory, subject.submodels) if static else (),
+        static_submodels=static_submodels(directory, model.submodels) if static else (),
     )
-    prompter = Prompter(subject.family, subject.target.genai)
+    prompter = Prompter(model.family, model.target.genai)
     load = Load(directory.path, prompter, Device.CPU, properties=EXACT, graphs=setup)
     if device == Device.CPU:
         return load
@@ -84,8 +88,8 @@ def graph_load(subject: Subject, *, static: bool) -> Load:
     return replace(load, stands_in_for=device)
 
 
-def packages_for(load: Load, subject: Subject) -> Path | None:
+def packages_for(load: Load, progress: Progress) -> Path | None:
     """optimum-intel runs a family with the transformers that exports it. Nothing else needs any."""
     if load.prompter.genai or load.graphs:
         return None
-    return provide(choose_toolchain(subject.family), subject.options.progress)
+    return provide(choose_toolchain(load.prompter.family), progress)

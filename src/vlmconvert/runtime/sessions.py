@@ -80,17 +80,3 @@ class Session(Protocol):
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
         """Answer greedily."""
-
-
-def open_session(load: Load) -> Session:
-    if load.graphs:
-        from vlmconvert.runtime.graph_session import GraphSession
-
-        return GraphSession(load)
-    if load.prompter.genai:
-        from vlmconvert.runtime.genai_session import GenAISession
-
-        return GenAISession(load)
-    from vlmconvert.runtime.optimum_session import OptimumSession
-
-    return OptimumSession(load)

@@ -1,24 +1,27 @@
-"""What ends an answer: by the generation config, and by the template."""
+"""The ids that end an answer in the target runtime."""
 
 from vlmconvert.modeldir.files import GENERATION
+from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime import tokenizer_stages as stages
-from vlmconvert.runtime.tokenizer_inspection import probe_of
-from vlmconvert.validators.subject import NotApplicable, Subject
+from vlmconvert.runtime.tokenizer_stages import TokenizerResults
+
+_KEY = "eos_token_id"
 
 
-def stop_ids(subject: Subject) -> list[int]:
-    """The ids that end an answer in the target runtime."""
-    values, key = subject.directory.values(GENERATION, optional=True), "eos_token_id"
-    if values.get(key) is None and subject.target.genai:
-        return [id for id in [probe_of(subject)[stages.IR]] if id >= 0]
-    if not values.data:
-        values, key = subject.config, subject.family.text_key(subject.config, key)
-    stated = values.get(key)
+def stated_stop_ids(model: Model) -> list[int] | None:
+    """None where GenAI asks the tokenizer instead."""
+    generation = model.directory.values(GENERATION, optional=True)
+    stated = generation.get(_KEY)
+    if stated is None and model.target.genai:
+        return None
+    if not generation.data:
+        stated = model.config.get(model.family.text_key(model.config, _KEY))
     return [id for id in (stated if isinstance(stated, list) else [stated]) if type(id) is int]
 
 
-def end_of_turn(subject: Subject) -> tuple[int, str]:
-    token = probe_of(subject)[stages.CHAT].end_of_turn
-    if token is None:
-        raise NotApplicable("the template ends an answer with no special token")
-    return token
+def stop_ids(model: Model, tokenizers: TokenizerResults) -> list[int]:
+    stated = stated_stop_ids(model)
+    if stated is not None:
+        return stated
+    end = tokenizers[stages.IR]
+    return [end] if end >= 0 else []

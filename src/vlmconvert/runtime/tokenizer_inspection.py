@@ -1,4 +1,4 @@
-"""Ask a worker what the tokenizers and templates do, once for all the rules that need to know."""
+"""Ask a worker what a directory's tokenizers and templates do."""
 
 import contextlib
 from typing import Any
@@ -22,26 +22,22 @@ from vlmconvert.modeldir.files import (
     TOKENIZER_FILES,
     weights_file,
 )
+from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.token_budget import costliest, layouts_for
 from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.known_errors import gist
 from vlmconvert.runtime.tokenizer_job import StageBegan, StageEnded, TokenizerRequest, probe
 from vlmconvert.runtime.tokenizer_stages import MEMORY_LIMIT, TOKENIZER_SECONDS, Stage, TokenizerResults, stage_needs
-from vlmconvert.validators.subject import Subject
 
 _LONGEST_TEXT = 16384
 _latest: dict[str, TokenizerResults] = {}
 
 
-def probe_of(subject: Subject) -> TokenizerResults:
-    return subject.once(_run)
-
-
-def _run(subject: Subject) -> TokenizerResults:
+def inspect_tokenizers(model: Model) -> TokenizerResults:
     obstacles: dict[Stage[Any], str] = {}
-    request = _request(subject, obstacles)
-    directory = subject.directory
+    request = _request(model, obstacles)
+    directory = model.directory
     read = (*TOKENIZER_FILES, *SETTINGS_FILES, ORIGINAL_TOKENIZER, TEMPLATE_JINJA)
     hashes = [
         sha256_of(directory.path / file)
@@ -91,8 +87,8 @@ def _ask(request: TokenizerRequest, results: TokenizerResults) -> TokenizerResul
     return results
 
 
-def _request(subject: Subject, obstacles: dict[Stage[Any], str]) -> TokenizerRequest:
-    directory = subject.directory
+def _request(model: Model, obstacles: dict[Stage[Any], str]) -> TokenizerRequest:
+    directory = model.directory
     original, templates = None, {}
     try:
         original = directory.within_limit(ORIGINAL_TOKENIZER)
@@ -107,45 +103,45 @@ def _request(subject: Subject, obstacles: dict[Stage[Any], str]) -> TokenizerReq
     except Blocked as reason:
         obstacles[stages.IR] = str(reason)
     try:
-        templates = template_copies(directory, subject.target.runtime)
+        templates = template_copies(directory, model.target.runtime)
         obstacles[stages.rendering("")] = "there is no chat template"
     except Blocked as reason:
         obstacles[stages.rendering("")] = str(reason)
-    imaging = subject.family.imaging
+    imaging = model.family.imaging
     return TokenizerRequest(
         folder=directory.path,
-        prompter=Prompter(subject.family, subject.target.genai),
+        prompter=Prompter(model.family, model.target.genai),
         templates=templates,
-        special_tokens=special_tokens(subject),
+        special_tokens=special_tokens(model),
         original=original,
         unavailable=frozenset(obstacles),
         markers=tuple(imaging.markers) if imaging else (),
-        prompts=_prompts(subject),
-        long_text_tokens=min(max(subject.target.max_prompt_len or 0, _context(subject)), _LONGEST_TEXT),
+        prompts=_prompts(model),
+        long_text_tokens=min(max(model.target.max_prompt_len or 0, _context(model)), _LONGEST_TEXT),
         # OVMS puts the file's own text in place of what GenAI has edited.
-        edits_template=not subject.target.is_before(subject.family.genai_edits_since)
-        and not (subject.target.runtime == Runtime.OVMS and TEMPLATE_JINJA in templates),
-        is_ovms=subject.target.runtime == Runtime.OVMS,
+        edits_template=not model.target.is_before(model.family.genai_edits_since)
+        and not (model.target.runtime == Runtime.OVMS and TEMPLATE_JINJA in templates),
+        is_ovms=model.target.runtime == Runtime.OVMS,
     )
 
 
-def _context(subject: Subject) -> int:
+def _context(model: Model) -> int:
     with contextlib.suppress(UnusableValue):
-        return subject.text_count("max_position_embeddings") or _LONGEST_TEXT
+        return model.text_count("max_position_embeddings") or _LONGEST_TEXT
     return _LONGEST_TEXT
 
 
-def special_tokens(subject: Subject) -> dict[str, str]:
+def special_tokens(model: Model) -> dict[str, str]:
     with contextlib.suppress(Blocked):
-        return special_tokens_in(subject.directory.values(TOKENIZER_CONFIG).data)
+        return special_tokens_in(model.directory.values(TOKENIZER_CONFIG).data)
     return {}
 
 
-def _prompts(subject: Subject) -> dict[str, list[ImageLayout]]:
+def _prompts(model: Model) -> dict[str, list[ImageLayout]]:
     """The budget's rules meet the same obstacles themselves, and report them."""
     prompts: dict[str, list[ImageLayout]] = {"bare": []}
     with contextlib.suppress(Blocked, UnusableValue, ValueError):
-        imaging, settings, target = subject.imaging, subject.settings, subject.target
+        imaging, settings, target = model.imaging, model.settings, model.target
         if imaging.layout:
             prompts["costliest"] = layouts_for(imaging, settings, costliest(imaging, settings)[0], target.images)
             prompts["typical"] = layouts_for(imaging, settings, target.typical_image, target.images)

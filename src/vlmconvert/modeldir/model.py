@@ -1,41 +1,29 @@
-"""What the rules look at: a directory, the target it is checked for, and what has been learned so far."""
+"""A model directory as its target's runtime reads it."""
 
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
-from vlmconvert.core.progress import Progress, silent
-from vlmconvert.evaluation.agreement import Quality
-from vlmconvert.families import Family, Imaging, Role, Settings, Submodel, UnusableValue, Values, family_of
+from vlmconvert.families import (
+    Family,
+    ImageLayout,
+    Imaging,
+    Role,
+    Settings,
+    Size,
+    Submodel,
+    UnusableValue,
+    Values,
+    family_of,
+)
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import describe_formats
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, preprocessor_values
 from vlmconvert.modeldir.files import CONFIG, PROCESSOR
-from vlmconvert.modeldir.target import Target
-
-from .report.model import Budget, Finding, Memory, Run
-
-T = TypeVar("T")
-
-
-class NotApplicable(Exception):
-    """The rule has nothing to say about this family or target."""
-
-
-@dataclass(frozen=True)
-class Options:
-    run: Literal["no", "once", "full"] = "no"
-    all_weights: bool = False
-    trust_remote_code: bool = False
-    progress: Progress = silent
-    timeout: float | None = None
-    log: Path | None = None
-    compare: Callable[["Subject"], Quality] | None = None
-    """Measures the directory against its source."""
+from vlmconvert.modeldir.target import Target, resolve_target
+from vlmconvert.modeldir.token_budget import PromptLimit, cap_within, costliest, prompt_limit
 
 
 def family_in(directory: ModelDirectory) -> Family:
@@ -51,34 +39,12 @@ def family_if_any(directory: ModelDirectory) -> Family | None:
     return None
 
 
-@dataclass(eq=False)
-class Subject:
+@dataclass(frozen=True, eq=False)
+class Model:
+    """It only reads. Whatever depends on a missing or faulty file raises Blocked or UnusableValue."""
+
     directory: ModelDirectory
     target: Target
-    options: Options = field(default_factory=Options)
-    findings: list[Finding] = field(default_factory=list)
-    gaps: list[Exception] = field(default_factory=list)
-    """What the running rule had to leave out."""
-    runs: list[Run] = field(default_factory=list)
-    budget: Budget | None = None
-    memory: Memory | None = None
-    quality: Quality | None = None
-    _learned: dict[Callable[..., Any], Any] = field(default_factory=dict)
-
-    @contextlib.contextmanager
-    def part(self) -> Iterator[None]:
-        """One part of a rule. If it is blocked, the other parts still run and the gap is reported."""
-        try:
-            yield
-        except (Blocked, UnusableValue) as gap:
-            self.gaps.append(gap)
-
-    def once(self, investigate: Callable[["Subject"], T]) -> T:
-        """The result of a costly look that several rules share."""
-        if investigate not in self._learned:
-            self._learned[investigate] = investigate(self)
-        result: T = self._learned[investigate]
-        return result
 
     @property
     def family(self) -> Family:
@@ -121,15 +87,6 @@ class Subject:
     def graph(self, name: str) -> Graph:
         return self.directory.graph(self.file_of(name))
 
-    def graphs(self, files: list[str] | None = None) -> Iterator[tuple[str, Graph]]:
-        """Each graph that can be read, by default the submodels'."""
-        for file in [part.xml for part in self.submodels] if files is None else files:
-            graph = None
-            with self.part():
-                graph = self.directory.graph(file)
-            if graph:
-                yield file, graph
-
     def submodel_table(self) -> list[tuple[str, str, int]]:
         """The name, the formats as read from the graph, and the bytes of each submodel that can be read."""
         rows, sizes = [], self.directory.sizes
@@ -143,9 +100,29 @@ class Subject:
         """A size of the language model, as config.json states it."""
         return self.config.optional_count(self.family.text_key(self.config, key))
 
-    def has_finding(self, *rules: str) -> bool:
-        return any(finding.rule in rules for finding in self.findings)
+    def layout(self, size: Size) -> ImageLayout:
+        """Of a prompt's first image."""
+        if self.imaging.layout is None:
+            raise Blocked(f"the image sizes of {self.family.title} are not known")
+        try:
+            return self.imaging.layout(self.settings, size, 0)
+        except ValueError as reason:
+            raise Blocked(f"an image of {size} is refused: {reason}") from reason
 
-    def require_genai(self) -> None:
-        if not self.target.genai:
-            raise NotApplicable("it concerns OpenVINO GenAI and OVMS")
+    @property
+    def prompt_limit(self) -> PromptLimit | None:
+        return prompt_limit(self.target.max_prompt_len, self.text_count("max_position_embeddings"))
+
+    def image_cap(self, limit: int, costliest_prompt: int) -> dict[str, Any] | None:
+        """Return the preprocessor's changes that fit any image into `limit`, or None if there are none.
+
+        `costliest_prompt` is the measured length of a prompt with the costliest images and no text.
+        """
+        by_formula = self.target.images * costliest(self.imaging, self.settings)[1]
+        # The rest is the template, and what the tokenizer puts around the images beyond their formula.
+        return cap_within(self.imaging, self.settings, self.target, limit - (costliest_prompt - by_formula))
+
+
+def model_for(directory: ModelDirectory, **target: Any) -> Model:
+    """`target` are the arguments of `resolve_target`. Those left out come from the directory's manifest."""
+    return Model(directory, resolve_target(directory.recipe, family_if_any(directory), **target))

@@ -1,0 +1,22 @@
+"""Make an exported directory ready to load."""
+
+import shutil
+from pathlib import Path
+
+from vlmconvert.modeldir.target import Target
+
+from . import repairs
+from .small_files import write_runtime_files
+
+
+def finish(folder: Path, target: Target, tokenizer: Path) -> list[str]:
+    """Add the converted tokenizer and the load settings, make the repairs, and return what they changed."""
+    for file in tokenizer.iterdir():
+        shutil.copyfile(file, folder / file.name)
+    write_runtime_files(folder, target)
+    return [
+        *repairs.flatten_preprocessor(folder, target),
+        *repairs.align_templates(folder),
+        # A build caps images to a stated limit only. `fix` also caps them to the context length.
+        *repairs.fit_prompts(folder, target, caps_images=target.max_prompt_len is not None),
+    ]

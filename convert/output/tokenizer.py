@@ -1,0 +1,62 @@
+"""Convert a directory's tokenizer to IR, through the cache."""
+
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+
+from vlmconvert.core.hashes import sha256_of
+from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.files import (
+    TEMPLATE_JINJA,
+    TOKENIZER_FILES,
+    is_tokenizer_file,
+)
+from vlmconvert.modeldir.model import family_if_any
+from vlmconvert.modeldir.target import Target, release
+
+from .. import cache
+from ..jobs import JobRunner, in_background
+from ..plan.model import Plan
+from .repairs import align_templates, editable_template
+from .tokenizer_ir_job import ConvertTokenizer, write_tokenizer_irs
+
+
+def convert_tokenizer(
+    folder: Path, output: Path, target: Target, toolchain: Toolchain, runner: JobRunner, *, trusted: bool
+) -> None:
+    """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
+    _, template = editable_template(folder) or (None, None)
+    family = family_if_any(open_directory(folder))
+    moves_start = not (family and family.always_adds_start)
+    request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start)
+    toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
+    outputs = [output / file for file in TOKENIZER_FILES]
+    if template:
+        outputs.append(output / TEMPLATE_JINJA)
+    inputs = {
+        path.name: sha256_of(path)
+        for path in sorted(folder.iterdir())
+        if is_tokenizer_file(path.name) or path.suffix == ".py"
+    }
+    key = cache.key("tokenizer", inputs, template, trusted, target.genai, moves_start, library_versions(toolchain.pins))
+    if not cache.restore(key, output):
+        runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)
+        cache.store(key, "tokenizer IRs", outputs)
+    list(align_templates(output))
+
+
+@contextlib.contextmanager
+def converting_tokenizer(plan: Plan, source: Path, runner: JobRunner) -> Iterator[Future[Path]]:
+    """Convert the source's tokenizer in the background. The result is the folder with its files."""
+
+    def work(quiet: JobRunner) -> Path:
+        folder = runner.folder / "tokenizer"
+        folder.mkdir()
+        trusted = plan.trust_remote_code and plan.source.family.remote_code
+        convert_tokenizer(source, folder, plan.target, plan.toolchain, quiet, trusted=trusted)
+        return folder
+
+    with in_background(runner, work) as conversion:
+        yield conversion

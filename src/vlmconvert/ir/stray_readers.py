@@ -1,0 +1,59 @@
+"""The layers of a language model that read an input which a runtime's rewrite removes."""
+
+from vlmconvert.ir.graph import Graph, Layer
+
+ATTENTION = "ScaledDotProductAttention"
+_MASK_PORT = "3"
+
+
+def _is_cache_reorder(graph: Graph, layer: Layer) -> bool:
+    source = graph.source(layer, 0) if layer.type == "Gather" else None
+    if source and source.type == "Convert":
+        source = graph.source(source, 0)
+    return source is not None and source.type == "ReadValue"
+
+
+def stray_beam_reader(graph: Graph) -> Layer | None:
+    beam = graph.parameter("beam_idx")
+    readers = graph.readers(beam) if beam else []
+    return next((layer for layer, port in readers if port != "1" or not _is_cache_reorder(graph, layer)), None)
+
+
+def _stray_mask_reader(graph: Graph) -> Layer | None:
+    """A reader of the mask that reaches an output by another way than attention's mask port."""
+    needed: set[Layer] = set()
+    pending = graph.of_type("Result")
+    while pending:
+        layer = pending.pop()
+        for port in layer.inputs:
+            source = graph.source(layer, port)
+            if source and source not in needed and (layer.type, port) != (ATTENTION, _MASK_PORT):
+                needed.add(source)
+                pending.append(source)
+    mask = graph.parameter("attention_mask")
+    readers = graph.readers(mask) if mask in needed and mask else []
+    return next((layer for layer, _ in readers if layer in needed and layer.type != ATTENTION), None)
+
+
+def stray_cache_reader(graph: Graph) -> tuple[str, Layer] | None:
+    for state in graph.of_type("ReadValue"):
+        variable = state.data.get("variable_id", "")
+        if not variable.startswith("past_key_values"):
+            continue
+        pending = [state]
+        seen = set()
+        while pending:
+            for reader, _ in graph.readers(pending.pop()):
+                if reader.type == "Convert" or _is_cache_reorder(graph, reader):
+                    if reader not in seen:
+                        pending.append(reader)
+                        seen.add(reader)
+                elif reader.type not in ("Concat", "ShapeOf"):
+                    return variable.partition("present")[0], reader
+    return None
+
+
+def paged_attention_suspects(graph: Graph) -> dict[str, Layer]:
+    """Return a reader that may be left dangling, by the name of the input that it reads."""
+    readers = {"beam_idx": stray_beam_reader(graph), "attention_mask": _stray_mask_reader(graph)}
+    return {name: reader for name, reader in readers.items() if reader}

@@ -1,0 +1,16 @@
+"""How grave a finding is, and which repair of `vlmconvert fix` removes it."""
+
+from enum import StrEnum
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Repair(StrEnum):
+    SAVE_AS_UTF8 = "save-as-utf8"
+    ALIGN_IMAGE_SETTINGS = "align-image-settings"
+    ALIGN_TEMPLATES = "align-templates"
+    CONVERT_TOKENIZER = "convert-tokenizer"
+    ADD_STOP_TOKEN = "add-stop-token"
+    CAP_IMAGES = "cap-images"
+    WRITE_SERVER_GRAPH = "write-server-graph"

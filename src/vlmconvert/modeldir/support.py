@@ -1,0 +1,62 @@
+"""Whether a runtime, at its release, can run a family."""
+
+from dataclasses import dataclass
+
+from vlmconvert.core.toolchains import installed_version
+from vlmconvert.families import Family
+from vlmconvert.kinds import Device, Severity
+from vlmconvert.modeldir.files import TOKENIZER
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.target import Target, release
+
+NEWEST_KNOWN_GENAI = (2026, 4)
+
+
+@dataclass(frozen=True)
+class SupportGap:
+    message: str
+    fix: str
+    severity: Severity = "error"
+    expected: str | None = None
+    actual: str | None = None
+
+
+def genai_version(target: Target) -> str:
+    return target.runtime_version or installed_version("openvino-genai") or "{}.{}".format(*NEWEST_KNOWN_GENAI)
+
+
+def tokenizer_release(model: Model) -> tuple[int, int] | None:
+    return release(model.directory.graph(TOKENIZER).info.get("openvino_tokenizers_version", ""))
+
+
+def support_gap(family: Family, target: Target, *, static: bool) -> SupportGap | None:
+    """`static` says whether there are static graphs to drive."""
+    if target.genai:
+        return _genai_gap(family, target)
+    if target.device != Device.NPU:
+        return None
+    if static:
+        message = "optimum-intel cannot drive an NPU, so it runs this directory on the CPU; only static/ runs there."
+        return SupportGap(message, "Use `vlmconvert run --static`, or drive the static graphs yourself.", "note")
+    fix = "Use the genai runtime." if family.genai_since else "Build with every submodel static, or use a CPU or GPU."
+    return SupportGap("optimum-intel cannot make a VLM's language model static, as the NPU needs it.", fix)
+
+
+def _genai_gap(family: Family, target: Target) -> SupportGap | None:
+    version = genai_version(target)
+    wanted = release(version) or NEWEST_KNOWN_GENAI
+    name = family.model_type
+    since = family.genai_since
+    if since is None and wanted > NEWEST_KNOWN_GENAI:
+        message = "OpenVINO GenAI {}.{} lacks {}; later releases are not known here.".format(*NEWEST_KNOWN_GENAI, name)
+        return SupportGap(message, "Use the optimum runtime.", "warning")
+    if since is None:
+        message = f"OpenVINO GenAI {version}, which OVMS also uses, has no support for {name}."
+        return SupportGap(message, "Use the optimum runtime.")
+    if wanted < (release(since) or wanted):
+        message = f"{name} needs OpenVINO GenAI {since} or later, and the target has {version}."
+        return SupportGap(message, f"Upgrade the runtime to {since}.", expected=since, actual=version)
+    if target.device == Device.NPU and not family.genai_on_npu:
+        message = f"GenAI's own tests list {name} as unsupported on the NPU."
+        return SupportGap(message, "Use the CPU or the GPU.", "warning")
+    return None

@@ -1,0 +1,66 @@
+"""One rule at work: what it may read besides the model, and what it had to leave out."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from vlmconvert.families import UnusableValue
+from vlmconvert.ir.graph import Graph
+from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.modeldir.model import Model
+
+from .evidence import Evidence
+from .report.model import Finding
+
+T = TypeVar("T")
+Gap = Blocked | UnusableValue
+
+
+class NotApplicable(Exception):
+    """The rule has nothing to say about this family or target."""
+
+
+@dataclass
+class Check:
+    _model: Model
+    _evidence: Mapping[Evidence[Any], Any]
+    """What the rule has named under `needs`. In place of a value stands the Gap that prevented it."""
+    findings: Sequence[Finding]
+    """Those so far."""
+    all_weights: bool
+    gaps: list[Gap] = field(default_factory=list)
+
+    def read(self, evidence: Evidence[T]) -> T:
+        value: T | Gap = self._evidence[evidence]
+        if isinstance(value, Blocked | UnusableValue):
+            raise value
+        return value
+
+    def leave_out(self, *reasons: str) -> None:
+        """Go on, and have the rule reported as skipped in part."""
+        self.gaps += map(Blocked, reasons)
+
+    @contextlib.contextmanager
+    def part(self) -> Iterator[None]:
+        """One part of a rule. If it is blocked, the other parts still run and the gap is reported."""
+        try:
+            yield
+        except (Blocked, UnusableValue) as gap:
+            self.gaps.append(gap)
+
+    def graphs(self, files: list[str] | None = None) -> Iterator[tuple[str, Graph]]:
+        """Yield each graph that can be read, by default the submodels'."""
+        for file in [part.xml for part in self._model.submodels] if files is None else files:
+            graph = None
+            with self.part():
+                graph = self._model.directory.graph(file)
+            if graph:
+                yield file, graph
+
+    def has_finding(self, *rules: str) -> bool:
+        return any(finding.rule in rules for finding in self.findings)
+
+    def require_genai(self) -> None:
+        if not self._model.target.genai:
+            raise NotApplicable("it concerns OpenVINO GenAI and OVMS")

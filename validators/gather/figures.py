@@ -1,0 +1,52 @@
+"""The figures of a report that need no run: the prompt's budget and the memory estimate."""
+
+from vlmconvert.families import Role
+from vlmconvert.kinds import Device
+from vlmconvert.modeldir import memory
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, largest_square
+from vlmconvert.runtime.devices_job import DeviceLimits
+from vlmconvert.runtime.tokenizer_stages import LENGTHS, TokenizerResults
+
+from ..report.model import Budget, Memory
+
+
+def budget(model: Model, tokenizers: TokenizerResults) -> Budget:
+    target = model.target
+    model.layout(target.typical_image)  # there is no budget for an image that is refused
+    lengths = tokenizers[LENGTHS]
+    limit = model.prompt_limit
+    largest: str | None = "any"
+    if limit:
+        per_image = (limit.tokens - lengths.bare - ROOM_FOR_TEXT) // max(1, target.images)
+        largest = largest_square(model.imaging, model.settings, per_image)
+    return Budget(
+        images=target.images,
+        image_size=str(target.typical_image),
+        image_tokens=lengths.typical - lengths.bare,
+        template_tokens=lengths.bare,
+        limit=limit.tokens if limit else None,
+        limit_name=limit.name if limit else "",
+        largest_image=largest,
+    )
+
+
+def memory_estimate(model: Model, device: DeviceLimits | None) -> Memory:
+    target = model.target
+    language = model.graph(Role.LANGUAGE)
+    layout = model.layout(target.typical_image)
+    graphs = {submodel.xml: model.graph(submodel.name) for submodel in model.submodels}
+    prompt = target.max_prompt_len or target.images * layout.rows + 4 * ROOM_FOR_TEXT
+    tokens = prompt + (target.min_response_len or memory.ANSWER_TOKENS)
+    repacked = memory.repacked_bytes(graphs.values()) if target.device == Device.CPU else 0
+    return Memory(
+        weights=sum(model.directory.sizes.get(submodel.bin, 0) for submodel in model.submodels),
+        runtime=int(memory.RUNTIME_BYTES) + repacked + memory.layer_activations(language, prompt),
+        kv_cache=memory.cache_bytes(language, tokens),
+        kv_cache_tokens=tokens,
+        per_image=memory.vision_bytes(model, layout),
+        largest_buffer=max([memory.largest_constant(graphs.items())[0], *memory.mask_bytes(model, layout)]),
+        images=target.images,
+        requests=target.concurrency or 1,
+        limit=target.memory or (device.memory if device else None),
+    )

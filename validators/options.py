@@ -1,0 +1,27 @@
+"""How thoroughly a directory is checked."""
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+from vlmconvert.core.progress import Progress, silent
+from vlmconvert.kinds import Repair
+
+
+class Generating(enum.Enum):
+    NOT = enum.auto()
+    ONCE = enum.auto()
+    """One image on the target's usual backend, as a build does."""
+    FULLY = enum.auto()
+
+
+@dataclass(frozen=True)
+class Options:
+    generating: Generating = Generating.NOT
+    all_weights: bool = False
+    trust_remote_code: bool = False
+    progress: Progress = silent
+    timeout: float | None = None
+    log: Path | None = None
+    repairs_made: frozenset[Repair] = frozenset()
+    """Those that the directory has just been through. No finding advises them again."""
