@@ -59,7 +59,8 @@ def store(key: str, label: str, files: list[Path]) -> None:
     if not files or _contents(root / key):
         return
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as partial:
-        (entry := Path(partial, key)).mkdir()
+        entry = Path(partial, key)
+        entry.mkdir()
         for file in files:
             shutil.copyfile(file, entry / file.name)
         write_json(

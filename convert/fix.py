@@ -61,7 +61,8 @@ def fix_directory(
     if not original.graph_files:
         raise UsageError(f"{directory} holds no OpenVINO model.", "Name the folder with the openvino_*.xml files.")
     before = _earlier_manifest(original)
-    target, destination = model_for(original, **stated).target, user_path(output).resolve()
+    target = model_for(original, **stated).target
+    destination = user_path(output).resolve()
     if destination.is_relative_to(original.path.resolve()):
         raise UsageError(
             f"{output} is in the directory to repair, which is never changed.", "Name a new folder with -o."

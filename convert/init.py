@@ -32,7 +32,8 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
         adapter = model
         model = trained_on
     source = {"model": model, "base": base, "adapter": adapter, "trust_remote_code": True}
-    for limit in _NPU_LIMITS if device == Device.NPU else (None,):
+    limits = _NPU_LIMITS if device == Device.NPU else (None,)
+    for limit in limits:
         data = {"source": source, "target": {"device": device}, "prompt": {"max_prompt_len": limit}}
         try:
             plan = make_plan(recipe_from(data, "init"))
@@ -41,7 +42,7 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
             return _text(plan, folder)
         except RecipeError as error:
             problem = error.problems[0]
-            if problem.solved_by != "prompt.max_prompt_len" or limit in (None, _NPU_LIMITS[-1]):
+            if problem.solved_by != "prompt.max_prompt_len" or limit == limits[-1]:
                 fix = _NAME_THE_BASE if problem.solved_by == "source.base" else problem.fix
                 raise UsageError(problem.message, fix) from error
     raise AssertionError("the last limit returns or raises")
@@ -116,7 +117,8 @@ def _submodel(part: SubmodelPlan, size: int) -> list[str]:
 
 
 def _text(plan: Plan, folder: Path) -> str:
-    family, target = plan.source.family, plan.target
+    family = plan.source.family
+    target = plan.target
     needs_consent = family.remote_code and not plan.source.is_openvino
     limit = f"  max_prompt_len: {target.max_prompt_len}" if target.max_prompt_len else "  # max_prompt_len: 4096"
     lines = [

@@ -36,7 +36,8 @@ def plan_build(recipe: Recipe, named: Path | None, *, checks: str | None, engine
 
 
 def refuse_bad_destination(planned: PlannedBuild) -> None:
-    plan, destination = planned.plan, planned.destination
+    plan = planned.plan
+    destination = planned.destination
     check_destination(destination, planned.inputs, force=planned.force)
     if not planned.is_named and not planned.force:
         refuse_other_model(destination, plan.resolved_recipe["source"].get("model"), plan.source.model_type)

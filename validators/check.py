@@ -51,7 +51,9 @@ class Check:
 
     def graphs(self, files: list[str] | None = None) -> Iterator[tuple[str, Graph]]:
         """Yield each graph that can be read, by default the submodels'."""
-        for file in [part.xml for part in self._model.submodels] if files is None else files:
+        if files is None:
+            files = [submodel.xml for submodel in self._model.submodels]
+        for file in files:
             graph = None
             with self.part():
                 graph = self._model.directory.graph(file)

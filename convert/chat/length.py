@@ -34,9 +34,11 @@ def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Template
     key = repr((source.identity, source.template, genai, layouts))
     if key not in _measured:
         files = list(filter(is_tokenizer_file, source.small_files))
+        if ORIGINAL_TOKENIZER in files:
+            files = [ORIGINAL_TOKENIZER]
         special_tokens = special_tokens_in(source.json(TOKENIZER_CONFIG))
         with tempfile.TemporaryDirectory() as folder:
-            for file in [ORIGINAL_TOKENIZER] if ORIGINAL_TOKENIZER in files else files:
+            for file in files:
                 copy_small(source.small_files[file].fetch([file]) / file, Path(folder, file))
             prompter = Prompter(source.family, genai)
             request = CountTokens(Path(folder), source.template, special_tokens, prompter, ([], layouts))

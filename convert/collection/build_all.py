@@ -73,14 +73,15 @@ def build_alone(
 
 
 def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe]:
-    overrides = list(overrides) if isinstance(overrides, Iterator) else overrides
+    if isinstance(overrides, Iterator):
+        overrides = list(overrides)
     loaded = [variant for recipe in recipes for variant in load_variants(recipe, overrides)]
-    for name, count in Counter(recipe.name.casefold() for recipe in loaded).most_common(1):
+    for name, count in Counter(recipe.name.casefold() for recipe in loaded).most_common():
         if count > 1:
             message = f"Two recipes are called {name}, and would share a folder."
             raise UsageError(message, "Rename one, or build them apart.")
     repos = Counter(recipe.get("publish.repo") for recipe in loaded if recipe.is_variant and recipe.get("publish.repo"))
-    for repo, count in repos.most_common(1):
+    for repo, count in repos.most_common():
         if count > 1:
             message = f"{count} variants would be published to {repo}, each over the other."
             raise UsageError(message, "Put {AXIS} into publish.repo for each axis of the matrix.")
@@ -137,7 +138,9 @@ def build_loaded(
 def _run(tasks: dict[str, BuildTask], executor: executors.Executor) -> Iterator[tuple[str, TimedResult]]:
     """The first build of each source goes ahead of the others, which then find its download and its graphs."""
     sources = {name: repr(task.planned.plan.source.identity) for name, task in tasks.items()}
-    waiting, running, warm = list(tasks), dict[str, Any](), set[str]()
+    waiting = list(tasks)
+    running = dict[str, Any]()
+    warm = set[str]()
     finished: queue.Queue[str] = queue.Queue()
     while waiting or running:
         for name in list(waiting):
@@ -154,5 +157,6 @@ def _run(tasks: dict[str, BuildTask], executor: executors.Executor) -> Iterator[
             ended: TimedResult = running.pop(name).result()
         except Exception as error:  # Dask gives a build up once it has cost several workers
             ended = VlmconvertError(f"The build was lost: {type(error).__name__}: {error}", "See the workers' logs."), 0
-        warm |= {sources[name]} if isinstance(ended[0], BuildResult | CheckFailed) else set()
+        if isinstance(ended[0], BuildResult | CheckFailed):
+            warm.add(sources[name])
         yield name, ended

@@ -50,7 +50,8 @@ def finished_outcome(name: str, folder: Path, ended: TimedResult) -> Outcome:
     if isinstance(result, BuildResult):
         return Outcome(name, folder, "built", seconds=round(seconds, 1), result=result, **recorded_figures(folder))
     quality = result.report.quality if isinstance(result, CheckFailed) else None
-    top1, kl = (round(quality.top1, 4), round(quality.kl, 4)) if quality else (None, None)
+    top1 = round(quality.top1, 4) if quality else None
+    kl = round(quality.kl, 4) if quality else None
     return Outcome(name, folder, "failed", None, round(seconds, 1), top1, kl, error=result)
 
 

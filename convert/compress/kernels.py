@@ -38,7 +38,8 @@ def packed(nibbles: Array) -> Array:
 
 def _scratch(name: str, count: int, dtype: Any) -> Array:
     """A thread's own buffer. Fresh memory for each block would cost more than the arithmetic."""
-    size, buffer = count * np.dtype(dtype).itemsize, getattr(_buffers, name, None)
+    size = count * np.dtype(dtype).itemsize
+    buffer = getattr(_buffers, name, None)
     if buffer is None or len(buffer) < size:
         setattr(_buffers, name, buffer := np.empty(size, np.uint8))
     part: Array = buffer[:size].view(dtype)
@@ -49,7 +50,8 @@ def quantize(groups: Array, stored_as: NumberType, element_type: NumberType) -> 
     """Each row of `groups` gets one scale. A weight that is not finite gives a scale that is not."""
     if element_type == NF4:
         return quantize_with_nncf(widened(groups, stored_as), (1,), element_type)
-    levels, values = 1 << element_type.bits, _scratch("values", groups.size, np.float32).reshape(groups.shape)
+    levels = 1 << element_type.bits
+    values = _scratch("values", groups.size, np.float32).reshape(groups.shape)
     bits = values.view(np.uint32)
     np.copyto(bits if stored_as == BF16 else values, groups)
     if stored_as == BF16:
@@ -60,9 +62,12 @@ def quantize(groups: Array, stored_as: NumberType, element_type: NumberType) -> 
             element_type.kind == "signed"
         ):  # the largest magnitude becomes the lowest level, and a negative one wins a tie
             extreme = np.where(np.isnan(low) | (-low >= high), low, high)
-            scale, zero_point, lowest = _not_tiny(extreme / np.float32(-levels // 2)), None, -levels // 2
+            scale = _not_tiny(extreme / np.float32(-levels // 2))
+            zero_point = None
+            lowest = -levels // 2
         else:
-            scale, lowest = _not_tiny((high - low) / np.float32(levels - 1)), 0
+            scale = _not_tiny((high - low) / np.float32(levels - 1))
+            lowest = 0
             zero_point = np.clip(-np.rint(low / scale), 0, levels - 1)
         values /= scale
         if zero_point is not None:
@@ -90,7 +95,8 @@ def _not_tiny(scale: Array) -> Array:
 
 def _range_with_zero(groups: Array, stored_as: NumberType) -> tuple[Array, Array]:
     """Floats order like their bits: unsigned, the most negative is the largest, and signed, the most positive."""
-    starts, sign = np.arange(0, groups.size, groups.shape[1]), 1 << (8 * groups.itemsize - 1)
+    starts = np.arange(0, groups.size, groups.shape[1])
+    sign = 1 << (8 * groups.itemsize - 1)
     unsigned, signed = (groups.reshape(-1).view(f"{kind}{groups.itemsize}") for kind in "ui")
     low = np.maximum(np.maximum.reduceat(unsigned, starts), sign).view(groups.dtype)
     high = np.maximum(np.maximum.reduceat(signed, starts), 0).view(groups.dtype)

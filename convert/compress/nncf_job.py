@@ -115,7 +115,8 @@ def _readers(node: Any) -> list[Any]:
 
 
 def _ignored_nodes(model: Any, plan: SubmodelPlan) -> list[str]:
-    nodes, found = set(), set()
+    nodes = set()
+    found = set()
     for constant in (node for node in model.get_ops() if plan.ignored and node.get_type_name() == "Constant"):
         tensor = tensor_behind(constant.get_friendly_name(), math.prod(constant.shape), plan.tensors)
         if tensor and tensor.name in plan.ignored:

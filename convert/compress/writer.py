@@ -40,7 +40,8 @@ class WeightReader:
     def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, NumberType]]:
         """A constant's values in runs, each with the type that it is in."""
         tensor = self.tensors[binding.tensor]
-        element_type, stored = tensor.dtype, self._mapped(tensor, start, count)
+        element_type = tensor.dtype
+        stored = self._mapped(tensor, start, count)
         for run in (stored[at : at + step] for at in range(0, count, step)):
             if binding.transform == "transposed":  # its one run is the whole tensor
                 yield run.reshape(tensor.shape).T.reshape(-1), element_type
@@ -68,7 +69,8 @@ def not_finite(tensor: str) -> VlmconvertError:
 def _converted(
     weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
 ) -> kernels.Quantized:
-    ((values, stored_as),), name = weights.runs(binding, start, count, count), weights.tensors[binding.tensor].name
+    ((values, stored_as),) = weights.runs(binding, start, count, count)
+    name = weights.tensors[binding.tensor].name
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
     if count_not_finite(result.data.cast("B"), element_type):
         if count_not_finite(values.data.cast("B"), stored_as):
@@ -81,7 +83,8 @@ def _converted(
 def _quantized(
     weights: WeightReader, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
 ) -> kernels.Quantized:
-    tensor, group = weights.tensors[binding.tensor], _group_size(slot, scale)
+    tensor = weights.tensors[binding.tensor]
+    group = _group_size(slot, scale)
     # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
     is_ours = group is not None and slot.type != NF4
     step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
@@ -122,7 +125,8 @@ WriteTask = Callable[[], kernels.Quantized]
 
 
 def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: WeightReader) -> list[WriteTask]:
-    count, group = math.prod(slot.shape), _group_size(slot, scale) if scale else 1
+    count = math.prod(slot.shape)
+    group = _group_size(slot, scale) if scale else 1
     step = (
         count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group) * _BLOCKS_PER_TASK
     )
@@ -150,12 +154,15 @@ class _Bin:
     """Appends constants. Like OpenVINO's own serializer, it writes equal ones once."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.digest, self.size = file, hashlib.sha256(), 0
+        self._file = file
+        self.digest = hashlib.sha256()
+        self.size = 0
         self._by_start: dict[tuple[int, bytes], list[int]] = collections.defaultdict(list)
 
     def add(self, pieces: Iterable[bytes | Array], size: int) -> int:
         """Returns the offset. Pieces are held back only for as long as they equal an earlier constant's."""
-        offset, matched = self.size, 0
+        offset = self.size
+        matched = 0
         twins: list[int] | None = None
         for piece in pieces:
             data = memoryview(piece) if isinstance(piece, bytes) else piece.data.cast("B")
@@ -163,10 +170,12 @@ class _Bin:
                 earlier = self._by_start[size, bytes(data[:64])]
                 twins = list(earlier)
             if still := [twin for twin in twins if self._read(twin + matched, len(data)) == data]:
-                twins, matched = still, matched + len(data)
+                twins = still
+                matched += len(data)
                 continue
-            for at in range(0, matched if twins else 0, _BLOCK):
-                self._write(memoryview(self._read(twins[0] + at, min(_BLOCK, matched - at))))
+            if twins:
+                for at in range(0, matched, _BLOCK):
+                    self._write(memoryview(self._read(twins[0] + at, min(_BLOCK, matched - at))))
             twins = []
             self._write(data)
         if twins:
@@ -190,7 +199,8 @@ class _Bin:
 
 def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: Callable[[int], None]) -> FileRecord:
     """Write the graph and its .bin, and return the record of the .bin. `advance` is told of each piece's bytes."""
-    slots, bindings = skeleton.slots(), skeleton.bindings
+    slots = skeleton.slots()
+    bindings = skeleton.bindings
     scales = {
         bindings[slot.id].weight: slot for slot in slots if slot.id in bindings and bindings[slot.id].part == "scale"
     }
@@ -210,7 +220,8 @@ def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: C
         elif slot.id in tasks:
             for result in (next(results) for _ in tasks[slot.id]):
                 beside[slot.id, "scale"].append(result.scale)
-                beside[slot.id, "zero_point"] += [] if result.zero_point is None else [result.zero_point]
+                if result.zero_point is not None:
+                    beside[slot.id, "zero_point"].append(result.zero_point)
                 advance(result.values.nbytes)
                 yield result.values
         else:  # a scale or a zero point, which always follows its values

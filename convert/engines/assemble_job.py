@@ -38,7 +38,10 @@ def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
     upstream.without_packages("torch", "onnx")
     gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
     weights = WeightReader(request.source, {tensor.name: tensor for tensor in request.tensors})
-    records, waiting, done, reported = {}, list(request.plans), 0, 0.0
+    records = {}
+    waiting = list(request.plans)
+    done = 0
+    reported = 0.0
 
     def advance(written: int) -> None:
         nonlocal done, reported

@@ -78,11 +78,17 @@ def _identity(source: Path, tensor: Tensor) -> tuple[str, tuple[int, ...], str, 
 
 class _Build:
     def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], runner: JobRunner) -> None:
-        self.plan, self.source, self.model, self.tensors, self.runner = plan, source, model, tensors, runner
-        self.traced, self.formatted = runner.folder / "skeletons", runner.folder / "formatted"
+        self.plan = plan
+        self.source = source
+        self.model = model
+        self.tensors = tensors
+        self.runner = runner
+        self.traced = runner.folder / "skeletons"
+        self.formatted = runner.folder / "formatted"
         self.parts = plan.submodels
         self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e6:,.0f} M weights"
-        versions, small = library_versions(plan.toolchain.pins), plan.source.small_files
+        versions = library_versions(plan.toolchain.pins)
+        small = plan.source.small_files
         hashes = {
             path.name: sha256_of(path)
             for path in sorted(source.iterdir())
@@ -172,12 +178,12 @@ class _Build:
 
     def _write_small_files(self) -> None:
         # The trace saw no generation config, so the source's own stands.
-        internal = (LEARNED, TRACE_ENDED, *([GENERATION] if (self.source / GENERATION).exists() else []))
+        internal = [LEARNED, TRACE_ENDED]
+        if (self.source / GENERATION).exists():
+            internal.append(GENERATION)
         collect_small_files(self.source, self.traced, self.model, leave_out=internal)
-        config, weights = (
-            read_json_object(self.model / CONFIG),
-            WeightReader(self.source, {t.name: t for t in self.tensors}),
-        )
+        config = read_json_object(self.model / CONFIG)
+        weights = WeightReader(self.source, {t.name: t for t in self.tensors})
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
             count = weights.tensors[learned["tensor"]].count
             (values,) = (widened(*run) for run in weights.runs(Binding(learned["tensor"]), 0, count, count))

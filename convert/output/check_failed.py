@@ -14,7 +14,9 @@ class CheckFailed(VlmconvertError):
 
     def __init__(self, report: Report, page: Path | None = None, heading: str = _DISCARDED) -> None:
         lines = [line for finding in report.errors for line in finding_lines(finding)]
-        super().__init__("\n".join([heading, *lines, *([f"Report: {page}"] if page else [])]))
+        if page:
+            lines.append(f"Report: {page}")
+        super().__init__("\n".join([heading, *lines]))
         self.report = report
         self.page = page
         self._heading = heading

@@ -28,7 +28,8 @@ from .users_files import users_files
 
 _LONGEST_NAME = 230  # 255, less what the lock file adds
 _PREVIOUS = "previous"
-_AT_CURRENT_FOLDER, _RENAME_EXCHANGE = -100, 2
+_AT_CURRENT_FOLDER = -100
+_RENAME_EXCHANGE = 2
 
 
 def check_destination(destination: Path, inputs: Iterable[Path], *, force: bool, original: Path | None = None) -> None:

@@ -89,7 +89,8 @@ def _add_nothing(tokenizer: Any) -> None:
 def _load(request: ConvertTokenizer) -> Any:
     import transformers
 
-    original, config = request.folder / ORIGINAL_TOKENIZER, request.folder / TOKENIZER_CONFIG
+    original = request.folder / ORIGINAL_TOKENIZER
+    config = request.folder / TOKENIZER_CONFIG
     try:
         return transformers.AutoTokenizer.from_pretrained(request.folder, trust_remote_code=request.trust_remote_code)
     except Exception as error:

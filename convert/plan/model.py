@@ -15,7 +15,8 @@ from ..source.tensors import Tensor
 from .quality import QualityPlan
 
 METHODS = ("awq", "scale_estimation", "gptq")
-BY_WEIGHTS, BY_ACTIVATIONS = "weight_quantization_error", "max_activation_variance"
+BY_WEIGHTS = "weight_quantization_error"
+BY_ACTIVATIONS = "max_activation_variance"
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     if checks == Checks.QUALITY or any(plan.may_calibrate for plan in submodels):
         trials = (replace(plan, compression=compression) for plan in submodels for compression in plan.ladder)
         beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
-        generating = max(generating, reference_memory(source)) if checks == Checks.QUALITY else generating
+    if checks == Checks.QUALITY:
+        generating = max(generating, reference_memory(source))
     for plan in submodels:
         if plan.may_calibrate or plan.ladder:
             memory = max(memory, reference_memory(source))
@@ -98,7 +99,8 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
 
 
 def memory_notes(needs: Needs) -> list[str]:
-    total, notes = psutil.virtual_memory().total, []
+    total = psutil.virtual_memory().total
+    notes = []
     if needs.memory > total:
         notes.append(
             f"The export needs about {byte_size(needs.memory)} of memory, and this machine has {byte_size(total)}."
@@ -123,7 +125,8 @@ def refuse_without_memory(needs: Needs, reason: str) -> None:
 
 
 def refuse_without_disk(plan: Plan, destination: Path) -> None:
-    beside, cache = nearest_existing(destination.parent), nearest_existing(hub_cache().absolute())
+    beside = nearest_existing(destination.parent)
+    cache = nearest_existing(hub_cache().absolute())
     building = sum(plan.needs.output.values()) + plan.needs.temporary_disk
     if beside.stat().st_dev == cache.stat().st_dev:
         demands = [(beside, building + plan.needs.download, "Free some space, or choose another disk with -o.")]

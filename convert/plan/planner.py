@@ -129,7 +129,8 @@ def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdic
 
 def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:
     recipe = verdicts.recipe
-    version, packages = recipe.get("toolchain.transformers"), recipe.get("toolchain.packages") or []
+    version = recipe.get("toolchain.transformers")
+    packages = recipe.get("toolchain.packages") or []
     if version and not family.transformers.allows(version):
         message = f"optimum-intel exports {family.title} with transformers {family.transformers}, not {version}."
         verdicts.refuse("toolchain.transformers", message, "Leave the key out, and the right release is chosen.")
@@ -164,7 +165,8 @@ def _resolved(
     recipe: Recipe, source: Source, target: Target, toolchain: Toolchain, submodels: tuple[SubmodelPlan, ...]
 ) -> tuple[dict[str, Any], dict[str, Path]]:
     """The recipe that builds the same bytes anywhere, and the local paths that it leaves out."""
-    data, local = copy.deepcopy(recipe.data), {}
+    data = copy.deepcopy(recipe.data)
+    local = {}
     repositories: dict[tuple[str, str], Repository | None] = {
         ("model", "revision"): source.model,
         ("base", "base_revision"): source.base,

@@ -105,7 +105,9 @@ def _tokens(imaging: Imaging, settings: Settings, target: Target) -> int:
 
 def as_exported(settings: Settings) -> Settings:
     """transformers spells a bare size out as it saves the preprocessor."""
-    size, crop = settings.preprocessor.get("size"), settings.preprocessor.get("crop_size")
+    size = settings.preprocessor.get("size")
+    crop = settings.preprocessor.get("crop_size")
     changes = {"size": {"shortest_edge": size}} if isinstance(size, int) else {}
-    changes |= {"crop_size": {"height": crop, "width": crop}} if isinstance(crop, int) else {}
+    if isinstance(crop, int):
+        changes["crop_size"] = {"height": crop, "width": crop}
     return token_budget.with_changes(settings, changes)

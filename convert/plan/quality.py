@@ -54,10 +54,12 @@ def plan_quality(
     source: Source, verdicts: Verdicts, searching: list[str], *, compares: bool, calibrates: bool
 ) -> QualityPlan:
     """`searching` are the submodels with `weights: auto`."""
-    recipe, family = verdicts.recipe, source.family
+    recipe = verdicts.recipe
+    family = source.family
     local: dict[str, Path] = {}
     floors = Floors(recipe.get("quality.min_top1"), recipe.get("quality.max_kl"))
-    for key in [f"submodels.{name}.weights" for name in searching[:1]]:
+    if searching:
+        key = f"submodels.{searching[0]}.weights"
         if not floors:
             verdicts.refuse(key, "weights: auto needs a floor to meet.", "Add, say, `quality: {min_top1: 0.9}`.")
         elif not compares:
@@ -87,7 +89,8 @@ def plan_quality(
 
     calibration: tuple[Sample, ...] | Repository | None = None
     if data := recipe.get("calibration.data"):
-        path, named = recipe.path("calibration.data"), parse_dataset_name(data)
+        path = recipe.path("calibration.data")
+        named = parse_dataset_name(data)
         if exists(path) or named is None or ("//" not in data and exists(path.parent)):
             local["calibration.data"] = path
             calibration = _apart(own("calibration.data"), probes, verdicts) if calibrates else None

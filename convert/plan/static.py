@@ -26,5 +26,6 @@ def plan_static(
         return target, tuple(replace(part, static=False) for part in submodels)
     if target.max_prompt_len is None:
         verdicts.note(f"Static graphs need a prompt limit, so prompt.max_prompt_len is {NPU_PROMPT_LEN:,}.")
-    limit, response = target.max_prompt_len or NPU_PROMPT_LEN, target.min_response_len or NPU_RESPONSE_LEN
+    limit = target.max_prompt_len or NPU_PROMPT_LEN
+    response = target.min_response_len or NPU_RESPONSE_LEN
     return replace(target, max_prompt_len=limit, min_response_len=response), submodels

@@ -146,7 +146,8 @@ def _recovery(
 
 
 def _ignored(patterns: tuple[str, ...], tensors: list[Tensor], key: str, verdicts: Verdicts) -> frozenset[str]:
-    matrices, ignored = list(filter(layers.is_matrix, tensors)), set()
+    matrices = list(filter(layers.is_matrix, tensors))
+    ignored = set()
     for pattern in patterns:
         found = {tensor.name for tensor in matrices if layers.matches(pattern, tensor)}
         if not found:

@@ -13,7 +13,9 @@ def _weights(count: int) -> str:
 
 
 def describe(plan: Plan, destination: Path) -> str:
-    source, needs, target = plan.source, plan.needs, plan.target
+    source = plan.source
+    needs = plan.needs
+    target = plan.target
     commit = f" at {source.model.commit[:12]}" if source.model.commit else ""
     fetched = f", with {listed(plan.toolchain.pins, most=3)} from the cache" if plan.toolchain.pins else ""
     generating = f"; {byte_size(needs.check_memory)} to generate" if needs.check_memory else ""
@@ -32,7 +34,8 @@ def describe(plan: Plan, destination: Path) -> str:
     ]
     rows = [("submodel", "weights", "format", "size", "group sizes that fit")]
     for part in plan.submodels:
-        name, fitting = part.submodel.name, ", ".join(map(str, (*part.group_sizes, -1)))
+        name = part.submodel.name
+        fitting = ", ".join(map(str, (*part.group_sizes, -1)))
         extras = (", from ONNX" if part.onnx else "") + (", static" if part.static else "")
         setting = AUTO if part.ladder else part.compression
         rows.append((name, _weights(part.weight_count), f"{setting}{extras}", byte_size(needs.output[name]), fitting))

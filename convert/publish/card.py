@@ -49,13 +49,15 @@ def merged_card(existing: str, body: str, origin: Origin, notes: list[str]) -> s
         parts = [text, ours]
     else:
         added = list(_owners_blocks(earlier[1], re.findall(".{6}", earlier[2])))
-        notes += [f"Your lines inside the generated part of {CARD} now stand below it."] if added else []
+        if added:
+            notes.append(f"Your lines inside the generated part of {CARD} now stand below it.")
         parts = [text[: earlier.start()], ours, *added, text[earlier.end() :]]
     return "\n\n".join(part.strip("\n") for part in (front, *parts) if part.strip()) + "\n"
 
 
 def _metadata(before: dict[str, Any], origin: Origin, notes: list[str]) -> dict[str, Any]:
-    metadata, owners = dict(before), licence_in(before)
+    metadata = dict(before)
+    owners = licence_in(before)
     if origin.base_model:
         metadata |= {"base_model": origin.base_model, "base_model_relation": origin.relation}
         if origin.relation is None:

@@ -42,7 +42,8 @@ def _fenced(language: str, code: str) -> str:
 
 
 def _runtime(verified: Verified) -> str:
-    model, versions = verified.model, verified.manifest.versions
+    model = verified.model
+    versions = verified.manifest.versions
     if not model.target.genai:
         used = {name: versions.get(name) or installed_version(name) for name in ("optimum-intel", "openvino")}
         return (
@@ -168,11 +169,14 @@ def _recipe(manifest: Manifest) -> list[str]:
 
 
 def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> str:
-    model, manifest = verified.model, verified.manifest
+    model = verified.model
+    manifest = verified.manifest
     rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in model.submodel_table())
     facts = [*_ingredients(origin), f"- Runtime: {_text(_runtime(verified))}.", *_not_met(verified)]
-    facts += [f"- Prompt tokens: {_text(verified.report.budget)}."] if verified.report.budget else []
-    facts += ["- `static/` holds graphs with fixed shapes."] if model.directory.static_graph_files else []
+    if verified.report.budget:
+        facts.append(f"- Prompt tokens: {_text(verified.report.budget)}.")
+    if model.directory.static_graph_files:
+        facts.append("- `static/` holds graphs with fixed shapes.")
     quality = [_quality(manifest.checks.get("quality"))]
     if floors := unchecked_floors(manifest):
         quality.append(f"The recipe's quality floor ({_text(listed(floors))}) was **not checked** on these files.")

@@ -26,8 +26,8 @@ _BLOCK = 8 << 20
 def own_files(directory: ModelDirectory, built: dict[str, FileRecord] | None) -> list[str]:
     """Only known names pass. Of a build, only what its manifest lists, and a licence that was added."""
     files = [name for name in model_files(directory) if not built or name in built]
-    for name in [] if built else files:
-        if not stays_home(directory.path, name):
+    for name in files:
+        if not built and not stays_home(directory.path, name):
             message = f"{name} is a link to a file outside {directory.name}, which might be anything."
             raise VlmconvertError(message, "If it is the model's, put a copy in its place.")
     return sorted({*files, *licence_files(directory)})
@@ -39,7 +39,8 @@ def licence_files(directory: ModelDirectory) -> list[str]:
 
 def stays_home(folder: Path, name: str) -> bool:
     """A link may lead to a file of the same name, or in the Hub's cache from a snapshot to its blobs."""
-    folder, behind = folder.resolve(), (folder / name).resolve()
+    behind = (folder / name).resolve()
+    folder = folder.resolve()
     in_cache = folder.parent.name == "snapshots" and behind.parent == folder.parents[1] / "blobs"
     return in_cache or (behind.is_relative_to(folder) and behind.name == Path(name).name)
 
@@ -47,7 +48,8 @@ def stays_home(folder: Path, name: str) -> bool:
 def copy_clean(directory: ModelDirectory, files: list[str], built: dict[str, FileRecord], folder: Path) -> None:
     """Weights are linked. The rest is copied, so what is checked cannot change before it is sent."""
     for name in files:
-        origin, copy = directory.path / name, folder / name
+        origin = directory.path / name
+        copy = folder / name
         copy.parent.mkdir(exist_ok=True)
         if name.endswith(".bin"):
             link(origin, copy)
@@ -92,6 +94,8 @@ def _blocks(path: Path) -> Iterator[bytes]:
 
 def refuse_secrets(path: Path, name: str, origin: Path, token: str | None) -> None:
     """The last line of defence, for text that cannot be cleaned without knowing what it means."""
+    if name.endswith(".bin"):
+        return
     folders = {origin, origin.resolve(), Path.home() / "_"} if not is_tokenizer_file(name) else set()
     spellings = {
         spelling.removesuffix("_") if folder.name == "_" else spelling
@@ -99,7 +103,7 @@ def refuse_secrets(path: Path, name: str, origin: Path, token: str | None) -> No
         if len(folder.parts) > 2
         for spelling in (str(folder), folder.as_posix(), str(folder).replace("\\", "\\\\"))
     }
-    for block in () if name.endswith(".bin") else _blocks(path):
+    for block in _blocks(path):
         if _TOKEN.search(block) or (token and len(token) > 7 and token.encode() in block):
             raise VlmconvertError(f"{name} holds a Hub token. Nothing was published.", "Remove it, and revoke it.")
         if found := [spelling for spelling in spellings if spelling.encode(errors="replace") in block]:

@@ -10,8 +10,10 @@ def unchecked_floors(manifest: Manifest) -> list[str]:
     """Each as its key and its value. The floor `min_X` or `max_X` bounds the figure `X`."""
     stated = manifest.recipe.get("quality")
     figures = manifest.checks.get("quality")
+    if not isinstance(stated, dict):
+        return []
     unchecked = []
-    for key, floor in stated.items() if isinstance(stated, dict) else ():
+    for key, floor in stated.items():
         side, _, measure = key.partition("_")
         figure = figures.get(measure) if isinstance(figures, dict) else None
         if side in ("min", "max") and floor is not None and not _meets(figure, side, floor):

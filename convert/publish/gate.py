@@ -52,7 +52,8 @@ def _is_set_up_for(directory: ModelDirectory, target: Target) -> bool:
 
 def verify(original: Model, folder: Path, options: Options) -> Verified:
     """A build's own run counts while its bytes and its target are the same. Anything else runs now."""
-    directory, built = original.directory, original.directory.manifest
+    directory = original.directory
+    built = original.directory.manifest
     if isinstance(built, Unreadable):
         message = f"{MANIFEST} {built.problem}, so the files cannot be checked. Nothing was published."
         raise VlmconvertError(message, "Build again, or remove it to publish the directory as another tool's.")

@@ -112,9 +112,11 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
     elif _same(name, tuned_from):
         commit = recipe.get("source.base_revision")
     is_guess = name is None
-    name, commit = _guess(directory) if is_guess else (name, commit)
+    if is_guess:
+        name, commit = _guess(directory)
 
-    found, files = licence_in(recorded), {}
+    found = licence_in(recorded)
+    files = {}
     try:
         if name:
             base = open_hub(name, str(commit) if commit else None)
@@ -123,8 +125,10 @@ def find_origin(directory: ModelDirectory, base_model: str | None, licence: str 
     except VlmconvertError as error:
         if error.exit_code == 1 and not is_guess:
             raise VlmconvertError(f"The licence of {name} cannot be looked up. {error.message}", error.fix) from error
-        notes += [] if is_guess else [f"The licence of {name} cannot be looked up: {error.message}"]
-        name = None if is_guess else name
+        if is_guess:
+            name = None
+        else:
+            notes.append(f"The licence of {name} cannot be looked up: {error.message}")
     stated = licence or recipe.get("publish.license")
     if stated and str(stated).lower() != found.get("license"):
         found = {"license": str(stated).lower()}

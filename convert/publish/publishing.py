@@ -89,7 +89,8 @@ def publish(
     """
     if not exists(user_path(directory)):
         raise UsageError(f"There is no directory {directory}.", "Name the folder first, then the repository.")
-    original, warnings = open_directory(directory), list[str]()
+    original = open_directory(directory)
+    warnings = list[str]()
     if not original.graph_files:
         raise UsageError(f"{directory} holds no OpenVINO model.", "Name the folder with the openvino_*.xml files.")
     private = private or original.recipe.get("publish.private") is True
@@ -121,7 +122,8 @@ def publish(
         remote.check_card(card)
         landed = uploading.already_there(remote, upload, head, create_pr=create_pr)
         _refuse_taken_tag(remote, place, landed)
-        uploaded, deleted = ((), ()) if landed else (tuple(upload.missing_from(head)), upload.deletions)
+        uploaded = () if landed else tuple(upload.missing_from(head))
+        deleted = () if landed else upload.deletions
         if not dry_run:
             landed = _write(remote, place, upload, head, landed, has_branch=on_branch is not None)
 
@@ -247,7 +249,8 @@ def _laid_out(
 def _write(
     remote: Remote, place: _Destination, upload: Upload, head: Head | None, landed: Landed | None, *, has_branch: bool
 ) -> Landed:
-    api, repo_id = remote.api, place.repo_id
+    api = remote.api
+    repo_id = place.repo_id
     if head is None:
         remote.ask(
             f"to create {repo_id}", lambda: api.create_repo(repo_id, private=place.private or None, exist_ok=True)

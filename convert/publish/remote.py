@@ -46,7 +46,9 @@ class Head:
 
 class Remote:
     def __init__(self, repo_id: str, progress: Progress) -> None:
-        self.repo_id, self.progress, self.api = repo_id, progress, huggingface_hub.HfApi()
+        self.repo_id = repo_id
+        self.progress = progress
+        self.api = huggingface_hub.HfApi()
         self.url = f"{self.api.endpoint}/{repo_id}"
         self.user: str | None = None
 
@@ -58,7 +60,8 @@ class Remote:
         if not huggingface_hub.get_token():
             raise UsageError("Publishing needs a Hub token, and this machine has none.", NEW_TOKEN)
         me = self.ask("the token", self.api.whoami)
-        self.user, owner = me.get("name"), self.repo_id.partition("/")[0]
+        self.user = me.get("name")
+        owner = self.repo_id.partition("/")[0]
         if create_pr:
             return
         if ((me.get("auth") or {}).get("accessToken") or {}).get("role") == "read":

@@ -55,7 +55,9 @@ class _Watched(io.BufferedReader):
 def already_there(remote: Remote, upload: Upload, head: Head | None, *, create_pr: bool) -> Landed | None:
     if head and not upload.differences_from(head):
         return Landed(head)
-    for proposal in remote.open_pull_requests(TITLE) if head and create_pr else ():
+    if head is None or not create_pr:
+        return None
+    for proposal in remote.open_pull_requests(TITLE):
         if (proposed := remote.head(proposal.git_reference)) and not upload.differences_from(proposed):
             return Landed(proposed, proposal.url)
     return None
@@ -111,7 +113,9 @@ def _sent(
     remote: Remote, upload: Upload, names: list[str], branch: str, stack: contextlib.ExitStack, *, create_pr: bool
 ) -> list[CommitOperationAdd]:
     """Large files go ahead of the commit, and the Hub keeps them for a second run."""
-    additions, done, total = [], 0, sum(upload.files[name].size for name in names)
+    additions = []
+    done = 0
+    total = sum(upload.files[name].size for name in names)
     shown = 0
 
     def show(position: int) -> None:

@@ -33,7 +33,11 @@ def _merged(base: Node | None, changes: Node) -> Node:
     """Keys of `changes` may be dotted. Nothing is changed in place, since variants share their nodes."""
     if not isinstance(changes.value, dict):
         return changes
-    values, places = (dict(base.value), dict(base.key_places)) if base and isinstance(base.value, dict) else ({}, {})
+    values: dict[str, Node] = {}
+    places: dict[str, Place] = {}
+    if base and isinstance(base.value, dict):
+        values |= base.value
+        places |= base.key_places
     for key, value in changes.value.items():
         first, *rest = key.split(".", DEEPEST)
         values[first] = _merged(values.get(first), _under(rest, value, changes.key_places[key]))
@@ -81,13 +85,17 @@ def _options(axis: str, node: Node, place: Place) -> dict[str, Node]:
 def _exclusions(
     node: Node | None, axes: dict[str, dict[str, Node]], narrowed: Container[str]
 ) -> Iterable[dict[str, str]]:
-    for entry in [] if node is None else node.value if isinstance(node.value, list) else [node]:
+    if node is None:
+        return
+    entries = node.value if isinstance(node.value, list) else [node]
+    for entry in entries:
         if not isinstance(entry.value, dict) or not entry.value:
             raise _refusal(
                 entry.place, "Each entry of exclude names values of some axes.", "For example: {format: int4}"
             )
         for axis, value in entry.value.items():
-            word, choices = (_label(str(value.value)), axes[axis]) if axis in axes else (axis, axes)
+            word = _label(str(value.value)) if axis in axes else axis
+            choices = axes.get(axis, axes)
             if word not in choices and axis not in narrowed:
                 fix = (
                     f"Did you mean {guess}?"
@@ -105,7 +113,8 @@ def variants_of(tree: Node, narrowed: Container[str] = ()) -> list[Variant]:
     """
     if not isinstance(tree.value, dict) or "matrix" not in tree.value:
         return [Variant({}, tree)]
-    matrix, place = tree.value["matrix"], tree.key_places["matrix"]
+    matrix = tree.value["matrix"]
+    place = tree.key_places["matrix"]
     common = replace(tree, value={key: value for key, value in tree.value.items() if key != "matrix"})
     if not isinstance(matrix.value, dict | None):
         raise _refusal(place, "matrix must be a mapping of axes.", _AXIS)
@@ -116,7 +125,8 @@ def variants_of(tree: Node, narrowed: Container[str] = ()) -> list[Variant]:
         raise _refusal(
             place, f"The matrix has {count:,} variants, and the limit is {MOST_VARIANTS}.", "Split the recipe."
         )
-    excluded, variants = list(_exclusions(exclude, axes, narrowed)), []
+    excluded = list(_exclusions(exclude, axes, narrowed))
+    variants = []
     for labels in (dict(zip(axes, combination, strict=True)) for combination in itertools.product(*axes.values())):
         if not any(entry.items() <= labels.items() for entry in excluded):
             merged = common

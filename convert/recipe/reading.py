@@ -65,7 +65,8 @@ def load_variants(recipe: str | Path, overrides: Overrides = ()) -> list[Recipe]
     """One for each combination of the recipe's matrix."""
     if isinstance(overrides, Mapping):
         overrides = [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]
-    overrides = [overrides] if isinstance(overrides, str) else overrides
+    if isinstance(overrides, str):
+        overrides = [overrides]
     file = _find(recipe)
     origin = Place(file.name if file.parent == SHIPPED else str(file), folder=file.absolute().parent)
     try:
@@ -86,7 +87,8 @@ def load_variants(recipe: str | Path, overrides: Overrides = ()) -> list[Recipe]
 
 def _expanded(file: Path, tree: Node, overrides: list[str], problems: list[Problem]) -> list[Recipe]:
     """An override wins in every variant. That of an axis also narrows the matrix."""
-    matrix, later = tree.value.get("matrix") if isinstance(tree.value, dict) else None, []
+    matrix = tree.value.get("matrix") if isinstance(tree.value, dict) else None
+    later = []
     axes = matrix.value if matrix and isinstance(matrix.value, dict) else {}
     narrowed = set()
     for override in overrides:
@@ -98,7 +100,8 @@ def _expanded(file: Path, tree: Node, overrides: list[str], problems: list[Probl
             tree = _overridden(tree, override, problems, None if key == "matrix" or is_named else ["matrix", axis])
         elif key in axes and not isinstance(axes[key].value, dict):
             tree = _overridden(tree, override, problems, ["matrix", key])
-            later += [] if override.partition("=")[2].strip().startswith(("[", "{")) else [override]
+            if not (override.partition("=")[2].strip().startswith(("[", "{"))):
+                later.append(override)
         else:
             later.append(override)
     recipes = []
@@ -118,7 +121,8 @@ def recipe_from(data: dict[str, Any], name: str) -> Recipe:
 
 
 def _find(recipe: str | Path) -> Path:
-    path, shipped = user_path(recipe), shipped_recipes()
+    path = user_path(recipe)
+    shipped = shipped_recipes()
     is_folder = exists(path) and path.is_dir()
     if exists(path) and not is_folder:
         return path
@@ -189,7 +193,8 @@ def _checked(
 
 def _overridden(tree: Node, override: str, problems: list[Problem], names: list[str] | None = None) -> Node:
     key, equals, text = override.partition("=")
-    place, names = Place(f"--set {key}", folder=Path.cwd()), names or [syntax.key_name(name) for name in key.split(".")]
+    place = Place(f"--set {key}", folder=Path.cwd())
+    names = names or [syntax.key_name(name) for name in key.split(".")]
     if not equals or not all(names) or len(names) > syntax.DEEPEST:
         problems.append(
             Problem(place, "An override is KEY=VALUE.", "For example: --set submodels.language.weights=int8")

@@ -56,7 +56,8 @@ def resolved(schema: Schema) -> Schema:
 
 def typed(node: Node, schema: Schema) -> Any:
     """The value that the writer meant. What cannot be read that way is left as it is, for the schema to refuse."""
-    schema, value = resolved(schema), node.value
+    schema = resolved(schema)
+    value = node.value
     if isinstance(value, dict):
         other = schema.get("additionalProperties") or {}
         known = schema.get("properties", {})
@@ -75,7 +76,8 @@ def typed(node: Node, schema: Schema) -> Any:
 
 def _typed_text(text: str, schema: Schema) -> Any:
     text = re.sub(r"^[“”„‘’](.*)[“”‘’]$", r"\1", text.strip())
-    kind, word = schema.get("type"), text.lower()
+    kind = schema.get("type")
+    word = text.lower()
     if kind == "boolean":
         return _BOOLEANS.get(word, text)
     if kind in ("integer", "number"):
@@ -106,10 +108,12 @@ def _number(text: str, *, whole: bool) -> int | float | None:
 
 def place_of(root: Node, path: list[str | int], *, of_key: bool = False) -> Place:
     """Where a value stands, or as near to that as the tree goes."""
-    node, place = root, root.place
+    node = root
+    place = root.place
     for step in path:
         if isinstance(node.value, dict) and step in node.value:
-            key_place, node = node.key_places[str(step)], node.value[str(step)]
+            key_place = node.key_places[str(step)]
+            node = node.value[str(step)]
             place = key_place if of_key or node.value is None or isinstance(node.value, dict) else node.place
         elif isinstance(node.value, list) and isinstance(step, int):
             node = node.value[step]
@@ -170,8 +174,10 @@ def _unknown_key(key: str, path: list[str | int], schema: Schema, place: Place) 
         for name, section in recipe_schema()["properties"].items()
         if key in section.get("properties", {})
     ]
-    homes += [f"submodels.language.{key}"] if key in recipe_schema()["$defs"]["submodel"]["properties"] else []
-    homes += [f"{key} at the top level"] if key in recipe_schema()["properties"] else []
+    if key in recipe_schema()["$defs"]["submodel"]["properties"]:
+        homes.append(f"submodels.language.{key}")
+    if key in recipe_schema()["properties"]:
+        homes.append(f"{key} at the top level")
     guess = homes[0] if homes else nearest(key, schema["properties"])
     if ":" in key:
         guess = key.replace(":", ": ", 1)

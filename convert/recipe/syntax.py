@@ -59,7 +59,8 @@ def parse(text: str, origin: Place, *, keep_positions: bool = True) -> tuple[Nod
 
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, builder: "_Builder") -> Problem:
     mark = error.problem_mark or error.context_mark
-    place, problem = builder.place(mark), error.problem or "the syntax is wrong"
+    place = builder.place(mark)
+    problem = error.problem or "the syntax is wrong"
     line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
     if "\t" in line and ("'\\t'" in problem or re.match(r" *\t", line)):
         return Problem(place, "YAML does not allow a tab here.", "Use spaces.")
@@ -105,7 +106,8 @@ class _Builder:
         return root
 
     def node(self, event: Any, depth: int) -> Node:
-        before, place = self.count, self.place(event.start_mark)
+        before = self.count
+        place = self.place(event.start_mark)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 self.refuse(
@@ -149,7 +151,8 @@ class _Builder:
         places: dict[str, Place] = {}
         merged: list[Node] = []
         for event in self.until(yaml.MappingEndEvent):
-            key, value = self.node(event, depth + 1), self.node(next(self.events), depth + 1)
+            key = self.node(event, depth + 1)
+            value = self.node(next(self.events), depth + 1)
             if not isinstance(key.value, str):
                 self.refuse(event, "A key must be a word.", "Check the braces and colons.")
             name = key_name(key.value)
@@ -161,10 +164,12 @@ class _Builder:
                     Problem(key.place, f"The key {name!r} is a duplicate.{first}", "Keep one of them.")
                 )
             else:
-                values[name], places[name] = value, key.place
+                values[name] = value
+                places[name] = key.place
         for other in merged:
             if isinstance(other.value, dict):
-                values, places = other.value | values, other.key_places | places
+                values = other.value | values
+                places = other.key_places | places
             else:
                 self.problems.append(Problem(other.place, "Only a mapping can be merged with <<."))
         return Node(values, place, places)

@@ -118,7 +118,8 @@ def _family(model: Repository, config: dict[str, Any]) -> Family:
 
 
 def _graphs(model: Repository, family: Family, config: dict[str, Any]) -> Checkpoint:
-    files, tensors = [], []
+    files = []
+    tensors = []
     again = "Name the checkpoint, or a directory exported in fp16 or fp32."
     for submodel in family.submodels:
         if absent := [file for file in (submodel.xml, submodel.bin) if file not in model.sizes]:
@@ -138,7 +139,8 @@ def _graphs(model: Repository, family: Family, config: dict[str, Any]) -> Checkp
                 raise UsageError(
                     f"The {submodel.name} submodel of {model.name} is already compressed, to {weight}.", again
                 )
-            shape, is_linear = weight.values.shape, weight.reader.type == "MatMul"
+            shape = weight.values.shape
+            is_linear = weight.reader.type == "MatMul"
             tensors.append(Tensor(weight.parameter_name, shape, weight.values.type, submodel.xml, None, is_linear))
         files += [submodel.xml, submodel.bin]
     completeness.refuse_empty(model.name, tuple(tensors))

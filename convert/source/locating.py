@@ -16,23 +16,23 @@ from ..recipe.reading import Recipe
 
 def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:
     """A folder of that name wins over a Hub id."""
-    path, named, revision = recipe.path(key), parse_hub_name(recipe.get(key)), recipe.get(revision_key)
+    path = recipe.path(key)
+    named = parse_hub_name(recipe.get(key))
+    revision = recipe.get(revision_key)
     if exists(path) and path.is_dir():
         return open_folder(path)
     if exists(path) and path.suffix == ".gguf":
-        message, fix = (
-            f"{path} is a GGUF file, which cannot be converted.",
-            "Name the checkpoint that it was made from.",
-        )
+        message = f"{path} is a GGUF file, which cannot be converted."
+        fix = "Name the checkpoint that it was made from."
     elif exists(path):
-        message, fix = f"{path} is a file.", "Name the folder that holds it and config.json."
+        message = f"{path} is a file."
+        fix = "Name the folder that holds it and config.json."
     elif named is None:
-        message, fix = (
-            f"There is no folder {path}.",
-            "Give a folder, relative to the recipe, or a Hub id as owner/name.",
-        )
+        message = f"There is no folder {path}."
+        fix = "Give a folder, relative to the recipe, or a Hub id as owner/name."
     elif revision and named[1] and revision != named[1]:
-        message, fix = f"The address names the revision {named[1]}, and {revision_key} names {revision}.", "Keep one."
+        message = f"The address names the revision {named[1]}, and {revision_key} names {revision}."
+        fix = "Keep one."
     else:
         from vlmconvert.core.hub import open_hub  # only a Hub model pays for this import
 
@@ -41,7 +41,8 @@ def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:
 
 
 def read_small(repository: Repository, file: str) -> bytes:
-    size, limit = repository.sizes[file], size_limit(file) or 0
+    size = repository.sizes[file]
+    limit = size_limit(file) or 0
     if size > limit:
         raise UsageError(f"{file} in {repository.name} is {byte_size(size)}, past the limit of {limit >> 20} MiB.")
     try:

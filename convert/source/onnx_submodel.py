@@ -57,7 +57,8 @@ def _all_tensors(message: Any) -> Iterator[Any]:
         return
     for field, value in message.ListFields():
         if field.message_type:
-            for inner in [value] if hasattr(value, "DESCRIPTOR") else value:
+            repeated = [value] if hasattr(value, "DESCRIPTOR") else value
+            for inner in repeated:
                 yield from _all_tensors(inner)
 
 
@@ -94,7 +95,8 @@ def _checked(path: Path) -> Any:
 def _check_external_data(path: Path, entry: dict[str, str]) -> None:
     if not entry:
         return
-    location, fix = entry.get("location", ""), "Keep the data file that was exported with it in the same folder."
+    location = entry.get("location", "")
+    fix = "Keep the data file that was exported with it in the same folder."
     if not stays_inside(location):
         raise UsageError(f"{path.name} keeps weights in {shortened(location)!r}, outside its folder.", fix)
     data = path.parent / location

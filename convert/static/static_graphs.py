@@ -29,13 +29,8 @@ class StaticGraph(EditableGraph):
         beam = self.inputs()["beam_idx"].attrib["id"]
         self.bypass([layer for layer in self.of_type("Gather") if self.source(layer, 1)[0] == beam])
         del self.layers[beam]
-        for state in self.of_type("ReadValue") if past else ():
-            data = child(state, "data")
-            _, heads, _, width = data.attrib["variable_shape"].split(",")
-            child(state, "output/port").set("names", data.attrib["variable_id"].partition("present")[0])
-            data.attrib = {"shape": f"1,{heads},{past},{width}", "element_type": data.attrib["variable_type"]}
-            state.attrib |= {"type": "Parameter", "version": "opset1"}
-            self.remove_inputs(state)
+        if past:
+            self._read_state_from_inputs(past)
         self.bypass(self.of_type("ReadValue"))
         for write in self.of_type("Assign"):
             name = "present" + child(write, "data").attrib["variable_id"].partition("present")[2]
@@ -46,12 +41,22 @@ class StaticGraph(EditableGraph):
                 write.remove(child(write, part))
             self.layers[write.attrib["id"]] = self.layers.pop(write.attrib["id"])  # after the logits
 
+    def _read_state_from_inputs(self, past: int) -> None:
+        for state in self.of_type("ReadValue"):
+            data = child(state, "data")
+            _, heads, _, width = data.attrib["variable_shape"].split(",")
+            child(state, "output/port").set("names", data.attrib["variable_id"].partition("present")[0])
+            data.attrib = {"shape": f"1,{heads},{past},{width}", "element_type": data.attrib["variable_type"]}
+            state.attrib |= {"type": "Parameter", "version": "opset1"}
+            self.remove_inputs(state)
+
     def score_last_token_only(self) -> None:
         """The logits of a whole prompt would take a gigabyte, and only the last row is used."""
         head = self.of_type("Result")[0]
         while head.get("type") != "MatMul":
             head = self.layers[self.source(head, 0)[0]]
-        index, axis = self._constant(-1, "1"), self._constant(1, "")
+        index = self._constant(-1, "1")
+        axis = self._constant(1, "")
         if index is None or axis is None:
             return
         gather = self.add("last_token", "Gather", "opset8", {"batch_dims": "0"}, (F32, I64, I64), F32).attrib["id"]

@@ -14,7 +14,7 @@ from vlmconvert.core.wording import counted, shortened
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import Family, LanguageStep, Role, Settings, Submodel
 from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
-from vlmconvert.modeldir.static_set import PHASES, StaticShapes, static_file
+from vlmconvert.modeldir.static_set import StaticShapes, phases_of, static_file
 
 from .static_graphs import StaticGraph
 
@@ -31,12 +31,14 @@ class MakeStatic:
 
 
 def write_static_graphs(request: MakeStatic, emit: Emit[Step]) -> None:
-    folder, shapes = request.folder, request.shapes
+    folder = request.folder
+    shapes = request.shapes
     (folder / STATIC_FOLDER).mkdir()
-    vision_shapes, weights = _vision_shapes(request), {}
+    vision_shapes = _vision_shapes(request)
+    weights = {}
     for submodel in map(request.family.submodel, request.submodels):
         emit(Step(f"Making {submodel.name} static"))
-        for phase in PHASES if submodel.takes_tokens else ("",):
+        for phase in phases_of(submodel):
             graph = StaticGraph(folder / submodel.xml)
             if phase:
                 _fix_for_text(graph, request.family, submodel, phase, shapes)
@@ -50,7 +52,7 @@ def write_static_graphs(request: MakeStatic, emit: Emit[Step]) -> None:
 
 
 def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]]:
-    """Encode a blank picture with graphs that only infer their output's shape, and note what each is fed."""
+    """Encode a blank image with graphs that only infer their output's shape, and note what each is fed."""
     import openvino
     from PIL import Image
 
@@ -77,7 +79,8 @@ def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]
 
 
 def _fix_for_text(graph: StaticGraph, family: Family, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
-    new, past = (shapes.max_prompt_len, 0) if phase == "prefill" else (1, shapes.capacity - 1)
+    new = shapes.max_prompt_len if phase == "prefill" else 1
+    past = 0 if phase == "prefill" else shapes.capacity - 1
     if submodel.role == Role.TEXT_EMBEDDINGS:
         graph.fix_inputs({"": (1, new)})
         return

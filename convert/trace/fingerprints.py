@@ -42,10 +42,8 @@ def _print_of(tensor: Tensor, generator: np.random.Generator) -> _Print:
     count = tensor.count
     places = np.arange(count) if count <= _MARKED_WHOLE else np.r_[:_MARKS, count - _MARKS : count]
     # Exact in bf16 and fp16, and never a round number that the graph might hold for itself.
-    mantissas, exponents = (
-        129 + 2 * generator.integers(64, size=len(places)),
-        generator.integers(-13, -7, size=len(places)),
-    )
+    mantissas = 129 + 2 * generator.integers(64, size=len(places))
+    exponents = generator.integers(-13, -7, size=len(places))
     values = np.ldexp(mantissas, exponents).astype(np.float32)
     values[1:-1:3] = np.nan
     return _Print(tensor, places, values)
@@ -70,7 +68,8 @@ class Fingerprints:
 
     def stand_in(self, tensor: Tensor) -> Array:
         """The tensor's bytes."""
-        data, element_type = untouched_zeros(tensor.count * tensor.dtype.size), tensor.dtype
+        data = untouched_zeros(tensor.count * tensor.dtype.size)
+        element_type = tensor.dtype
         if mark := self._prints.get(tensor.name):
             data.view(element_type.storage)[mark.places] = narrowed(mark.values, element_type)
         return data

@@ -27,7 +27,8 @@ def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Sk
     """
     stand_ins = {}
     for index, (constant, _) in enumerate(weights):
-        element_type, shape = constant.get_element_type(), list(constant.shape)
+        element_type = constant.get_element_type()
+        shape = list(constant.shape)
         one = opset13.constant(
             openvino.Tensor(np.zeros(8, np.uint8)[: element_type.size], openvino.Shape([1]), element_type)
         )
@@ -40,7 +41,9 @@ def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Sk
     openvino.save_model(model, xml, compress_to_fp16=False)
 
     graph = EditableGraph(xml)
-    taken, ids, bindings = {layer.attrib["name"] for layer in graph.layers.values()}, {}, {}
+    taken = {layer.attrib["name"] for layer in graph.layers.values()}
+    ids = {}
+    bindings = {}
     for layer in graph.of_type("Broadcast"):
         if data := stand_ins.get(layer.attrib["name"], {}):
             constant, binding = weights[int(layer.attrib["name"].split()[1])]
@@ -51,15 +54,18 @@ def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Sk
             graph.remove_inputs(layer)
             layer.attrib |= {"name": name, "type": "Const", "version": "opset1"}
             child(layer, "data").attrib = data
-            ids[own_name], bindings[layer.attrib["id"]] = layer.attrib["id"], binding
+            ids[own_name] = layer.attrib["id"]
+            bindings[layer.attrib["id"]] = binding
     graph.write(xml)
     return Skeleton(xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, binding in bindings.items()})
 
 
 def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, set[int]]:
     """The model, the zeros that its weights lie in, and the address of each weight."""
-    literals, slots = np.fromfile(skeleton.literals, np.uint8), skeleton.slots()
-    offsets, end = [], len(literals)
+    literals = np.fromfile(skeleton.literals, np.uint8)
+    slots = skeleton.slots()
+    offsets = []
+    end = len(literals)
     for slot in slots:
         if slot.id in skeleton.bindings:
             start = -(-end // _ALIGNMENT) * _ALIGNMENT

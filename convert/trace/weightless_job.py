@@ -121,7 +121,8 @@ class _Tracer:
         output = self.request.trace.output
         if (output / LEARNED).exists():
             return
-        config, learned = json.loads((output / CONFIG).read_bytes()), {}
+        config = json.loads((output / CONFIG).read_bytes())
+        learned = {}
         for key, value in config.items():
             if "NaN" not in json.dumps(value):
                 continue

@@ -54,7 +54,9 @@ class Measured:
 
 class Comparison:
     def __init__(self, variants: VariantStore) -> None:
-        self.variants, self.plan, self.runner = variants, variants.plan, variants.runner
+        self.variants = variants
+        self.plan = variants.plan
+        self.runner = variants.runner
         self._scored: list[Sample] = []
         source = self.plan.source
         fits = reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
@@ -116,7 +118,8 @@ class Comparison:
 
     @functools.cached_property
     def activations(self) -> tuple[Path, ...]:
-        data, count = self.plan.quality.calibration, self.plan.quality.calibration_samples
+        data = self.plan.quality.calibration
+        count = self.plan.quality.calibration_samples
         folder = self.variants.new_folder("calibration")
         if data is None:
             samples = built_in_calibration(folder, count)
@@ -161,7 +164,8 @@ class Comparison:
         processor = {path.name: sha256_of(path) for path in self._processor.iterdir() if path.is_file()}
         code = cache.package_code(), library_versions(self.plan.toolchain.pins)
         key = cache.key(kind, self.plan.source.identity, processor, settings, code)
-        (store := cache_folder("readings") / key).mkdir(exist_ok=True)
+        store = cache_folder("readings") / key
+        store.mkdir(exist_ok=True)
         return store
 
     def _run(
@@ -175,7 +179,8 @@ class Comparison:
         *,
         thorough: bool = False,
     ) -> T:
-        memo, tokens = self.runner.folder / "encoded", self.plan.quality.answer_tokens
+        memo = self.runner.folder / "encoded"
+        tokens = self.plan.quality.answer_tokens
         request = ScoringRequest(model, tuple(samples), store, memo, stage, tokens, thorough)
         return self.runner.run(job, request, stage, toolchain or self.plan.toolchain)
 
@@ -198,8 +203,9 @@ class Comparison:
 
     @functools.cached_property
     def _cap(self) -> dict[str, Any]:
-        """A picture in all its tiles would take many times as long, and tell no more of the weights."""
-        imaging, settings = self.plan.source.family.imaging, as_exported(self.plan.source.settings(False))
+        """An image in all its tiles would take many times as long, and tell no more of the weights."""
+        imaging = self.plan.source.family.imaging
+        settings = as_exported(self.plan.source.settings(False))
         if imaging is None or imaging.layout is None:
             return {}
         limits = (int(self.plan.quality.image_tokens * 1.25**step) for step in range(40))

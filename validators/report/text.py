@@ -42,8 +42,10 @@ def tally(report: Report) -> str:
 def detail_lines(report: Report) -> list[str]:
     lines = [line for finding in report.findings for line in finding_lines(finding)]
     lines += skipped_lines(report)
-    lines += [f"prompt tokens: {report.budget}"] if report.budget else []
-    lines += [f"memory: {report.memory}"] if report.memory else []
+    if report.budget:
+        lines.append(f"prompt tokens: {report.budget}")
+    if report.memory:
+        lines.append(f"memory: {report.memory}")
     lines += [f"ran {run}" for run in report.runs]
     return lines + ([f"quality: {report.quality}"] if report.quality else [])
 

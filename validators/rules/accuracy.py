@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Quality
-from vlmconvert.families import Role
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, WeightFormat
 from vlmconvert.modeldir.directory import Blocked
@@ -18,11 +17,13 @@ _CANNOT_RUN = ("FILE", "RT001", "PARAM", "SHAPE", "RUN001", "RUN002", "RUN003")
 
 
 def _fix(model: Model, name: str, quality: Quality) -> str:
-    formats, key = {weight.format for weight in weights_of(model.graph(name))}, f"submodels.{name}"
+    formats = {weight.format for weight in weights_of(model.graph(name))}
+    key = f"submodels.{name}"
     if formats.intersection(FOUR_BITS) and not quality.ignores_image:
         has_gptq = model.graph(name).info.get("nncf/weight_compression/gptq") == "True"
         recover = f"Set {key}.awq and {key}.gptq to true"
-        recover = f"Set {key}.weights to int8" if has_gptq or name == Role.TEXT_EMBEDDINGS else recover
+        if has_gptq or model.family.submodel(name).is_table:
+            recover = f"Set {key}.weights to int8"
         return (
             f"{recover}. Or state quality.min_top1, and {key}.weights: auto finds the smallest setting that meets it."
         )

@@ -104,7 +104,8 @@ def git_lfs_pointer(model: Model, check: Check) -> Iterator[Fault]:
     A clone made without Git LFS has 130-byte text files in place of the weights. The runtime says
     `Incorrect weights in bin file!`.
     """
-    directory, pointers = model.directory, []
+    directory = model.directory
+    pointers = []
     for file, size in directory.sizes.items():
         used = file.startswith("openvino_") or file in (*SETTINGS_FILES, ORIGINAL_TOKENIZER)
         with contextlib.suppress(Blocked):
@@ -146,12 +147,14 @@ def wrong_encoding(model: Model, check: Check) -> Iterator[Fault]:
     PowerShell writes UTF-16, which no runtime reads, and Notepad can add a byte order mark, which transformers
     refuses and GenAI skips. Python writes `NaN` and `Infinity`, which GenAI refuses and transformers reads.
     """
-    directory, genai = model.directory, model.target.genai
+    directory = model.directory
+    genai = model.target.genai
     for file in (*SETTINGS_FILES, TEMPLATE_JINJA):
         if file not in directory.sizes:
             continue
         with check.part():
-            start, is_json = directory.start(file, 4), file != TEMPLATE_JINJA
+            start = directory.start(file, 4)
+            is_json = file != TEMPLATE_JINJA
             fix = "Save it yourself as UTF-8 without a byte order mark."
             if (encoding := encoding_of(start)) != "utf-8-sig":
                 yield Fault(
@@ -207,7 +210,8 @@ def lost_learned_values(model: Model, check: Check) -> Iterator[Fault]:
     """
     if not model.family.learned_values:
         raise NotApplicable("the family keeps no weights in config.json")
-    problems, lengths = [], []
+    problems = []
+    lengths = []
     for key, stated_length in model.family.learned_values:
         value = model.config.get(key)
         while isinstance(value, list) and len(value) == 1:

@@ -108,7 +108,8 @@ def image_is_ignored(model: Model, check: Check) -> Iterator[Fault]:
     The image does not reach the language model, which then describes a picture that it has never seen.
     """
     for run in (run for run in _answered(check) if run.purpose == Purpose.TARGET):
-        red, blue = run.answers.get(ONE_IMAGE.name), run.answers.get(OTHER_IMAGE.name)
+        red = run.answers.get(ONE_IMAGE.name)
+        blue = run.answers.get(OTHER_IMAGE.name)
         if red is None or blue is None:
             raise Blocked("it takes two generations", "`vlmconvert validate --run` makes them")
         if red.tokens == blue.tokens and math.isclose(red.score, blue.score, rel_tol=1e-5):
@@ -153,7 +154,8 @@ def _disagreement(
 ) -> str | None:
     if answer.tokens[:compared] == other.tokens[:compared]:
         return None
-    ours, theirs = shortened(answer.text), shortened(other.text)
+    ours = shortened(answer.text)
+    theirs = shortened(other.text)
     return f"On {run.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
 
 
@@ -167,7 +169,8 @@ def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
     """
     on_npu = model.target.device == Device.NPU and model.target.genai
     roles: list[Purpose] = [Purpose.TARGET] if on_npu else []
-    roles += [Purpose.STATIC_GRAPHS] if has_static_graphs(model.directory) else []
+    if has_static_graphs(model.directory):
+        roles.append(Purpose.STATIC_GRAPHS)
     if not roles:
         raise NotApplicable("it concerns the NPU and static graphs")
     if lost := _lost_runs(check, Purpose.REFERENCE):

@@ -38,7 +38,8 @@ def changed_file(model: Model, check: Check) -> Iterator[Fault]:
     One changed byte in a weight can change the answers, and only a hash shows it. Text files that differ in their
     line ends alone, as after a Git checkout on Windows, are a note.
     """
-    manifest, directory = _manifest(model), model.directory
+    manifest = _manifest(model)
+    directory = model.directory
     if isinstance(manifest, Unreadable):
         raise Blocked(str(manifest))
     if not manifest.is_binding:
@@ -53,7 +54,8 @@ def changed_file(model: Model, check: Check) -> Iterator[Fault]:
     for file, digest in digests.items():
         record = manifest.files[file]
         fix = "Restore the file, or build again."
-        fix += "" if is_submodel_file(file) else " If you changed it on purpose, `vlmconvert fix` records it anew."
+        if not (is_submodel_file(file)):
+            fix += " If you changed it on purpose, `vlmconvert fix` records it anew."
         if file not in directory.sizes:
             yield Fault(file, "The manifest lists the file, but it is missing.", fix)
         elif digest is None and directory.sizes[file] == record.size:

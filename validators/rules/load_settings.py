@@ -140,7 +140,8 @@ def bad_server_graph(model: Model, check: Check) -> Iterator[Fault]:
     graph, so a missing one is a warning, and so is any fault when OVMS is not the target. Without a device, OVMS
     chooses one from 2026.3, and prefers a GPU.
     """
-    target, present = model.target, OVMS_GRAPH in model.directory.sizes
+    target = model.target
+    present = OVMS_GRAPH in model.directory.sizes
     if target.runtime != Runtime.OVMS and not present:
         raise NotApplicable("it concerns OVMS")
     if not present:
@@ -155,7 +156,8 @@ def bad_server_graph(model: Model, check: Check) -> Iterator[Fault]:
     try:
         options = _server_options(model)
         nested = _for_device(_plugin_config(options), "NPU")
-        kind, path = ovms.scalar(options, "pipeline_type") or "AUTO", str(ovms.scalar(options, "models_path"))
+        kind = ovms.scalar(options, "pipeline_type") or "AUTO"
+        path = str(ovms.scalar(options, "models_path"))
         device = ovms.scalar(options, "device") or ("CPU" if target.is_before((2026, 3)) else "OVMS's own choice")
         kinds = ("VLM",) if device == "NPU" else ("VLM", "VLM_CB")
         demanded = [submodel.ovms_pipeline for submodel in model.submodels if submodel.ovms_pipeline]

@@ -45,7 +45,8 @@ def _measured(model: Model, claim: Claim) -> tuple[int, ...]:
             for layer in last.of_type("MatMul")
             if any(t.axis(-1) == output.axis(-1) for t in layer.outputs.values())
         ]
-        merged, single = final[-1].input(0).axis(-1) if final else None, patch.axis(-1) if patch else None
+        merged = final[-1].input(0).axis(-1) if final else None
+        single = patch.axis(-1) if patch else None
         value = merged // single if merged and single else None
     elif measure is Measure.POSITIONS:
         value = table_rows(last)
@@ -104,7 +105,8 @@ def static_graph_mismatch(model: Model, check: Check) -> Iterator[Fault]:
         if ids and ids.axis(-1) is not None:
             message = f"The input has the shape {shape_text(ids.shape)}, but runtimes feed any number of tokens."
             yield Fault(model.file_of(Role.TEXT_EMBEDDINGS), message, fix, "a dynamic length", ids.axis(-1))
-    imaging, stated = model.imaging, model.target.image_size
+    imaging = model.imaging
+    stated = model.target.image_size
     pixels = model.graph(Role.VISION).input("pixel_values")
     if imaging.one_tile and not model.target.genai and pixels and pixels.axis(0):
         message = f"It takes {shape_text(pixels.shape)}, but optimum-intel feeds all images of a prompt at once."
@@ -144,7 +146,8 @@ def silent_default(model: Model, check: Check) -> Iterator[Fault]:
     error; the other keys are warnings.
     """
     check.require_genai()
-    values, defaults = model.settings.preprocessor, model.imaging.genai_defaults
+    values = model.settings.preprocessor
+    defaults = model.imaging.genai_defaults
     absent = [default for default in defaults if values.get(default.key) is None]
     if absent:
         message = f"{listed(f'{default.key} is absent, so GenAI takes {default.default}' for default in absent)}."

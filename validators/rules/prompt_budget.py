@@ -44,7 +44,9 @@ def prompt_over_budget(model: Model, check: Check) -> Iterator[Fault]:
     even short prompts fail with `Prompt IDs size is less than tokenized history size`. Past the context length a
     model answers badly. With no size stated, one image of 448x448 is assumed.
     """
-    imaging, settings, target = _countable(model), model.settings, model.target
+    imaging = _countable(model)
+    settings = model.settings
+    target = model.target
     try:
         layouts_for(imaging, settings, target.typical_image, target.images)
     except ValueError as reason:

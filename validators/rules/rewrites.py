@@ -88,11 +88,9 @@ def dangling_after_npu_rewrite(model: Model, check: Check) -> Iterator[Fault]:
     check.require_genai()
     if not model.family.genai_on_npu and model.target.device != Device.NPU:
         raise NotApplicable("the family does not run on the NPU")
-    graph, file, on_npu = (
-        model.graph(Role.LANGUAGE),
-        model.file_of(Role.LANGUAGE),
-        model.target.device == Device.NPU,
-    )
+    graph = model.graph(Role.LANGUAGE)
+    file = model.file_of(Role.LANGUAGE)
+    on_npu = model.target.device == Device.NPU
     if (reader := stray_beam_reader(graph)) and not check.has_finding("PARAM008"):
         message = f"{_named(reader)} reads beam_idx, which the NPU plugin removes."
         yield Fault(file, message, EXPORT_AGAIN, severity=None if on_npu else "warning")

@@ -1,6 +1,6 @@
 """Whether the submodels fit one another and their config."""
 
-from collections import Counter
+import statistics
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
@@ -77,7 +77,8 @@ def width_mismatch(model: Model, check: Check) -> Iterator[Fault]:
             raise Blocked("the submodel that puts out image rows is not known for this family")
         widths[last] = _width(model.graph(last).output())
     known = {name: width for name, width in widths.items() if width}
-    for common, _ in Counter(known.values()).most_common(1):
+    if known:
+        common = statistics.mode(known.values())
         agreeing = listed(name for name, width in known.items() if width == common)
         for name, width in known.items():
             if width != common:
@@ -89,7 +90,8 @@ def width_mismatch(model: Model, check: Check) -> Iterator[Fault]:
             giver = submodel.name
             taker, port = submodel.feeds
             with check.part():
-                given, taken = _width(model.graph(giver).output()), _width(model.graph(taker).input(port))
+                given = _width(model.graph(giver).output())
+                taken = _width(model.graph(taker).input(port))
                 if given and taken and given != taken:
                     message = f"The rows of {giver} have {given} values, but the {taker} takes {taken}."
                     yield Fault(model.file_of(giver), message, SAME_EXPORT, taken, given)
@@ -102,7 +104,8 @@ def vocabulary_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     OpenVINO looks up zeros for a row past the end, so the answer goes wrong without an error. A table that is longer
     than the logits is a warning: it suggests submodels from two models.
     """
-    scores, rows = _width(model.graph(Role.LANGUAGE).output()), table_rows(model.graph(Role.TEXT_EMBEDDINGS))
+    scores = _width(model.graph(Role.LANGUAGE).output())
+    rows = table_rows(model.graph(Role.TEXT_EMBEDDINGS))
     if not scores or not rows:
         raise Blocked("the graphs do not show the size of the vocabulary")
     if scores != rows:

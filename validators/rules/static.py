@@ -85,16 +85,16 @@ def static_shape_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     The static graph then refuses its input.
     """
     for submodel, file, graph in _static_graphs(model, check):
-        shapes, imaging = read_shapes(model.directory), model.imaging
+        shapes = read_shapes(model.directory)
+        imaging = model.imaging
         if imaging.layout is None:
             raise Blocked(f"the image sizes of {model.family.title} are not known")
-        first, output = (
-            graph.input(submodel.first_port) or ABSENT,
-            graph.output() or ABSENT,
-        )
+        first = graph.input(submodel.first_port) or ABSENT
+        output = graph.output() or ABSENT
         pairs: list[tuple[str, int | None, int | None]] = []
         if submodel.takes_tokens:
-            is_prefill, mask = file.endswith("prefill.xml"), graph.input("attention_mask") or ABSENT
+            is_prefill = file.endswith("prefill.xml")
+            mask = graph.input("attention_mask") or ABSENT
             pairs.append(("new tokens", shapes.max_prompt_len if is_prefill else 1, first.axis(1)))
             pairs.append(("tokens in all", shapes.max_prompt_len if is_prefill else shapes.capacity, mask.axis(1)))
         else:

@@ -57,7 +57,8 @@ def template_does_not_render(model: Model, check: Check) -> Iterator[Fault]:
     Templates are rendered in Jinja's sandbox, in a worker with five seconds and 2 GiB. A broken copy that the target
     runtime does not use is a warning.
     """
-    results, files = check.read(TOKENIZERS), _files(model)
+    results = check.read(TOKENIZERS)
+    files = _files(model)
     failures = {file: failure for file in files if (failure := results.failures.get(stages.rendering(file)))}
     if failures:
         file, failure = next(iter(failures.items()))
@@ -98,8 +99,10 @@ def template_copies_differ(model: Model, check: Check) -> Iterator[Fault]:
     GenAI believes the tokenizer IR, OVMS believes chat_template.jinja, and transformers chat_template.json. Editing
     one of them changes one runtime and not the others.
     """
-    results, files = check.read(TOKENIZERS), _files(model)
-    used, differing = results[stages.rendering(files[0])], {}
+    results = check.read(TOKENIZERS)
+    files = _files(model)
+    used = results[stages.rendering(files[0])]
+    differing = {}
     for file in files[1:]:
         for ours, theirs in zip(used, results[stages.rendering(file)], strict=True):
             if ours is not None and theirs is not None and ours != theirs:
@@ -127,7 +130,8 @@ def placeholders_do_not_match_images(model: Model, check: Check) -> Iterator[Fau
     It is tried with no, one and two images. With too few the image is ignored or refused. With too many, runtimes
     run out of image grids: `list index out of range` at `image_grid_thw`.
     """
-    chat, file = check.read(TOKENIZERS)[stages.CHAT], _files(model)[0]
+    chat = check.read(TOKENIZERS)[stages.CHAT]
+    file = _files(model)[0]
     if QUESTION not in chat.first_turn:
         yield Fault(file, "The template leaves the user's message out of the prompt.", _from_source(model))
         return

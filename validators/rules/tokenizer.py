@@ -96,7 +96,8 @@ def id_past_embedding_table(model: Model, check: Check) -> Iterator[Fault]:
     up zeros for such an id and says nothing. Added tokens alone are a warning, since a prompt may never hold them.
     Image placeholders are exempt: their rows are replaced.
     """
-    rows, tokenizer = table_rows(model.graph(Role.TEXT_EMBEDDINGS)), check.read(TOKENIZERS)[stages.ORIGINAL]
+    rows = table_rows(model.graph(Role.TEXT_EMBEDDINGS))
+    tokenizer = check.read(TOKENIZERS)[stages.ORIGINAL]
     if rows is None:
         raise Blocked("the text embeddings do not show their table")
     fix = "Use the model's own tokenizer, or call resize_token_embeddings in the fine-tune and export again."
@@ -149,7 +150,8 @@ def placeholder_id_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     if not stated:
         raise NotApplicable("the family keeps no image token ids in config.json")
     for marker, key in stated.items():
-        id, actual = model.config.optional_count(key, least=0), _marker_ids(model, check)[marker]
+        id = model.config.optional_count(key, least=0)
+        actual = _marker_ids(model, check)[marker]
         if id is not None and [id] != actual:
             mild = model.target.genai or marker != model.imaging.row_token
             message = f"{key} is {id}, but the tokenizer gives {marker} the id {listed(actual)}."

@@ -63,7 +63,8 @@ def foreign_weights(model: Model, check: Check) -> Iterator[Fault]:
     Bytes past the last constant alone are a warning.
     """
     for name, graph, file in _open_weights(model, check, model.directory.graph_files):
-        size, extent = model.directory.sizes[name], _extent(graph)
+        size = model.directory.sizes[name]
+        extent = _extent(graph)
         fix = "Take the .xml and the .bin from the same export."
         if evidence := _impossible_axes(graph, file):
             sizes = f"It has {size:,} bytes where the graph describes {extent:,}, and " if size != extent else ""
@@ -82,7 +83,8 @@ def truncated_weights(model: Model, check: Check) -> Iterator[Fault]:
     """
     directory = model.directory
     for xml, graph in check.graphs(directory.graph_files):
-        name, extent = weights_file(xml), _extent(graph)
+        name = weights_file(xml)
+        extent = _extent(graph)
         with check.part():
             if name not in directory.remote:
                 directory.local(name)

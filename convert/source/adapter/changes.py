@@ -123,7 +123,8 @@ class Placing:
             message = f"The adapter holds {shortened(surplus[0].name, 160)}, which its settings do not ask for."
             raise UsageError(message, "Restore the adapter_config.json that was saved with these weights.")
 
-        down, up = tensors[needed[0]], tensors[needed[1]]
+        down = tensors[needed[0]]
+        up = tensors[needed[1]]
         rank = settings.rank(layer)
         if len(down.shape) < 2 or down.shape[0] != rank or up.shape[1:] != (rank, *[1] * (len(down.shape) - 2)):
             raise settings.unusable("r", f"it is {rank:g} for {layer}, whose tensors are {up.shape} and {down.shape}")

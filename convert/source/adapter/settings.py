@@ -55,8 +55,10 @@ class AdapterSettings:
 
     def _for_layer(self, key: str, patterns_key: str, module: str) -> float:
         patterns = self.data.get(patterns_key)
+        if not isinstance(patterns, dict):
+            patterns = {}
         value = self.data.get(key, 8)
-        for pattern, own in patterns.items() if isinstance(patterns, dict) else ():
+        for pattern, own in patterns.items():
             if self._matches(patterns_key, rf"(.*\.)?({pattern})", module):
                 value = own
                 break

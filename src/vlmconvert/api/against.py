@@ -42,7 +42,8 @@ def _named_recipe(source: str | Path) -> dict[str, Any] | None:
 
 
 def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_remote_code: bool) -> Recipe:
-    own, manifest = model.directory.recipe, model.directory.manifest
+    own = model.directory.recipe
+    manifest = model.directory.manifest
     local = manifest.local_keys if isinstance(manifest, Manifest) else []
     if (data := _named_recipe(source)) is None:
         is_own = own.get("source.model") == source

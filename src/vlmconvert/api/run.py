@@ -146,7 +146,8 @@ def _refuse_placeholders(model: Model, text: str) -> None:
 
 
 def _layouts(model: Model, images: Sequence[Path], sizes: list[Size]) -> tuple[ImageLayout, ...] | None:
-    imaging, layouts = model.family.imaging, []
+    imaging = model.family.imaging
+    layouts = []
     if imaging is None or imaging.layout is None:
         return None
     for index, (path, size) in enumerate(zip(images, sizes, strict=True)):

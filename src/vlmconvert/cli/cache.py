@@ -20,7 +20,8 @@ def cache(action: str) -> None:
     """
     from vlmconvert.convert import cache as graph_cache
 
-    root, labels = cache_root(), graph_cache.labels()
+    root = cache_root()
+    labels = graph_cache.labels()
     entries = sorted(
         path for name, patterns in OWN_ENTRIES.items() for pattern in patterns for path in (root / name).glob(pattern)
     )

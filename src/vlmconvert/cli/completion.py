@@ -12,7 +12,10 @@ class _Completing(click.ParamType):  # type: ignore[type-arg]
     """Converts as the type that it wraps, and offers files or the names of the shipped recipes."""
 
     def __init__(self, wrapped: "click.ParamType[object]", *, recipes: bool, files: bool) -> None:
-        self.name, self.wrapped, self.recipes, self.files = wrapped.name, wrapped, recipes, files
+        self.name = wrapped.name
+        self.wrapped = wrapped
+        self.recipes = recipes
+        self.files = files
 
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> object:
         return self.wrapped.convert(value, param, ctx)
@@ -31,7 +34,8 @@ def add_completions(group: click.Group) -> None:
     for command in group.commands.values():
         for parameter in command.params:
             metavar = parameter.metavar or str(parameter.name).upper()
-            files, recipes = any(word in metavar for word in _FILES), "RECIPE" in metavar or command.name == "recipes"
+            files = any(word in metavar for word in _FILES)
+            recipes = "RECIPE" in metavar or command.name == "recipes"
             if files or (recipes and isinstance(parameter, click.Argument)):
                 parameter.type = _Completing(parameter.type, recipes=recipes, files=files)
 

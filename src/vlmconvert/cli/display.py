@@ -55,8 +55,9 @@ class Display:
 
     def close(self, *, finished: bool = True) -> None:
         if self._bar:
-            for build in list(self._lines) if finished else ():
-                self._finish_stage(build)
+            if finished:
+                for build in list(self._lines):
+                    self._finish_stage(build)
             self._bar.stop()
             self._bar = None
 
@@ -73,7 +74,8 @@ class Display:
         has_ended = step.unit == "builds"
         counts = step.done is not None and step.total and not has_ended
         amount = f"{shown(step.done or 0)} of {shown(step.total or 0)}" if counts else ""
-        stage, now = f"{step.build}: {step.stage}" if step.build else step.stage, time.monotonic()
+        stage = f"{step.build}: {step.stage}" if step.build else step.stage
+        now = time.monotonic()
         with self._lock:
             if step.build:
                 self._finish_stage(None)

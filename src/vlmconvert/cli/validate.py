@@ -60,7 +60,8 @@ def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ..
     is_one = len(directories) == 1
     if options["page"] and not is_one:
         raise click.BadParameter("it holds the report of one directory", param_hint="--page")
-    status, entries = 0, []
+    status = 0
+    entries = []
     for directory in directories:
         try:
             with Display(lasting=bool(options["run"] or options["against"])) as display:

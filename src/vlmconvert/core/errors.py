@@ -1,4 +1,4 @@
-"""The errors that a user is meant to read: each has a cause, a cure and an exit status."""
+"""The errors that a user is meant to read: each has a cause, a fix and an exit status."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class VlmconvertError(Exception):
-    """The work could not be done. `message` is the cause and `fix` the cure."""
+    """The work could not be done. `message` is the cause and `fix` the fix."""
 
     exit_code = 1
 

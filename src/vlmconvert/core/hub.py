@@ -21,7 +21,7 @@ from vlmconvert.core.wording import shortened, without_secrets
 
 # Short enough that an unreachable Hub is reported within ten seconds.
 FIRST_CONTACT_SECONDS = 6
-_MOST_ENTRIES = 20_000  # a data set may list millions of pictures
+_MOST_ENTRIES = 20_000  # a data set may list millions of images
 _UNREACHABLE = (requests.ConnectionError, requests.Timeout, errors.OfflineModeIsEnabled)
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
@@ -71,7 +71,8 @@ class HubRepository:
     def fetch(self, files: Iterable[str], progress: Progress = silent) -> Path:
         files = list(files)
         wanted = [file for file in files if not self._cached(file)]
-        total, done = self.missing_bytes(wanted), 0
+        total = self.missing_bytes(wanted)
+        done = 0
         with _explained(self.name, self.revision, self.kind), without_progress_bars():
             for file in wanted:
                 download = self._start_download(file)

@@ -1,4 +1,4 @@
-"""Open a user's picture as it looks on their screen, and draw simple ones."""
+"""Open a user's image as it looks on their screen, and draw simple ones."""
 
 import base64
 import io
@@ -38,7 +38,9 @@ def open_image(path: Path) -> Image.Image:
 def shape_image(colour: str, shape: str, size: tuple[int, int]) -> Image.Image:
     """A circle or a square on white."""
     image = Image.new("RGB", size, "white")
-    x, y, reach = size[0] / 2, size[1] / 2, min(size) * 0.3
+    x = size[0] / 2
+    y = size[1] / 2
+    reach = min(size) * 0.3
     draw = ImageDraw.Draw(image)
     (draw.ellipse if shape == "circle" else draw.rectangle)(
         (x - reach, y - reach, x + reach, y + reach), _COLOURS[colour]

@@ -54,11 +54,13 @@ def stays_inside(name: str) -> bool:
 
 
 def link(origin: Path, name: Path) -> None:
-    """Windows grants symbolic links to few users, and a hard link cannot cross drives."""
+    """Link or else copy a file. Windows grants symbolic links to few users, and a hard link cannot cross drives."""
     name.parent.mkdir(exist_ok=True)
     origin = origin.resolve()
-    # Elsewhere a hard link changes the ctime, by which we know that the source is unchanged.
-    for make in [name.symlink_to, name.hardlink_to] if sys.platform == "win32" else [name.symlink_to]:
+    ways = [name.symlink_to]
+    if sys.platform == "win32":  # elsewhere a hard link changes the ctime, by which we know that a file is unchanged
+        ways.append(name.hardlink_to)
+    for make in ways:
         with contextlib.suppress(OSError):
             make(origin)
             return

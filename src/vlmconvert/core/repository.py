@@ -55,7 +55,9 @@ class RemoteFile(io.RawIOBase):
     """Fetches only the parts that are read."""
 
     def __init__(self, repository: Repository, file: str) -> None:
-        self.repository, self.file, self.position = repository, file, 0
+        self.repository = repository
+        self.file = file
+        self.position = 0
 
     def readable(self) -> bool:
         return True

@@ -170,13 +170,15 @@ def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any)
             return original(weight, axes, config, precomputed)
         if config.group_size != -1:
             weight, axes = reshape_weight_for_grouped_quantization(weight, axes, config.group_size)
-        shape, element_type = tuple(weight.shape), backend.DTYPE_MAP[config.compression_dtype]
+        shape = tuple(weight.shape)
+        element_type = backend.DTYPE_MAP[config.compression_dtype]
         reduced = {axis % len(shape) for axis in ((axes,) if isinstance(axes, int) else axes)}
         per_group = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
         zero_point = blank(per_group, element_type) if config.is_asym_mode else None
         return CompressedWeight(blank(shape, element_type), blank(per_group, openvino.Type.f16), zero_point)
 
-    original, backend.compress_weight = backend.compress_weight, only_shapes
+    original = backend.compress_weight
+    backend.compress_weight = only_shapes
     try:
         yield
     finally:
@@ -191,7 +193,9 @@ def tap_optimum_graphs(
     from openvino.utils.data_helpers import OVDict
 
     language = model.language_model
-    prepare, forward, fed = language.prepare_inputs, language.forward, {}
+    prepare = language.prepare_inputs
+    forward = language.forward
+    fed = {}
 
     def prepare_and_keep(*arguments: Any, **options: Any) -> Any:
         fed["inputs"] = prepare(*arguments, **options)
@@ -204,7 +208,7 @@ def tap_optimum_graphs(
 
     def tapped(stem: str, compiled: Any) -> Callable[[Any], Any]:
         def compute(inputs: dict[str, Any]) -> list[Any]:
-            # optimum-intel feeds all pictures at once, and a static encoder takes one.
+            # optimum-intel feeds all images at once, and a static encoder takes one.
             one_by_one = compiled.inputs[0].partial_shape[0] == 1
             count = len(next(iter(inputs.values()))) if one_by_one else 1
             parts = [{name or 0: np.split(np.asarray(v), count)[i] for name, v in inputs.items()} for i in range(count)]
@@ -218,7 +222,8 @@ def tap_optimum_graphs(
 
         return request
 
-    language.prepare_inputs, language.forward = prepare_and_keep, forward_and_note
+    language.prepare_inputs = prepare_and_keep
+    language.forward = forward_and_note
     for stem in stems:
         if callable(getattr(part := getattr(model, stem, None), "request", None)):
             part.request = tapped(stem, part.request)  # type: ignore[union-attr]

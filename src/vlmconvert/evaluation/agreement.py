@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from vlmconvert.core.wording import counted
 
 # Measured on SmolVLM, int8 is well inside these and plain int4 well outside.
-LARGE_LOSS_TOP1, LARGE_LOSS_KL = 0.85, 0.15
-_LEAST_IMAGE_USE, _LEAST_SIMILARITY, _HARMLESS_KL = 0.1, 0.5, 0.05
+LARGE_LOSS_TOP1 = 0.85
+LARGE_LOSS_KL = 0.15
+_LEAST_IMAGE_USE = 0.1
+_LEAST_SIMILARITY = 0.5
+_HARMLESS_KL = 0.05
 _CULPRIT_SHARE = 0.25
 
 
@@ -19,7 +22,7 @@ class ProbeResult:
     """The tokens of the source's answer that the model would have chosen too."""
     kl: float
     kl_without_image: float | None
-    """With a blank picture in place of each."""
+    """With a blank image in place of each."""
     image_similarity: float | None
     source_answer: str
     answer: str
@@ -106,7 +109,7 @@ class Quality:
 
     @property
     def ignores_image(self) -> bool:
-        """The picture brings it hardly closer to the source than a blank one does, or its embeddings are unrelated."""
+        """The image brings it hardly closer to the source than a blank one does, or its embeddings are unrelated."""
         seeing, blind = self.kl_with_and_without_image or (0, 0)
         unrelated = self.image_similarity is not None and self.image_similarity < _LEAST_SIMILARITY
         return unrelated or (seeing > _HARMLESS_KL and seeing > (1 - _LEAST_IMAGE_USE) * blind)

@@ -37,7 +37,7 @@ class ScoringRequest:
     stage: str
     most_tokens: int
     thorough: bool = True
-    """Also generate, and try each probe with a blank picture."""
+    """Also generate, and try each probe with a blank image."""
 
 
 def stored_file(store: Path, sample: Sample) -> Path:

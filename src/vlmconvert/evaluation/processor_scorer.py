@@ -84,7 +84,9 @@ class ProcessorScorer:
             if image_count > 1:  # some families are traced for one, as Mistral 3 is
                 raise Unsupported("the model fails on a prompt with several pictures") from error
             raise
-        ids, config, imaging = inputs["input_ids"][0].numpy(), self._model.config, self._family.imaging
+        ids = inputs["input_ids"][0].numpy()
+        config = self._model.config
+        imaging = self._family.imaging
         row_id = getattr(config, "image_token_id", None) or getattr(config, "image_token_index", None)
         if imaging and imaging.row_token:
             row_id = self._processing.tokenizer.convert_tokens_to_ids(imaging.row_token)
@@ -102,7 +104,8 @@ class ProcessorScorer:
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """For a directory only: its language graph scores every position in one call."""
-        inputs, fed = self._inputs(text, images), torch.tensor([tokens[:-1]], dtype=torch.int64)
+        inputs = self._inputs(text, images)
+        fed = torch.tensor([tokens[:-1]], dtype=torch.int64)
         inputs["input_ids"] = torch.cat([inputs["input_ids"], fed], 1)
         inputs.pop("position_ids", None)
         for name in inputs.keys() & _PER_TOKEN.keys():

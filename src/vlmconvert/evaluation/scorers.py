@@ -35,12 +35,12 @@ class ScoredAnswer:
     logits: Array
     """One row for each token: what the model expected in its place."""
     image_rows: Array
-    """The embeddings that the language model got for the pictures."""
+    """The embeddings that the language model got for the images."""
 
 
 class Scorer(Protocol):
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
-        """Greedily."""
+        """Return the model's own greedy answer."""
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """Teacher-forced: the model is fed `tokens`, whatever it would have said."""
@@ -50,7 +50,7 @@ class Scorer(Protocol):
 
 @dataclass
 class Tap:
-    """Stands between a scorer and its graphs. It notes what they are fed, and encodes each picture once."""
+    """Stands between a scorer and its graphs. It notes what they are fed, and encodes each image once."""
 
     model: ScoredModel
     memo: Path

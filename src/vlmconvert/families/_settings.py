@@ -12,7 +12,10 @@ class UnusableValue(Exception):
 
     def __init__(self, file: str, key: str, value: object, expected: str) -> None:
         super().__init__(file, key, value, expected)
-        self.file, self.key, self.value, self.expected = file, key, value, expected
+        self.file = file
+        self.key = key
+        self.value = value
+        self.expected = expected
 
     def __str__(self) -> str:
         found = "absent" if self.value is None else repr(self.value)[:60]

@@ -31,12 +31,14 @@ def _stated_rows(settings: Settings) -> int:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    image_rows, edges = rows(settings.rows_per_tile(_stated_rows(settings)), settings), resized(settings)
+    image_rows = rows(settings.rows_per_tile(_stated_rows(settings)), settings)
+    edges = resized(settings)
     return ImageLayout(f"\n\n<start_of_image>{image_rows}<end_of_image>\n\n", (1, 3, edges.height, edges.width))
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
-    edges, patch = resized(settings), settings.config.count("vision_config.patch_size", 14)
+    edges = resized(settings)
+    patch = settings.config.count("vision_config.patch_size", 14)
     yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
     yield Claim(Measure.TILE_PATCHES, (edges.width // patch) * (edges.height // patch), settings.preprocessor, "size")
     if not settings.genai:

@@ -47,7 +47,9 @@ def scaled(settings: Settings, size: Size) -> Size:
 
 def grid(settings: Settings, size: Size) -> Size:
     """Tiles across and down."""
-    values, tile, size = settings.preprocessor, tile_edge(settings), scaled(settings, size)
+    values = settings.preprocessor
+    tile = tile_edge(settings)
+    size = scaled(settings, size)
     if values.get("do_image_splitting") is False:
         return Size(1, 1)
     long_tiles = math.ceil(max(size) / tile)
@@ -57,7 +59,8 @@ def grid(settings: Settings, size: Size) -> Size:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    tile_rows, edge = rows(_stated_rows(settings), settings), tile_edge(settings)
+    tile_rows = rows(_stated_rows(settings), settings)
+    edge = tile_edge(settings)
     overview = f"{_AROUND}<global-img>{tile_rows}{_AROUND}"
     across, down = grid(settings, size)
     if across == down == 1:
@@ -85,7 +88,8 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
 
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
-    edge, patch = tile_edge(settings), settings.config.count("vision_config.patch_size", 32)
+    edge = tile_edge(settings)
+    patch = settings.config.count("vision_config.patch_size", 32)
     cells = grid(settings, Size(*image.size))
     image = image.resize(scaled(settings, Size(*image.size)), Resampling.LANCZOS)
     image = image.resize((cells.width * edge, cells.height * edge), Resampling.LANCZOS)

@@ -25,7 +25,8 @@ def _patches(settings: Settings) -> int:
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     real = single if settings.genai else float
-    edge, aspect = _tile_edge(settings), real(size.width / size.height)
+    edge = _tile_edge(settings)
+    aspect = real(size.width / size.height)
 
     def distance(grid: Size) -> float:
         return abs(real(aspect - real(grid.width / grid.height)))
@@ -41,8 +42,10 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
-    source, key = (settings.preprocessor, "size") if settings.genai else (settings.config, "vision_config.image_size")
-    yield Claim(Measure.TILE_PATCHES, _patches(settings), source, key)
+    if settings.genai:
+        yield Claim(Measure.TILE_PATCHES, _patches(settings), settings.preprocessor, "size")
+    else:
+        yield Claim(Measure.TILE_PATCHES, _patches(settings), settings.config, "vision_config.image_size")
 
 
 FAMILY = Family(

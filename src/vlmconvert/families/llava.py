@@ -37,7 +37,8 @@ def patch_edge(settings: Settings) -> int:
 
 def stated_rows(settings: Settings) -> int:
     """The rows per tile that the processor writes placeholders for."""
-    values, tile = settings.processor, crop(settings)
+    values = settings.processor
+    tile = crop(settings)
     patch = patch_edge(settings) if settings.genai else values.count("patch_size", patch_edge(settings))
     count = (tile.width // patch) * (tile.height // patch)
     if settings.genai:
@@ -58,7 +59,8 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
-    tile, patch = crop(settings), patch_edge(settings)
+    tile = crop(settings)
+    patch = patch_edge(settings)
     yield Claim(Measure.PATCH_EDGE, patch, settings.config, "vision_config.patch_size")
     yield Claim(
         Measure.TILE_PATCHES, (tile.width // patch) * (tile.height // patch), settings.preprocessor, "crop_size"
@@ -70,9 +72,11 @@ def claims(settings: Settings) -> Iterator[Claim]:
 
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
-    area, short = crop(settings), settings.preprocessor.count("size.shortest_edge", 336)
+    area = crop(settings)
+    short = settings.preprocessor.count("size.shortest_edge", 336)
     width, height = (max(short, short * side // min(image.size)) for side in image.size)
-    left, top = (width - area.width) // 2, (height - area.height) // 2
+    left = (width - area.width) // 2
+    top = (height - area.height) // 2
     tile = image.resize((width, height), Resampling.BICUBIC).crop((left, top, left + area.width, top + area.height))
     return Encoded(run(Role.VISION, {"pixel_values": normalized(tile, settings)[None]})[0])
 

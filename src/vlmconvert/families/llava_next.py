@@ -37,10 +37,13 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     real: Callable[[float], float] = single if settings.genai else float
     # GenAI reads each pair as width and height, transformers as height and width.
     canvases = [Size(*pair) if settings.genai else Size(*reversed(pair)) for pair in _pinpoints(settings)]
-    canvas, edge = _best_canvas(size, canvases, real), llava.crop(settings).height
-    across, down = max(1, canvas.width // edge), max(1, canvas.height // edge)
+    canvas = _best_canvas(size, canvases, real)
+    edge = llava.crop(settings).height
+    across = max(1, canvas.width // edge)
+    down = max(1, canvas.height // edge)
     patches = max(1, edge // llava.patch_edge(settings))
-    columns, lines = across * patches, down * patches
+    columns = across * patches
+    lines = down * patches
 
     def without_padding(padded: int, side: int, scale: float) -> int:
         used = int(single(side * single(scale))) if settings.genai else int(round(side * scale, 7))
@@ -57,7 +60,8 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
 
 
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
-    pairs, edge = _pinpoints(settings), llava.crop(settings).height
+    pairs = _pinpoints(settings)
+    edge = llava.crop(settings).height
     for area in sorted({width * height for width, height in pairs}, reverse=True):
         yield {_GRIDS: [pair for pair in pairs if pair[0] * pair[1] < area] or [[edge, edge]]}
 

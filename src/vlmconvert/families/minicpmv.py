@@ -53,7 +53,8 @@ def grid(settings: Settings, size: Size) -> Size | None:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    queries, cells = rows(_queries(settings), settings), grid(settings, size)
+    queries = rows(_queries(settings), settings)
+    cells = grid(settings, size)
     is_numbered = settings.config.get("use_image_id") is not False
     text = f"<image_id>{index}</image_id>" if is_numbered else ""
     text += f"<image>{queries}</image>"
@@ -77,7 +78,8 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     values = settings.preprocessor
-    patch, scale = values.count("patch_size", 14), values.count("scale_resolution", 448)
+    patch = values.count("patch_size", 14)
+    scale = values.count("scale_resolution", 448)
 
     def multiple(length: int, of: int) -> int:
         return max(of, int(length / of + 0.5) * of)

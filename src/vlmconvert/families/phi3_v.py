@@ -29,7 +29,8 @@ def _crops(settings: Settings) -> int:
 def scaled_and_grid(settings: Settings, size: Size) -> tuple[Size, Size]:
     """The image's size after scaling, and the tiles across and down that it is padded to."""
     real = single if settings.genai else float
-    aspect, crops = real(max(size) / min(size)), _crops(settings)
+    aspect = real(max(size) / min(size))
+    crops = _crops(settings)
     long = max(tiles for tiles in range(1, crops + 1) if tiles * math.ceil(real(tiles / aspect)) <= crops)
     sides = (long * TILE, max(1, int(real(long * TILE / aspect))))
     scaled = Size(*sides) if size.width >= size.height else Size(*reversed(sides))

@@ -51,13 +51,13 @@ def patch_and_merge(settings: Settings) -> tuple[int, int]:
 
 def _pixel_range(settings: Settings) -> tuple[int, int]:
     values = settings.preprocessor
-    least, most = (
-        values.first_key("min_pixels", "size.shortest_edge"),
-        values.first_key("max_pixels", "size.longest_edge"),
-    )
+    least = values.first_key("min_pixels", "size.shortest_edge")
+    most = values.first_key("max_pixels", "size.longest_edge")
     is_stated = values.get("min_pixels") is not None or values.get("max_pixels") is not None
     if settings.genai and (is_stated or not settings.reads_pixel_range_from_size):
-        least, most = "min_pixels", "max_pixels"  # either key makes GenAI ignore `size`
+        # Either key makes GenAI ignore `size`.
+        least = "min_pixels"
+        most = "max_pixels"
     return values.count(least, 3136), values.count(most, 12845056 if settings.genai else 1003520)
 
 
@@ -67,7 +67,8 @@ def grid(settings: Settings, size: Size) -> Size:
     if aspect > WIDEST_ASPECT:
         raise ValueError(f"its long side is more than {WIDEST_ASPECT} times its short side")
     patch, merge = patch_and_merge(settings)
-    step, area = patch * merge, size.width * size.height
+    step = patch * merge
+    area = size.width * size.height
     least, most = _pixel_range(settings)
     # GenAI rounds halves up, Python rounds them to even.
     cells = [math.floor(side / step + 0.5) if settings.genai else round(side / step) for side in size]
@@ -79,7 +80,8 @@ def grid(settings: Settings, size: Size) -> Size:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    count, (patch, merge) = math.prod(grid(settings, size)), patch_and_merge(settings)
+    count = math.prod(grid(settings, size))
+    patch, merge = patch_and_merge(settings)
     values_per_patch = 3 * settings.preprocessor.count("temporal_patch_size", 2) * patch**2
     return ImageLayout(f"<|vision_start|>{rows(count, settings)}<|vision_end|>", (count * merge**2, values_per_patch))
 

@@ -25,7 +25,8 @@ VISION = (qwen2_vl.PATCHES, qwen2_vl.merger(), POSITION_TABLE)
 def claims(settings: Settings) -> Iterator[Claim]:
     yield from qwen2_vl.claims(settings)
     config = settings.config
-    positions, levels = "vision_config.num_position_embeddings", "vision_config.deepstack_visual_indexes"
+    positions = "vision_config.num_position_embeddings"
+    levels = "vision_config.deepstack_visual_indexes"
     yield Claim(Measure.POSITIONS, config.count(positions, 2304), config, positions, submodel=POSITION_TABLE.name)
     yield Claim(Measure.DEEPSTACK_LEVELS, len(config.items(levels)), config, levels, output="deepstack_feature_lists")
 

@@ -66,7 +66,8 @@ class EditableGraph:
         return layer
 
     def _prune(self) -> None:
-        needed, pending = set(), [layer.attrib["id"] for layer in self.of_type("Result", "Parameter", "Assign")]
+        needed = set()
+        pending = [layer.attrib["id"] for layer in self.of_type("Result", "Parameter", "Assign")]
         while pending:
             if (id := pending.pop()) not in needed:
                 needed.add(id)

@@ -111,7 +111,8 @@ class Graph:
     def outputs(self) -> list[TensorType]:
         outputs = []
         for layer in self.of_type("Result"):
-            source, port = self.source(layer, 0), layer.input(0)
+            source = self.source(layer, 0)
+            port = layer.input(0)
             names = [name for tensor in source.outputs.values() for name in tensor.names] if source else []
             outputs.append(TensorType((*names, *layer.data.get("output_names", "").split(",")), port.type, port.shape))
         return outputs
@@ -140,10 +141,13 @@ def constant_of(layer: Layer) -> Constant:
 
 
 def _constant(name: str, data: dict[str, str]) -> Constant:
-    offset, size, shape = _axis(data.get("offset")), _axis(data.get("size")), parse_shape(data.get("shape", "..."))
+    offset = _axis(data.get("offset"))
+    size = _axis(data.get("size"))
+    shape = parse_shape(data.get("shape", "..."))
     if offset is None or size is None or shape is None or None in shape or len(shape) > 16:
         raise ValueError(f"has a constant, {name[:80]!r}, without a valid shape, offset or size")
-    kind, axes = NumberType.from_ir(data.get("element_type", "")), tuple(axis or 0 for axis in shape)
+    kind = NumberType.from_ir(data.get("element_type", ""))
+    axes = tuple(axis or 0 for axis in shape)
     if size * 8 < math.prod(axes) * kind.bits:
         raise ValueError(f"has a constant, {name[:80]!r}, whose shape needs more than its {size:,} bytes")
     return Constant(name, kind, axes, offset, size)
@@ -192,13 +196,16 @@ def _layer(element: ElementTree.Element) -> Layer:
     data = _data(element)
     if names := element.get("output_names"):
         data = {**data, "output_names": names}
-    inputs, outputs = _ports(element.find("input")), _ports(element.find("output"))
+    inputs = _ports(element.find("input"))
+    outputs = _ports(element.find("output"))
     return Layer(element.get("id", ""), element.get("name", ""), element.get("type", ""), data, inputs, outputs)
 
 
 def _ports(element: ElementTree.Element | None) -> dict[str, TensorType]:
+    if element is None:
+        return {}
     ports = {}
-    for port in () if element is None else element:
+    for port in element:
         precision = port.get("precision", "")
         names = tuple(filter(None, port.get("names", "").split(",")))
         shape = tuple(_axis(child.text) for child in port if child.tag == "dim")
@@ -207,7 +214,9 @@ def _ports(element: ElementTree.Element | None) -> dict[str, TensorType]:
 
 
 def _info(element: ElementTree.Element | None, prefix: str) -> Iterator[tuple[str, str]]:
-    for child in () if element is None or prefix.count("/") > 4 else element:
+    if element is None or prefix.count("/") > 4:
+        return
+    for child in element:
         name = prefix + (child.get("name", "") if child.tag == "info" else child.tag)
         if (value := child.get("value")) is not None:
             yield name, value

@@ -20,13 +20,13 @@ def retype(xml: Path, output: Path, wanted: NumberType, only: set[str] | None = 
     found = weights_of(parse_graph(xml.read_text("utf-8")))
     matrices = {weight.values.name for weight in found if not weight.values.name.endswith(".inv_freq")}
     readers = graph.readers()
-    changed, obsolete = [], []
+    changed = []
+    obsolete = []
     for layer in graph.of_type("Const"):
-        id, data = layer.attrib["id"], child(layer, "data")
-        stored, its_readers = (
-            NumberType.from_ir(data.attrib["element_type"]),
-            [graph.layers[reader] for reader, _ in readers[id]],
-        )
+        id = layer.attrib["id"]
+        data = child(layer, "data")
+        stored = NumberType.from_ir(data.attrib["element_type"])
+        its_readers = [graph.layers[reader] for reader, _ in readers[id]]
         is_widened = all(
             reader.get("type") == "Convert" and child(reader, "data").get("destination_type") == F32.name
             for reader in its_readers

@@ -23,14 +23,16 @@ def read_at(file: BinaryIO, offset: int, length: int) -> bytes:
 
 def pieces(file: BinaryIO, constant: Constant, *, whole: bool) -> Iterator[tuple[int, bytes]]:
     """Offsets and bytes of a constant: all of it, or a window every STRIDE."""
-    step, length = (_CHUNK, _CHUNK) if whole else (STRIDE, _WINDOW)
+    step = _CHUNK if whole else STRIDE
+    length = _CHUNK if whole else _WINDOW
     for offset in range(constant.offset, min(constant.end, file.seek(0, os.SEEK_END)), step):
         yield offset, read_at(file, offset, min(length, constant.end - offset))
 
 
 def zero_runs(file: BinaryIO, constant: Constant, *, whole: bool) -> Iterator[tuple[int, int]]:
     """The start and end of each stretch of zero bytes that holds a window."""
-    window, end = bytes(min(_WINDOW, constant.size)), constant.offset
+    window = bytes(min(_WINDOW, constant.size))
+    end = constant.offset
     for offset, data in pieces(file, constant, whole=whole):
         while (found := data.find(window, max(0, end - offset))) >= 0 and window:
             start, end = _run_around(file, constant, offset + found)

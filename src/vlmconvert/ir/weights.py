@@ -42,9 +42,11 @@ class Weight:
     def __str__(self) -> str:
         if self.format not in FOUR_BITS:
             return str(self.format)
-        symmetry = "" if self.format == WeightFormat.NF4 else " asymmetric" if self.has_zero_point else " symmetric"
         groups = "channel-wise" if self.group_size == CHANNEL_WISE else f"group {self.group_size}"
-        return f"{self.format}{symmetry} {groups}"
+        if self.format == WeightFormat.NF4:
+            return f"{self.format} {groups}"
+        symmetry = "asymmetric" if self.has_zero_point else "symmetric"
+        return f"{self.format} {symmetry} {groups}"
 
 
 def parameter_name(constant: str) -> str:
@@ -59,7 +61,9 @@ def weights_of(graph: Graph) -> list[Weight]:
 
 
 def _weight(graph: Graph, reader: Layer) -> Weight | None:
-    layer, scale, has_zero_point = graph.source(reader, _WEIGHT_PORTS[reader.type]), None, False
+    layer = graph.source(reader, _WEIGHT_PORTS[reader.type])
+    scale = None
+    has_zero_point = False
     for _ in range(8):  # bounded, since a damaged graph may hold a cycle
         if layer is None or layer.type not in _DECOMPRESSION:
             break

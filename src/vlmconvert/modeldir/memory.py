@@ -15,7 +15,8 @@ ANSWER_TOKENS = 256
 _ACTIVATION_BYTES = 4
 _CACHE_BYTES = 2
 # How many tensors of a layer's own width, and of its widest inner width, are alive at once.
-_NARROW_TENSORS, _WIDE_TENSORS = 8, 2
+_NARROW_TENSORS = 8
+_WIDE_TENSORS = 2
 
 
 def layer_activations(graph: Graph, tokens: int) -> int:
@@ -26,7 +27,8 @@ def layer_activations(graph: Graph, tokens: int) -> int:
         if weight.reader.type == "MatMul" and weight.reader.outputs
     )
     usual = [shape for shape, count in shapes.items() if 4 * count > max(shapes.values()) and all(shape)]
-    narrow, wide = (min(map(max, usual)), max(map(max, usual))) if usual else (0, 0)
+    narrow = min(map(max, usual), default=0)
+    wide = max(map(max, usual), default=0)
     return _ACTIVATION_BYTES * tokens * (_NARROW_TENSORS * narrow + _WIDE_TENSORS * wide)
 
 

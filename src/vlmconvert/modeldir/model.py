@@ -89,7 +89,8 @@ class Model:
 
     def submodel_table(self) -> list[tuple[str, str, int]]:
         """The name, the formats as read from the graph, and the bytes of each submodel that can be read."""
-        rows, sizes = [], self.directory.sizes
+        rows = []
+        sizes = self.directory.sizes
         for part in self.submodels:
             with contextlib.suppress(Blocked):
                 formats = describe_formats(self.directory.graph(part.xml))

@@ -15,7 +15,9 @@ TextProto = dict[str, list[Any]]
 
 CALCULATOR = "HttpLLMCalculator"
 OPTIONS_TYPE = "[type.googleapis.com/mediapipe.LLMCalculatorOptions]"
-REQUEST, RESPONSE, LOOPBACK = "HTTP_REQUEST_PAYLOAD", "HTTP_RESPONSE_PAYLOAD", "LOOPBACK"
+REQUEST = "HTTP_REQUEST_PAYLOAD"
+RESPONSE = "HTTP_RESPONSE_PAYLOAD"
+LOOPBACK = "LOOPBACK"
 _LONGEST_BATCH = 8192
 _TOKEN = re.compile(r"""\s+|#.*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[[\w\s./]+\]|[\w.+-]+|[{}:,;\[\]])|(.)""")
 
@@ -26,7 +28,8 @@ def graph_text(target: Target, family: Family | None) -> str:
         "device": [target.device.plugin],
         "plugin_config": [json.dumps(recommended_properties(target))],
     }
-    options |= {"max_num_seqs": [target.concurrency]} if target.concurrency and target.device != Device.NPU else {}
+    if target.concurrency and target.device != Device.NPU:
+        options["max_num_seqs"] = [target.concurrency]
     ports = family.submodel(Role.LANGUAGE).inputs if family else None
     if target.device != Device.NPU and any(port.needs_whole_prompt for port in ports or ()):
         # OVMS would feed a prompt 256 tokens at a time.
@@ -65,7 +68,8 @@ def serve_command(folder: str, name: str) -> list[str]:
 def parse_message(text: str) -> TextProto:
     """Scalars come back as text. Raises ValueError."""
     stack: list[TextProto] = [{}]
-    name, in_list = None, False
+    name = None
+    in_list = False
     for match in _TOKEN.finditer(text):
         token = match[1]
         if (
@@ -77,20 +81,29 @@ def parse_message(text: str) -> TextProto:
             raise ValueError(f"has an unexpected {match[0]!r} in line {text.count(chr(10), 0, match.start()) + 1}")
         if token in (None, ":", ",", ";"):
             continue
-        if token in ("[", "]"):
-            name, in_list = (name, True) if token == "[" else (None, False)
+        if token == "[":
+            in_list = True
+        elif token == "]":
+            name = None
+            in_list = False
         elif token == "}":
             stack.pop()
         elif name is None:
             name = "".join(token.split())
         else:
-            value: Any = {} if token == "{" else re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] in "\"'" else token
+            value: Any = {} if token == "{" else _unquoted(token)
             stack[-1].setdefault(name, []).append(value)
-            stack += [value] if token == "{" else []
-            name = name if in_list and token != "{" else None
+            if token == "{":
+                stack.append(value)
+            if token == "{" or not in_list:
+                name = None
     if len(stack) > 1 or name:
         raise ValueError("ends before its braces are closed")
     return stack[0]
+
+
+def _unquoted(token: str) -> str:
+    return re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] in "\"'" else token
 
 
 def sections(message: TextProto, *path: str) -> list[TextProto]:

@@ -47,10 +47,12 @@ class Prompter:
 
     def tokens(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> list[int]:
         """The ids that the maker's processor gives a first turn, with IMAGE_ROW for each row of its images."""
-        imaging, message = self.family.imaging, self.message("user", text, len(layouts))
+        imaging = self.family.imaging
+        message = self.message("user", text, len(layouts))
         if imaging is None or not layouts:
             return self.encode(codec, codec.render([message]))
-        pattern, row_token = _placeholder_pattern(imaging), imaging.row_token
+        pattern = _placeholder_pattern(imaging)
+        row_token = imaging.row_token
         if row_token is None:
             pieces = [self.encode(codec, piece) if piece else [] for piece in pattern.split(codec.render([message]))]
             between = [[IMAGE_ROW] * layout.rows for layout in layouts]

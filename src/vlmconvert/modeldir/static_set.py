@@ -10,8 +10,6 @@ from vlmconvert.modeldir.directory import ModelDirectory
 from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
 from vlmconvert.modeldir.target import parse_size
 
-PHASES = ("prefill", "decode")
-
 
 @dataclass(frozen=True)
 class StaticShapes:
@@ -29,8 +27,13 @@ def static_file(submodel: Submodel, phase: str = "") -> str:
     return f"{STATIC_FOLDER}/{submodel.name}{f'_{phase}' if phase else ''}.xml"
 
 
+def phases_of(submodel: Submodel) -> tuple[str, ...]:
+    """A submodel that takes tokens has a graph for the prompt and a graph for one further token."""
+    return ("prefill", "decode") if submodel.takes_tokens else ("",)
+
+
 def static_files(submodel: Submodel) -> list[str]:
-    return [static_file(submodel, phase) for phase in (PHASES if submodel.takes_tokens else ("",))]
+    return [static_file(submodel, phase) for phase in phases_of(submodel)]
 
 
 def has_static_graphs(directory: ModelDirectory) -> bool:

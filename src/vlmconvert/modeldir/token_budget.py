@@ -95,7 +95,9 @@ def cap_for(imaging: Imaging, settings: Settings, tokens: int) -> dict[str, Any]
         return {}
     layout = layouts_for(imaging, settings, Size(448, 448), 1)[0]
     rows_allowed = tokens - (estimated_tokens(imaging, layout) - layout.rows)
-    for changes in imaging.caps(settings, rows_allowed) if rows_allowed >= 4 else ():
+    if rows_allowed < 4:
+        return None
+    for changes in imaging.caps(settings, rows_allowed):
         if costliest(imaging, with_changes(settings, changes))[1] <= tokens:
             return changes
     return None

@@ -46,7 +46,10 @@ class GenAISession:
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
         config = self._pipeline.get_generation_config()
-        config.max_new_tokens, config.do_sample, config.num_beams, config.logprobs = max_new_tokens, False, 1, 1
+        config.max_new_tokens = max_new_tokens
+        config.do_sample = False
+        config.num_beams = 1
+        config.logprobs = 1
         recorder = _Recorder(self._tokenizer, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]
         self._history.append({"role": "user", "content": text})

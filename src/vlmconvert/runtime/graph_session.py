@@ -21,7 +21,9 @@ class GraphSession:
     def __init__(self, load: Load, prepare: Callable[[str, Any], None] | None = None) -> None:
         """`prepare` may change each graph before it is compiled."""
         assert load.graphs
-        self._load, self._setup, self._prepare = load, load.graphs, prepare
+        self._load = load
+        self._setup = load.graphs
+        self._prepare = prepare
         self._family = load.prompter.family
         assert self._family.encoder
         self._encoder = self._family.encoder
@@ -47,18 +49,22 @@ class GraphSession:
     def _request(self, name: str, phase: str = "") -> Any:
         key = (name, phase if self._is_static(name) else "")
         if key not in self.requests:
-            submodel, load = self._family.submodel(name), self._load
+            submodel = self._family.submodel(name)
+            load = self._load
             in_static = self._is_static(name) and (load.folder / static_file(submodel, phase)).exists()
             xml = static_file(submodel, phase) if in_static else submodel.xml
             model = self._core.read_model(load.folder / xml, load.folder / submodel.bin)
             if self._prepare:
                 self._prepare(name, model)
-            device, properties = load.device, load.properties
+            device = load.device
+            properties = load.properties
             precision = {key: value for key, value in properties.items() if key == "INFERENCE_PRECISION_HINT"}
             if device == Device.NPU and model.is_dynamic():  # the NPU takes no dynamic shapes
-                device, properties = Device.CPU, precision
+                device = Device.CPU
+                properties = precision
             elif submodel.cpu_properties and (device == Device.CPU or "NPUW_DEVICES" in properties):
-                device, properties = Device.CPU, dict(submodel.cpu_properties) | precision
+                device = Device.CPU
+                properties = dict(submodel.cpu_properties) | precision
             compiled = self._core.compile_model(model, device.plugin, properties)
             self.requests[key] = compiled.create_infer_request()
         return self.requests[key]
@@ -69,7 +75,8 @@ class GraphSession:
 
     def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> tuple[Array, Array, Array]:
         """The language model's rows for a prompt and the start of its answer, their positions, and which are images."""
-        setup, imaging = self._setup, self._family.imaging
+        setup = self._setup
+        imaging = self._family.imaging
         assert imaging and imaging.layout
         if setup.shapes and self._encoder.shapes_follow_image:
             images = [ImageOps.pad(image, setup.shapes.image_size, Resampling.BICUBIC, "white") for image in images]
@@ -92,18 +99,21 @@ class GraphSession:
     ) -> Answer:
         if self._has_answered:
             raise Unsupported("the static graphs are driven for one turn")
-        self._has_answered, setup = True, self._setup
+        self._has_answered = True
+        setup = self._setup
         rows, positions, is_image = self.embedded(text, images)
         model = _StaticLanguage(self) if self._is_static(Role.LANGUAGE) else _StatefulLanguage(self)
         room = setup.shapes.capacity - len(rows) if setup.shapes and self._is_static(Role.LANGUAGE) else max_new_tokens
         logits = model.step(rows, positions, is_image)
 
         tokens: list[int] = []
-        score, shown = 0.0, ""
+        score = 0.0
+        shown = ""
         while True:
             tokens.append(int(logits.argmax()))
             score -= float(np.log(np.exp(logits - logits.max()).sum()))
-            finished, answer = tokens[-1] in setup.stop_ids, self.codec.decode(tokens)
+            finished = tokens[-1] in setup.stop_ids
+            answer = self.codec.decode(tokens)
             last = finished or len(tokens) >= min(max_new_tokens, room)
             if on_text and (last or not answer.endswith("\ufffd")):  # a character may span several tokens
                 on_text(answer[len(shown) :])
@@ -158,13 +168,15 @@ class _StaticLanguage:
     """Everything is padded on the left, so tokens stay neighbours and a sliding window sees the right ones."""
 
     def __init__(self, session: GraphSession) -> None:
-        self._session, self._length = session, 0
+        self._session = session
+        self._length = 0
         self._cache: dict[str, Array] = {}
 
     def step(self, rows: Array, positions: Array, is_image: Array) -> Array:
         request = self._session.language("decode" if self._cache else "prefill")
         shapes = {name: list(port.shape) for port in request.model_inputs for name in port.names}
-        new, seen = shapes["inputs_embeds"][1], shapes["attention_mask"][1]
+        new = shapes["inputs_embeds"][1]
+        seen = shapes["attention_mask"][1]
         self._length += len(rows)
         step = LanguageStep(
             rows=_left_padded(rows, new),

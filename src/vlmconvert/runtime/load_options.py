@@ -66,7 +66,8 @@ def graph_load(model: Model, *, static: bool) -> Load:
     """A load that drives the graphs without a runtime: the static ones on the target, or all on the CPU."""
     if model.family.encoder is None:
         raise Blocked(f"vlmconvert cannot drive the graphs of {model.family.title} itself")
-    directory, device = model.directory, model.target.device if static else Device.CPU
+    directory = model.directory
+    device = model.target.device if static else Device.CPU
     stated_stops = stated_stop_ids(model)
     setup = GraphSetup(
         settings=model.settings,

@@ -10,7 +10,7 @@ class Scenario:
     name: str
     text: str
     images: tuple[tuple[str, str], ...] = ()
-    """The colour and the shape of each picture to draw."""
+    """The colour and the shape of each image to draw."""
     continues: bool = False
     fills: tuple[int, ImageLayout] | None = None
     """Pad the text until the prompt, with this image in it, has so many tokens."""

@@ -89,7 +89,8 @@ def _ask(request: TokenizerRequest, results: TokenizerResults) -> TokenizerResul
 
 def _request(model: Model, obstacles: dict[Stage[Any], str]) -> TokenizerRequest:
     directory = model.directory
-    original, templates = None, {}
+    original = None
+    templates = {}
     try:
         original = directory.within_limit(ORIGINAL_TOKENIZER)
     except Blocked as reason:
@@ -141,7 +142,9 @@ def _prompts(model: Model) -> dict[str, list[ImageLayout]]:
     """The budget's rules meet the same obstacles themselves, and report them."""
     prompts: dict[str, list[ImageLayout]] = {"bare": []}
     with contextlib.suppress(Blocked, UnusableValue, ValueError):
-        imaging, settings, target = model.imaging, model.settings, model.target
+        imaging = model.imaging
+        settings = model.settings
+        target = model.target
         if imaging.layout:
             prompts["costliest"] = layouts_for(imaging, settings, costliest(imaging, settings)[0], target.images)
             prompts["typical"] = layouts_for(imaging, settings, target.typical_image, target.images)

@@ -160,7 +160,8 @@ class _Inspection:
 
     def encoding(self) -> list[Difference]:
         assert self.original and self.ir
-        original, ir = self.original, self.ir
+        original = self.original
+        ir = self.ir
         samples = {**SAMPLES, "words from its vocabulary": " ".join(word.strip() for word in self._words().values())}
         differing = []
         for name, text in samples.items():
@@ -202,8 +203,10 @@ class _Inspection:
 
     def chat(self) -> Chat:
         assert self.codec
-        codec, message = self.codec, self.prompter.message
-        first, reply = message("user", QUESTION), message("assistant", ANSWER)
+        codec = self.codec
+        message = self.prompter.message
+        first = message("user", QUESTION)
+        reply = message("assistant", ANSWER)
         with_images = [codec.render([message("user", QUESTION, images)]) for images in range(3)]
         answered = codec.render([first, reply], generation_prompt=False)
         second: list[Message] = [first, reply, message("user", "And what else?")]

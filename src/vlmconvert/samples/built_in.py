@@ -1,4 +1,4 @@
-"""The probes and the calibration samples that need no download. The two sets share no picture and no prompt."""
+"""The probes and the calibration samples that need no download. The two sets share no image and no prompt."""
 
 import itertools
 import random
@@ -54,7 +54,8 @@ _TEXTS = (
 
 
 def _probes() -> Iterator[Drawn]:
-    square, triangle = figures([("blue", "square")]), figures([("green", "triangle")])
+    square = figures([("blue", "square")])
+    triangle = figures([("green", "triangle")])
     chart = bar_chart("Fruit sold", {"Apples": 40, "Pears": 15, "Plums": 27}, "steelblue")
     flower = ImageOps.fit(photograph("flower"), (drawing.EDGE, drawing.EDGE))
     yield "colour", "Describe the colour and the shape of the object.", [square]
@@ -74,7 +75,8 @@ def _probes() -> Iterator[Drawn]:
 
 
 def _calibration() -> Iterator[Drawn]:
-    chance, landscape = random.Random(0), photograph("china")
+    chance = random.Random(0)
+    landscape = photograph("china")
     questions, notices, texts = map(itertools.cycle, (_QUESTIONS, _NOTICES, _TEXTS))
     while True:
         items = [(chance.choice(_COLOURS), chance.choice(_SHAPES)) for _ in range(chance.randint(2, 7))]

@@ -1,4 +1,4 @@
-"""The pictures of the built-in samples."""
+"""The images of the built-in samples."""
 
 import importlib.metadata
 import random
@@ -24,7 +24,8 @@ def _write(draw: ImageDraw.ImageDraw, centre: tuple[float, float], text: str, si
 
 def _figure(draw: ImageDraw.ImageDraw, shape: str, colour: str, box: Box) -> None:
     left, top, right, bottom = box
-    middle, centre = (left + right) / 2, (top + bottom) / 2
+    middle = (left + right) / 2
+    centre = (top + bottom) / 2
     corners = {
         "triangle": [(middle, top), (right, bottom), (left, bottom)],
         "diamond": [(middle, top), (right, centre), (middle, bottom), (left, centre)],
@@ -43,7 +44,8 @@ def figures(items: Sequence[tuple[str, str]], background: str = "white", columns
     rows = -(-len(items) // columns)
     reach = 0.32 * EDGE / max(columns, rows)
     for index, (colour, shape) in enumerate(items):
-        x, y = (index % columns + 0.5) * EDGE / columns, (index // columns + 0.5) * EDGE / rows
+        x = (index % columns + 0.5) * EDGE / columns
+        y = (index // columns + 0.5) * EDGE / rows
         _figure(draw, shape, colour, (x - reach, y - reach, x + reach, y + reach))
     return image
 
@@ -57,10 +59,12 @@ def sign(text: str, size: int, ink: str = "black", paper: str = "white") -> Imag
 
 def bar_chart(title: str, bars: dict[str, int], colour: str) -> Image.Image:
     image, draw = _canvas()
-    floor, width = EDGE - 60, (EDGE - 60) / len(bars)
+    floor = EDGE - 60
+    width = (EDGE - 60) / len(bars)
     _write(draw, (EDGE / 2, 30), title, 28)
     for index, (label, value) in enumerate(bars.items()):
-        x, top = 40 + (index + 0.5) * width, floor - 280 * value / max(bars.values())
+        x = 40 + (index + 0.5) * width
+        top = floor - 280 * value / max(bars.values())
         draw.rectangle((x - width / 3, top, x + width / 3, floor), colour)
         _write(draw, (x, top - 16), str(value), 22)
         _write(draw, (x, floor + 24), label, 22)
@@ -86,7 +90,8 @@ def photograph(name: str) -> Image.Image:
 
 def part_of(image: Image.Image, chance: random.Random) -> Image.Image:
     edge = chance.randint(min(image.size) // 3, min(image.size))
-    left, top = chance.randint(0, image.width - edge), chance.randint(0, image.height - edge)
+    left = chance.randint(0, image.width - edge)
+    top = chance.randint(0, image.height - edge)
     part = image.resize((EDGE, EDGE), box=(left, top, left + edge, top + edge))
     return ImageEnhance.Brightness(ImageOps.mirror(part) if chance.random() < 0.5 else part).enhance(
         chance.uniform(0.7, 1.3)

@@ -1,4 +1,4 @@
-"""Samples from a data set on the Hub: Parquet files, or pictures with a table. Only the rows needed are downloaded."""
+"""Samples from a data set on the Hub: Parquet files, or images with a table. Only the rows needed are downloaded."""
 
 import io
 import itertools
@@ -67,6 +67,7 @@ def _parquet_rows(dataset: Repository, file: str) -> Iterator[Row]:
             raise UsageError(message, "Save some of its pictures and prompts to a folder.")
         batches = (batch.to_pylist() for batch in table.iter_batches(16, columns=columns))
         for number, record in enumerate(itertools.chain.from_iterable(batches), 1):
-            yield from filter(None, [tables.row_from(record, f"{file}:{number}")])
+            if row := tables.row_from(record, f"{file}:{number}"):
+                yield row
     except pyarrow.ArrowException as error:
         raise UsageError(f"{file} in {dataset.name} is not valid Parquet: {shortened(error, 200)}") from error

@@ -1,4 +1,4 @@
-"""The user's own samples: a table of prompts, a folder with one, or a folder of pictures."""
+"""The user's own samples: a table of prompts, a folder with one, or a folder of images."""
 
 import unicodedata
 from pathlib import Path
@@ -12,7 +12,7 @@ from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample
 
 
 def read_samples(path: Path) -> list[Sample]:
-    """Every picture is opened, so a bad one is refused before the build starts."""
+    """Every image is opened, so a bad one is refused before the build starts."""
     try:
         table = _table_in(path) if exists(path) and path.is_dir() else path
         samples = _from_table(table) if table else _from_images(path)

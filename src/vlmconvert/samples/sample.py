@@ -1,4 +1,4 @@
-"""One prompt with its pictures."""
+"""One prompt with its images."""
 
 import functools
 import hashlib
@@ -26,7 +26,7 @@ class Sample:
     images: tuple[Path, ...] = ()
 
     def open_images(self) -> list[Image]:
-        """Readings are cached by the sample's identity, so the pictures must still be the ones that gave it."""
+        """Readings are cached by the sample's identity, so the images must still be the ones that gave it."""
         images = [open_image(path) for path in self.images]
         for path, image, known in zip(self.images, images, self.image_hashes, strict=True):
             if _pixel_hash(image) != known:
@@ -44,6 +44,6 @@ class Sample:
 
 
 def held_out(samples: list[Sample], probes: list[Sample]) -> list[Sample]:
-    """The samples that share no picture with a probe, and that are not a probe's text."""
+    """The samples that share no image with a probe, and that are not a probe's text."""
     taken = {mark for probe in probes for mark in probe.image_hashes or (probe.prompt,)}
     return [sample for sample in samples if taken.isdisjoint(sample.image_hashes or (sample.prompt,))]

@@ -1,4 +1,4 @@
-"""Rows of prompts and picture names from JSONL, JSON or CSV, as spreadsheets and editors save them."""
+"""Rows of prompts and image names from JSONL, JSON or CSV, as spreadsheets and editors save them."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ class Row:
     place: str
     prompt: str
     images: tuple[Any, ...]
-    """Names, or from Parquet the pictures' bytes."""
+    """Names, or from Parquet the images' bytes."""
 
 
 def _key(name: object) -> str:
@@ -45,7 +45,7 @@ def row_from(record: dict[Any, Any], place: str) -> Row | None:
     if isinstance(prompt, list | dict):
         raise UsageError(f"{place}: the prompt is a list or a mapping.", "Write it as text.")
     images = tuple(image for key, cell in cells.items() if _IMAGE.fullmatch(key) for image in _images(cell, place))
-    # Data sets mark a picture's place so, and each picture gets its place by itself.
+    # Data sets mark an image's place so, and each image gets its place by itself.
     prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
     return Row(place, prompt, images) if prompt or images else None
 
@@ -59,9 +59,10 @@ def _images(cell: Any, place: str) -> Iterator[Any]:
     elif isinstance(cell, bytes):
         yield cell
     elif cell is not None:
-        # A comma or a semicolon divides names only where a picture's name ends, so a name may hold one.
+        # A comma or a semicolon divides names only where an image's name ends, so a name may hold one.
         text = re.sub(r"(?i)(\.[a-z]{3,4})['\"]?\s*[;,]", r"\1|", str(cell).translate(textfiles.TYPOGRAPHY))
-        text = text.strip()[1:-1] if re.fullmatch(r"\s*\[.*\]\s*", text) else text
+        if re.fullmatch(r"\s*\[.*\]\s*", text):
+            text = text.strip()[1:-1]
         yield from filter(None, (name.strip().strip("'\"") for name in re.split(r"[|\n]", text)))
 
 
@@ -83,7 +84,8 @@ def read_rows(data: bytes, name: str, *, is_own: bool = False) -> list[Row]:
     for place, record in records:
         if not isinstance(record, dict) or not any(map(is_known_column, record)):
             raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)
-        rows += filter(None, [row_from(record, place)])
+        if row := row_from(record, place):
+            rows.append(row)
     columns = {column for _, record in records for column in record if column}
     if (
         is_own
@@ -101,7 +103,9 @@ def read_rows(data: bytes, name: str, *, is_own: bool = False) -> list[Row]:
 
 def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """One value after another, so a list and objects that span lines are read too."""
-    decoder, at, line = json.JSONDecoder(strict=False), 0, 1
+    decoder = json.JSONDecoder(strict=False)
+    at = 0
+    line = 1
     while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", at, start)
         try:
