@@ -1,6 +1,7 @@
 """Changes to a model directory that cannot make it worse. Builds end with them, and `fix` offers them."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def save_as_utf8(folder: Path) -> Iterator[str]:
     for file in (*SETTINGS_FILES, TEMPLATE_JINJA, ORIGINAL_TOKENIZER):
         path = folder / file
         data = path.read_bytes() if path.is_file() else b""
-        if textfiles.encoding_of(data) != "utf-8-sig" or data.startswith("\ufeff".encode()):
+        if json.detect_encoding(data) != "utf-8":
             with contextlib.suppress(UnicodeDecodeError):
                 path.write_bytes(textfiles.decode(data).encode())
                 yield f"Saved {file} as UTF-8 without a byte order mark."

@@ -139,18 +139,14 @@ def _find(recipe: str | Path) -> Path:
 
 
 def _decoded(data: bytes, origin: Place) -> str:
-    try:
-        return textfiles.decode(data)
-    except UnicodeDecodeError as error:
-        # A legacy code page does no harm in a comment. In a value it cannot be guessed.
-        text = textfiles.decode(data, "replace")
-        for number, line in enumerate(text.split("\n"), 1):
-            if (column := f" {line}".partition(" #")[0].find("\ufffd")) > 0:
-                place = Place(origin.origin, number, column)
-                raise RecipeError(
-                    [Problem(place, "This character is not UTF-8.", "Save the file as UTF-8.")]
-                ) from error
-        return text
+    """A legacy code page does no harm in a comment. In a value it cannot be guessed, and is refused."""
+    text = textfiles.decode(data, "replace")
+    for number, line in enumerate(text.split("\n"), 1):
+        column = f" {line}".partition(" #")[0].find("\ufffd")
+        if column > 0:
+            place = Place(origin.origin, number, column)
+            raise RecipeError([Problem(place, "This character is not UTF-8.", "Save the file as UTF-8.")])
+    return text
 
 
 def _from_manifest(file: Path, origin: Place, overrides: Iterable[str]) -> Recipe:

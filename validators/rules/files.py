@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from vlmconvert.core.textfiles import encoding_of, is_lfs_pointer
+from vlmconvert.core.textfiles import is_lfs_pointer
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Role, UnusableValue
 from vlmconvert.kinds import Repair
@@ -156,7 +156,8 @@ def wrong_encoding(model: Model, check: Check) -> Iterator[Fault]:
             start = directory.start(file, 4)
             is_json = file != TEMPLATE_JINJA
             fix = "Save it yourself as UTF-8 without a byte order mark."
-            if (encoding := encoding_of(start)) != "utf-8-sig":
+            encoding = json.detect_encoding(start)
+            if encoding not in ("utf-8", "utf-8-sig"):
                 yield Fault(
                     file,
                     f"The file is {encoding.upper()}, and runtimes read UTF-8.",
@@ -165,7 +166,7 @@ def wrong_encoding(model: Model, check: Check) -> Iterator[Fault]:
                     encoding,
                     repair=Repair.SAVE_AS_UTF8,
                 )
-            elif start.startswith("\ufeff".encode()):
+            elif encoding == "utf-8-sig":
                 message = "The file starts with a byte order mark, which transformers does not skip."
                 yield Fault(
                     file, message, fix, severity="warning" if genai or not is_json else None, repair=Repair.SAVE_AS_UTF8

@@ -1,36 +1,17 @@
 """Read text as editors and shells really save it."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any
 
-# UTF-32 comes first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _LFS_POINTER = b"version https://git-lfs"
 TYPOGRAPHY = {**dict.fromkeys((0xA0, 0x2007, 0x202F, 0x3000), " "), **dict.fromkeys((0x200B, 0x2060, 0xFEFF))}
 """What word processors and web pages put in place of a space, and what they hide."""
 
 
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) > 3 and data[0] and not data[1] and data[2] and not data[3]:
-        return "utf-16-le"
-    if len(data) > 3 and not data[0] and data[1] and not data[2] and data[3]:
-        return "utf-16-be"
-    return "utf-8-sig"
-
-
 def decode(data: bytes, errors: str = "strict") -> str:
     """Decode UTF-8, -16 or -32, with or without a byte order mark, and make every line end in LF."""
-    return data.decode(encoding_of(data), errors).replace("\r\n", "\n").replace("\r", "\n")
+    return data.decode(json.detect_encoding(data), errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_lfs_pointer(start_of_file: bytes) -> bool:
