@@ -10,7 +10,7 @@ from typing import Any
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.hub_names import parse_hub_name
-from vlmconvert.core.paths import exists, user_path
+from vlmconvert.core.paths import exists, find_file, user_path
 from vlmconvert.families import Values
 from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
@@ -48,7 +48,7 @@ class Recipe:
     def path(self, key: str) -> Path:
         """Relative to the recipe file, or for `--set` to the working directory."""
         text = self.get(key)
-        path = self.place(key).folder / user_path(text)
+        path = find_file(self.place(key).folder / user_path(text))
         from_windows = self.place(key).folder / text.replace("\\", "/")
         return (from_windows if not exists(path) and exists(from_windows) else path).absolute()
 

@@ -5,7 +5,10 @@ import hashlib
 import os
 import shutil
 import sys
+import unicodedata
 from pathlib import Path, PurePosixPath
+
+from vlmconvert.core.textfiles import TYPOGRAPHY
 
 READ_WHOLE_UP_TO = 64 << 20
 _SAMPLES = 64
@@ -65,3 +68,22 @@ def link(origin: Path, name: Path) -> None:
             make(origin)
             return
     shutil.copyfile(origin, name)
+
+
+def find_file(path: Path, *, any_case: bool = False) -> Path:
+    """Return `path`, or else the one existing path that looks the same, such as with another kind of space."""
+
+    def look(name: str) -> str:
+        plain = unicodedata.normalize("NFC", name).translate(TYPOGRAPHY)
+        return plain.casefold() if any_case else plain
+
+    found = nearest_existing(path.absolute())
+    for name in path.absolute().parts[len(found.parts) :]:
+        try:
+            alike = [entry for entry in found.iterdir() if look(entry.name) == look(name)]
+        except OSError:
+            return path
+        if len(alike) != 1:
+            return path
+        found = alike[0]
+    return found

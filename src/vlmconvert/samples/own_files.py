@@ -1,11 +1,10 @@
 """The user's own samples: a table of prompts, a folder with one, or a folder of images."""
 
-import unicodedata
 from pathlib import Path
 
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.images import open_image
-from vlmconvert.core.paths import exists, user_path
+from vlmconvert.core.paths import exists, find_file, user_path
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.samples import tables
 from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample
@@ -59,18 +58,13 @@ def _from_table(table: Path) -> list[Sample]:
     return samples
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _image_path(name: str, folder: Path, place: str) -> Path:
     """As Windows and macOS would find it, on which the table may have been written."""
     for spelling in (name, name.replace("\\", "/")):
-        if exists(path := folder / user_path(spelling)):
+        path = find_file(folder / user_path(spelling), any_case=True)
+        if exists(path):
             return path.absolute()
     beside = [file.name for file in _visible(path.parent)] if exists(path.parent) and path.parent.is_dir() else []
-    if len(alike := [file for file in beside if _folded(file) == _folded(path.name)]) == 1:
-        return (path.parent / alike[0]).absolute()
     guess = nearest(path.name, filter(tables.is_image_name, beside))
     fix = f"Did you mean {guess}?" if guess else "Name a file, relative to the table. Addresses are not downloaded."
     raise UsageError(f"{place}: there is no picture {shortened(name, 200)!r}.", fix)

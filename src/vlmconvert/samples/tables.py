@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ _PROMPT = ("prompt", "question", "query", "instruction", "text")
 _IMAGE = re.compile(r"(?:image|img|picture|photo|file|path)s?(?:file|name|path|filename)?s?\d*")
 _IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
+_BLANKS = string.whitespace + "".join(map(chr, textfiles.TYPOGRAPHY))
 _LINES_ABOVE_HEADER = 20
 _COLUMNS = "Name the columns `image` and `prompt`."
 
@@ -60,10 +62,10 @@ def _images(cell: Any, place: str) -> Iterator[Any]:
         yield cell
     elif cell is not None:
         # A comma or a semicolon divides names only where an image's name ends, so a name may hold one.
-        text = re.sub(r"(?i)(\.[a-z]{3,4})['\"]?\s*[;,]", r"\1|", str(cell).translate(textfiles.TYPOGRAPHY))
-        if re.fullmatch(r"\s*\[.*\]\s*", text):
-            text = text.strip()[1:-1]
-        yield from filter(None, (name.strip().strip("'\"") for name in re.split(r"[|\n]", text)))
+        text = re.sub(rf"(?i)(\.[a-z]{{3,4}})['\"]?[{_BLANKS}]*[;,]", r"\1|", str(cell)).strip(_BLANKS)
+        if text.startswith("[") and text.endswith("]"):
+            text = text[1:-1]
+        yield from filter(None, (name.strip(_BLANKS).strip("'\"") for name in re.split(r"[|\n]", text)))
 
 
 def read_rows(data: bytes, name: str, *, is_own: bool = False) -> list[Row]:
