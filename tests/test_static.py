@@ -2,6 +2,7 @@ import json
 import re
 import sys
 
+import numpy as np
 import pytest
 
 import vlmconvert
@@ -9,6 +10,7 @@ from tests.support.commands import invoke, spawn
 from tests.support.files import hashes
 from tests.support.runtime import observe, observe_static
 from tests.support.store import ROOT, STATIC_SIZE, build_from, python, toolchain_of
+from vlmconvert.convert.static.static_graphs import StaticGraph
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
 from vlmconvert.runtime.load_options import EXACT
@@ -142,3 +144,24 @@ def test_smolvlm_answers_rightly_through_static_graphs_alone(tmp_path):
     assert sum(path.stat().st_size for path in folder.glob("static/*")) < 0.05 * sum(
         path.stat().st_size for path in folder.glob("*.*")
     )
+
+
+def test_the_prefill_graph_scores_one_token_even_if_its_bin_has_no_small_integers(tmp_path):
+    import openvino
+    from openvino import opset13
+
+    random = np.random.default_rng(0)
+    head = random.standard_normal((4, 9), np.float32)
+    hidden = opset13.parameter([1, 5, 4], np.float32)
+    openvino.save_model(
+        openvino.Model([opset13.matmul(hidden, head, False, False)], [hidden]), tmp_path / "a.xml", False
+    )
+    rows = random.standard_normal((1, 5, 4), np.float32)
+
+    graph = StaticGraph(tmp_path / "a.xml")
+    graph.score_last_token_only()
+    graph.write(tmp_path / "b.xml")
+
+    model = openvino.Core().read_model(tmp_path / "b.xml", tmp_path / "a.bin")
+    assert list(model.output().shape) == [1, 1, 9]
+    np.testing.assert_allclose(openvino.compile_model(model, "CPU", EXACT)(rows)[0], rows[:, -1:] @ head, rtol=1e-5)

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from vlmconvert.core.repository import read_range
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.graph import Address
-from vlmconvert.kinds import F32, I64
+from vlmconvert.kinds import F32, I64, NumberType
 
 
 class StaticGraph(EditableGraph):
@@ -55,21 +55,43 @@ class StaticGraph(EditableGraph):
         head = self.of_type("Result")[0]
         while head.get("type") != "MatMul":
             head = self.layers[self.source(head, 0)[0]]
+        hidden = self.source(head, 0)
         index = self._constant(-1, "1")
         axis = self._constant(1, "")
         if index is None or axis is None:
-            return
-        gather = self.add("last_token", "Gather", "opset8", {"batch_dims": "0"}, (F32, I64, I64), F32).attrib["id"]
-        for port, source in enumerate((self.source(head, 0), (index, "0"), (axis, "0"))):
-            self.sources[gather, str(port)] = source
-        self.sources[head.attrib["id"], "0"] = (gather, "3")
+            # The shape of a shape has one axis, so these numbers can be had without a constant.
+            axis = hidden
+            for name, input_type in (("shape", F32), ("rank", I64), ("one", I64)):
+                axis = self._apply(
+                    f"last_token/{name}", "ShapeOf", "opset3", {"output_type": "i64"}, {axis: input_type}, I64
+                )
+            index = self._apply("last_token/minus_one", "Negative", "opset1", {}, {axis: I64}, I64)
+        inputs = {hidden: F32, index: I64, axis: I64}
+        self.sources[head.attrib["id"], "0"] = self._apply(
+            "last_token", "Gather", "opset8", {"batch_dims": "0"}, inputs, F32
+        )
 
-    def _constant(self, value: int, shape: str) -> str | None:
+    def _apply(
+        self,
+        name: str,
+        kind: str,
+        version: str,
+        data: dict[str, str],
+        inputs: dict[Address, NumberType],
+        output: NumberType,
+    ) -> Address:
+        """Add a layer that reads `inputs`, and return its output."""
+        id = self.add(name, kind, version, data, list(inputs.values()), output).attrib["id"]
+        for port, source in enumerate(inputs):
+            self.sources[id, str(port)] = source
+        return id, str(len(inputs))
+
+    def _constant(self, value: int, shape: str) -> Address | None:
         """A new constant over bytes that the .bin already has."""
         for data in (child(layer, "data").attrib for layer in self.of_type("Const")):
             if data["size"] == "8" and read_range(self.weights, int(data["offset"]), 8) == struct.pack("<q", value):
-                data = {**data, "element_type": I64.name, "shape": shape}  # noqa: PLW2901
-                return self.add(f"last_token/{value}", "Const", "opset1", data, (), I64).attrib["id"]
+                own = {**data, "element_type": I64.name, "shape": shape}
+                return self._apply(f"last_token/{value}", "Const", "opset1", own, {}, I64)
         return None
 
     def record_shapes(self, shape_of: Callable[[str, int], Sequence[int]]) -> None:
