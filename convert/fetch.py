@@ -16,7 +16,8 @@ from .trace.merge_job import merge, merge_request
 def fetch(plan: Plan, runner: JobRunner) -> Path:
     """Download the source, merge its adapter, and return the folder."""
     folder = runner.folder / "source"
-    for toolchain in (plan.toolchain, with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))):
+    for_tokenizer = with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))
+    for toolchain in filter(None, (plan.toolchain, for_tokenizer, plan.quality.dataset_toolchain)):
         provide(toolchain, runner.progress)  # before the download, since it may be refused
     gather(plan.source, folder, plan.toolchain, runner.progress)
     if plan.source.adapter:

@@ -13,7 +13,7 @@ from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.paths import exists, nearest_existing, user_path
 from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, installed_version
+from vlmconvert.core.toolchains import OLDEST_OPENVINO, installed_toolchain
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.kinds import Checks, Repair, Runtime
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory
@@ -138,8 +138,7 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
         changes.append(f"Wrote {TEMPLATE_JINJA} from another copy of the template.")
     if cause := _reason_to_convert(folder, target):
         try:
-            toolchain = Toolchain(installed_version("transformers") or "", ())
-            convert_tokenizer(folder, folder, target, toolchain, runner, trusted=False)
+            convert_tokenizer(folder, folder, target, installed_toolchain(), runner, trusted=False)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except WorkerLost:
             raise

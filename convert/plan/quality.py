@@ -8,11 +8,12 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
 from vlmconvert.core.paths import exists
 from vlmconvert.core.repository import Repository
+from vlmconvert.core.toolchains import Toolchain, installed_toolchain, with_pyarrow
 from vlmconvert.core.wording import counted
 from vlmconvert.evaluation.agreement import Floors
 from vlmconvert.families import Family
 from vlmconvert.modeldir.prompts import reserved_in
-from vlmconvert.samples.hub_dataset import data_files
+from vlmconvert.samples.hub_dataset import data_files, needs_pyarrow
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
 
@@ -40,6 +41,13 @@ class QualityPlan:
     @property
     def own_samples(self) -> tuple[Sample, ...]:
         return *(self.probes or ()), *(self.calibration if isinstance(self.calibration, tuple) else ())
+
+    @property
+    def dataset_toolchain(self) -> Toolchain | None:
+        """The packages that reading the calibration data takes."""
+        if self.calibration is None or isinstance(self.calibration, tuple) or not needs_pyarrow(self.calibration):
+            return None
+        return with_pyarrow(installed_toolchain())
 
     def resolved(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """Without local paths, and with a data set's commit."""

@@ -28,7 +28,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
-from vlmconvert.samples.hub_dataset import dataset_samples
+from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
 
 from .. import cache
@@ -126,8 +126,10 @@ class Comparison:
         elif isinstance(data, tuple):
             samples = list(data)
         else:
-            self.runner.progress(Step(f"Reading {data.name}"))
-            samples = dataset_samples(data, folder, count + len(self._probes))
+            request = ReadDataset(data, folder, count + len(self._probes))
+            samples = self.runner.run(
+                read_dataset, request, f"Reading {data.name}", self.plan.quality.dataset_toolchain
+            )
         if not (samples := held_out(samples, self._probes)[:count]):
             raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         store = self._store("activations")

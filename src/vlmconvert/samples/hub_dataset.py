@@ -4,11 +4,14 @@ import io
 import itertools
 import posixpath
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import RemoteFile, Repository
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.samples import tables
 from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample
 from vlmconvert.samples.tables import Row
@@ -26,11 +29,26 @@ def data_files(dataset: Repository) -> list[str]:
     raise UsageError(f"The data set {dataset.name} has no Parquet, JSONL or CSV file and no pictures.", fix)
 
 
-def dataset_samples(dataset: Repository, folder: Path, count: int) -> list[Sample]:
+def needs_pyarrow(dataset: Repository) -> bool:
+    return data_files(dataset)[0].endswith(".parquet")
+
+
+@dataclass(frozen=True)
+class ReadDataset:
+    dataset: Repository
+    folder: Path
+    """Where images that lie inside a Parquet file are saved."""
+    count: int
+
+
+def read_dataset(request: ReadDataset, emit: Emit[Step]) -> list[Sample]:
+    """This is a job, since pyarrow may be in the cache only."""
+    dataset = request.dataset
+    folder = request.folder
     folder.mkdir(parents=True, exist_ok=True)
     rows = ((file, row) for file in data_files(dataset) for row in _rows(dataset, file))
     samples = []
-    for number, (file, row) in enumerate(itertools.islice(rows, count)):
+    for number, (file, row) in enumerate(itertools.islice(rows, request.count)):
         paths = []
         for index, image in enumerate(row.images):
             if isinstance(image, bytes):
