@@ -9,6 +9,7 @@ from tests.support.store import Store
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["VLMCONVERT_DEVICES"] = "cpu"  # the same results with a GPU or an NPU; test_devices.py has a test for those
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

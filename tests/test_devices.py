@@ -15,6 +15,7 @@ from vlmconvert.families import family_of
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.target import Target, parse_bytes
+from vlmconvert.runtime.devices import is_present
 
 QWEN = "qwen2_5_vl"
 
@@ -34,6 +35,7 @@ def test_an_npu_run_covers_the_limit_compares_with_the_cpu_and_says_what_it_leav
         "the NPU plugin's pipeline, executed by the CPU",
         "a prompt at the limit",
     )
+    assert run.hardware == "cpu"
     assert "compiler, driver and arithmetic" in note.message
     assert {"RUN006", "RUN008"} <= set(report.passed)
 
@@ -207,3 +209,24 @@ def test_genais_engine_really_needs_the_template_edits(store, family, template):
     assert tokenizer.apply_chat_template(messages, True, family_of(family).edited(template)) == "Hello there"
     with pytest.raises(RuntimeError):
         tokenizer.apply_chat_template(messages, True, template)
+
+
+@pytest.mark.parametrize("device", [Device.GPU, Device.NPU])
+def test_a_real_accelerator_does_the_run(store, monkeypatch, device):
+    monkeypatch.setenv("VLMCONVERT_DEVICES", f"cpu, {device.plugin}")
+    if not is_present(device):
+        pytest.skip(f"this machine has no {device.plugin}")
+
+    report = vlmconvert.validate(store.export(QWEN), device=device, run=True, select=["RUN"])
+
+    assert report.ok, report.findings
+    assert {run.hardware for run in report.runs} == {device}
+
+
+def test_a_device_that_does_not_exist_cannot_be_allowed(store, monkeypatch):
+    monkeypatch.setenv("VLMCONVERT_DEVICES", "cpu,cuda")
+
+    result = invoke("validate", store.export("llava"), "--device", "gpu", "--select", "MEM")
+
+    assert result.exit_code == 2
+    assert "VLMCONVERT_DEVICES names cuda" in result.stderr

@@ -16,7 +16,7 @@ from tests.support.store import ROOT
 from vlmconvert.convert.jobs import JobRunner, WorkerLost
 from vlmconvert.convert.trace.weightless_job import trace_weightless
 from vlmconvert.core.progress import silent
-from vlmconvert.runtime.devices import present_devices
+from vlmconvert.runtime.devices import listed_devices
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -82,8 +82,9 @@ def test_a_lost_second_run_is_an_error(store, device, rule):
     assert ("RUN003" in report.passed) == (device == "npu")  # on the CPU, the second backend's run was lost too
 
 
-def test_a_lost_list_of_devices_gives_a_plain_message(store):
-    present_devices.cache_clear()
+def test_a_lost_list_of_devices_gives_a_plain_message(store, monkeypatch):
+    monkeypatch.delenv("VLMCONVERT_DEVICES")
+    listed_devices.cache_clear()
 
     with losing("devices_job:list_devices"):
         result = invoke("validate", store.export("llava"), "--device", "gpu", "--select", "MEM")

@@ -8,4 +8,4 @@ import torch
 
 family, folder = sys.argv[1], Path(sys.argv[2])
 torch.manual_seed(0)
-importlib.import_module(f"tests.checkpoints.{family}").create(folder)
+importlib.import_module(f"tests.checkpoints.{family.replace('-', '_')}").create(folder)

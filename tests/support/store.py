@@ -1,5 +1,8 @@
 """Checkpoints, exports and builds that are made once and shared between tests."""
 
+import functools
+import hashlib
+import inspect
 import json
 import os
 import shutil
@@ -10,14 +13,17 @@ from pathlib import Path
 from filelock import FileLock
 
 import vlmconvert
-from vlmconvert.core.toolchains import choose_toolchain, provide
+from vlmconvert.convert.cache import package_code
+from vlmconvert.core.toolchains import choose_toolchain, library_versions, provide
 from vlmconvert.families import all_families, family_of
 
 ROOT = Path(__file__).parents[2]
 STATIC_SIZE = (336, 224)
 START_TOKEN_DIFFERS = ("gemma3", "llava", "llava_next")
 """The families whose exports by optimum-cli have TOK009."""
-WITH_CHECKPOINT = [name for name in all_families() if (ROOT / "tests" / "checkpoints" / f"{name}.py").exists()]
+WITH_CHECKPOINT = [
+    name for name in all_families() if (ROOT / "tests/checkpoints" / f"{name.replace('-', '_')}.py").exists()
+]
 FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
 """Those whose image facts are known too."""
 
@@ -46,18 +52,32 @@ def build_from(source, output, overrides=None, **options):
     return vlmconvert.build(recipe, output, overrides=overrides or {}, **options)
 
 
+@functools.cache
+def fixture_code():
+    """A hash of the code that makes fixtures, and of the versions of the libraries that it calls."""
+    files = sorted(path for folder in ("checkpoints", "support") for path in (ROOT / "tests" / folder).rglob("*.py"))
+    digest = hashlib.sha256(repr(library_versions()).encode())
+    for path in files:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
 class Store:
     def __init__(self, root):
         self.root = root
         root.mkdir(parents=True, exist_ok=True)
 
-    def once(self, name, make):
-        folder, done = self.root / name, self.root / f"{name}.done"
+    def once(self, name, make, *, by_vlmconvert=True, script=""):
+        """A kept folder is made again when the code that makes it has changed."""
+        folder = self.root / name
+        done = self.root / f"{name}.done"
+        code = repr((fixture_code(), by_vlmconvert and package_code(), inspect.getsource(make), script))
         with FileLock(self.root / f"{name}.lock"):
-            if not done.exists():
+            if not done.exists() or done.read_text("utf-8") != code:
+                done.unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)
                 make(folder)
-                done.touch()
+                done.write_text(code, "utf-8")
         return folder
 
     def checkpoint(self, family, dtype=None):
@@ -66,7 +86,9 @@ class Store:
                 family, dtype, f"model.to(torch.{dtype}).save_pretrained(to); processor.save_pretrained(to)"
             )
         return self.once(
-            f"checkpoint-{family}", lambda to: python(toolchain_of(family), "-m", "tests.checkpoints", family, to)
+            f"checkpoint-{family}",
+            lambda to: python(toolchain_of(family), "-m", "tests.checkpoints", family, to),
+            by_vlmconvert=False,
         )
 
     def resaved(self, family, name, code, toolchain=None):
@@ -78,7 +100,10 @@ class Store:
         )
         toolchain = toolchain or toolchain_of(family)
         return self.once(
-            f"{family}-{name}", lambda to: python(toolchain, "-c", load + code, self.checkpoint(family), to)
+            f"{family}-{name}",
+            lambda to: python(toolchain, "-c", load + code, self.checkpoint(family), to),
+            by_vlmconvert=False,
+            script=code,
         )
 
     def export(self, family, *options, checkpoint=None):
@@ -98,7 +123,9 @@ class Store:
                 folder,
             )
 
-        return self.once(f"export-{checkpoint.name if checkpoint else family}{''.join(options)}", export)
+        return self.once(
+            f"export-{checkpoint.name if checkpoint else family}{''.join(options)}", export, by_vlmconvert=False
+        )
 
     def static(self, family):
         """Every submodel static and in fp16, from the family's export."""

@@ -1,19 +1,33 @@
 """The devices of this machine."""
 
 import functools
+import os
 
 import psutil
 
-from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.wording import shortened
+from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.kinds import Device
 from vlmconvert.runtime.devices_job import DeviceLimits, list_devices
 
+_VARIABLE = "VLMCONVERT_DEVICES"
+
+
+def present_devices() -> dict[str, DeviceLimits]:
+    """The accelerators that OpenVINO finds, without those that VLMCONVERT_DEVICES leaves out."""
+    allowed = set(os.environ.get(_VARIABLE, "").lower().replace(",", " ").split() or Device)
+    if unknown := allowed - set(Device):
+        message = f"{_VARIABLE} names {shortened(listed(sorted(unknown)))}."
+        raise UsageError(message, f"List some of {listed(Device)}, or leave it unset.")
+    if allowed == {Device.CPU}:
+        return {}
+    return {kind: limits for kind, limits in listed_devices().items() if kind in allowed}
+
 
 @functools.cache
-def present_devices() -> dict[str, DeviceLimits]:
+def listed_devices() -> dict[str, DeviceLimits]:
     try:
         return run_worker(list_devices, None, silence_limit=120)
     except WorkerFailure as failure:
