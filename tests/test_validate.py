@@ -113,7 +113,7 @@ def test_every_rule_is_accounted_for_and_what_a_fault_blocks_is_skipped(faulty):
     report = vlmconvert.validate(faulty, run=True)
 
     reasons = {skipped.rule: skipped.reason for skipped in report.skipped}
-    assert reasons["PROMPT008"] == reasons["RUN001"] == "SHAPE005 must be mended first"
+    assert reasons["PROMPT008"] == reasons["RUN001"] == "SHAPE005 must be fixed first"
     assert sorted([*report.passed, *reasons, "SHAPE005"]) == sorted(rule.code for rule in RULES)
 
 
@@ -129,7 +129,7 @@ def test_json(faulty):
     report = json.loads(result.stdout)
     assert (result.exit_code, report["ok"]) == (1, False)
     (finding,) = report["findings"]
-    assert finding.keys() == {"rule", "name", "severity", "file", "message", "fix", "expected", "actual"}
+    assert finding.keys() == {"rule", "name", "severity", "file", "message", "fix", "expected", "actual", "repair"}
     assert (finding["file"], finding["expected"], finding["actual"]) == ("preprocessor_config.json", "14", "16")
     assert all(skipped["rule"] and skipped["reason"] for skipped in report["skipped"])
 
@@ -186,9 +186,8 @@ def test_a_hub_id_is_validated_without_its_weights(store, copy_of, tmp_path):
 
     assert [[finding["rule"] for finding in report["findings"]] for report in reports] == [[], ["FILE012"]]
     assert {"FILE008", "FILE012", "TOK002", "PROMPT008"} <= set(reports[0]["passed"])
-    assert {"rule": "FILE009", "reason": "the models' weights were not downloaded", "applies": True} in reports[0][
-        "skipped"
-    ]
+    (unread,) = (skipped for skipped in reports[0]["skipped"] if skipped["rule"] == "FILE009")
+    assert (unread["reason"], unread["applies"]) == ("the models' weights were not downloaded", True)
     assert not [file for file, _ in hub.downloads if file.endswith("_model.bin")]
 
 
