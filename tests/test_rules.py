@@ -62,13 +62,18 @@ def test_the_runtime_really_fails_or_answers_wrongly(case, store, copy_of):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.proof and case.static], ids=str)
-def test_the_static_graphs_really_fail_or_answer_wrongly(case, store, copy_of):
+def test_the_static_graphs_really_fail(case, store, copy_of):
     folder = copy_of(sound := store.static(case.family))
     case.damage(folder, store)
 
     outcome = observe_static(folder, case.family, like=sound)
 
-    assert isinstance(outcome, str) or outcome["tokens"] != observe_static(sound, case.family)["tokens"]
+    assert re.search(case.proof, str(outcome), re.DOTALL), outcome
+
+
+@pytest.mark.parametrize("accident", ["failed: ImportError: No module named 'torch'", "crashed (Killed)", "is fine"])
+def test_no_proof_is_met_by_an_accident(accident):
+    assert [str(case) for case in CASES if case.proof and re.search(case.proof, accident)] == []
 
 
 def test_every_rule_has_a_case_and_every_error_a_proof():

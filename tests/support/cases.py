@@ -15,6 +15,8 @@ OPTIMUM, OVMS, NPU, RUN = (
     {"run": True},
 )
 WRONG = "answers otherwise"
+MISMATCH = "Eltwise shape infer input shapes dim index: . mismatch"
+NOT_STATIC = "to_shape was called on a dynamic shape"
 LONG_ANSWER = {"tokens": 100}
 """For damage to a few rows of the prompt, which may not change the first tokens."""
 NO_TEMPLATE = d.both(d.template(lambda _: ""), d.remove("chat_template.jinja"))
@@ -47,10 +49,8 @@ def warns(rule, name, damage, says, **more):
     return Case(rule, name, damage, says, severity="warning", **more)
 
 
-def in_static(rule, name, damage, says):
-    return Case(
-        rule, name, damage, says, "failed|crashed|answers otherwise", QWEN, {"ignore": ["FILE012"]}, static=True
-    )
+def in_static(rule, name, damage, says, proof):
+    return Case(rule, name, damage, says, proof, QWEN, {"ignore": ["FILE012"]}, static=True)
 
 
 def served(name, old, new, says, severity="error"):
@@ -68,8 +68,21 @@ STATIC_PATCHES = d.graph(VISION, lambda model: model.reshape([64, 1176]))
 CONTENT = "{{ message['content'] }}"
 
 CASES = [
-    Case("FILE001", "merger", d.remove(f"{MERGER}.*"), "merger submodel", "Could not open the file|crashed", QWEN),
-    Case("FILE001", "tokenizer", d.remove("openvino_*tokenizer.*"), "need both tokenizer IRs", "failed"),
+    Case(
+        "FILE001",
+        "merger",
+        d.remove(f"{MERGER}.*"),
+        "merger submodel",
+        "Could not open the file|Segmentation fault",
+        QWEN,
+    ),
+    Case(
+        "FILE001",
+        "tokenizer",
+        d.remove("openvino_*tokenizer.*"),
+        "need both tokenizer IRs",
+        "openvino_tokenizer.xml was not provided",
+    ),
     Case("FILE001", "preprocessor", d.remove(PRE), "images are prepared by it", WRONG, QWEN),
     Case("FILE001", "config", d.remove(CONFIG), "learn the family"),
     Case("FILE001", "everything", d.remove("openvino_*"), "no OpenVINO model"),
@@ -81,11 +94,11 @@ CASES = [
         f"{LANGUAGE}.bin and {TEXT}.bin",
         "Incorrect weights in bin file",
     ),
-    Case("FILE003", "short graph", d.cut(f"{LANGUAGE}.xml"), "is cut short", "failed"),
+    Case("FILE003", "short graph", d.cut(f"{LANGUAGE}.xml"), "is cut short", "Error parsing start element"),
     Case("FILE003", "short config", d.cut(CONFIG), "not valid JSON", "parse error"),
     Case("FILE003", "entities", d.write(f"{VISION}.xml", ENTITIES), "XML entities"),
     Case("FILE003", "past the limit", d.write("chat_template.jinja", "a" * (2 << 20)), "limit of 1 MiB"),
-    Case("FILE004", "utf16", d.encode(CONFIG, "utf-16"), "UTF-16", "failed"),
+    Case("FILE004", "utf16", d.encode(CONFIG, "utf-16"), "UTF-16", "can't decode byte 0xff"),
     Case("FILE004", "infinity", d.setting(CONFIG, limit=float("inf")), "Infinity", "parse error"),
     Case("FILE004", "mark", d.encode(CONFIG, "utf-8-sig"), "byte order mark", "valid JSON|BOM", target=OPTIMUM),
     Case("FILE005", "size as text", d.setting(PRE, patch_size="14"), "patch_size is '14'", "type must be number", QWEN),
@@ -100,10 +113,22 @@ CASES = [
         observed_with=LONG_ANSWER,
     ),
     Case("FILE006", "llava next", d.setting(CONFIG, image_newline=[0.0] * 128), "all zero", WRONG, "llava_next"),
-    Case("FILE007", "other bin", d.borrow(QWEN, f"{LANGUAGE}.bin"), "not its graph's", "failed|crashed"),
+    Case(
+        "FILE007",
+        "other bin",
+        d.borrow(QWEN, f"{LANGUAGE}.bin"),
+        "not its graph's",
+        "While validating node|Incorrect weights",
+    ),
     Case("FILE001", "no vocabulary", d.remove("tokenizer.json"), "vocabulary", target=OPTIMUM),
     Case("FILE003", "shape past size", d.text(f"{LANGUAGE}.xml", 'shape="128, 128"', 'shape="256, 128"', 1), "bytes"),
-    Case("FILE005", "text for a number", d.setting("generation_config.json", temperature="0.7"), "a number", "failed"),
+    Case(
+        "FILE005",
+        "text for a number",
+        d.setting("generation_config.json", temperature="0.7"),
+        "a number",
+        "type must be number",
+    ),
     Case("FILE005", "small resize", d.setting(PRE, size={"shortest_edge": 20}), "size.shortest_edge is 20"),
     Case(
         "FILE005",
@@ -145,15 +170,19 @@ CASES = [
     ),
     Case("RT003", "new family", d.setting(CONFIG, model_type="novel_vl"), "only the general rules", severity="note"),
     Case(
-        "PARAM001", "edge", d.text(f"{LANGUAGE}.xml", 'from-layer="0"', 'from-layer="99999"'), "layer 99999", "failed"
+        "PARAM001",
+        "edge",
+        d.text(f"{LANGUAGE}.xml", 'from-layer="0"', 'from-layer="99999"'),
+        "layer 99999",
+        "Cannot create +layer",
     ),
-    Case("PARAM002", "stateless", d.stateless, "takes its cache as 4 inputs", "failed"),
+    Case("PARAM002", "stateless", d.stateless, "takes its cache as 4 inputs", "beam_idx was not found"),
     Case(
         "PARAM003",
         "no assign",
         d.unpaired_state,
         "1 ReadValue and 0 Assign",
-        "failed|answers otherwise",
+        "doesn't have sibling output",
         observed_with={"backend": "SDPA"},
     ),
     Case(
@@ -163,8 +192,8 @@ CASES = [
         "It takes images",
         "Port for tensor name",
     ),
-    Case("PARAM005", "extra input", d.extra_input, "takes temperature", "failed|crashed"),
-    Case("PARAM006", "npu", d.static_language, "[1,64,128]", "failed", target=NPU),
+    Case("PARAM005", "extra input", d.extra_input, "takes temperature", MISMATCH),
+    Case("PARAM006", "npu", d.static_language, "[1,64,128]", r"expecting \[1,64,128\]", target=NPU),
     warns("PARAM006", "cpu", d.static_language, "[1,64,128]"),
     Case("PARAM007", "ovms", d.eager_attention, "no ScaledDot", "No ScaledDotProductAttention operation", target=OVMS),
     warns("PARAM007", "genai", d.eager_attention, "no ScaledDot"),
@@ -191,28 +220,26 @@ CASES = [
         "PARAM009", "beam", d.reads_input("beam_idx"), "reads beam_idx", "undeclared parameters.*beam_idx", target=NPU
     ),
     warns("PARAM009", "chunked", d.reads_cache, "past_key_values.1.value", target={**NPU, "max_prompt_len": 2048}),
-    Case("SHAPE001", "f16 output", d.half_precision_vision, "f16 [?,16,128]", "failed|answers otherwise"),
+    Case("SHAPE001", "f16 output", d.half_precision_vision, "f16 [?,16,128]", "f16, is not representable"),
     Case(
         "SHAPE001",
         "positions",
         d.borrow("llava", f"{LANGUAGE}.xml", f"{LANGUAGE}.bin"),
         "position_ids is i64 [?,?]",
-        "failed|answers otherwise",
+        "incompatible with provided dimensions: .3, ",
         QWEN,
     ),
-    Case("SHAPE002", "narrow text", d.embedding_table(512, 96), "have 96 values", "failed|crashed"),
+    Case("SHAPE002", "narrow text", d.embedding_table(512, 96), "have 96 values", MISMATCH),
     Case("SHAPE003", "short table", d.embedding_table(256, 128), "256 rows", WRONG),
     warns("SHAPE004", "layers", d.setting(CONFIG, text_config__num_hidden_layers=28), "is 28, but the graph has 2"),
     warns("SHAPE004", "heads", d.setting(CONFIG, text_config__num_key_value_heads=4), "is 4, but the graph has 2"),
-    Case(
-        "SHAPE005", "patch", d.setting(PRE, patch_size=16), "16 pixels along a patch", "failed|answers otherwise", QWEN
-    ),
+    Case("SHAPE005", "patch", d.setting(PRE, patch_size=16), "16 pixels along a patch", MISMATCH, QWEN),
     Case(
         "SHAPE005",
         "merge",
         d.setting(PRE, merge_size=4),
         "but the graphs have 4",
-        "failed|crashed|answers otherwise",
+        MISMATCH,
         QWEN,
     ),
     Case(
@@ -220,23 +247,27 @@ CASES = [
         "absent patch",
         d.setting(PRE, patch_size=None),
         "absent, so a default",
-        "failed|answers otherwise",
+        "does not match weighted_sum shape",
         "qwen3_vl",
     ),
     Case(
-        "SHAPE005", "bare crop", d.setting(PRE, crop_size=56), "576 patches in a tile, but the graphs have 16", "failed"
+        "SHAPE005", "bare crop", d.setting(PRE, crop_size=56), "576 patches in a tile, but the graphs have 16", MISMATCH
     ),
     Case(
         "SHAPE006",
         "static qwen",
         d.graph(MERGER, lambda m: m.reshape({"hidden_states": [64, 64]})),
         "[64,64]",
-        "failed",
+        r"model input \(shape=\[64,64\]\)",
         QWEN,
     ),
-    Case("SHAPE006", "static patches", STATIC_PATCHES, "[64,1176]", "failed", QWEN, OPTIMUM),
+    Case(
+        "SHAPE006", "static patches", STATIC_PATCHES, "[64,1176]", r"model input \(shape=\[64,1176\]\)", QWEN, OPTIMUM
+    ),
     warns("SHAPE006", "static patches in genai", STATIC_PATCHES, "[64,1176]", family=QWEN),
-    Case("SHAPE006", "static text", d.graph(TEXT, lambda m: m.reshape([1, 8])), "[1,8]", "failed"),
+    Case(
+        "SHAPE006", "static text", d.graph(TEXT, lambda m: m.reshape([1, 8])), "[1,8]", r"model input \(shape=\[1,8\]\)"
+    ),
     Case("SHAPE007", "no mean", d.setting(PRE, image_mean=None, image_std=None), "GenAI takes 0", WRONG),
     Case("SHAPE007", "no rescaling", d.setting(PRE, do_rescale=False), "divides them by 255"),
     warns("SHAPE007", "bare size", d.setting(PRE, size=56), "GenAI takes 336"),
@@ -248,7 +279,7 @@ CASES = [
         "unknown op",
         d.text("openvino_tokenizer.xml", '"BPETokenizer"', '"NextTokenizer"'),
         "NextTokenizer",
-        "failed",
+        "Cannot create NextTokenizer",
     ),
     Case("TOK002", "other ids", d.retokenized(d.rotate_words, original=False), "plain English", WRONG),
     Case(
@@ -272,13 +303,18 @@ CASES = [
         "no image token",
         d.retokenized(d.drop_image_token),
         "<image> must be one token",
-        "failed|answers otherwise",
+        WRONG,
     ),
     Case(
-        "TOK006", "other id", d.setting(CONFIG, image_token_index=7), "is 7", "failed|answers otherwise", target=OPTIMUM
+        "TOK006",
+        "other id",
+        d.setting(CONFIG, image_token_index=7),
+        "is 7",
+        "number of image tokens is 0",
+        target=OPTIMUM,
     ),
     Case("TOK007", "other stop", d.setting("generation_config.json", eos_token_id=2), "ends a turn with </s>"),
-    Case("TOK008", "truncation", d.always_truncates, "comes out as 19", "failed|answers otherwise"),
+    Case("TOK008", "truncation", d.always_truncates, "comes out as 19", WRONG),
     warns("TOK009", "two starts", nothing, "in OVMS, a prompt gets 2 start tokens", family="gemma3"),
     warns("TOK009", "no start", nothing, "a prompt gets 0 start tokens"),
     warns("PROMPT010", "oblong tiles", nothing, "maker's processor", family="phi3_v", target={"image_size": "896x448"}),
@@ -298,7 +334,9 @@ CASES = [
         "[Cc]hat template",
     ),
     warns("PROMPT001", "none in optimum", NO_TEMPLATE, "No file", target=OPTIMUM),
-    Case("PROMPT002", "syntax", d.template(lambda t: t + "{% if %}"), "TemplateSyntaxError", "failed"),
+    Case(
+        "PROMPT002", "syntax", d.template(lambda t: t + "{% if %}"), "TemplateSyntaxError", "Expected value expression"
+    ),
     Case(
         "PROMPT002",
         "endless",
@@ -325,16 +363,23 @@ CASES = [
         "doubled",
         d.template(lambda t: t.replace(CONTENT, CONTENT * 2)),
         "2 times",
-        "failed|crashed|answers otherwise",
+        r"does not match image pad tokens in prompt \(512\)",
         QWEN,
     ),
-    Case("PROMPT005", "dropped", d.template(lambda t: t.replace("<image>", "")), "0 times", "failed", "idefics3"),
+    Case(
+        "PROMPT005",
+        "dropped",
+        d.template(lambda t: t.replace("<image>", "")),
+        "0 times",
+        "Found 0 <image> tokens",
+        "idefics3",
+    ),
     Case(
         "PROMPT006",
         "queries",
         d.setting(CONFIG, query_num=64),
         "puts out 16 rows",
-        "failed|crashed|answers otherwise",
+        WRONG,
         "minicpmv",
     ),
     Case(
@@ -373,14 +418,23 @@ CASES = [
         target=NPU,
     ),
     warns("NPU002", "fp16", nothing, "not fp16", target={"device": "npu"}),
-    in_static("STATIC001", "no decode", d.remove("static/language_decode.xml"), "lacks static/language_decode.xml"),
+    in_static(
+        "STATIC001", "no decode", d.remove("static/language_decode.xml"), "lacks static/language_decode.xml", NOT_STATIC
+    ),
     in_static(
         "STATIC002",
         "other weights",
         d.graph(MERGER, d.compressed),
         "are not where",
+        "Incorrect weights in bin file",
     ),
-    in_static("STATIC003", "dynamic", d.text("static/language_prefill.xml", 'shape="1,1024"', 'shape="1,?"'), "[1,?]"),
+    in_static(
+        "STATIC003",
+        "dynamic",
+        d.text("static/language_prefill.xml", 'shape="1,1024"', 'shape="1,?"'),
+        "[1,?]",
+        NOT_STATIC,
+    ),
     in_static(
         "STATIC004",
         "other cap",
@@ -388,6 +442,7 @@ CASES = [
             d.setting(PRE, max_pixels=12544), d.remove("static/merger.xml"), d.setting("static/shapes.json", weights={})
         ),
         "but the settings give",
+        r"got \[48,1176\] expecting \[384,1176\]",
     ),
     Case(
         "MEM001",
@@ -439,7 +494,7 @@ CASES = [
         "quoted",
         nothing,
         "'2048'",
-        "failed",
+        "Failed to extract MAX_PROMPT_LEN",
         target={**NPU, "properties": QUOTED},
         observed_with={"extra": QUOTED},
     ),
