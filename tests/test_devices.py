@@ -4,10 +4,12 @@ import json
 
 import numpy as np
 import pytest
+from google.protobuf.text_format import ParseError
 
 import vlmconvert
 from tests.support.commands import invoke
 from tests.support.files import edit_json
+from tests.support.ovms_schema import read_graph
 from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
 from tests.support.store import build_from, python, toolchain_of
 from vlmconvert.core.images import shape_image
@@ -123,19 +125,25 @@ def test_an_ovms_build_writes_its_graph_and_prints_the_command(store, recipe, tm
     result = invoke("build", recipe(store.export("llava"), text), "-o", tmp_path / "my model", "--checks", "static")
 
     assert f"Serve: ovms --model_path '{tmp_path / 'my model'}' --model_name 'my model'" in result.stdout
-    (options,) = ovms.sections(
-        ovms.parse_message((tmp_path / "my model" / "graph.pbtxt").read_text()),
-        "node",
-        "node_options",
-        ovms.OPTIONS_TYPE,
-    )
+    node, options = read_graph((tmp_path / "my model" / "graph.pbtxt").read_text())
+    assert (node.calculator, options.models_path, options.device) == ("HttpLLMCalculator", "./", "NPU")
     written = json.loads((tmp_path / "my model" / "runtime_properties.json").read_text())["properties"]
     assert (
-        json.loads(ovms.scalar(options, "plugin_config"))
+        json.loads(options.plugin_config)
         == written
         == {"DEVICE_PROPERTIES": {"NPU": {"MAX_PROMPT_LEN": 512, "MIN_RESPONSE_LEN": 128}}}
     )
     assert "SET004" in vlmconvert.validate(tmp_path / "my model").passed
+
+
+def test_the_graph_for_a_server_with_several_users_has_its_numbers_as_numbers():
+    text = ovms.graph_text(Target(Device.GPU, Runtime.OVMS, concurrency=4), family_of("gemma3"))
+
+    _, options = read_graph(text)
+
+    assert (options.max_num_seqs, options.max_num_batched_tokens) == (4, 8192)
+    with pytest.raises(ParseError):
+        read_graph(text.replace("max_num_seqs: 4", 'max_num_seqs: "4"'))
 
 
 def test_text_format_as_people_write_it():
