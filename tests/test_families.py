@@ -1,11 +1,13 @@
-import importlib.metadata
 import json
+from collections import Counter
+from xml.etree import ElementTree
 
 import pytest
 
 import vlmconvert
 from tests.support.runtime import observe
 from tests.support.store import FAMILIES, WITH_CHECKPOINT, build_from, python, toolchain_of
+from vlmconvert.core.toolchains import installed_toolchain
 from vlmconvert.families import all_families, family_of
 
 QUICK = ("qwen2_5_vl", "llava")
@@ -13,6 +15,14 @@ QUICK = ("qwen2_5_vl", "llava")
 # of tiles instead, since both runtimes lay an oblong one out otherwise than transformers.
 NATIVE_EDGE = {"llava": 56, "llava_next": 112, "gemma3": 112, "qwen2_vl": 224}
 TOKENS = 20
+
+
+def commonest_matrix_type(xml):
+    sizes = Counter()
+    for data in ElementTree.parse(xml).iterfind("layers/layer[@type='Const']/data"):
+        if "," in data.get("shape"):
+            sizes[data.get("element_type")] += int(data.get("size"))
+    return sizes.most_common(1)[0][0]
 
 
 def slow_unless_quick(family, *more):
@@ -30,7 +40,7 @@ def test_each_family_builds_validates_and_generates(store, family, weights):
     assert report.findings == ()
     assert "FILE012" in report.passed
     assert json.loads((built / "vlmconvert.json").read_text())["checks"]["runs"][0]["scenarios"] == ["one image"]
-    assert {"fp16": "f16", "int4": "u4"}[weights] in (built / "openvino_language_model.xml").read_text()
+    assert commonest_matrix_type(built / "openvino_language_model.xml") == {"fp16": "f16", "int4": "u4"}[weights]
 
 
 @pytest.mark.parametrize(
@@ -57,18 +67,13 @@ def test_fp16_gives_the_greedy_tokens_of_transformers(store, family, runtime):
 
 
 def test_three_releases_of_transformers_from_one_install(store):
-    def installed():
-        return sorted((package.name, package.version) for package in importlib.metadata.distributions())
-
-    before = installed()
-
     manifests = [
         json.loads((store.build(family) / "vlmconvert.json").read_text())
         for family in ("phi3_v", "qwen2_5_vl", "qwen3_5")
     ]
 
     assert [manifest["versions"]["transformers"] for manifest in manifests] == ["4.53.3", "4.57.6", "5.2.0"]
-    assert installed() == before
+    assert python(installed_toolchain(), "-c", "import transformers; print(transformers.__version__)") == "4.57.6\n"
     assert '<transformers_version value="5.2.0"' in (store.build("qwen3_5") / "openvino_language_model.xml").read_text()
 
 

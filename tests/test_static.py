@@ -7,9 +7,8 @@ import pytest
 
 import vlmconvert
 from tests.support.commands import invoke, spawn
-from tests.support.files import hashes
 from tests.support.runtime import observe, observe_static
-from tests.support.store import ROOT, STATIC_SIZE, build_from, python, toolchain_of
+from tests.support.store import FAMILIES, ROOT, STATIC_SIZE, build_from, python, toolchain_of
 from vlmconvert.convert.static.static_graphs import StaticGraph
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
@@ -19,8 +18,9 @@ from vlmconvert.runtime.scenarios import TWO_IMAGES
 QWEN = "qwen2_5_vl"
 QUICK = (QWEN, "idefics3", "llava")
 COVERED = [
-    *QUICK,
-    *(pytest.param(name, marks=pytest.mark.slow) for name in ("qwen2_vl", "phi3_v", "minicpmv", "gemma3", "smolvlm")),
+    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
+    for name in FAMILIES
+    if family_of(name).imaging.encoder
 ]
 
 
@@ -57,14 +57,15 @@ def test_static_graphs_give_the_tokens_of_the_dynamic_model(store, family, scena
 
 
 def test_a_static_encoder_replaces_the_dynamic_one_only_where_the_runtime_always_feeds_it(store):
+    import openvino
+
     def encoder_is_static(family):
         return 'shape="1,3,' in (store.static(family) / "openvino_vision_embeddings_model.xml").read_text()
 
     assert (encoder_is_static("llava"), encoder_is_static("idefics3")) == (True, False)
-    assert (
-        hashes(store.static(QWEN), "*.xml")["openvino_language_model.xml"]
-        != hashes(store.static(QWEN))["static/language_decode.xml"]
-    )
+    for family, submodel in (("llava", "language"), (QWEN, "language"), (QWEN, "vision_embeddings")):
+        graph = openvino.Core().read_model(store.static(family) / f"openvino_{submodel}_model.xml")
+        assert graph.is_dynamic(), (family, submodel)
     for family in ("llava", QWEN):
         assert observe(store.static(family), family, size=(1000, 130), scenario=TWO_IMAGES)["tokens"]
 
