@@ -168,6 +168,16 @@ def test_a_calibrated_method_changes_its_own_submodel_alone(store, tmp_path, fam
     assert method.items() <= manifest_of(second.directory)["recipe"]["submodels"][submodel].items()
 
 
+def test_calibration_brings_the_answers_nearer_to_the_sources(store, tmp_path):
+    plain = everywhere("llava", "fp16") | {"submodels.language": ROWS, "quality.min_top1": 0.01}
+    calibrated = plain | {"submodels.language": ROWS | {"scale_estimation": True}, "calibration.samples": 5}
+
+    rounded = build_from(store.checkpoint("llava"), tmp_path / "plain", plain).report.quality
+    fitted = build_from(store.checkpoint("llava"), tmp_path / "calibrated", calibrated).report.quality
+
+    assert fitted.kl < 0.9 * rounded.kl
+
+
 @pytest.mark.slow
 def test_a_hub_data_set_calibrates_as_the_same_samples_in_a_folder_do(store, recipe, probes, tmp_path):
     import pyarrow.parquet
