@@ -1,9 +1,12 @@
 import json
+import re
+import shlex
 
 import pytest
 
 import vlmconvert
 from tests.support import damage
+from tests.support.cases import CASES, REPAIRED
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes, overwrite
 from tests.support.runtime import OLD_RUNTIME, observe, plain_answer
@@ -85,3 +88,27 @@ def test_a_tokenizer_for_an_older_runtime_loads_there(store, tmp_path):
     assert invoke("fix", store.export("llava"), "-o", tmp_path / "old", "--runtime-version", "2025.4").exit_code == 0
 
     assert plain_answer(OLD_RUNTIME, tmp_path / "old") == ["2025.4", "3"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "target"), [("PROMPT008", {"max_prompt_len": 40}), ("RT002", {"runtime_version": "2025.2"})]
+)
+def test_fix_is_not_advised_where_it_cannot_help(store, rule, target):
+    (finding,) = vlmconvert.validate(store.export("llava"), select=[rule], **target).findings
+
+    assert not finding.repair
+    assert "vlmconvert fix" not in finding.fix
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [case for case in CASES if str(case) in REPAIRED], ids=str)
+def test_the_advised_command_removes_the_finding(case, store, copy_of, tmp_path):
+    folder = copy_of(store.export(case.family))
+    case.damage(folder, store)
+    (finding,) = vlmconvert.validate(folder, select=[case.rule], **case.target).findings
+    options = re.match(r"Run `vlmconvert fix DIR -o NEW(.*?)`", finding.fix)[1]
+
+    result = invoke("fix", folder, "-o", tmp_path / "fixed", *shlex.split(options))
+
+    assert "Run `vlmconvert fix" not in result.stdout
+    assert case.rule in vlmconvert.validate(tmp_path / "fixed", select=[case.rule], **case.target).passed

@@ -7,7 +7,7 @@ import pytest
 
 import vlmconvert
 from tests.support import damage
-from tests.support.cases import CASES, WRONG
+from tests.support.cases import CASES, REPAIRED, WRONG
 from tests.support.files import edit_json
 from tests.support.runtime import OLD_RUNTIME, observe, observe_static
 from vlmconvert.core.toolchains import provide
@@ -35,6 +35,7 @@ def test_one_cause_gives_one_finding(case, store, copy_of):
     )
     assert case.says in report.findings[0].message
     assert report.findings[0].fix
+    assert bool(report.findings[0].repair) == (str(case) in REPAIRED)
     assert report.ok == (case.severity != "error")
     assert case.rule not in report.passed
 

@@ -528,3 +528,11 @@ CASES = [
     Case("RUN004", "blind", d.blind_vision, "two different images", target=RUN),
     Case("RUN005", "no npu", nothing, "this machine has no NPU", target={**NPU, **RUN}, severity="note"),
 ]
+
+REPAIRED = {
+    *("FILE001-tokenizer", "FILE001-tokenizer-for-optimum", "FILE004-utf16", "FILE004-mark", "RT002-old-runtime"),
+    *("SHAPE008-two-copies", "TOK001-unknown-op", "TOK002-other-ids", "TOK003-other-text", "TOK007-other-stop"),
+    *("TOK008-truncation", "TOK009-two-starts", "TOK009-no-start", "PROMPT004-edited-file", "PROMPT008-npu"),
+    *("PROMPT008-context", "PROMPT009-phone-photo", "MEM002-phone-photo"),
+}
+"""The cases for which `fix` is advised."""
