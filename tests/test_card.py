@@ -50,10 +50,10 @@ def card_of(monkeypatch, tmp_path):
 
     def card(folder, base_model=None, existing=""):
         directory = open_directory(folder)
-        subject = model_for(directory)
+        model = model_for(directory)
         origin = origins.find_origin(directory, base_model, None, [])
         body = card_body(
-            Verified(subject, examine(subject, set(), Options()), directory.manifest), origin, "me/new", "main"
+            Verified(model, examine(model, set(), Options()), directory.manifest), origin, "me/new", "main"
         )
         return split_card(merged_card(existing, body, origin, []))
 

@@ -115,6 +115,15 @@ def test_one_failure_stops_no_other_and_only_what_changed_is_built_again(store, 
     )
 
 
+def test_a_single_recipe_is_always_built_in_any_format(store, recipe, tmp_path):
+    command = ["build", recipe(store.export("llava")), "-o", tmp_path / "out", "--format", "json"]
+    assert invoke(*command, "--checks", "static").exit_code == 0
+
+    again = invoke(*command, "--checks", "static", "--dry-run")
+
+    assert [build["status"] for build in json.loads(again.stdout)["builds"]] == ["planned"]
+
+
 @contextlib.contextmanager
 def dask_workers(folder, count):
     """Real processes on loopback. Without a nanny, one that is killed stays dead."""

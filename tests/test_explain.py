@@ -90,6 +90,10 @@ def test_a_rule_by_code_or_name(word):
     assert invoke("explain", word).stdout.startswith("PROMPT008 prompt-over-budget (error)")
 
 
+def test_the_command_for_a_quality_rule_names_the_source():
+    assert "--against" in invoke("explain", "QUAL002").stdout.partition("--select")[2].splitlines()[0]
+
+
 def test_a_mistyped_rule_gets_the_nearest():
     result = invoke("explain", "PROMT008")
 

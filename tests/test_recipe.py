@@ -51,6 +51,13 @@ def problems(read, content, *overrides):
     return error.value.problems
 
 
+@pytest.mark.parametrize("typed", ["10.15\u202fAM", "10.15 AM"])
+def test_a_path_finds_a_name_with_a_typographic_space(read, tmp_path, typed):
+    (tuned := tmp_path / "run at 10.15\u202fAM").mkdir()
+
+    assert read(f"source: {{model: ./run at {typed}}}").path("source.model") == tuned
+
+
 def test_the_schema_is_a_valid_json_schema():
     Draft202012Validator.check_schema(recipe_schema())
 
@@ -62,6 +69,10 @@ def test_the_schema_is_a_valid_json_schema():
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.encode("utf-16-le"),
         CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
+        CLEAN.encode("utf-32-le"),
+        CLEAN.encode("utf-32-be"),
+        f"#模型\n{CLEAN}".encode("utf-16-le"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("  ", "\xa0\xa0").encode(),
@@ -69,7 +80,7 @@ def test_the_schema_is_a_valid_json_schema():
         json.dumps(MEANING).encode(),
         json.dumps({"$schema": "recipe.schema.json", **MEANING}, indent="\t").encode("utf-8-sig"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_however_it_was_saved(read, saved):
     assert read(saved).data == MEANING

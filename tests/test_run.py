@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image
 
+from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.runtime import observe
 from vlmconvert.core.images import open_image, shape_image
@@ -52,6 +53,17 @@ def test_bad_input(store, arguments, says):
     result = invoke("run", store.export("llava"), *arguments)
 
     assert (result.exit_code, says in result.stderr) == (2, True), result.stderr
+
+
+def test_an_unusable_setting_is_named(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    damage.setting("config.json", text_config__max_position_embeddings="8192")(folder, store)
+
+    result = invoke("run", folder, "--prompt", "?")
+
+    assert result.exit_code == 1
+    assert "max_position_embeddings" in result.stdout + result.stderr
+    assert "did not expect" not in result.stderr
 
 
 def test_a_faulty_directory_is_named_before_it_is_loaded(store, copy_of):

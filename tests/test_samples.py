@@ -92,6 +92,16 @@ def test_any_prompt_survives_a_spreadsheets_quoting(prompts, delimiter):
     assert [row.prompt for row in tables.read_rows(text.getvalue().encode(), "p.csv")] == prompts
 
 
+@pytest.mark.parametrize("space", ["\u202f", " "])
+def test_a_screenshot_from_macos_is_found(folder, space):
+    shot = (folder / "img" / "b.png").rename(folder / "Screenshot 10.15.01\u202fAM.png")
+    (folder / "probes.csv").write_text(f"image,prompt\nScreenshot 10.15.01{space}AM.png,Hi\n", "utf-8")
+
+    (sample,) = read_samples(folder / "probes.csv")
+
+    assert [image.name for image in sample.images] == [shot.name]
+
+
 def test_a_folder_of_pictures_needs_no_table(folder):
     assert [sample.name for sample in read_samples(folder / "img")] == ["b.png", "é.png"]
 

@@ -13,7 +13,9 @@ from tests.support.files import edit_json, hashes, overwrite, replace_text
 from tests.support.hub import serve
 from tests.support.store import FAMILIES, START_TOKEN_DIFFERS
 from vlmconvert.core.hashes import FileRecord
+from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.manifest import Manifest
+from vlmconvert.modeldir.model_files import model_files
 from vlmconvert.validators.rules import RULES
 
 QWEN = "qwen2_5_vl"
@@ -132,6 +134,21 @@ def test_json(faulty):
     assert finding.keys() == {"rule", "name", "severity", "file", "message", "fix", "expected", "actual", "repair"}
     assert (finding["file"], finding["expected"], finding["actual"]) == ("preprocessor_config.json", "14", "16")
     assert all(skipped["rule"] and skipped["reason"] for skipped in report["skipped"])
+
+
+def test_one_absent_directory_gives_json_too(tmp_path):
+    result = invoke("validate", tmp_path / "absent", "--format", "json")
+
+    assert (result.exit_code, json.loads(result.stdout)["ok"]) == (2, False)
+
+
+@pytest.mark.parametrize("vocabulary", ["tekken.json", "spiece.model"])
+def test_a_vocabulary_that_satisfies_the_rule_is_also_one_of_the_models_files(store, copy_of, vocabulary):
+    folder = copy_of(store.export("llava"))
+    (folder / "tokenizer.json").rename(folder / vocabulary)
+
+    assert vlmconvert.validate(folder, runtime="optimum", select=["FILE001"]).findings == ()
+    assert vocabulary in model_files(open_directory(folder))
 
 
 def test_text_from_the_directory_stays_text(store, copy_of):
