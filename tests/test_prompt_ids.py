@@ -49,9 +49,9 @@ def makers_ids(checkpoint, family):
 def our_ids(folder):
     import openvino_genai
 
-    subject = model_for(open_directory(folder))
-    layouts = [subject.imaging.layout(subject.settings, SIZE, 0)]
-    ids = Prompter(subject.family, True).tokens(GenAICodec(openvino_genai.Tokenizer(folder)), TEXT, layouts)
+    model = model_for(open_directory(folder))
+    layouts = [model.imaging.layout(model.settings, SIZE, 0)]
+    ids = Prompter(model.family, True).tokens(GenAICodec(openvino_genai.Tokenizer(folder)), TEXT, layouts)
     return [None if id == IMAGE_ROW else id for id in ids]
 
 
