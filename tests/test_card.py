@@ -8,6 +8,7 @@ import pytest
 from tests.support.commands import invoke, spawn
 from tests.support.files import edit_json
 from tests.support.hub import WRITE_TOKEN, serve
+from tests.support.store import ROOT
 from vlmconvert.convert.publish import origin as origins
 from vlmconvert.convert.publish.card import merged_card
 from vlmconvert.convert.publish.card_body import card_body
@@ -167,6 +168,19 @@ def test_publishing_tells_of_an_unchecked_floor_the_licence_files_and_data_that_
     assert "Licence files: NOTICE\n" in done.stdout
     assert not files.keys() & {"license_key.txt", "license_plates.txt"}
     assert "An earlier publish sent notices.jsonl" in done.stderr
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_the_card_says_what_ran_and_leaves_out_the_advice_to_its_publisher(as_built, card_of, released):
+    folder = as_built()
+    if released:
+        checks = read_manifest(ROOT / "tests/released/vlmconvert.json").checks
+        replace(read_manifest(folder / "vlmconvert.json"), checks=checks).write(folder)
+
+    _, body = card_of(folder)
+
+    assert "it takes two generations.\n" in body
+    assert "Not run on a real" not in body
 
 
 def test_a_fixed_copy_is_not_said_to_be_what_the_recipe_builds(as_built, card_of, tmp_path):

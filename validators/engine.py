@@ -138,7 +138,8 @@ class Examination:
 
     def _skip_for(self, rule: Rule, gap: Gap) -> Skipped:
         if isinstance(gap, Blocked):
-            return Skipped(rule.code, str(gap), advice=gap.advice)
+            reason = f"{gap}; {gap.advice}" if gap.advice else str(gap)
+            return Skipped(rule.code, reason, advice=gap.advice)
         self._record(unusable_setting, Fault(gap.file, f"{gap}.", RESTORE_VALUE, gap.expected, repr(gap.value)))
         return Skipped(rule.code, f"{gap.key} in {gap.file} is unusable")
 

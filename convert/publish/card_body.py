@@ -56,6 +56,12 @@ def _runtime(verified: Verified) -> str:
     return "{} {}.{} or later".format(_RUNTIMES[model.target.runtime], *max(filter(None, oldest)))
 
 
+def _without_advice(skipped: dict[str, Any]) -> str:
+    """The advice is for the publisher. Earlier releases did not store it apart."""
+    reason = str(skipped.get("reason"))
+    return reason.removesuffix(f"; {skipped['advice']}") if "advice" in skipped else reason.partition("; ")[0]
+
+
 def _checks(verified: Verified) -> Iterator[str]:
     manifest = verified.manifest
     yield f"- {len(manifest.checks.get('passed') or ())} checks passed on exactly these files."
@@ -71,7 +77,7 @@ def _checks(verified: Verified) -> Iterator[str]:
     reasons: dict[str, list[str]] = {}
     for skipped in manifest.check_entries("skipped"):
         if skipped.get("applies") and not (code := str(skipped.get("rule"))).startswith("QUAL"):
-            reasons.setdefault(str(skipped.get("reason")), []).append(names.get(code, code))
+            reasons.setdefault(_without_advice(skipped), []).append(names.get(code, code))
     yield from ("- " + _text(f"Not checked ({listed(rules)}): {cause}.") for cause, rules in reasons.items())
 
 

@@ -81,7 +81,7 @@ def verify(original: Model, folder: Path, options: Options) -> Verified:
     if has_run:
         return Verified(model, report, manifest)
     if not report.runs:
-        reason = next((str(entry) for entry in report.skipped if entry.rule.startswith("RUN")), "it gave no answer")
+        reason = next((entry.reason for entry in report.skipped if entry.rule.startswith("RUN")), "it gave no answer")
         raise VlmconvertError(
             "Only a model that has run is published, and this one did not.", f"It was because {reason}."
         )

@@ -30,10 +30,7 @@ class Skipped:
     applies: bool = True
     """False when the rule has nothing to say about this family or target."""
     advice: str = ""
-    """How to have the check made."""
-
-    def __str__(self) -> str:
-        return f"{self.reason}; {self.advice}" if self.advice else self.reason
+    """How to have the check made. `reason` ends with it."""
 
 
 @dataclass(frozen=True)

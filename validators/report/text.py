@@ -21,7 +21,7 @@ def skipped_lines(report: Report) -> list[str]:
     rules_by_reason = defaultdict(list)
     for skipped in report.skipped:
         if skipped.applies:
-            rules_by_reason[str(skipped)].append(skipped.rule)
+            rules_by_reason[skipped.reason].append(skipped.rule)
     return [f"skipped {listed(rules, most=6)}: {reason}" for reason, rules in rules_by_reason.items()]
 
 
