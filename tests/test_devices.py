@@ -146,6 +146,17 @@ def test_the_graph_for_a_server_with_several_users_has_its_numbers_as_numbers():
         read_graph(text.replace("max_num_seqs: 4", 'max_num_seqs: "4"'))
 
 
+@pytest.mark.parametrize("target", [{"device": "npu"}, {"device": "gpu", "max_allocation": "1GB"}], ids=str)
+def test_with_stated_limits_no_device_is_asked(store, monkeypatch, target):
+    monkeypatch.setenv("VLMCONVERT_DEVICES", "none such")  # asking would raise
+
+    assert "MEM001" in vlmconvert.validate(store.export("llava"), memory="8GB", **target).passed
+
+
+def test_nothing_is_generated_for_rules_that_do_not_apply(store):
+    assert vlmconvert.validate(store.export("llava"), run=True, select=["RUN005", "RUN006"]).runs == ()
+
+
 def test_text_format_as_people_write_it():
     text = (
         "node: { # a comment\n input_stream: ['A:a', \"B:b\"], options: { [a.b / c]: { json: '{\"x\": 1}'; n: 2 } } }"

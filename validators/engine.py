@@ -122,6 +122,8 @@ class Examination:
         if earlier := self._earlier_error(rule):
             return [Skipped(rule.code, f"{earlier.rule} must be fixed first")]
         try:
+            if rule.concerns:
+                rule.concerns(self._model)
             evidence = {need: self._gatherer.gather(need) for need in rule.needs}
             check = Check(self._model, evidence, self._findings, self._options.all_weights)
             with check.part():

@@ -61,6 +61,8 @@ class Evidence(Generic[T]):
 TOKENIZERS: Evidence[TokenizerResults] = Evidence("tokenizers")
 DEVICE: Evidence[DeviceLimits | None] = Evidence("device")
 """None if this machine lacks the target's device."""
+MAX_ALLOCATION: Evidence[int | None] = Evidence("largest buffer")
+"""As stated, or else as the device reports it."""
 PAGED_REWRITE: Evidence[tuple[str, ...] | WorkerFailure] = Evidence("paged rewrite")
 """The inputs that the paged-attention rewrite removes and that the graph still reads."""
 BUDGET: Evidence[Budget] = Evidence("budget")

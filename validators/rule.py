@@ -40,6 +40,8 @@ class Rule:
     severity: Severity
     function: RuleFunction
     needs: tuple[Evidence[Any], ...]
+    concerns: Callable[[Model], None] | None
+    """Raises NotApplicable before any evidence is gathered."""
     after: tuple[str, ...]
     """Codes and whole groups. The rule is skipped if one of them has found an error."""
     marks_faulty: bool
@@ -68,8 +70,9 @@ def rule(
     severity: Severity,
     *,
     needs: Iterable[Evidence[Any]] = (),
+    concerns: Callable[[Model], None] | None = None,
     after: tuple[str, ...] = (),
     marks_faulty: bool = False,
     stops_others: bool = True,
 ) -> Callable[[RuleFunction], Rule]:
-    return lambda function: Rule(code, severity, function, tuple(needs), after, marks_faulty, stops_others)
+    return lambda function: Rule(code, severity, function, tuple(needs), concerns, after, marks_faulty, stops_others)

@@ -5,7 +5,6 @@ from vlmconvert.kinds import Device
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, largest_square
-from vlmconvert.runtime.devices_job import DeviceLimits
 from vlmconvert.runtime.tokenizer_stages import LENGTHS, TokenizerResults
 
 from ..report.model import Budget, Memory
@@ -31,7 +30,7 @@ def budget(model: Model, tokenizers: TokenizerResults) -> Budget:
     )
 
 
-def memory_estimate(model: Model, device: DeviceLimits | None) -> Memory:
+def memory_estimate(model: Model, limit: int | None) -> Memory:
     target = model.target
     language = model.graph(Role.LANGUAGE)
     layout = model.layout(target.typical_image)
@@ -48,5 +47,5 @@ def memory_estimate(model: Model, device: DeviceLimits | None) -> Memory:
         largest_buffer=max([memory.largest_constant(graphs.items())[0], *memory.mask_bytes(model, layout)]),
         images=target.images,
         requests=target.concurrency or 1,
-        limit=target.memory or (device.memory if device else None),
+        limit=limit,
     )

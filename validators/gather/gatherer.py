@@ -11,6 +11,7 @@ from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.devices import limits_of
+from vlmconvert.runtime.devices_job import DeviceLimits
 from vlmconvert.runtime.rewrite_job import try_paged_attention
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
 from vlmconvert.runtime.tokenizer_stages import LENGTHS, Lengths
@@ -21,6 +22,7 @@ from ..evidence import (
     BUDGET,
     DEVICE,
     GENERATION_RUNS,
+    MAX_ALLOCATION,
     MEMORY,
     PAGED_REWRITE,
     TOKENIZERS,
@@ -46,7 +48,8 @@ class Gatherer:
             DEVICE: lambda: limits_of(model.target.device),
             PAGED_REWRITE: self._paged_rewrite,
             BUDGET: lambda: figures.budget(model, self._required(TOKENIZERS)),
-            MEMORY: lambda: figures.memory_estimate(model, self._required(DEVICE)),
+            MAX_ALLOCATION: lambda: model.target.max_allocation or self._limits().max_allocation,
+            MEMORY: lambda: figures.memory_estimate(model, model.target.memory or self._limits().memory),
             GENERATION_RUNS: self._generation,
             ACTIVATIONS: lambda: generation.largest_activations(model, options),
         }
@@ -73,6 +76,10 @@ class Gatherer:
         if isinstance(value, Blocked | UnusableValue):
             raise value
         return value
+
+    def _limits(self) -> DeviceLimits:
+        """Asked only for what the user has not stated, so that a broken driver need not stop a check."""
+        return self._required(DEVICE) or DeviceLimits(None, None)
 
     def _generation(self) -> Generation:
         generation.require_running(self._model, self._options)

@@ -104,8 +104,6 @@ def _reported(run: GenerationRun) -> Run:
 
 
 def largest_activations(model: Model, options: Options) -> dict[str, tuple[str, float]] | WorkerFailure:
-    if model.target.device == Device.CPU:  # it does not compute in fp16
-        return {}
     require_running(model, options)
     load = graph_load(model, static=False)
     options.progress(Step("Measuring the activations"))

@@ -119,7 +119,13 @@ def image_is_ignored(model: Model, check: Check) -> Iterator[Fault]:
             return
 
 
-@rule("RUN005", "note", needs=[GENERATION_RUNS, DEVICE], after=_NO_KNOWN_CAUSE)
+def _another_machine(model: Model) -> None:
+    target = model.target
+    if target.device == Device.CPU and target.runtime != Runtime.OVMS and not target.runtime_version:
+        raise NotApplicable("the target is this machine's CPU")
+
+
+@rule("RUN005", "note", needs=[GENERATION_RUNS, DEVICE], concerns=_another_machine, after=_NO_KNOWN_CAUSE)
 def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     """Something stood in for the target's device or server, so the run proves less.
 
@@ -127,8 +133,6 @@ def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     plugin's graph rewrites and length limits, but not its compiler, its driver or the NPU's arithmetic.
     """
     target = model.target
-    if target.device == Device.CPU and target.runtime != Runtime.OVMS and not target.runtime_version:
-        raise NotApplicable("the target is this machine's CPU")
     _answered(check)
     unproven = []
     if check.read(DEVICE) is None:
@@ -159,7 +163,20 @@ def _disagreement(
     return f"On {run.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
 
 
-@rule("RUN006", "warning", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+def _static_runs(model: Model) -> list[Purpose]:
+    on_npu = model.target.device == Device.NPU and model.target.genai
+    purposes = [Purpose.TARGET] if on_npu else []
+    if has_static_graphs(model.directory):
+        purposes.append(Purpose.STATIC_GRAPHS)
+    return purposes
+
+
+def _static_shapes(model: Model) -> None:
+    if not _static_runs(model):
+        raise NotApplicable("it concerns the NPU and static graphs")
+
+
+@rule("RUN006", "warning", needs=[GENERATION_RUNS], concerns=_static_shapes, after=_NO_KNOWN_CAUSE)
 def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
     """The NPU's pipeline or the static graphs give other tokens than the dynamic model on the CPU.
 
@@ -167,17 +184,11 @@ def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
     are compared where the arithmetic and the scaling of the image are the same. On a real NPU or GPU, for static
     graphs and for Gemma 3, whose later tokens drift in GenAI without paged attention, only the first is.
     """
-    on_npu = model.target.device == Device.NPU and model.target.genai
-    roles: list[Purpose] = [Purpose.TARGET] if on_npu else []
-    if has_static_graphs(model.directory):
-        roles.append(Purpose.STATIC_GRAPHS)
-    if not roles:
-        raise NotApplicable("it concerns the NPU and static graphs")
     if lost := _lost_runs(check, Purpose.REFERENCE):
         yield from lost
         return
     _, reference = _answer_to_one_image(check, Purpose.REFERENCE)
-    for purpose in roles:
+    for purpose in _static_runs(model):
         run, answer = _answer_to_one_image(check, purpose)
         exact = purpose == Purpose.TARGET and run.load.hardware == Device.CPU and not model.family.genai_sdpa_drifts
         if message := _disagreement(run, answer, reference, "on the CPU", None if exact else 1):
@@ -214,15 +225,24 @@ def warm_cache_differs(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault("", message, fix, cold.tokens, answer.tokens)
 
 
-@rule("RUN008", "warning", needs=[ACTIVATIONS], after=(*_NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"))
+def _fp16_devices(model: Model) -> None:
+    if model.target.device == Device.CPU:
+        raise NotApplicable("the CPU does not compute in fp16")
+
+
+@rule(
+    "RUN008",
+    "warning",
+    needs=[ACTIVATIONS],
+    concerns=_fp16_devices,
+    after=(*_NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"),
+)
 def near_fp16_limit(model: Model, check: Check) -> Iterator[Fault]:
     """An activation comes within a factor of two of 65,504, the largest number in fp16.
 
     GPUs and NPUs compute in fp16, so another picture may overflow there and get `!!!!!!` for an answer, while a CPU
     is fine. The outputs of all linear layers and their sums are watched for one prompt, in f32 on the CPU.
     """
-    if model.target.device == Device.CPU:
-        raise NotApplicable("the CPU does not compute in fp16")
     peaks = check.read(ACTIVATIONS)
     if isinstance(peaks, WorkerFailure):
         if not peaks.lost:

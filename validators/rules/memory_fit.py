@@ -13,7 +13,7 @@ from vlmconvert.modeldir.target import Target
 from vlmconvert.modeldir.token_budget import cap_within, costliest, layouts_for, with_changes
 
 from ..check import Check, NotApplicable
-from ..evidence import DEVICE, MEMORY
+from ..evidence import MAX_ALLOCATION, MEMORY
 from ..rule import Fault, rule
 
 USUAL_GPU_ALLOCATION = 4_294_959_104
@@ -47,7 +47,12 @@ def does_not_fit_in_memory(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault("", message, fix, limit, estimate.total, None if target.memory else "warning")
 
 
-@rule("MEM002", "error", needs=[DEVICE], after=_SOUND)
+def _the_gpu(model: Model) -> None:
+    if model.target.device != Device.GPU:
+        raise NotApplicable("it concerns the GPU")
+
+
+@rule("MEM002", "error", needs=[MAX_ALLOCATION], concerns=_the_gpu, after=_SOUND)
 def buffer_too_large(model: Model, check: Check) -> Iterator[Fault]:
     """One weight or one attention mask is larger than the GPU allows for a single buffer.
 
@@ -56,10 +61,7 @@ def buffer_too_large(model: Model, check: Check) -> Iterator[Fault]:
     GenAI can do without that mask on some GPUs, so there it is a warning, as it is for sizes beyond the stated one.
     """
     target = model.target
-    if target.device != Device.GPU:
-        raise NotApplicable("it concerns the GPU")
-    device = check.read(DEVICE)
-    limit = target.max_allocation or (device and device.max_allocation) or USUAL_GPU_ALLOCATION
+    limit = check.read(MAX_ALLOCATION) or USUAL_GPU_ALLOCATION
     allowed = f"and one buffer may have {byte_size(limit)}"
     size, file = memory.largest_constant(check.graphs())
     if size > limit:
