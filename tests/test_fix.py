@@ -112,3 +112,16 @@ def test_the_advised_command_removes_the_finding(case, store, copy_of, tmp_path)
 
     assert "Run `vlmconvert fix" not in result.stdout
     assert case.rule in vlmconvert.validate(tmp_path / "fixed", select=[case.rule], **case.target).passed
+
+
+def test_another_models_tokenizer_is_converted_again_from_a_plain_vocabulary(store, copy_of, tmp_path):
+    folder = copy_of(store.export(QWEN))
+    damage.borrow("llava", "openvino_tokenizer.xml", "openvino_tokenizer.bin")(folder, store)
+    (folder / "tokenizer.json").unlink()
+    (finding,) = vlmconvert.validate(folder, select=["TOK005"]).findings
+
+    result = invoke("fix", folder, "-o", tmp_path / "fixed")
+
+    assert finding.repair == "convert-tokenizer"
+    assert "again, for TOK005" in result.stdout
+    assert "TOK005" in vlmconvert.validate(tmp_path / "fixed").passed

@@ -135,6 +135,11 @@ def placeholder_is_not_a_token(model: Model, check: Check) -> Iterator[Fault]:
     if split:
         marker, ids = next(iter(split.items()))
         message = f"{listed(split)} must be one token each, but {marker} is {len(ids)}."
+        if model.target.genai and ORIGINAL_TOKENIZER not in model.directory.sizes:
+            # TOK002 could not compare the IR with the vocabulary, so the IR alone may be another model's.
+            fix = "Take the tokenizer files of the vision-language model, and convert them again."
+            yield Fault(TOKENIZER, message, fix, 1, len(ids), repair=Repair.CONVERT_TOKENIZER)
+            return
         fix = f"Take the tokenizer files of the vision-language model, then run {fix_command(model)}."
         yield Fault(TOKENIZER if model.target.genai else ORIGINAL_TOKENIZER, message, fix, 1, len(ids))
 
