@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 import vlmconvert
 from tests.support.files import overwrite
 from tests.support.store import ROOT
-from vlmconvert.convert import cache as graph_cache
+from vlmconvert.convert import cache as build_cache
 from vlmconvert.convert.collection.freshness import inputs_of
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
@@ -66,7 +66,7 @@ def test_the_key_changes_with_any_part_of_our_code(tmp_path):
         # Without the finder of an editable install, which would lead back to the real folders.
         code = (
             "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in repr(f).lower()]\n"
-            "from vlmconvert.convert import cache as graph_cache; print(graph_cache.key('graphs'))"
+            "from vlmconvert.convert import cache as build_cache; print(build_cache.key('graphs'))"
         )
         return subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(tmp_path)})
 
@@ -76,7 +76,7 @@ def test_the_key_changes_with_any_part_of_our_code(tmp_path):
             file.write("# edited\n")
         keys.append(key())
 
-    assert keys[0].decode().strip() == graph_cache.key("graphs")
+    assert keys[0].decode().strip() == build_cache.key("graphs")
     assert len(set(keys)) == len(keys)
 
 
@@ -84,18 +84,18 @@ def test_the_key_changes_with_any_part_of_our_code(tmp_path):
 def test_an_emptied_entry_is_a_miss_and_is_stored_again(tmp_path, monkeypatch, lost):
     monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
     files = [weights(tmp_path / name, 10) for name in ("a.xml", "a.bin")]
-    key = graph_cache.key("graphs")
+    key = build_cache.key("graphs")
 
     def store_and_damage():
-        graph_cache.store(key, "label", files)
+        build_cache.store(key, "label", files)
         for path in (tmp_path / "cache" / "graphs" / key).glob(lost):
             path.unlink()
 
     store_and_damage()
-    assert not graph_cache.restore(key, tmp_path / "out")
+    assert not build_cache.restore(key, tmp_path / "out")
     store_and_damage()
-    graph_cache.store(key, "label", files)
-    assert graph_cache.restore(key, tmp_path / "out")
+    build_cache.store(key, "label", files)
+    assert build_cache.restore(key, tmp_path / "out")
     assert (tmp_path / "out" / "a.xml").read_bytes() == files[0].read_bytes()
 
 

@@ -14,7 +14,7 @@ from ..plan.model import Compression, Plan, SubmodelPlan
 from ..trace.full_job import trace, trace_request
 
 
-def export(plan: Plan, source: Path, model: Path, runner: JobRunner) -> None:
+def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> None:
     traced = source if plan.source.is_openvino else runner.folder / "traced"
     if not plan.source.is_openvino:
         request = trace_request(plan, source, traced)
@@ -28,5 +28,5 @@ def export(plan: Plan, source: Path, model: Path, runner: JobRunner) -> None:
     unplanned = sorted(written - {part.submodel.xml for part in plan.submodels})
     names = (file.removeprefix("openvino_").removesuffix("_model.xml") for file in unplanned)
     extras = [SubmodelPlan(Submodel(name, ""), Compression(WeightFormat.INT8), (), frozenset(), ()) for name in names]
-    runner.run(compress, Compress((*plan.submodels, *extras), traced, model), "Starting NNCF")
-    collect_small_files(source, traced, model)
+    runner.run(compress, Compress((*plan.submodels, *extras), traced, folder), "Starting NNCF")
+    collect_small_files(source, traced, folder)

@@ -39,11 +39,12 @@ from .assemble_job import TRACE_ENDED, Assemble, assemble
 _VOLATILE = ("_name_or_path", "transformers_version")
 
 
-def export(plan: Plan, source: Path, model: Path, runner: JobRunner) -> dict[str, FileRecord]:
+def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> dict[str, FileRecord]:
     """Returns the record of each .bin. Raises Unstreamable."""
-    folder = open_folder(source)
-    tensors = read_tensors(folder, weight_files(folder).files)  # an adapter's merge has its own names and offsets
-    build = _Build(plan, source, model, tensors, runner)
+    checkpoint = open_folder(source)
+    # An adapter's merge has its own names and offsets.
+    tensors = read_tensors(checkpoint, weight_files(checkpoint).files)
+    build = _Build(plan, source, folder, tensors, runner)
     if cache.restore(build.graph_key, build.traced):
         runner.progress(Step("Using the cached graphs"))
         records = build.from_cache()
@@ -77,10 +78,10 @@ def _identity(source: Path, tensor: Tensor) -> tuple[str, tuple[int, ...], str, 
 
 
 class _Build:
-    def __init__(self, plan: Plan, source: Path, model: Path, tensors: tuple[Tensor, ...], runner: JobRunner) -> None:
+    def __init__(self, plan: Plan, source: Path, folder: Path, tensors: tuple[Tensor, ...], runner: JobRunner) -> None:
         self.plan = plan
         self.source = source
-        self.model = model
+        self.folder = folder
         self.tensors = tensors
         self.runner = runner
         self.traced = runner.folder / "skeletons"
@@ -181,8 +182,8 @@ class _Build:
         internal = [LEARNED, TRACE_ENDED]
         if (self.source / GENERATION).exists():
             internal.append(GENERATION)
-        collect_small_files(self.source, self.traced, self.model, leave_out=internal)
-        config = read_json_object(self.model / CONFIG)
+        collect_small_files(self.source, self.traced, self.folder, leave_out=internal)
+        config = read_json_object(self.folder / CONFIG)
         weights = WeightReader(self.source, {t.name: t for t in self.tensors})
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
             count = weights.tensors[learned["tensor"]].count
@@ -190,7 +191,7 @@ class _Build:
             if not (abs(values) < float("inf")).all():
                 raise not_finite(learned["tensor"])
             config[key] = values.reshape(learned["shape"]).tolist()
-        write_json(self.model / CONFIG, config)
+        write_json(self.folder / CONFIG, config)
 
     def _bytes_of(self, parts: tuple[SubmodelPlan, ...]) -> int:
         return sum(self.plan.needs.output[part.submodel.name] for part in parts)
@@ -200,6 +201,6 @@ class _Build:
         for part in parts:
             cache.restore(self.format_key(part), self.formatted)
         request = Assemble(
-            parts, self.traced, self.formatted, self.source, self.tensors, self.model, self._bytes_of(parts)
+            parts, self.traced, self.formatted, self.source, self.tensors, self.folder, self._bytes_of(parts)
         )
         return runner.run(assemble, request, "Starting to stream the weights")

@@ -65,7 +65,7 @@ def _adapter_record(adapter: Adapter | None) -> dict[str, Any]:
     return {"adapter": {"model": name, "commit": repository.commit, "sha256": sha256_of(weights)}}
 
 
-def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, FileRecord]) -> None:
+def write_manifest(plan: Plan, report: Report, folder: Path, hashed: dict[str, FileRecord]) -> None:
     source = plan.source
     Manifest(
         recipe=plan.resolved_recipe,
@@ -79,6 +79,6 @@ def write_manifest(plan: Plan, report: Report, model: Path, hashed: dict[str, Fi
             **source.local_licence,
         },
         versions=library_versions(plan.toolchain.pins),
-        files=record_files(model, hashed),
-        checks=checks_record(report, plan.checks, model),
-    ).write(model)
+        files=record_files(folder, hashed),
+        checks=checks_record(report, plan.checks, folder),
+    ).write(folder)

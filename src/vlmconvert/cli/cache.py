@@ -18,10 +18,10 @@ def cache(action: str) -> None:
     Example:
       vlmconvert cache list
     """
-    from vlmconvert.convert import cache as graph_cache
+    from vlmconvert.convert.cache import labels as read_labels
 
     root = cache_root()
-    labels = graph_cache.labels()
+    labels = read_labels()
     entries = sorted(
         path for name, patterns in OWN_ENTRIES.items() for pattern in patterns for path in (root / name).glob(pattern)
     )
