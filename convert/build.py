@@ -147,7 +147,7 @@ def _check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingAr
 
     page = staged.work / PAGE if report.ok else staged.failure_page
     hub_id = plan.resolved_recipe["source"].get("model")
-    write_page(page, report, model, measured.thumbnails, hub_id, _adapter_name(plan))
+    write_page(page, report, examination.model, measured.thumbnails, hub_id, _adapter_name(plan))
     if not report.ok:
         raise CheckFailed(report, page)
     return report

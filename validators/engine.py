@@ -60,12 +60,13 @@ class Examination:
     """Call `check`, measure the quality if `wants_quality`, and then call `report`."""
 
     def __init__(self, model: Model, codes: set[str], options: Options) -> None:
-        self._model = Model(model.directory.unmarked(), model.target)
+        self.model = Model(model.directory.unmarked(), model.target)
+        """Its files that the rules have found faulty cannot be read."""
         self._codes = codes
         self._options = options
         self._findings: list[Finding] = []
         self._skipped: list[Skipped] = []
-        self._gatherer = Gatherer(self._model, options, self._findings)
+        self._gatherer = Gatherer(self.model, options, self._findings)
 
     def check(self) -> None:
         """Apply every rule that does not need the comparison."""
@@ -89,7 +90,7 @@ class Examination:
                 self._apply_if_chosen(rule)
         findings = tuple(finding for finding in self._findings if finding.rule in self._codes)
         not_passed = {entry.rule for entry in self._skipped} | {finding.rule for finding in findings}
-        model = self._model
+        model = self.model
         family = family_if_any(model.directory)
         generation = self._gatherer.found(GENERATION_RUNS)
         return Report(
@@ -123,17 +124,17 @@ class Examination:
             return [Skipped(rule.code, f"{earlier.rule} must be fixed first")]
         try:
             if rule.concerns:
-                rule.concerns(self._model)
+                rule.concerns(self.model)
             evidence = {need: self._gatherer.gather(need) for need in rule.needs}
-            check = Check(self._model, evidence, self._findings, self._options.all_weights)
+            check = Check(self.model, evidence, self._findings, self._options.all_weights)
             with check.part():
-                for fault in rule.function(self._model, check):
+                for fault in rule.function(self.model, check):
                     self._record(rule, fault)
         except NotApplicable as reason:
             return [Skipped(rule.code, str(reason), applies=False)]
         except OSError as error:
             raise VlmconvertError(
-                f"Reading {error.filename or self._model.directory.name} failed: {error.strerror}.",
+                f"Reading {error.filename or self.model.directory.name} failed: {error.strerror}.",
                 "Check the disk and the permissions, and that nothing is changing the directory.",
             ) from error
         return list(dict.fromkeys(self._skip_for(rule, gap) for gap in check.gaps))
@@ -153,7 +154,7 @@ class Examination:
             severity=fault.severity or rule.severity,
             file=fault.file,
             message=fault.message,
-            fix=advice.with_repair(fault, repair, self._model) if repair else fault.fix,
+            fix=advice.with_repair(fault, repair, self.model) if repair else fault.fix,
             expected=None if fault.expected is None else shortened(fault.expected, 200),
             actual=None if fault.actual is None else shortened(fault.actual, 200),
             repair=repair.value if repair else None,
@@ -162,12 +163,12 @@ class Examination:
             self._findings.append(finding)
         if rule.marks_faulty and finding.severity == "error":
             for file in (fault.file, *fault.also):
-                self._model.directory.mark_faulty(file, rule.code)
+                self.model.directory.mark_faulty(file, rule.code)
 
     def _repair_of(self, rule: Rule, fault: Fault) -> Repair | None:
         repair = fault.repair
         if rule.marks_faulty and {fault.file, *fault.also} <= set(TOKENIZER_FILES):
             repair = Repair.CONVERT_TOKENIZER  # whatever is wrong with these files, they can be written anew
-        if repair is None or not advice.is_possible(repair, self._model):
+        if repair is None or not advice.is_possible(repair, self.model):
             return None
         return None if repair in self._options.repairs_made and fault.repair_for is None else repair

@@ -11,7 +11,7 @@ from vlmconvert.core.progress import Progress, silent
 from vlmconvert.evaluation.agreement import Thumbnails
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import Model, model_for
-from vlmconvert.validators.engine import Examination, chosen_codes, examine
+from vlmconvert.validators.engine import Examination, chosen_codes
 from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import refuse_unwritable, write_page
@@ -71,24 +71,25 @@ def validate(
         properties=properties,
     )
     options = Options(Generating.FULLY if run else Generating.NOT, all_weights, trust_remote_code, progress, timeout)
+    examination = Examination(model, codes, options)
     thumbnails: Thumbnails = {}
     if against is None:
-        report = examine(model, codes, options)
+        examination.check()
+        report = examination.report()
     else:
-        report, thumbnails = _examine_against(model, codes, options, against, settings)
+        report, thumbnails = _examine_against(model, examination, options, against, settings)
     if page is not None:
         _check_page(user_path(page), force=force)  # a file may have been put there meanwhile
-        write_page(user_path(page), report, model, thumbnails, str(directory))
+        write_page(user_path(page), report, examination.model, thumbnails, str(directory))
     return report
 
 
 def _examine_against(
-    model: Model, codes: set[str], options: Options, source: str | Path, settings: dict[str, Any]
+    model: Model, examination: Examination, options: Options, source: str | Path, settings: dict[str, Any]
 ) -> tuple[Report, Thumbnails]:
     from vlmconvert.api.against import compare, plan_comparison  # only a comparison pays for this import
 
     plan = plan_comparison(model, source, settings, trust_remote_code=options.trust_remote_code)
-    examination = Examination(model, codes, options)
     examination.check()
     if not examination.wants_quality:
         return examination.report(), {}
