@@ -39,6 +39,7 @@ def recipe_with_target(recipe: dict[str, Any], target: Target) -> dict[str, Any]
             "device": target.device.value,
             "runtime": target.runtime.value,
             "runtime_version": target.runtime_version,
+            "npu": [npu.value for npu in target.npus],
         },
         "prompt": {
             "image_size": target.image_size and str(target.image_size),

@@ -12,6 +12,7 @@ from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists, find_file, user_path
 from vlmconvert.families import Values
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
 from vlmconvert.recipes import SHIPPED, shipped_recipes
@@ -184,6 +185,8 @@ def _checked(
         data["publish"]["repo"] = with_labels(repo, labels or {})
     if problems := [*problems, *schema_problems(data, tree)]:
         raise RecipeError(problems)
+    if data.get("target", {}).get("npu"):
+        data["target"].setdefault("device", Device.NPU.value)
     return Recipe(name, file, _with_defaults(data, recipe_schema()), tree, bool(labels))
 
 

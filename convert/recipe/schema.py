@@ -12,6 +12,8 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from vlmconvert.core.errors import nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.kinds import Npu
+from vlmconvert.modeldir.npu_names import parse_npu
 from vlmconvert.modeldir.target import LONGEST_SIDE, parse_bytes, parse_size
 from vlmconvert.recipes import SHIPPED
 
@@ -30,6 +32,7 @@ _FORMATS = {
     "image-size": f"a width and height from 1 to {LONGEST_SIDE}",
     "group-size": "-1 for channel-wise, or a positive even number",
     "hub-id": "a Hub id",
+    "npu": f"{listed(Npu, 'or')}, or a whole processor name such as Core Ultra 7 258V",
     "bytes": "an amount of memory with a unit",
     "location": "free of control characters; in double quotes, a backslash makes one",
 }
@@ -38,6 +41,7 @@ _FORMATS["path"] = _FORMATS["location"]
 _checker = FormatChecker(())
 _checker.checks("image-size", ValueError)(lambda value: not isinstance(value, str) or bool(parse_size(value)))
 _checker.checks("bytes", ValueError)(lambda value: not isinstance(value, str) or bool(parse_bytes(value)))
+_checker.checks("npu", ValueError)(lambda value: not isinstance(value, str) or bool(parse_npu(value)))
 _checker.checks("group-size")(lambda value: type(value) is not int or value < 0 or (value > 0 and value % 2 == 0))
 _checker.checks("hub-id")(lambda value: not isinstance(value, str) or parse_hub_name(value) is not None)
 for _name in ("location", "path"):
@@ -70,7 +74,8 @@ def typed(node: Node, schema: Schema) -> Any:
         is_pair = schema.get("format") == "image-size" and len(items) == 2
         return _typed_text("{}x{}".format(*items), schema) if is_pair else items
     if value is not None and schema.get("type") == "array":
-        return [_typed_text(value, schema["items"])]
+        texts = value.split(",") if schema["items"].get("format") == "npu" else [value]
+        return [_typed_text(text, schema["items"]) for text in texts]
     return None if value is None else _typed_text(value, schema)
 
 
@@ -90,6 +95,9 @@ def _typed_text(text: str, schema: Schema) -> Any:
     if schema.get("format") == "image-size":
         with contextlib.suppress(ValueError):
             return str(parse_size(text))
+    if schema.get("format") == "npu":
+        with contextlib.suppress(ValueError):
+            return parse_npu(text).value
     if schema.get("format") == "hub-id" and (named := parse_hub_name(text)):
         return named[0]
     return text

@@ -25,7 +25,7 @@ from vlmconvert.kinds.numbers import (
     NumberType,
     WeightFormat,
 )
-from vlmconvert.kinds.targets import Backend, Device, Runtime
+from vlmconvert.kinds.targets import Backend, Device, Npu, Runtime
 
 __all__ = [
     "AUTO",
@@ -52,6 +52,7 @@ __all__ = [
     "Checks",
     "Device",
     "Engine",
+    "Npu",
     "NumberType",
     "Repair",
     "Runtime",

@@ -31,3 +31,20 @@ class Backend(StrEnum):
     DEFAULT = ""
     PAGED = "PA"
     SDPA = "SDPA"
+
+
+class Npu(StrEnum):
+    """A generation of Intel's NPU."""
+
+    METEOR_LAKE = "meteor-lake"
+    LUNAR_LAKE = "lunar-lake"
+    PANTHER_LAKE = "panther-lake"
+
+    @property
+    def platform(self) -> str:
+        """Its number in OpenVINO. Arrow Lake has Meteor Lake's NPU."""
+        return {Npu.METEOR_LAKE: "3720", Npu.LUNAR_LAKE: "4000", Npu.PANTHER_LAKE: "5010"}[self]
+
+    @property
+    def label(self) -> str:
+        return self.replace("-", " ").title()

@@ -1,7 +1,7 @@
 """Where and how a directory is meant to run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Size, UnusableValue, Values
-from vlmconvert.kinds import Device, Runtime
+from vlmconvert.kinds import Device, Npu, Runtime
 from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
+from vlmconvert.modeldir.npu_names import parse_npu
 
 DEFAULT_IMAGE_SIZE = Size(448, 448)
 MOST_IMAGES = 64
@@ -35,6 +36,8 @@ class Target:
     """Requests in flight at once."""
     properties: dict[str, Any] = field(default_factory=dict)
     """Those that the user means to load with."""
+    npus: tuple[Npu, ...] = ()
+    """The generations to compile for."""
 
     @property
     def genai(self) -> bool:
@@ -98,9 +101,15 @@ def resolve_target(
     max_allocation: str | int | None = None,
     concurrency: int | None = None,
     properties: dict[str, Any] | None = None,
+    npu: str | Iterable[str] = (),
 ) -> Target:
     """Arguments win over the recipe, and the recipe over the defaults. Only arguments are refused."""
-    chosen_device = _choice("device", device, recipe.get("target.device"), Device) or Device.CPU
+    given_npus = _given_npus(npu)
+    chosen_device = (
+        _choice("device", device, "npu" if given_npus else recipe.get("target.device"), Device) or Device.CPU
+    )
+    if given_npus and chosen_device != Device.NPU:
+        raise UsageError(f"An NPU generation is named, but the device is {chosen_device}.", "Leave one of them out.")
     chosen_runtime = _choice("runtime", runtime, recipe.get("target.runtime"), Runtime)
     if runtime_version is not None and not release(runtime_version):
         raise UsageError(f"{runtime_version!r} is not an OpenVINO release.", "Write it as, say, 2025.4.")
@@ -131,7 +140,22 @@ def resolve_target(
         max_allocation=_parsed(parse_bytes, max_allocation, recipe.get("target.max_allocation")),
         concurrency=concurrency or _stated(recipe, "target.concurrency"),
         properties=properties or {},
+        npus=given_npus or (_stated_npus(recipe) if on_npu else ()),
     )
+
+
+def _given_npus(given: str | Iterable[str]) -> tuple[Npu, ...]:
+    names = [name for text in ([given] if isinstance(given, str) else given) for name in str(text).split(",")]
+    try:
+        chosen = set(map(parse_npu, names))
+    except ValueError as error:
+        raise UsageError(f"{error}.") from error
+    return tuple(npu for npu in Npu if npu in chosen)
+
+
+def _stated_npus(recipe: Values) -> tuple[Npu, ...]:
+    stated = recipe.get("target.npu")
+    return tuple(npu for npu in Npu if isinstance(stated, list) and npu in stated)
 
 
 def _choice(what: str, given: str | None, stated: object, choices: type[Word]) -> Word | None:

@@ -1,0 +1,27 @@
+"""The generation of an NPU, from its code name, its number or the name on a laptop's box."""
+
+import re
+
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.kinds import Npu
+
+_TRADE_WORDS = re.compile(r"\((r|tm)\)|[®™]|intel|core|ultra|processor|plus")
+_NAMES = {
+    Npu.METEOR_LAKE: r"meteorlake|mtl|arrowlake|arl|(npu)?3720|series1|[579]?(1\d\d[hu]l?|2\d\d(h|hx|u|s|k|kf|f|t))",
+    Npu.LUNAR_LAKE: r"lunarlake|lnl|(npu)?4000|[579]?2\d\dv",
+    Npu.PANTHER_LAKE: r"pantherlake|ptl|(npu)?5010|series3|x?[579]?3\d\dh|x?[579]3\d\d",
+}
+
+
+def parse_npu(text: str) -> Npu:
+    """Take `lunar-lake`, `4000` or `Core Ultra 7 258V`. Raises ValueError."""
+    word = re.sub(r"[\W_]+", "", _TRADE_WORDS.sub("", text[:100].lower()))
+    for npu, pattern in _NAMES.items():
+        if re.fullmatch(pattern, word):
+            return npu
+    if word == "series2":
+        raise ValueError("Core Ultra Series 2 has two NPUs: lunar-lake if its number ends in V, and else meteor-lake")
+    choices = listed(Npu, "or")
+    raise ValueError(
+        f"{shortened(text, 60)!r} is no NPU generation; give {choices}, or a name such as Core Ultra 7 258V"
+    )
