@@ -10,26 +10,24 @@ import contextlib
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TypeVar
 
 import psutil
 
-from vlmconvert.core.wording import byte_size, shortened, without_secrets
-from vlmconvert.core.worker_failure import Shortage, WorkerFailure, shortage_of
+from vlmconvert.core.watch import Watch, death
+from vlmconvert.core.wording import without_secrets
 from vlmconvert.core.worker_messages import START, Emit, Raised, Returned, SilenceLimit, WorkerMessage
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 E = TypeVar("E")
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -40,9 +38,6 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
 _BACKGROUND_NICENESS = 15
-_LONGEST_TICK = 0.5
-_PAUSED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-_WINDOWS_CRASHES = {0xC0000005: "an access violation", 0xC00000FD: "a stack overflow", 0xC0000409: "an abort"}
 
 
 def run_worker(
@@ -62,7 +57,7 @@ def run_worker(
     `packages` shadows the installed ones. `silence_limit` is the time allowed between two events, without
     pauses; the job may change it. `stop` ends a job in a thread that Ctrl-C does not reach.
     """
-    environment = {**os.environ, **_ENVIRONMENT}
+    environment = {**os.environ, **ENVIRONMENT}
     if packages:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(packages), environment.get("PYTHONPATH")]))
     # -P keeps the working directory, which may be a stranger's model, off the import path.
@@ -88,7 +83,7 @@ def run_worker(
         ]
         for reader in readers:
             reader.start()
-        watch = _Watch(process.pid, silence_limit, memory_limit, stop)
+        watch = Watch(process.pid, silence_limit, memory_limit, stop)
         try:
             with contextlib.suppress(OSError), process.stdin:
                 pickle.dump(request, process.stdin)
@@ -100,52 +95,15 @@ def run_worker(
             for reader in readers:
                 reader.join(5)
     if outcome is None:
-        raise _death(process.returncode, watch.peak_memory, " ".join(last_lines))
+        raise death(process.returncode, watch.peak_memory, " ".join(last_lines))
     if isinstance(outcome, Raised):
         raise outcome.error
     result: Result = outcome.value
     return result
 
 
-class _Watch:
-    def __init__(
-        self, pid: int, silence_limit: float | None, memory_limit: int | None, stop: threading.Event | None
-    ) -> None:
-        self.pid = pid
-        self.stop = stop
-        self.silence_limit = silence_limit
-        self.memory_limit = memory_limit
-        self.peak_memory = 0
-        self.silence = 0.0
-        self.last_check = time.monotonic()
-
-    def heard(self) -> None:
-        self.silence = 0.0
-        self.last_check = time.monotonic()
-
-    def check(self) -> None:
-        if self.stop and self.stop.is_set():
-            raise WorkerFailure("was stopped")
-        is_paused = False
-        with contextlib.suppress(psutil.Error):
-            # On Windows the process that we started is a launcher, and its child does the work.
-            process = psutil.Process(self.pid)
-            family = [process, *process.children()] if sys.platform == "win32" else [process]
-            self.peak_memory = max(self.peak_memory, sum(member.memory_info().rss for member in family))
-            is_paused = any(member.status() in _PAUSED for member in family)
-        now = time.monotonic()
-        if not is_paused:
-            # We check ten times a second. After a longer gap we were paused ourselves, or the machine slept.
-            self.silence += min(now - self.last_check, _LONGEST_TICK)
-        self.last_check = now
-        if self.memory_limit and self.peak_memory > self.memory_limit:
-            raise WorkerFailure(f"was stopped for using more than {byte_size(self.memory_limit)} of memory")
-        if self.silence_limit and self.silence > self.silence_limit:
-            raise WorkerFailure(f"was stopped after {self.silence_limit:.0f} s without progress")
-
-
 def _follow(
-    messages: queue.Queue[WorkerMessage | None], watch: _Watch, on_event: Callable[[E], None] | None
+    messages: queue.Queue[WorkerMessage | None], watch: Watch, on_event: Callable[[E], None] | None
 ) -> Returned | Raised | None:
     """Pass events on, and return the job's last message. Return None if it died without one."""
     while True:
@@ -162,20 +120,6 @@ def _follow(
             on_event(message.value)
         watch.heard()
         watch.check()
-
-
-def _death(status: int, peak_memory: int, last_words: str) -> WorkerFailure:
-    if hasattr(signal, "SIGKILL") and status == -signal.SIGKILL:
-        memory = f"it held {byte_size(peak_memory)} of this machine's {byte_size(psutil.virtual_memory().total)}"
-        return WorkerFailure(f"was killed, most likely for lack of memory ({memory})", shortage=Shortage.MEMORY)
-    if status < 0:
-        what = f"crashed ({signal.strsignal(-status)})"
-    elif status in _WINDOWS_CRASHES:
-        what = f"crashed ({_WINDOWS_CRASHES[status]})"
-    else:
-        what = f"ended with status {status}"
-    is_disk_full = shortage_of(last_words) is Shortage.DISK
-    return WorkerFailure(what, shortened(last_words, 400), Shortage.DISK if is_disk_full else None)
 
 
 def _read_messages(stream: IO[bytes], messages: queue.Queue[WorkerMessage | None]) -> None:
