@@ -13,7 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -112,19 +112,33 @@ def provide(toolchain: Toolchain, progress: Progress = silent) -> Path | None:
     """The folder to put first on a worker's import path, installed now if need be."""
     if not toolchain.pins:
         return None
+    return in_cache(
+        toolchain.folder_name,
+        lambda folder: has_packages(folder, toolchain.pins),
+        lambda folder: install(toolchain.pins, folder),
+        lambda: progress(
+            Step(f"Installing {', '.join(toolchain.pins)} into the cache; your environment is not changed")
+        ),
+    )
+
+
+def in_cache(
+    name: str, is_whole: Callable[[Path], bool], make: Callable[[Path], None], announce: Callable[[], None]
+) -> Path:
+    """Return a folder among the toolchains. It is made if it is absent or damaged, and appears whole or not at all."""
     root = cache_folder("toolchains")
-    folder = root / toolchain.folder_name
-    if _is_whole(folder, toolchain.pins):
+    folder = root / name
+    if is_whole(folder):
         return folder
-    progress(Step(f"Installing {', '.join(toolchain.pins)} into the cache; your environment is not changed"))
-    with FileLock(root / f"{folder.name}.lock"):
-        if not _is_whole(folder, toolchain.pins):
-            for interrupted in root.glob(f"{folder.name}.partial*"):
+    announce()
+    with FileLock(root / f"{name}.lock"):
+        if not is_whole(folder):
+            for interrupted in root.glob(f"{name}.partial*"):
                 shutil.rmtree(interrupted, ignore_errors=True)
             # A fresh name each time: the installer of a killed build may still be writing to the last one.
-            partial = Path(tempfile.mkdtemp(prefix=f"{folder.name}.partial", dir=root))
+            partial = Path(tempfile.mkdtemp(prefix=f"{name}.partial", dir=root))
             try:
-                _install(toolchain.pins, partial / "packages")
+                make(partial / "packages")
                 if folder.exists():
                     folder.rename(partial / "damaged")
                 (partial / "packages").rename(folder)
@@ -133,7 +147,7 @@ def provide(toolchain: Toolchain, progress: Progress = silent) -> Path | None:
     return folder
 
 
-def _is_whole(folder: Path, pins: tuple[str, ...]) -> bool:
+def has_packages(folder: Path, pins: tuple[str, ...]) -> bool:
     """Whether each package has the files that it was installed with. Without them, Python imports the user's own."""
     sizes: dict[str, set[str]] = {}  # two packages may ship the same file
     try:
@@ -170,8 +184,14 @@ def _installer() -> list[str]:
     )
 
 
-def _install(pins: tuple[str, ...], target: Path) -> None:
-    command = [*_installer(), "--no-deps", "--only-binary", ":all:", "--target", str(target), *pins]
+def install(pins: tuple[str, ...], target: Path, windows_python: str | None = None) -> None:
+    """With `windows_python`, take the wheels for that release of Python on Windows."""
+    installer = _installer()
+    command = [*installer, "--no-deps", "--only-binary", ":all:", "--target", str(target), *pins]
+    if windows_python:
+        is_uv = installer[0] != sys.executable
+        command += ["--python-platform", "windows"] if is_uv else ["--platform", "win_amd64", "--no-compile"]
+        command += ["--python-version", windows_python]
     # A constraint on the user's environment has no bearing on a folder outside it.
     environment = {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0"}
     done = subprocess.run(
