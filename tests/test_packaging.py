@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from tests.support.sources import source_trees
 from tests.support.store import ROOT
 from vlmconvert.core.toolchains import installed_toolchain, with_peft
+from vlmconvert.runtime.compiler.wine import RATTLER
 
 
 def test_a_wheel_has_every_file_under_the_one_name_even_from_a_clone_without_links(tmp_path):
@@ -54,9 +55,10 @@ def test_every_package_that_we_import_is_declared_or_fetched():
         *extras["dask"],
         *extras["parquet"],
         *with_peft(installed_toolchain()).pins,
+        *RATTLER.pins,
     ]
     declared = {canonicalize_name(Requirement(text).name) for text in requirements}
-    distributions = importlib.metadata.packages_distributions()
+    distributions = importlib.metadata.packages_distributions() | {"rattler": ["py-rattler"]}
 
     imported = set()
     for _, tree in source_trees():

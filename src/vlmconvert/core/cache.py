@@ -18,8 +18,13 @@ _HEX = "[0-9a-f]"
 # VLMCONVERT_CACHE may name a folder that holds other things too, and only these are ever removed.
 OWN_ENTRIES = {
     "graphs": (f"*-{_HEX * 24}", ".partial-????????"),
-    "toolchains": tuple(f"transformers-[0-9]*-{_HEX * 12}{end}" for end in ("", ".lock", ".partial*")),
+    "toolchains": tuple(
+        f"{kind}-{_HEX * 12}{end}"
+        for kind in ("transformers-[0-9]*", "npu-compiler")
+        for end in ("", ".lock", ".partial*")
+    ),
     "readings": (f"*-{_HEX * 24}",),
+    "compiles": (f"passed-{_HEX * 24}",),
     "compiled": (f"vlmconvert-{_HEX * 24}-*",),
     "work": (f"vlmconvert-{_HEX * 24}-*",),
     "logs": (f"{'[0-9]' * 8}-{'[0-9]' * 6}-*.vlmconvert.log",),

@@ -8,10 +8,13 @@ from vlmconvert.core.worker_messages import Emit
 
 @dataclass(frozen=True)
 class DeviceLimits:
-    """In bytes. Each is None where the device does not report it."""
+    """The limits are in bytes. What the device does not report is None or empty."""
 
     memory: int | None
     max_allocation: int | None
+    name: str = ""
+    architecture: str = ""
+    driver: str = ""
 
 
 def list_devices(_: None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
@@ -20,15 +23,20 @@ def list_devices(_: None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
 
     core = openvino.Core()
 
-    def reported(device: str, name: str) -> int | None:
-        return (
-            int(core.get_property(device, name)) if name in core.get_property(device, "SUPPORTED_PROPERTIES") else None
-        )
+    def reported(device: str, name: str) -> str:
+        is_supported = name in core.get_property(device, "SUPPORTED_PROPERTIES")
+        return str(core.get_property(device, name)) if is_supported else ""
 
     found = {}
     for device in reversed(core.available_devices):
         kind = device.partition(".")[0]
         memory = reported(device, f"{kind}_DEVICE_TOTAL_MEM_SIZE")
         max_allocation = reported(device, f"{kind}_DEVICE_MAX_ALLOC_MEM_SIZE")
-        found[kind.lower()] = DeviceLimits(memory, max_allocation)
+        found[kind.lower()] = DeviceLimits(
+            memory=int(memory) if memory else None,
+            max_allocation=int(max_allocation) if max_allocation else None,
+            name=reported(device, "FULL_DEVICE_NAME"),
+            architecture=reported(device, "DEVICE_ARCHITECTURE"),
+            driver=reported(device, f"{kind}_DRIVER_VERSION"),
+        )
     return found

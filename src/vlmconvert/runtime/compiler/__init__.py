@@ -1,0 +1,1 @@
+"""Compile graphs with Intel's NPU compiler, which needs no NPU."""
