@@ -14,6 +14,7 @@ from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import IMAGE_ROW
 from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
+from vlmconvert.runtime.compiler.settings import static_graph
 from vlmconvert.runtime.sessions import Answer, Load, Unsupported
 
 
@@ -62,9 +63,11 @@ class GraphSession:
             if device == Device.NPU and model.is_dynamic():  # the NPU takes no dynamic shapes
                 device = Device.CPU
                 properties = precision
-            elif submodel.cpu_properties and (device == Device.CPU or "NPUW_DEVICES" in properties):
+            elif submodel.cpu_properties and (load.hardware == Device.CPU):
                 device = Device.CPU
                 properties = dict(submodel.cpu_properties) | precision
+            elif device == Device.NPU and not load.stands_in_for:
+                properties = properties | static_graph(self._family, submodel)
             compiled = self._core.compile_model(model, device.plugin, properties)
             self.requests[key] = compiled.create_infer_request()
         return self.requests[key]

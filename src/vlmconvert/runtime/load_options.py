@@ -81,11 +81,10 @@ def graph_load(model: Model, *, static: bool) -> Load:
     load = Load(directory.path, prompter, Device.CPU, properties=EXACT, graphs=setup)
     if device == Device.CPU:
         return load
-    own_properties = {"NPU_USE_NPUW": "YES"} if device == Device.NPU else {}
     if is_present(device):
-        return replace(load, device=device, properties=own_properties)
+        return replace(load, device=device, properties={})
     if device == Device.NPU:
-        return replace(load, device=device, properties=own_properties | NPU_ON_CPU, stands_in_for=device)
+        return replace(load, device=device, properties={"NPU_USE_NPUW": "YES"} | NPU_ON_CPU, stands_in_for=device)
     return replace(load, stands_in_for=device)
 
 
