@@ -1,5 +1,6 @@
 """Rewrite a graph's XML to static shapes. No constant is added or moved, so the result reads the original .bin."""
 
+import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from xml.etree.ElementTree import Element
@@ -71,6 +72,34 @@ class StaticGraph(EditableGraph):
             "last_token", "Gather", "opset8", {"batch_dims": "0"}, inputs, F32
         )
 
+    def multiply_patches(self) -> None:
+        """Turn a 3-D convolution of whole patches into the matrix product that it is.
+
+        For Panther Lake, the NPU's compiler unrolls that convolution into thousands and does not finish.
+        """
+        readers = self.readers()
+        for layer in self.of_type("Convolution"):
+            kernel = _dims(child(layer, "input/port[@id='1']"))
+            unfolding = self.layers[self.source(layer, 0)[0]]
+            if len(kernel) != 5 or unfolding.get("type") != "Reshape":
+                continue
+            takes_patches = _dims(child(layer, "output/port"))[2:] == ["1"] * 3
+            is_flat = len(_dims(child(unfolding, "input/port"))) == 2
+            is_flattened = all(self.layers[id].get("type") == "Reshape" for id, _ in readers[layer.attrib["id"]])
+            if takes_patches and is_flat and is_flattened:
+                self._flatten_constants(self.layers[self.source(layer, 1)[0]])
+                self.sources[layer.attrib["id"], "0"] = self.source(unfolding, 0)
+                layer.attrib |= {"type": "MatMul", "version": "opset1"}
+                child(layer, "data").attrib = {"transpose_a": "false", "transpose_b": "true"}
+
+    def _flatten_constants(self, layer: Element) -> None:
+        """Give two axes to a weight, and to its scales and zero points."""
+        for port in layer.iterfind("input/port"):
+            self._flatten_constants(self.layers[self.source(layer, int(port.attrib["id"]))[0]])
+        if layer.get("type") == "Const" and (shape := child(layer, "data").attrib["shape"]):
+            rows, *others = map(int, shape.split(","))
+            child(layer, "data").set("shape", f"{rows},{math.prod(others)}")
+
     def _apply(
         self,
         name: str,
@@ -104,6 +133,10 @@ class StaticGraph(EditableGraph):
             for port in (*layer.iterfind("input/port"), *layer.iterfind("output/port")):
                 address = (id, port.attrib["id"])
                 port[:] = [*map(_dim, sizes[self.sources.get(address, address)]), *(c for c in port if c.tag != "dim")]
+
+
+def _dims(port: Element) -> list[str | None]:
+    return [dim.text for dim in port.iterfind("dim")]
 
 
 def _dim(size: int) -> Element:

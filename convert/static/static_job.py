@@ -44,6 +44,7 @@ def write_static_graphs(request: MakeStatic, emit: Emit[Step]) -> None:
                 _fix_for_text(graph, request.family, submodel, phase, shapes)
             else:
                 graph.fix_inputs(vision_shapes[submodel.name])
+                graph.multiply_patches()
             file = submodel.xml if submodel.name in request.in_place else static_file(submodel, phase)
             _write_checked(graph, folder / file, submodel)
             weights[file] = submodel.bin
