@@ -137,6 +137,7 @@ def _check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingAr
         progress=comparison.runner.progress,
         log=comparison.runner.log,
         repairs_made=frozenset(Repair) - {Repair.CAP_IMAGES},
+        compiling=bool(plan.target.npus),
     )
     examination = Examination(model, chosen_codes(), options)
     examination.check()

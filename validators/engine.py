@@ -14,7 +14,8 @@ from vlmconvert.modeldir.model import Model, family_if_any
 from . import advice
 from .advice import RESTORE_VALUE
 from .check import Check, Gap, NotApplicable
-from .evidence import BUDGET, GENERATION_RUNS, MEMORY, QUALITY
+from .evidence import BUDGET, COMPILATION, GENERATION_RUNS, MEMORY, QUALITY
+from .gather.compiling import reported_compiles
 from .gather.gatherer import Gatherer
 from .gather.generation import reported_runs
 from .options import Options
@@ -93,6 +94,7 @@ class Examination:
         model = self.model
         family = family_if_any(model.directory)
         generation = self._gatherer.found(GENERATION_RUNS)
+        compilation = self._gatherer.found(COMPILATION)
         return Report(
             directory=model.directory.name,
             model_type=family.model_type if family else None,
@@ -105,6 +107,7 @@ class Examination:
             budget=self._gatherer.found(BUDGET),
             memory=self._gatherer.found(MEMORY),
             quality=self._gatherer.found(QUALITY),
+            compiles=reported_compiles(compilation) if compilation else (),
         )
 
     def _apply_if_chosen(self, rule: Rule) -> None:

@@ -6,7 +6,10 @@ from typing import Generic, TypeVar
 
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.kinds import Npu
 from vlmconvert.modeldir.directory import Blocked
+from vlmconvert.runtime.compiler.graphs import NpuGraph
+from vlmconvert.runtime.compiler.model import Compiler, Verdict
 from vlmconvert.runtime.devices_job import DeviceLimits
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.runtime.tokenizer_stages import TokenizerResults
@@ -52,6 +55,25 @@ class Generation:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    """One graph compiled for one generation."""
+
+    graph: NpuGraph
+    npu: Npu
+    compiler: Compiler
+    verdict: Verdict
+    is_cached: bool = False
+    failure: WorkerFailure | None = None
+    """If the compiler did not finish."""
+
+
+@dataclass(frozen=True)
+class Compilation:
+    attempts: list[Attempt]
+    without_compiler: list[Npu]
+
+
+@dataclass(frozen=True)
 class Evidence(Generic[T]):
     """A key whose value is a T."""
 
@@ -67,6 +89,7 @@ PAGED_REWRITE: Evidence[tuple[str, ...] | WorkerFailure] = Evidence("paged rewri
 """The inputs that the paged-attention rewrite removes and that the graph still reads."""
 BUDGET: Evidence[Budget] = Evidence("budget")
 MEMORY: Evidence[Memory] = Evidence("memory")
+COMPILATION: Evidence[Compilation] = Evidence("compilation")
 GENERATION_RUNS: Evidence[Generation] = Evidence("generation")
 ACTIVATIONS: Evidence[dict[str, tuple[str, float]] | WorkerFailure] = Evidence("activations")
 """By submodel, the layer with the largest magnitude and that magnitude."""

@@ -25,3 +25,5 @@ class Options:
     log: Path | None = None
     repairs_made: frozenset[Repair] = frozenset()
     """Those that the directory has just been through. No finding advises them again."""
+    compiling: bool = False
+    """Compile for the NPU even if nothing is generated."""

@@ -14,6 +14,7 @@ from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Engine
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.support import support_gap
 from vlmconvert.modeldir.target import Target, release, resolve_target
+from vlmconvert.runtime.compiler.choosing import GET_A_COMPILER, without_compiler
 
 from ..recipe.reading import Recipe, in_schema_order
 from ..source.inspecting import inspect_source
@@ -36,6 +37,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
     toolchain = _toolchain(source.family, verdicts)
     target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
+    _judge_npus(target, verdicts)
     _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
     try:
         budget = plan_budget(source, target, verdicts)
@@ -125,6 +127,14 @@ def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdic
         verdicts.refuse(
             "target.runtime_version", f"Builds for releases before {oldest} are not supported.", "Upgrade the runtime."
         )
+
+
+def _judge_npus(target: Target, verdicts: Verdicts) -> None:
+    if lacking := without_compiler(target.npus):
+        message = f"This machine has no NPU compiler for {listed(lacking)}."
+        verdicts.refuse("target.npu", message, f"{GET_A_COMPILER} Or leave target.npu out, to build without compiling.")
+    if verdicts.recipe.get("target.npu") and not target.npus:
+        verdicts.note(f"target.npu has no effect on the {target.device.plugin}.")
 
 
 def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from vlmconvert.core.wording import byte_size, listed, printable, table
 from vlmconvert.kinds import AUTO
+from vlmconvert.runtime.compiler.choosing import compiler_for
 
 from .model import Plan
 
@@ -26,6 +27,7 @@ def describe(plan: Plan, destination: Path) -> str:
         ("target", f"{target.runtime} {target.runtime_version or ''}".strip() + f" on {target.device.plugin}"),
         ("export", f"{plan.engine} engine, transformers {plan.toolchain.transformers}{fetched}"),
         ("checks", plan.checks),
+        *(("compile", f"for {npu.label}, with {compiler_for(npu)}") for npu in target.npus),
         *([("prompt tokens", plan.budget)] if plan.budget else []),
         ("download", byte_size(needs.download)),
         ("output", f"about {byte_size(sum(needs.output.values()))} in {destination}"),

@@ -18,6 +18,7 @@ from vlmconvert.modeldir.support import tokenizer_release
 from vlmconvert.modeldir.target import release
 from vlmconvert.modeldir.usage import usage_code
 from vlmconvert.validators.engine import rule_names
+from vlmconvert.validators.report.text import compile_lines
 
 from .card_recipe import rebuild_claim, rebuild_command
 from .floors import unchecked_floors
@@ -69,6 +70,8 @@ def _checks(verified: Verified) -> Iterator[str]:
         backend = f" ({run['backend']})" if run.get("backend") else ""
         scenarios = listed(run.get("scenarios") or ())
         yield "- " + _text(f"Generated in {run.get('runtime')}{backend} on {run.get('device')}: {scenarios}.")
+    for line in compile_lines(manifest.check_entries("compiles")):
+        yield "- " + _text(f"NPU {line}.")
     for finding in manifest.check_entries("findings"):
         yield "- " + _text(
             f"{str(finding.get('severity')).capitalize()} {finding.get('rule')}: {finding.get('message')}"

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
     from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Trial
-    from vlmconvert.validators.report.model import Budget, Finding, Memory, Report, Run, Skipped
+    from vlmconvert.validators.report.model import Budget, Compile, Finding, Memory, Report, Run, Skipped
 
 __all__ = [
     "Budget",
     "BuildResult",
     "BuiltSubmodel",
     "CheckFailed",
+    "Compile",
     "Finding",
     "Floors",
     "Memory",
@@ -58,7 +59,7 @@ _HOMES = {
     "core.errors": ("UsageError", "VlmconvertError"),
     "core.progress": ("Step",),
     "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Trial"),
-    "validators.report.model": ("Budget", "Finding", "Memory", "Report", "Run", "Skipped"),
+    "validators.report.model": ("Budget", "Compile", "Finding", "Memory", "Report", "Run", "Skipped"),
 }
 
 

@@ -20,6 +20,7 @@ from ..check import Gap
 from ..evidence import (
     ACTIVATIONS,
     BUDGET,
+    COMPILATION,
     DEVICE,
     GENERATION_RUNS,
     MAX_ALLOCATION,
@@ -31,7 +32,7 @@ from ..evidence import (
 )
 from ..options import Options
 from ..report.model import Finding
-from . import figures, generation
+from . import compiling, figures, generation
 
 T = TypeVar("T")
 
@@ -50,6 +51,7 @@ class Gatherer:
             BUDGET: lambda: figures.budget(model, self._required(TOKENIZERS)),
             MAX_ALLOCATION: lambda: model.target.max_allocation or self._limits().max_allocation,
             MEMORY: lambda: figures.memory_estimate(model, model.target.memory or self._limits().memory),
+            COMPILATION: lambda: compiling.compile_all(model, options),
             GENERATION_RUNS: self._generation,
             ACTIVATIONS: lambda: generation.largest_activations(model, options),
         }

@@ -50,6 +50,21 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Compile:
+    """One graph that Intel's compiler was given for one NPU generation. Nothing was executed."""
+
+    graph: str
+    npu: str
+    ok: bool
+    seconds: float
+    message: str
+    compiler: str = ""
+    peak_memory: int = 0
+    cached: bool = False
+    """A graph of the same structure has passed before. The figures are that compile's."""
+
+
+@dataclass(frozen=True)
 class Budget:
     """How a prompt's tokens are spent."""
 
@@ -136,6 +151,7 @@ class Report:
     budget: Budget | None = None
     memory: Memory | None = None
     quality: Quality | None = None
+    compiles: tuple[Compile, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -1,7 +1,7 @@
 """A report as one HTML page that needs no other file. The same report gives the same bytes."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib import resources
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from vlmconvert.evaluation.agreement import Quality, Thumbnails, worst_probes
 from vlmconvert.modeldir.model import Model
 
 from .model import Report
-from .text import skipped_lines, tally
+from .text import compile_lines, skipped_lines, tally
 
 _PLOT = {"left": 56, "right": 620, "top": 16, "bottom": 236}
 
@@ -71,6 +71,7 @@ def write_page(
         adapter=adapter,
         tally=tally(report),
         skipped=skipped_lines(report),
+        compiles=compile_lines(map(asdict, report.compiles)),
         submodels=model.submodel_table(),
         worst=[(quality.probes[index], thumbnails.get(index, [])) for index in worst_probes(quality)]
         if quality

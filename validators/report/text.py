@@ -1,7 +1,10 @@
 """A report as text and as GitHub annotations."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from pathlib import PurePath
+from typing import Any
 
 from vlmconvert.core.wording import counted, listed, printable
 
@@ -25,6 +28,20 @@ def skipped_lines(report: Report) -> list[str]:
     return [f"skipped {listed(rules, most=6)}: {reason}" for reason, rules in rules_by_reason.items()]
 
 
+def compile_lines(compiles: Iterable[Mapping[str, Any]]) -> list[str]:
+    """One for each generation. `compiles` are as the JSON report and the manifest hold them."""
+    by_npu = defaultdict(list)
+    for entry in compiles:
+        by_npu[str(entry.get("npu"))].append(entry)
+    lines = []
+    for npu, entries in by_npu.items():
+        failed = [entry.get("graph") for entry in entries if entry.get("ok") is not True]
+        passed = f"{len(entries) - len(failed)} of {counted(len(entries), 'graph')}"
+        rest = f"; {listed(failed)} did not compile" if failed else ""
+        lines.append(f"{npu}: {passed} compiled with {entries[0].get('compiler')}, not executed{rest}")
+    return lines
+
+
 def tally(report: Report) -> str:
     severities = Counter(finding.severity for finding in report.findings)
     parts = [
@@ -46,6 +63,7 @@ def detail_lines(report: Report) -> list[str]:
         lines.append(f"prompt tokens: {report.budget}")
     if report.memory:
         lines.append(f"memory: {report.memory}")
+    lines += compile_lines(map(asdict, report.compiles))
     lines += [f"ran {run}" for run in report.runs]
     return lines + ([f"quality: {report.quality}"] if report.quality else [])
 

@@ -3,6 +3,7 @@
 from ..rule import Rule
 from . import (
     accuracy,
+    compiling,
     files,
     generation,
     integrity,
@@ -24,7 +25,7 @@ from . import (
 _MODULES = (
     *(files, weight_files, support, parameters, rewrites, shapes, preprocessing),
     *(tokenizer, template, prompt_budget, static, npu, memory_fit, load_settings),
-    *(integrity, generation, accuracy),
+    *(integrity, compiling, generation, accuracy),
 )
 RULES: tuple[Rule, ...] = tuple(
     value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)
@@ -38,7 +39,7 @@ GROUPS = {
     "TOK": "Tokenizer",
     "PROMPT": "Template and prompt length",
     "STATIC": "Static graphs",
-    "NPU": "NPU weights",
+    "NPU": "NPU",
     "MEM": "Memory",
     "SET": "Load settings",
     "RUN": "Generation",

@@ -8,9 +8,12 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress, silent
+from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Thumbnails
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import Model, model_for
+from vlmconvert.modeldir.target import given_npus
+from vlmconvert.runtime.compiler.choosing import GET_A_COMPILER, without_compiler
 from vlmconvert.validators.engine import Examination, chosen_codes
 from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
@@ -42,6 +45,7 @@ def validate(
     max_kl: float | None = None,
     page: str | Path | None = None,
     force: bool = False,
+    npu: str | Iterable[str] = (),
     progress: Progress = silent,
 ) -> Report:
     """Check a model directory or a Hub repository. Faults are findings in the report, not exceptions.
@@ -49,7 +53,7 @@ def validate(
     Unstated arguments come from the directory's manifest; without one, the target is the CPU and a runtime that
     supports the family. `select` and `ignore` take rule codes, their prefixes or rule names. `against` is the source,
     or its recipe, to compare the answers with. `page` is where to write the report as HTML. It replaces an unedited
-    earlier report, and with `force` any HTML file.
+    earlier report, and with `force` any HTML file. `npu` are the NPU generations to compile for.
     """
     codes = chosen_codes(select, ignore)
     settings = {"probes": probes, "min_top1": min_top1, "max_kl": max_kl}
@@ -57,8 +61,12 @@ def validate(
         raise UsageError(f"--{stated[0].replace('_', '-')} needs a source to compare with.", "Add --against SOURCE.")
     if page is not None:
         _check_page(user_path(page), force=force)
+    npus = given_npus(npu)
+    if lacking := without_compiler(npus):
+        raise UsageError(f"This machine has no NPU compiler for {listed(lacking)}.", GET_A_COMPILER)
+    with_weights = run or all_weights or against is not None or bool(npus)
     model = model_for(
-        open_directory(directory, with_weights=run or all_weights or against is not None, progress=progress),
+        open_directory(directory, with_weights=with_weights, progress=progress),
         device=device,
         runtime=runtime,
         runtime_version=runtime_version,
@@ -69,8 +77,10 @@ def validate(
         max_allocation=max_allocation,
         concurrency=concurrency,
         properties=properties,
+        npu=npus,
     )
-    options = Options(Generating.FULLY if run else Generating.NOT, all_weights, trust_remote_code, progress, timeout)
+    generating = Generating.FULLY if run else Generating.NOT
+    options = Options(generating, all_weights, trust_remote_code, progress, timeout, compiling=bool(npus))
     examination = Examination(model, codes, options)
     thumbnails: Thumbnails = {}
     if against is None:

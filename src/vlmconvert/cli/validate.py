@@ -20,6 +20,12 @@ from vlmconvert.core.wording import listed
 @click.option(
     "--property", "assignments", multiple=True, metavar="KEY=VALUE", help="A load property to check; dots nest."
 )
+@click.option(
+    "--npu",
+    multiple=True,
+    metavar="GENERATION",
+    help="Compile for meteor-lake, lunar-lake or panther-lake; repeatable.",
+)
 @click.option("--run", is_flag=True, help="Also generate for real, on each backend of the target.")
 @click.option("--all-weights", is_flag=True, help="Read every weight, not a sample.")
 @click.option("--against", metavar="SOURCE", help="Compare the answers with this model's: a Hub id, folder or recipe.")
@@ -35,18 +41,19 @@ from vlmconvert.core.wording import listed
     "--timeout",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
-    help="With --run, how long a load or an answer may take. Default: 1800.",
+    help="How long a load, an answer or a compile may take. Default: 1800.",
 )
 @trust_option
 def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ...], **options: Any) -> int:
     """Check model directories, whichever tool made them.
 
-    Nothing in a directory is changed or run. Of a Hub model only the small files are downloaded, unless --run or
-    --all-weights needs the rest.
+    Nothing in a directory is changed or run. Of a Hub model only the small files are downloaded, unless --run,
+    --npu or --all-weights needs the rest.
 
     \b
     Example:
       vlmconvert validate my-model --device npu --image-size 1280x720
+      vlmconvert validate my-model --npu lunar-lake
       vlmconvert validate my-model --against HuggingFaceTB/SmolVLM-256M-Instruct --page report.html
     """
     from vlmconvert.api.validate import validate as validate_directory
@@ -64,7 +71,7 @@ def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ..
     entries = []
     for directory in directories:
         try:
-            with Display(lasting=bool(options["run"] or options["against"])) as display:
+            with Display(lasting=bool(options["run"] or options["against"] or options["npu"])) as display:
                 report = validate_directory(directory, progress=display, **options)
         except VlmconvertError as error:  # one failure does not stop the rest
             status = max(status, report_error(error))

@@ -104,11 +104,9 @@ def resolve_target(
     npu: str | Iterable[str] = (),
 ) -> Target:
     """Arguments win over the recipe, and the recipe over the defaults. Only arguments are refused."""
-    given_npus = _given_npus(npu)
-    chosen_device = (
-        _choice("device", device, "npu" if given_npus else recipe.get("target.device"), Device) or Device.CPU
-    )
-    if given_npus and chosen_device != Device.NPU:
+    npus = given_npus(npu)
+    chosen_device = _choice("device", device, "npu" if npus else recipe.get("target.device"), Device) or Device.CPU
+    if npus and chosen_device != Device.NPU:
         raise UsageError(f"An NPU generation is named, but the device is {chosen_device}.", "Leave one of them out.")
     chosen_runtime = _choice("runtime", runtime, recipe.get("target.runtime"), Runtime)
     if runtime_version is not None and not release(runtime_version):
@@ -140,11 +138,11 @@ def resolve_target(
         max_allocation=_parsed(parse_bytes, max_allocation, recipe.get("target.max_allocation")),
         concurrency=concurrency or _stated(recipe, "target.concurrency"),
         properties=properties or {},
-        npus=given_npus or (_stated_npus(recipe) if on_npu else ()),
+        npus=npus or (_stated_npus(recipe) if on_npu else ()),
     )
 
 
-def _given_npus(given: str | Iterable[str]) -> tuple[Npu, ...]:
+def given_npus(given: str | Iterable[str]) -> tuple[Npu, ...]:
     names = [name for text in ([given] if isinstance(given, str) else given) for name in str(text).split(",")]
     try:
         chosen = set(map(parse_npu, names))

@@ -8,8 +8,7 @@ from pathlib import Path
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.modeldir.properties import Properties
-from vlmconvert.runtime.compiler.choosing import Compiler
-from vlmconvert.runtime.compiler.process import Verdict
+from vlmconvert.runtime.compiler.model import Compiler, Verdict
 
 
 def entry_for(fingerprint: str, properties: Properties, compiler: Compiler) -> Path:

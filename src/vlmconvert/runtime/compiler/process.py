@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -24,18 +23,10 @@ from vlmconvert.core.worker_failure import Shortage, WorkerFailure, shortage_of
 from vlmconvert.core.workers import ENVIRONMENT
 from vlmconvert.modeldir.properties import Properties
 from vlmconvert.runtime.compiler import script, wine
-from vlmconvert.runtime.compiler.choosing import Compiler, Origin
+from vlmconvert.runtime.compiler.model import Compiler, CompilerKind, Verdict
 
 _LINES_KEPT = 200
 _SHARE_OF_FREE_MEMORY = 0.9
-
-
-@dataclass(frozen=True)
-class Verdict:
-    refusal: str | None
-    """All that the compiler said, if it refused the graph or aborted."""
-    seconds: float
-    peak_memory: int
 
 
 def compile_graph(
@@ -66,7 +57,7 @@ def _invocation(
 ) -> tuple[list[str], dict[str, str], dict[str, str]]:
     """Return the command, its environment, and the graph's files by the names that the command can open."""
     shutil.copyfile(script.__file__, work / "compile.py")
-    if compiler.origin is not Origin.WINE:
+    if compiler.kind is not CompilerKind.WINE:
         paths = {"xml": str(xml.absolute()), "bin": str(bin.absolute())}
         return [sys.executable, "-P", "compile.py"], os.environ | ENVIRONMENT, paths
     program = wine.find_wine()
