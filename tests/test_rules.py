@@ -124,6 +124,14 @@ def test_a_prompt_limit_above_the_chunk_size_really_cures_a_stray_cache_reader(s
     assert observe(folder, "llava", device="npu", extra=chunked)["text"] == observe(folder, "llava")["text"]
 
 
+def test_a_head_that_is_not_cut_off_really_may_read_an_input(store, copy_of):
+    folder = copy_of(store.export("llava"))
+    damage.reads_input("inputs_embeds")(folder, store)
+    whole = {"DEVICE_PROPERTIES": {"NPU": {"NPUW_LLM_SHARED_HEAD": "NO"}}}
+
+    assert observe(folder, "llava", device="npu", extra=whole)["text"] == observe(folder, "llava")["text"]
+
+
 @pytest.mark.slow
 def test_for_gemma_3_no_prompt_limit_cures_a_stray_cache_reader(store, copy_of):
     folder = copy_of(store.export("gemma3"))

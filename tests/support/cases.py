@@ -219,6 +219,7 @@ CASES = [
     Case(
         "PARAM009", "beam", d.reads_input("beam_idx"), "reads beam_idx", "undeclared parameters.*beam_idx", target=NPU
     ),
+    Case("PARAM010", "bias", d.reads_input("inputs_embeds"), "follows the output layer", "CutLMHead", target=NPU),
     warns("PARAM009", "chunked", d.reads_cache, "past_key_values.1.value", target={**NPU, "max_prompt_len": 2048}),
     Case("SHAPE001", "f16 output", d.half_precision_vision, "f16 [?,16,128]", "f16, is not representable"),
     Case(

@@ -10,7 +10,13 @@ from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Role
 from vlmconvert.ir.graph import Layer
-from vlmconvert.ir.stray_readers import ATTENTION, paged_attention_suspects, stray_beam_reader, stray_cache_reader
+from vlmconvert.ir.stray_readers import (
+    ATTENTION,
+    paged_attention_suspects,
+    stray_beam_reader,
+    stray_cache_reader,
+    stray_head_reader,
+)
 from vlmconvert.kinds import Device, Runtime, Severity
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
@@ -100,3 +106,19 @@ def dangling_after_npu_rewrite(model: Model, check: Check) -> Iterator[Fault]:
         message = f"{_named(stray[1])} reads {shortened(stray[0])}, which the NPU plugin removes for the prompt."
         fix = f"Load with MAX_PROMPT_LEN above {NPU_PREFILL_CHUNK}, which keeps that input. Or export again."
         yield Fault(file, message, fix if chunks else EXPORT_AGAIN, severity=None if fails else "warning")
+
+
+@rule("PARAM010", "error", after=("PARAM009",))
+def dangling_after_cutting_the_head(model: Model, check: Check) -> Iterator[Fault]:
+    """A layer after the output layer reads one of the model's inputs.
+
+    The NPU plugin's pass `CutLMHead` moves the output layer, with a bias or a soft cap that follows it, into a graph of
+    its own, which gets the hidden state alone. It then says `Model references undeclared parameters`.
+    """
+    check.require_genai()
+    if model.target.device != Device.NPU:
+        raise NotApplicable("it concerns the NPU")
+    if reader := stray_head_reader(model.graph(Role.LANGUAGE)):
+        message = f"{_named(reader)} follows the output layer and depends on an input, which the NPU plugin cuts off."
+        fix = "Load with NPUW_LLM_SHARED_HEAD=NO among the NPU's properties. Or export again, without that layer."
+        yield Fault(model.file_of(Role.LANGUAGE), message, fix)

@@ -57,3 +57,37 @@ def paged_attention_suspects(graph: Graph) -> dict[str, Layer]:
     """Return a reader that may be left dangling, by the name of the input that it reads."""
     readers = {"beam_idx": stray_beam_reader(graph), "attention_mask": _stray_mask_reader(graph)}
     return {name: reader for name, reader in readers.items() if reader}
+
+
+def _after_output_layer(graph: Graph, last: Layer) -> list[Layer]:
+    """The layers from the logits back to the output layer, if they are of a form that the NPU plugin cuts off with it."""
+    for form in (("Add",), ("Transpose",), ("Multiply", "Tanh", "Divide")):
+        chain = [last]
+        while len(chain) <= len(form) and (source := graph.source(chain[-1], 0)):
+            chain.append(source)
+        if tuple(layer.type for layer in chain) == (*form, "MatMul"):
+            return chain[:-1]
+    return []
+
+
+def _reads_an_input(graph: Graph, start: Layer) -> bool:
+    seen = {start}
+    pending = [start]
+    while pending:
+        layer = pending.pop()
+        if layer.type in ("Parameter", "ReadValue"):
+            return True
+        sources = {source for port in layer.inputs if (source := graph.source(layer, port))} - seen
+        seen |= sources
+        pending += sources
+    return False
+
+
+def stray_head_reader(graph: Graph) -> Layer | None:
+    """A layer after the output layer that needs more than the hidden state."""
+    lasts = (graph.source(result, 0) for result in graph.of_type("Result"))
+    last = next((layer for layer in lasts if layer and any("logits" in t.names for t in layer.outputs.values())), None)
+    for layer in _after_output_layer(graph, last) if last else ():
+        if (operand := graph.source(layer, 1)) and _reads_an_input(graph, operand):
+            return layer
+    return None

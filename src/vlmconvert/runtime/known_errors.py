@@ -44,7 +44,7 @@ KNOWN_ERRORS = (
         "A layer reads an input that a rewrite or an edit removed from the graph.",
         "Export again, and leave the graph as the exporter wrote it.",
         _VALIDATE,
-        ("PARAM001", "PARAM008", "PARAM009"),
+        ("PARAM001", "PARAM008", "PARAM009", "PARAM010"),
     ),
     KnownError(
         r"roi_begin <= \*?max_dim",
