@@ -24,7 +24,7 @@ from ..unfinished import unfinished
 _NO_KNOWN_CAUSE = ("FILE", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")
 
 
-def _failure_fault(doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
+def _failure_fault(model: Model, doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
     failure: WorkerFailure | None = failed[0].failure if failed else None
     if failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
@@ -33,7 +33,13 @@ def _failure_fault(doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
             if failure.out_of_memory
             else fix_for(str(failure))
         )
-        yield Fault("", f"{doing} on {listed(run.place for run in failed)} {failure.what}{detail}.", fix)
+        message = f"{doing} on {listed(run.place for run in failed)} {failure.what}{detail}."
+        is_spare = model.target.genai and all(_is_static_on_real_npu(run) for run in failed)
+        yield Fault("", message, fix, severity="warning" if is_spare else None)
+
+
+def _is_static_on_real_npu(run: GenerationRun) -> bool:
+    return run.purpose == Purpose.STATIC_GRAPHS and run.load.hardware == Device.NPU
 
 
 def _must_work(check: Check) -> list[GenerationRun]:
@@ -64,8 +70,11 @@ def does_not_load(model: Model, check: Check) -> Iterator[Fault]:
 
     With `--run`, GenAI is tried with paged attention and without, OVMS's target as GenAI with paged attention, and
     the NPU through its plugin. Each load has a process of its own, so a segmentation fault is a finding too.
+    GenAI uses no static graph, so for it their failure on a real NPU is a warning.
     """
-    yield from _failure_fault("Loading", [run for run in _must_work(check) if run.failure and run.failed_in is None])
+    yield from _failure_fault(
+        model, "Loading", [run for run in _must_work(check) if run.failure and run.failed_in is None]
+    )
 
 
 @rule("RUN002", "error", needs=[GENERATION_RUNS], after=(*_NO_KNOWN_CAUSE, "RUN001"))
@@ -78,7 +87,7 @@ def generation_fails(model: Model, check: Check) -> Iterator[Fault]:
     runs = _must_work(check)
     for scenario in dict.fromkeys(run.failed_in for run in runs if run.failure):
         failed = [run for run in runs if run.failure and run.failed_in == scenario]
-        yield from _failure_fault(f"Generating with {scenario}", failed)
+        yield from _failure_fault(model, f"Generating with {scenario}", failed)
     for run in runs:
         check.leave_out(*(f"not tried with {name}: {reason}" for name, reason in run.left_out.items()))
 
