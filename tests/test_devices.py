@@ -157,6 +157,15 @@ def test_nothing_is_generated_for_rules_that_do_not_apply(store):
     assert vlmconvert.validate(store.export("llava"), run=True, select=["RUN005", "RUN006"]).runs == ()
 
 
+def test_each_static_graph_has_its_own_weights_on_the_npu(store):
+    folder = store.static("idefics3")
+    twice = sum((folder / f"openvino_{name}_model.bin").stat().st_size for name in ("language", "text_embeddings"))
+
+    on_cpu, on_npu = (vlmconvert.validate(folder, device=device).memory for device in ("cpu", "npu"))
+
+    assert on_npu.weights == on_cpu.weights + twice
+
+
 def test_text_format_as_people_write_it():
     text = (
         "node: { # a comment\n input_stream: ['A:a', \"B:b\"], options: { [a.b / c]: { json: '{\"x\": 1}'; n: 2 } } }"

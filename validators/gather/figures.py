@@ -39,7 +39,7 @@ def memory_estimate(model: Model, limit: int | None) -> Memory:
     tokens = prompt + (target.min_response_len or memory.ANSWER_TOKENS)
     repacked = memory.repacked_bytes(graphs.values()) if target.device == Device.CPU else 0
     return Memory(
-        weights=sum(model.directory.sizes.get(submodel.bin, 0) for submodel in model.submodels),
+        weights=memory.weight_bytes(model),
         runtime=int(memory.RUNTIME_BYTES) + repacked + memory.layer_activations(language, prompt),
         kv_cache=memory.cache_bytes(language, tokens),
         kv_cache_tokens=tokens,

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from vlmconvert.families import ImageLayout, Role
 from vlmconvert.ir.graph import Graph, parse_shape
 from vlmconvert.ir.weights import weights_of
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.static_set import static_files
 
 RUNTIME_BYTES = 300e6
 ANSWER_TOKENS = 256
@@ -82,3 +84,14 @@ def largest_constant(graphs: Iterable[tuple[str, Graph]]) -> tuple[int, str]:
     """Take graphs with their files, and return the size and the file."""
     sizes = ((constant.size, file) for file, graph in graphs for constant in graph.constants)
     return max(sizes, default=(0, ""))
+
+
+def weight_bytes(model: Model) -> int:
+    """On the NPU, each static graph holds its own copy. GenAI uses none of them."""
+    directory = model.directory
+    runs_static = model.target.device == Device.NPU and not model.target.genai
+    total = 0
+    for submodel in model.submodels:
+        copies = sum(file in directory.sizes for file in static_files(submodel)) if runs_static else 1
+        total += max(1, copies) * directory.sizes.get(submodel.bin, 0)
+    return total
