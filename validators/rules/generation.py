@@ -128,6 +128,10 @@ def image_is_ignored(model: Model, check: Check) -> Iterator[Fault]:
             return
 
 
+def _uses_npu_plugin(check: Check) -> bool:
+    return any(run.load.device == Device.NPU for run in _must_work(check))
+
+
 def _another_machine(model: Model) -> None:
     target = model.target
     if target.device == Device.CPU and target.runtime != Runtime.OVMS and not target.runtime_version:
@@ -139,14 +143,18 @@ def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     """Something stood in for the target's device or server, so the run proves less.
 
     Without an NPU, the NPU plugin's own static pipeline is built and then executed by the CPU. That proves the
-    plugin's graph rewrites and length limits, but not its compiler, its driver or the NPU's arithmetic.
+    plugin's graph rewrites and length limits, but not the driver or the NPU's arithmetic. NPU003 tries the compiler.
+    Where OpenVINO has no NPU plugin, as on macOS and ARM, the CPU's own pipeline runs.
     """
     target = model.target
     _answered(check)
     unproven = []
     if check.read(DEVICE) is None:
         device = target.device.plugin
-        unproven += [f"the {device}'s compiler, driver and arithmetic, as this machine has no {device}"]
+        parts = "driver and arithmetic" if target.device == Device.NPU else "compiler, driver and arithmetic"
+        unproven += [f"the {device}'s {parts}, as this machine has no {device}"]
+    if target.device == Device.NPU and not _uses_npu_plugin(check):
+        unproven += ["the NPU plugin's rewrites and length limits, as no run went through that plugin"]
     if target.runtime == Runtime.OVMS:
         unproven += ["the OVMS server, for which GenAI stood in"]
     if target.runtime_version:
@@ -199,6 +207,9 @@ def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
     _, reference = _answer_to_one_image(check, Purpose.REFERENCE)
     for purpose in _static_runs(model):
         run, answer = _answer_to_one_image(check, purpose)
+        if purpose == Purpose.TARGET and run.load.device != Device.NPU:
+            check.leave_out("this machine's OpenVINO has no NPU plugin")
+            continue
         exact = purpose == Purpose.TARGET and run.load.hardware == Device.CPU and not model.family.genai_sdpa_drifts
         if message := _disagreement(run, answer, reference, "on the CPU", None if exact else 1):
             yield Fault(

@@ -1,7 +1,9 @@
 """The devices of this machine."""
 
 import functools
+import importlib.util
 import os
+from pathlib import Path
 
 import psutil
 
@@ -46,3 +48,14 @@ def limits_of(device: Device) -> DeviceLimits | None:
     if device == Device.CPU:
         return DeviceLimits(psutil.virtual_memory().total, None)
     return present_devices().get(device)
+
+
+def has_library(pattern: str) -> bool:
+    """Whether the installed OpenVINO has such a native library."""
+    package = importlib.util.find_spec("openvino")
+    return bool(package and package.origin and any(Path(package.origin).parent.glob(f"libs/*{pattern}*")))
+
+
+def has_npu_plugin() -> bool:
+    """OpenVINO for macOS and for ARM has none."""
+    return has_library("openvino_intel_npu_plugin")

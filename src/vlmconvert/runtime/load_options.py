@@ -12,7 +12,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import Properties, merged, recommended_properties, runtime_device
 from vlmconvert.modeldir.static_set import read_shapes, static_submodels
-from vlmconvert.runtime.devices import is_present
+from vlmconvert.runtime.devices import has_npu_plugin, is_present
 from vlmconvert.runtime.sessions import GraphSetup, Load
 from vlmconvert.runtime.stop_tokens import stated_stop_ids, stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers, special_tokens
@@ -49,6 +49,8 @@ def runtime_load(model: Model, backend: Backend = Backend.DEFAULT, *, trust_remo
     )
     if is_present(load.device):
         return load
+    if load.device == Device.NPU and not has_npu_plugin():
+        return replace(load, device=Device.CPU, properties=IN_F32, stands_in_for=Device.NPU)
     if load.device == Device.NPU:
         properties = merged(load.properties, {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}})
         return replace(load, properties=properties, stands_in_for=Device.NPU)
@@ -83,7 +85,7 @@ def graph_load(model: Model, *, static: bool) -> Load:
         return load
     if is_present(device):
         return replace(load, device=device, properties={})
-    if device == Device.NPU:
+    if device == Device.NPU and has_npu_plugin():
         return replace(load, device=device, properties={"NPU_USE_NPUW": "YES"} | NPU_ON_CPU, stands_in_for=device)
     return replace(load, stands_in_for=device)
 

@@ -50,7 +50,7 @@ class Load:
             return self.device.plugin
         if self.device == Device.NPU:
             return "the NPU plugin's pipeline, executed by the CPU"
-        return f"CPU, for want of a {self.stands_in_for.plugin}"
+        return f"CPU, as no {self.stands_in_for.plugin} was found"
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,17 @@
 """Which compiler this machine has for a generation."""
 
-import importlib.util
 from collections.abc import Iterable
-from pathlib import Path
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.kinds import Device, Npu
 from vlmconvert.runtime.compiler.model import Compiler, CompilerKind
 from vlmconvert.runtime.compiler.wine import find_wine
-from vlmconvert.runtime.devices import present_devices
+from vlmconvert.runtime.devices import has_library, present_devices
 
 GET_A_COMPILER = (
     "On x86-64 Linux, install Wine, as with `sudo apt-get install wine wine64`, and vlmconvert sets up the rest. "
     "On Windows, OpenVINO brings the compiler."
 )
-
-
-def has_library(pattern: str) -> bool:
-    """Whether the installed OpenVINO has such a native library."""
-    package = importlib.util.find_spec("openvino")
-    return bool(package and package.origin and any(Path(package.origin).parent.glob(f"libs/*{pattern}*")))
 
 
 def offline_compiler() -> Compiler | None:
