@@ -6,17 +6,25 @@ import platform
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step
-from vlmconvert.core.toolchains import Toolchain, has_packages, in_cache, install, installed_version, provide
+from vlmconvert.core.toolchains import (
+    has_packages,
+    in_cache,
+    install,
+    installed_toolchain,
+    installed_version,
+    provide,
+)
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.runtime.compiler.windows_python_job import PYTHON, install_python
 
-RATTLER = Toolchain("0", ("py-rattler==0.30.0",))
+RATTLER = replace(installed_toolchain(), pins=("py-rattler==0.30.0",))
 _NUMPY = "numpy==1.26.4"  # later ones call functions that Wine 8 lacks
 _PACKAGES = "python/Lib/site-packages"
 _START_SECONDS = 600
