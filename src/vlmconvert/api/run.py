@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vlmconvert.core.cache import new_log
+from vlmconvert.core.cache import KEPT_COMPILES, cache_folder, new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.images import open_image
 from vlmconvert.core.progress import Progress, Step, silent
@@ -22,7 +22,7 @@ from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.devices import is_present
 from vlmconvert.runtime.generation_jobs import Question, answer_question
 from vlmconvert.runtime.known_errors import fix_for, gist
-from vlmconvert.runtime.load_options import graph_load, packages_for, runtime_load
+from vlmconvert.runtime.load_options import graph_load, packages_for, runtime_load, with_compile_cache
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.validators.advice import RESTORE_VALUE
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -59,6 +59,8 @@ def ask(
         load = graph_load(model, static=True) if static else runtime_load(model, trust_remote_code=trust_remote_code)
         limit = model.prompt_limit
         layouts = _layouts(model, images, sizes)
+    if load.hardware == Device.NPU:
+        load = with_compile_cache(load, cache_folder("compiled") / KEPT_COMPILES)
     # Static graphs fit the images to their shapes, and so count the tokens themselves.
     question = Question(
         load, text, tuple(images), None if static else layouts, limit.tokens if limit else None, max_new_tokens

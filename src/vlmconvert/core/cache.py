@@ -14,6 +14,7 @@ import platformdirs
 from vlmconvert.core.errors import UsageError
 
 LOGS_KEPT = 50
+KEPT_COMPILES = "vlmconvert-npu-blobs"
 _HEX = "[0-9a-f]"
 # VLMCONVERT_CACHE may name a folder that holds other things too, and only these are ever removed.
 OWN_ENTRIES = {
@@ -25,7 +26,7 @@ OWN_ENTRIES = {
     ),
     "readings": (f"*-{_HEX * 24}",),
     "compiles": (f"passed-{_HEX * 24}",),
-    "compiled": (f"vlmconvert-{_HEX * 24}-*",),
+    "compiled": (f"vlmconvert-{_HEX * 24}-*", KEPT_COMPILES),
     "work": (f"vlmconvert-{_HEX * 24}-*",),
     "logs": (f"{'[0-9]' * 8}-{'[0-9]' * 6}-*.vlmconvert.log",),
 }

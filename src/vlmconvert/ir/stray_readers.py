@@ -60,7 +60,7 @@ def paged_attention_suspects(graph: Graph) -> dict[str, Layer]:
 
 
 def _after_output_layer(graph: Graph, last: Layer) -> list[Layer]:
-    """The layers from the logits back to the output layer, if they are of a form that the NPU plugin cuts off with it."""
+    """The layers from the logits back to the output layer, if the NPU plugin cuts them off with it."""
     for form in (("Add",), ("Transpose",), ("Multiply", "Tanh", "Divide")):
         chain = [last]
         while len(chain) <= len(form) and (source := graph.source(chain[-1], 0)):

@@ -3,6 +3,7 @@
 import pprint
 
 from vlmconvert.families import Family
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.properties import recommended_properties, runtime_device
 from vlmconvert.modeldir.target import Target
 
@@ -14,6 +15,9 @@ def usage_code(folder: str, family: Family, target: Target, revision: str | None
     hub = "from huggingface_hub import snapshot_download\n" if revision else ""
     start = f"folder, device = {place}, {runtime_device(target).plugin!r}\nproperties = {properties}\n"
     start += 'image, question = Image.open("photo.jpg").convert("RGB"), "What is in the picture?"\n'
+    if target.genai and target.device == Device.NPU:
+        start += "# Compiling for the NPU takes minutes. With a cache, only the first start does it.\n"
+        start += 'properties["DEVICE_PROPERTIES"]["NPU"]["CACHE_DIR"] = "npu-cache"\n'
     if target.genai:
         return f"""\
 import numpy as np

@@ -95,3 +95,10 @@ def packages_for(load: Load, progress: Progress) -> Path | None:
     if load.prompter.genai or load.graphs:
         return None
     return provide(choose_toolchain(load.prompter.family), progress)
+
+
+def with_compile_cache(load: Load, folder: Path) -> Load:
+    """For the NPU's graphs alone. The CPU's compile quickly, and a cache would hold their weights again."""
+    cache = {"CACHE_DIR": str(folder)}
+    properties = cache if load.graphs else {"DEVICE_PROPERTIES": {"NPU": cache}}
+    return replace(load, properties=merged(load.properties, properties))
