@@ -180,7 +180,7 @@ def test_the_card_says_what_ran_and_leaves_out_the_advice_to_its_publisher(as_bu
     _, body = card_of(folder)
 
     assert "it takes two generations.\n" in body
-    assert "Not run on a real" not in body
+    assert ("Not run on a real" in body) == released  # that build was for the NPU, and the CPU stood in
 
 
 def test_a_fixed_copy_is_not_said_to_be_what_the_recipe_builds(as_built, card_of, tmp_path):

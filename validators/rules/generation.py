@@ -17,7 +17,7 @@ from vlmconvert.runtime.scenarios import ONE_IMAGE, OTHER_IMAGE
 from vlmconvert.runtime.sessions import Answer
 
 from ..check import Check, NotApplicable
-from ..evidence import ACTIVATIONS, DEVICE, GENERATION_RUNS, GenerationRun, Purpose
+from ..evidence import ACTIVATIONS, GENERATION_RUNS, GenerationRun, Purpose
 from ..rule import Fault, rule
 from ..unfinished import unfinished
 
@@ -138,7 +138,7 @@ def _another_machine(model: Model) -> None:
         raise NotApplicable("the target is this machine's CPU")
 
 
-@rule("RUN005", "note", needs=[GENERATION_RUNS, DEVICE], concerns=_another_machine, after=_NO_KNOWN_CAUSE)
+@rule("RUN005", "note", needs=[GENERATION_RUNS], concerns=_another_machine, after=_NO_KNOWN_CAUSE)
 def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     """Something stood in for the target's device or server, so the run proves less.
 
@@ -149,7 +149,7 @@ def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     target = model.target
     _answered(check)
     unproven = []
-    if check.read(DEVICE) is None:
+    if not any(run.load.hardware == target.device for run in _must_work(check)):
         device = target.device.plugin
         parts = "driver and arithmetic" if target.device == Device.NPU else "compiler, driver and arithmetic"
         unproven += [f"the {device}'s {parts}, as this machine has no {device}"]
