@@ -91,7 +91,7 @@ def test_a_rule_by_code_or_name(word):
 
 
 def test_the_command_for_a_quality_rule_names_the_source():
-    assert "--against" in invoke("explain", "QUAL002").stdout.partition("--select")[2].splitlines()[0]
+    assert "validate DIR --against SOURCE --select QUAL002" in invoke("explain", "QUAL002").stdout
 
 
 def test_a_mistyped_rule_gets_the_nearest():

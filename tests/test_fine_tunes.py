@@ -78,7 +78,7 @@ def test_the_comparison_notices_a_merge_that_loses_a_layer(store, tmp_path, monk
         changes = (replace(c, low_rank=None) if "lm_head" in c.result.name else c for c in request.changes)
         return replace(request, changes=tuple(changes))
 
-    monkeypatch.setattr("vlmconvert.convert.engines.select.merge_request", without_the_head)
+    monkeypatch.setattr("vlmconvert.convert.fetch.merge_request", without_the_head)
 
     assert compared(store, family, tmp_path / "out").report.quality.kl > 1e-3
 
