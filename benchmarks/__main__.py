@@ -1,12 +1,13 @@
-"""python -m benchmarks [PART...]: print the tables of docs/performance.md, docs/devices.md and docs/quality.md.
+"""python -m benchmarks [PART...]: print the tables of the pages on performance, devices, quality and the NPU.
 
-The parts are 2b, smolvlm, 7b, memory, publish and quality. They need Linux, 24 GB of memory and 45 GB of disk, in
-VLMCONVERT_BENCH or else output/benchmarks.
+The parts are 2b, smolvlm, 7b, memory, publish, quality, npu-formats and npu-cost. They need Linux, 24 GB of memory and
+45 GB of disk, in VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
 """
 
 import sys
 
 from benchmarks.converting import memory, seven_billion, smolvlm, two_billion
+from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.publishing import publish
 from benchmarks.quality import quality
 from benchmarks.setting import FOLDER
@@ -18,6 +19,8 @@ PARTS = {
     "memory": memory,
     "publish": publish,
     "quality": quality,
+    "npu-formats": npu_formats,
+    "npu-cost": npu_cost,
 }
 FOLDER.mkdir(parents=True, exist_ok=True)
 for part in sys.argv[1:] or PARTS:

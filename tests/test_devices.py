@@ -38,7 +38,7 @@ def test_an_npu_run_covers_the_limit_compares_with_the_cpu_and_says_what_it_leav
         "a prompt at the limit",
     )
     assert run.hardware == "cpu"
-    assert "compiler, driver and arithmetic" in note.message
+    assert "driver and arithmetic" in note.message
     assert {"RUN006", "RUN008"} <= set(report.passed)
 
 

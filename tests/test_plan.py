@@ -79,8 +79,11 @@ def test_a_group_size_that_does_not_fit_names_the_channels_and_offers_one_that_d
 @pytest.mark.parametrize(
     ("family", "text", "says"),
     [
-        ("qwen2_5_vl", NPU + "submodels: {language: {symmetric: false}}", "aborts on asymmetric int4"),
-        ("qwen2_5_vl", NPU + "submodels: {language: {group_size: 32}}", "a multiple of 64"),
+        (
+            "qwen2_5_vl",
+            NPU + "submodels: {language: {symmetric: false}}",
+            "asymmetric int4 weights for Meteor Lake, Lunar Lake and",
+        ),
         (
             "qwen2_5_vl",
             NPU + "prompt: {images: 4}\nsubmodels: {language: {ignored_layers: [lyaers]}}",

@@ -15,7 +15,8 @@ from vlmconvert.families import family_of
 from vlmconvert.validators.rules import RULES
 
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
-TESTED_BELOW = {"NPU001", "RT002", "TOK007"}
+TESTED_BELOW = {"RT002", "TOK007"}
+IN_TEST_NPU = {"NPU001", "NPU003"}
 IN_TEST_QUALITY = {"QUAL001", "QUAL002", "QUAL003"}
 # These need a GPU or OVMS to fail, and cite their sources.
 CITED = {"MEM001", "MEM002", "SET004"}
@@ -78,9 +79,11 @@ def test_no_proof_is_met_by_an_accident(accident):
 
 
 def test_every_rule_has_a_case_and_every_error_a_proof():
-    assert {case.rule for case in CASES} | TESTED_BELOW | IN_TEST_QUALITY == {rule.code for rule in RULES}
+    assert {case.rule for case in CASES} | TESTED_BELOW | IN_TEST_NPU | IN_TEST_QUALITY == {rule.code for rule in RULES}
     errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith(("RUN", "QUAL"))}
-    assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW | CITED | {"PROMPT011"}  # no verdict
+    assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW | IN_TEST_NPU | CITED | {
+        "PROMPT011"
+    }  # no verdict
 
 
 def test_asymmetric_int4_is_refused_for_the_npu(store):
@@ -92,11 +95,15 @@ def test_asymmetric_int4_is_refused_for_the_npu(store):
     assert vlmconvert.validate(folder, ignore=["TOK009"]).findings == ()
 
 
-def test_group_size_32_is_refused_for_the_npu_and_fails_in_its_plugin(store):
+def test_group_size_32_is_a_warning_and_fails_only_where_the_plugin_unpacks_it(store):
     folder = store.export("llava", *INT4, "--sym", "--group-size", "32")
+    unpacking = {"DEVICE_PROPERTIES": {"NPU": {"NPUW_DCOFF_TYPE": "f16", "NPUW_DCOFF_SCALE": "YES"}}}
 
-    assert [finding.rule for finding in vlmconvert.validate(folder, device="npu").errors] == ["NPU001"]
-    assert "% 64" in observe(folder, "llava", device="npu")
+    (finding,) = vlmconvert.validate(folder, device="npu", ignore=["TOK009"]).findings
+
+    assert (finding.rule, "multiple of 64" in finding.message) == ("NPU002", True)
+    assert observe(folder, "llava", device="npu")["tokens"]
+    assert "% 64" in observe(folder, "llava", device="npu", extra=unpacking)
 
 
 @pytest.mark.slow

@@ -89,7 +89,7 @@ def _plan_one(
         ratio = float(stated.get("ratio", 1))
         compression = Compression(weights, symmetric, group_size, ratio, patterns, methods, sensitivity)
     if on_npu:
-        _judge_for_npu(rungs[0] if rungs else compression, fitting, key, verdicts)
+        _judge_for_npu(rungs[0] if rungs else compression, target, key, verdicts)
     return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)
 
 
@@ -118,7 +118,7 @@ def _weight_format(
 
 
 def _fitting_group_sizes(grouped: list[Tensor], *, on_npu: bool) -> tuple[int, ...]:
-    usable = [size for size in USUAL_GROUP_SIZES if not (on_npu and npu.refusal_of(WeightFormat.INT4, True, size))]
+    usable = [size for size in USUAL_GROUP_SIZES if not (on_npu and size % npu.GROUP_MULTIPLE)]
     return tuple(size for size in usable if grouped and all(tensor.shape[-1] % size == 0 for tensor in grouped))
 
 
@@ -177,11 +177,13 @@ def _refuse_misfit(
         verdicts.refuse(f"{key}.group_size", message, f"{_offer(fitting)} Left out, it is chosen to fit.")
 
 
-def _judge_for_npu(compression: Compression, fitting: tuple[int, ...], key: str, verdicts: Verdicts) -> None:
-    if refusal := npu.refusal_of(compression.weights, compression.symmetric, CHANNEL_WISE):
-        verdicts.refuse(f"{key}.symmetric", refusal, "Set symmetric: true.")
-    if refusal := npu.refusal_of(compression.weights, True, compression.group_size):
-        verdicts.refuse(f"{key}.group_size", refusal, _offer(fitting))
+def _judge_for_npu(compression: Compression, target: Target, key: str, verdicts: Verdicts) -> None:
+    format = npu.NpuFormat(compression.weights, compression.symmetric, compression.group_size)
     mixed = compression.ratio < 1 or bool(compression.ignored_layers)
-    if advice := npu.advice_on(compression.weights, compression.group_size, mixed=mixed):
+    if refusal := format.refusal(target.npus):
+        if compression.weights == WeightFormat.INT4:
+            verdicts.refuse(f"{key}.symmetric", refusal, "Set symmetric: true.")
+        else:
+            verdicts.refuse(f"{key}.weights", refusal, "Use weights: int4.")
+    elif advice := format.advice(target.npus, mixed=mixed):
         verdicts.note(advice)

@@ -7,7 +7,7 @@ from vlmconvert.ir.weights import Weight, weights_of
 from vlmconvert.kinds import FOUR_BITS, Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.npu import advice_on, refusal_of
+from vlmconvert.modeldir.npu import NpuFormat
 
 from ..check import Check, NotApplicable
 from ..rule import Fault, rule
@@ -25,28 +25,31 @@ def _layer_weights(model: Model) -> list[Weight]:
     return weights
 
 
+def _format(weight: Weight) -> NpuFormat:
+    return NpuFormat(weight.format, not weight.has_zero_point, weight.group_size)
+
+
 @rule("NPU001", "error")
 def weights_fail_on_npu(model: Model, check: Check) -> Iterator[Fault]:
-    """The language model's weights are in a format that the NPU is known to refuse.
+    """The language model's weights are in a format that the NPU's compiler refuses for a generation of the target.
 
-    Intel's guide, "Inference with OpenVINO GenAI on NPU", requires symmetric int4, and users report that asymmetric
-    int4, which optimum-cli writes by default, aborts the compiler in `StopLocationVerifierPass`. A group size that is
-    no multiple of 64 fails an assertion in the NPU plugin, at least when it executes on a CPU.
+    Meteor Lake has no nf4. Asymmetric int4, which optimum-cli writes by default, fails in groups, and for Lunar Lake
+    also channel-wise. With no generation stated, a format that only some refuse is left to NPU002.
     """
     for weight in _layer_weights(model):
-        if refusal := refusal_of(weight.format, not weight.has_zero_point, weight.group_size):
+        if refusal := _format(weight).refusal(model.target.npus):
             yield Fault(model.file_of(Role.LANGUAGE), refusal, _BUILD_AGAIN, "int4 symmetric, group 128 or -1", weight)
             return
 
 
 @rule("NPU002", "warning", after=("NPU001",))
 def weights_not_advised_for_npu(model: Model, check: Check) -> Iterator[Fault]:
-    """Intel's NPU guide advises against the language model's weight format.
+    """The language model's weight format is not one that Intel's NPU guide advises, or not every NPU takes it.
 
-    It asks for symmetric int4 or channel-wise nf4 in every layer. Other formats are not known to fail: OVMS's own NPU
-    demo serves an fp16 model.
+    The guide asks for symmetric int4 or channel-wise nf4 in every layer. int8 and fp16 compile for every generation.
     """
     weights = _layer_weights(model)
     main = next((weight for weight in weights if weight.format in FOUR_BITS), weights[0])
-    if advice := advice_on(main.format, main.group_size, mixed=any(weight.format != main.format for weight in weights)):
+    mixed = any(weight.format != main.format for weight in weights)
+    if advice := _format(main).advice(model.target.npus, mixed=mixed):
         yield Fault(model.file_of(Role.LANGUAGE), advice, _BUILD_AGAIN, "int4 symmetric", main)

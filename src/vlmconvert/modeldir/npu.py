@@ -1,31 +1,54 @@
 """What the NPU takes: weight formats and prompt lengths."""
 
-from vlmconvert.kinds import CHANNEL_WISE, FOUR_BITS, NumberType, WeightFormat
+from dataclasses import dataclass
+
+from vlmconvert.core.wording import listed
+from vlmconvert.kinds import CHANNEL_WISE, FOUR_BITS, Npu, NumberType, WeightFormat
 
 GROUP_MULTIPLE = 64
 
 
-def refusal_of(weights: WeightFormat | NumberType, symmetric: bool, group_size: int) -> str | None:
-    """Why a format is known to fail."""
-    if weights == WeightFormat.INT4 and not symmetric:
-        return "The NPU's compiler aborts on asymmetric int4 weights."
-    if weights in FOUR_BITS and group_size != CHANNEL_WISE and group_size % GROUP_MULTIPLE:
-        return f"The NPU plugin unpacks groups of a multiple of {GROUP_MULTIPLE} weights, and these have {group_size}."
-    return None
+@dataclass(frozen=True)
+class NpuFormat:
+    weights: WeightFormat | NumberType
+    symmetric: bool
+    group_size: int
 
+    @property
+    def refused_by(self) -> tuple[Npu, ...]:
+        """The generations whose compiler refuses it. The benchmark `npu-formats` holds this to real compiles."""
+        if self.weights == WeightFormat.NF4:
+            return (Npu.METEOR_LAKE,)
+        if self.weights == WeightFormat.INT4 and not self.symmetric:
+            return (Npu.LUNAR_LAKE,) if self.group_size == CHANNEL_WISE else tuple(Npu)
+        return ()
 
-def advice_on(weights: WeightFormat | NumberType, group_size: int, *, mixed: bool) -> str | None:
-    """What Intel's NPU guide says against a format."""
-    if weights not in FOUR_BITS:
-        return (
-            f"Intel's NPU guide asks for symmetric int4 or nf4 weights, not {weights}; this may be slow or not compile."
-        )
-    if mixed:
-        return "Intel's NPU guide asks for every layer in 4 bits (ratio 1.0), and some here are not."
-    if weights == WeightFormat.NF4:
-        grouped = "" if group_size == CHANNEL_WISE else ", and Intel's NPU guide asks for it channel-wise"
-        return f"nf4 needs a Lunar Lake or later NPU{grouped}."
-    return None
+    def refusal(self, npus: tuple[Npu, ...]) -> str | None:
+        """Say why it fails on one of `npus`. If none is stated, only a format that fails on all is refused."""
+        refusing = [npu.label for npu in self.refused_by if npu in npus or not npus]
+        if not refusing or not (npus or len(refusing) == len(Npu)):
+            return None
+        name = "nf4" if self.weights == WeightFormat.NF4 else "asymmetric int4"
+        return f"The NPU's compiler does not take these {name} weights for {listed(refusing)}."
+
+    def advice(self, npus: tuple[Npu, ...], *, mixed: bool) -> str | None:
+        """Say what speaks against a format that is not refused."""
+        if not npus and (refusal := self.refusal(self.refused_by)):
+            return refusal
+        if self.weights not in FOUR_BITS:
+            return f"Intel's NPU guide asks for symmetric int4 or nf4 weights, not {self.weights}; this may be slow."
+        if self.weights == WeightFormat.INT4 and not self.symmetric:
+            return "Intel's NPU guide asks for symmetric weights."
+        if mixed:
+            return "Intel's NPU guide asks for every layer in 4 bits (ratio 1.0), and some here are not."
+        if self.weights == WeightFormat.NF4 and self.group_size != CHANNEL_WISE:
+            return "Intel's NPU guide asks for nf4 channel-wise."
+        if self.group_size != CHANNEL_WISE and self.group_size % GROUP_MULTIPLE:
+            return (
+                "With an older driver the NPU plugin unpacks the weights itself, and then takes only groups of a "
+                f"multiple of {GROUP_MULTIPLE}. These have {self.group_size}."
+            )
+        return None
 
 
 NPU_PROMPT_LEN = 1024

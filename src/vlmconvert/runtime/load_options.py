@@ -12,6 +12,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.properties import Properties, merged, recommended_properties, runtime_device
 from vlmconvert.modeldir.static_set import read_shapes, static_submodels
+from vlmconvert.runtime.compiler.settings import HOST_UNPACKS_NOTHING
 from vlmconvert.runtime.devices import has_npu_plugin, is_present
 from vlmconvert.runtime.sessions import GraphSetup, Load
 from vlmconvert.runtime.stop_tokens import stated_stop_ids, stop_ids
@@ -19,7 +20,7 @@ from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers, special_
 
 IN_F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 """A CPU that has bf16 computes in it unless told otherwise, and then often picks other tokens."""
-NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **IN_F32}
+NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **HOST_UNPACKS_NOTHING, **IN_F32}
 """Makes the NPU plugin build its static pipeline and run it on the CPU."""
 EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, **IN_F32}
 """Turns the CPU's shortcuts off, so that two ways of running a model can be compared token by token."""

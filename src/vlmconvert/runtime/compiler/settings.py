@@ -10,7 +10,7 @@ from vlmconvert.modeldir.target import Target
 
 _HIGHER_PRECISION = "compute-layers-with-higher-precision=Sqrt,Power,ReduceMean,Add_RMSNorm"
 _COMPILER_UNPACKS_WEIGHTS = {"NPUW_DQ": "YES", "NPUW_DQ_FULL": "NO", "NPU_COMPILER_DYNAMIC_QUANTIZATION": "YES"}
-_NOT_THE_HOST = {"NPUW_DCOFF_TYPE": "", "NPUW_DCOFF_SCALE": "NO", "NPUW_PMM": "2"}
+HOST_UNPACKS_NOTHING = {"NPUW_DCOFF_TYPE": "", "NPUW_DCOFF_SCALE": "NO"}
 """Undoes the defaults that the plugin takes when it finds no device."""
 _TILES = {Npu.LUNAR_LAKE: 6, Npu.PANTHER_LAKE: 3}
 
@@ -50,7 +50,7 @@ def without_device(properties: Properties, npu: Npu) -> Properties:
     properties = properties | {"NPU_PLATFORM": npu.platform, "NPU_COMPILER_TYPE": "PLUGIN"}
     if "NPUW_LLM" not in properties:
         return properties
-    properties |= _COMPILER_UNPACKS_WEIGHTS | _NOT_THE_HOST
+    properties |= _COMPILER_UNPACKS_WEIGHTS | HOST_UNPACKS_NOTHING | {"NPUW_PMM": "2"}
     if npu in _TILES:
         properties["NPU_TILES"] = _TILES[npu]
     if npu == Npu.LUNAR_LAKE:
