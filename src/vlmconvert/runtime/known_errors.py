@@ -17,6 +17,7 @@ class KnownError:
 
 _VALIDATE = "vlmconvert validate DIR"
 _ON_NPU = "vlmconvert validate DIR --device npu --run"
+_COMPILE = "vlmconvert validate DIR --npu GENERATION"
 _ON_GPU = "vlmconvert validate DIR --device gpu --run"
 _BUDGET = "vlmconvert validate DIR --device npu --image-size WxH --max-prompt-len N"
 _PLAN = "vlmconvert build RECIPE --dry-run"
@@ -40,7 +41,14 @@ KNOWN_ERRORS = (
         ("PARAM008", "PARAM009"),
     ),
     KnownError(
-        r"undeclared parameters(?![^\n]*(past_key_values|beam_idx|attention_mask))",
+        r"undeclared parameters: opset1::Parameter Parameter_\d+",
+        "The NPU plugin lost an input of its own as it cut the graph into pieces. That happens with very small models.",
+        "Try another prompt limit or weight format. If a full-size model does this, report it to OpenVINO.",
+        _COMPILE,
+        ("NPU003",),
+    ),
+    KnownError(
+        r"undeclared parameters(?![^\n]*(past_key_values|beam_idx|attention_mask|Parameter_\d))",
         "A layer reads an input that a rewrite or an edit removed from the graph.",
         "Export again, and leave the graph as the exporter wrote it.",
         _VALIDATE,
@@ -81,20 +89,37 @@ KNOWN_ERRORS = (
         _ON_NPU,
     ),
     KnownError(
-        r"No more devices are left",
-        "The NPU's compiler refused a part of the language model and gave no reason. Known causes are weights other "
-        "than symmetric int4, an old driver, and lack of memory.",
-        "Build with `target.device: npu`, and update the NPU driver. OPENVINO_NPUW_LOG_LEVEL=INFO may show more.",
-        _ON_NPU,
+        r"No more devices are left|Failed to compile \S+ for all devices in \[NPU\]",
+        "The NPU's compiler or its plugin refused a part of the model without a reason. Known causes are weights other than "
+        "symmetric int4, an old driver, lack of memory, and a model of few layers, which it may cut up wrongly.",
+        "Build with `target.device: npu`, and update the NPU driver.",
+        _COMPILE,
+        ("NPU001", "NPU003"),
     ),
     KnownError(
-        r"StopLocationVerifierPass",
+        r"Unsupported data type 'nf4'",
+        "The NPU of Meteor Lake and Arrow Lake has no nf4.",
+        "Build with `weights: int4`.",
+        _COMPILE,
+        ("NPU001",),
+    ),
+    KnownError(
+        r"FeasibleAllocation Pass failed|MultiClusterStrategyAssignment Pass failed|UnrollPermuteDMA Pass failed",
+        "The NPU's compiler cannot lay out a layer of this size. For Meteor Lake that happens with very narrow models, "
+        "and with Qwen2-VL at a prompt limit of 256.",
+        "Try the usual prompt limit of 1024, or another generation.",
+        _COMPILE,
+        ("NPU003",),
+    ),
+    KnownError(
+        r"StopLocationVerifierPass|Can't convert 4 Bit to Byte|Unsupported DequantizeOp configuration",
         "The NPU's compiler aborts on asymmetric int4 weights.",
         "Build with `symmetric: true`, which `target.device: npu` chooses.",
         _ON_NPU,
     ),
     KnownError(
-        r"Upper bounds? (were|are|was|is) not specified|to_shape was called on a dynamic shape",
+        r"Upper bounds? (were|are|was|is) not specified|to_shape was called on a dynamic shape"
+        r"|cannot compute output bounds dimension",
         "A graph with dynamic shapes was compiled for the NPU, as optimum-intel and a plain compile_model do.",
         "Load the directory with openvino_genai.VLMPipeline, which makes the language model static itself.",
         _ON_NPU,
