@@ -90,8 +90,8 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         r"No more devices are left|Failed to compile \S+ for all devices in \[NPU\]",
-        "The NPU's compiler or its plugin refused a part of the model without a reason. Known causes are weights other than "
-        "symmetric int4, an old driver, lack of memory, and a model of few layers, which it may cut up wrongly.",
+        "The NPU's compiler or its plugin refused a part of the model without a reason. Known causes are weights other "
+        "than symmetric int4, an old driver, lack of memory, and a model of few layers, which it may cut up wrongly.",
         "Build with `target.device: npu`, and update the NPU driver.",
         _COMPILE,
         ("NPU001", "NPU003"),
