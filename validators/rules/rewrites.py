@@ -22,6 +22,7 @@ from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import weights_file
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
+from vlmconvert.modeldir.properties import npu_properties
 
 from ..check import Check, NotApplicable
 from ..evidence import PAGED_REWRITE
@@ -118,6 +119,8 @@ def dangling_after_cutting_the_head(model: Model, check: Check) -> Iterator[Faul
     check.require_genai()
     if model.target.device != Device.NPU:
         raise NotApplicable("it concerns the NPU")
+    if npu_properties(model.target).get("NPUW_LLM_SHARED_HEAD") in ("NO", False):
+        raise NotApplicable("the output layer is not to be cut off")
     if reader := stray_head_reader(model.graph(Role.LANGUAGE)):
         message = f"{_named(reader)} follows the output layer and depends on an input, which the NPU plugin cuts off."
         fix = "Load with NPUW_LLM_SHARED_HEAD=NO among the NPU's properties. Or export again, without that layer."

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from vlmconvert.families import Values
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.target import Target
 
@@ -47,3 +48,9 @@ def parse_properties(assignments: tuple[str, ...]) -> Properties:
             value = {name: value}
         properties = merged(properties, value)
     return properties
+
+
+def npu_properties(target: Target) -> Properties:
+    """Those that the user has stated for the NPU alone."""
+    stated = Values("", target.properties).get("DEVICE_PROPERTIES.NPU")
+    return stated if isinstance(stated, dict) else {}

@@ -5,7 +5,7 @@ On a device, the plugin adds defaults of its own for a language model. Without o
 
 from vlmconvert.families import Family, Role, Submodel
 from vlmconvert.kinds import Npu
-from vlmconvert.modeldir.properties import Properties
+from vlmconvert.modeldir.properties import Properties, npu_properties
 from vlmconvert.modeldir.target import Target
 
 _HIGHER_PRECISION = "compute-layers-with-higher-precision=Sqrt,Power,ReduceMean,Add_RMSNorm"
@@ -34,8 +34,9 @@ def static_graph(family: Family, submodel: Submodel) -> Properties:
 
 
 def language_model(target: Target) -> Properties:
-    """What GenAI passes."""
-    return {
+    """What GenAI passes, with the plugin's own properties that the user has stated."""
+    stated = {key: value for key, value in npu_properties(target).items() if key.startswith("NPUW_LLM")}
+    return stated | {
         "NPU_USE_NPUW": "YES",
         "NPUW_LLM": "YES",
         "NPUW_LLM_BATCH_DIM": 0,
