@@ -102,7 +102,7 @@ def test_doctor_names_what_can_be_compiled_for():
 
 @needs_compiler
 def test_a_build_compiles_once_for_a_structure_and_says_that_nothing_was_executed(store, tmp_path):
-    overrides = everywhere("llava", False, "static") | {"target.npu": "lunar-lake"}
+    overrides = everywhere("llava", False, "static") | everywhere("llava", "fp16") | {"target.npu": "lunar-lake"}
     built = build_from(store.export("llava"), tmp_path / 'a: "Größe"?', overrides, checks="static")
 
     again = invoke("validate", built.directory, "--npu", "4000", "--format", "json")

@@ -137,7 +137,8 @@ def test_a_head_that_is_not_cut_off_really_may_read_an_input(store, copy_of):
     whole = {"DEVICE_PROPERTIES": {"NPU": {"NPUW_LLM_SHARED_HEAD": "NO"}}}
 
     assert vlmconvert.validate(folder, device="npu", properties=whole).ok
-    assert observe(folder, "llava", device="npu", extra=whole)["text"] == observe(folder, "llava")["text"]
+    undamaged = observe(store.export("llava"), "llava", device="npu")
+    assert observe(folder, "llava", device="npu", extra=whole)["text"] == undamaged["text"]
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ def doctor(form: str) -> None:
     \b
     Example:
       vlmconvert doctor
+      vlmconvert doctor --format json
     """
     from vlmconvert.api.doctor import examine_machine
 
