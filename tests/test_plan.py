@@ -82,7 +82,7 @@ def test_a_group_size_that_does_not_fit_names_the_channels_and_offers_one_that_d
         (
             "qwen2_5_vl",
             NPU + "submodels: {language: {symmetric: false}}",
-            "asymmetric int4 weights for Meteor Lake, Lunar Lake and",
+            "asymmetric int4 weights in groups",
         ),
         (
             "qwen2_5_vl",
@@ -95,6 +95,7 @@ def test_a_group_size_that_does_not_fit_names_the_channels_and_offers_one_that_d
         ("qwen2_5_vl", "toolchain: {transformers: 4.53.3}", "with transformers 4.57 to 5.0"),
         ("qwen2_5_vl", "toolchain: {packages: [einops==0.8.2]}", "trust_remote_code"),
         ("qwen3_vl", "target: {runtime_version: 2025.4}", "needs OpenVINO GenAI 2026.1"),
+        ("qwen2_5_vl", "target: {device: cpu, npu: lunar-lake}", "Set target.device to npu"),
         ("idefics3", "target: {runtime: genai}", "Use the optimum runtime"),
         ("idefics3", NPU + "submodels: {language: {static: false}}", "every submodel static"),
         ("minicpmv", "  trust_remote_code: true\n" + NPU + "submodels: {resampler: {weights: int8}}", "weights: fp16"),

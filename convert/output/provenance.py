@@ -54,6 +54,8 @@ def recipe_with_target(recipe: dict[str, Any], target: Target) -> dict[str, Any]
         recipe[section] = (earlier if isinstance(earlier, dict) else {}) | {
             key: value for key, value in values.items() if value
         }
+    if not target.npus:
+        recipe["target"].pop("npu", None)
     return recipe
 
 

@@ -134,7 +134,11 @@ def _judge_npus(target: Target, verdicts: Verdicts) -> None:
         message = f"This machine has no NPU compiler for {listed(lacking)}."
         verdicts.refuse("target.npu", message, f"{GET_A_COMPILER} Or leave target.npu out, to build without compiling.")
     if verdicts.recipe.get("target.npu") and not target.npus:
-        verdicts.note(f"target.npu has no effect on the {target.device.plugin}.")
+        message = f"target.npu has no effect on the {target.device.plugin}."
+        if verdicts.recipe.is_variant:  # another variant may be for the NPU
+            verdicts.note(message)
+        else:
+            verdicts.refuse("target.npu", message, "Set target.device to npu, or leave target.npu out.")
 
 
 def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:
