@@ -33,8 +33,9 @@ def _format(weight: Weight) -> NpuFormat:
 def weights_fail_on_npu(model: Model, check: Check) -> Iterator[Fault]:
     """The language model's weights are in a format that the NPU's compiler refuses for a generation of the target.
 
-    Meteor Lake has no nf4. Asymmetric int4, which optimum-cli writes by default, fails in groups, and for Lunar Lake
-    also channel-wise. With no generation stated, a format that only some refuse is left to NPU002.
+    Meteor Lake has no nf4. No generation is known to take asymmetric int4 in groups, which optimum-cli writes by
+    default, and Lunar Lake refuses it channel-wise too.
+    With no generation stated, a format that only some refuse is left to NPU002.
     """
     for weight in _layer_weights(model):
         if refusal := _format(weight).refusal(model.target.npus):

@@ -16,7 +16,7 @@ class NpuFormat:
 
     @property
     def refused_by(self) -> tuple[Npu, ...]:
-        """The generations whose compiler refuses it. The benchmark `npu-formats` holds this to real compiles."""
+        """The generations whose compiler does not take it. `npu-formats` of the benchmarks compiles each case."""
         if self.weights == WeightFormat.NF4:
             return (Npu.METEOR_LAKE,)
         if self.weights == WeightFormat.INT4 and not self.symmetric:
@@ -28,6 +28,10 @@ class NpuFormat:
         refusing = [npu.label for npu in self.refused_by if npu in npus or not npus]
         if not refusing or not (npus or len(refusing) == len(Npu)):
             return None
+        if len(self.refused_by) == len(Npu):
+            return (
+                "Meteor Lake's compiler refuses asymmetric int4 weights in groups, and no other is known to take them."
+            )
         name = "nf4" if self.weights == WeightFormat.NF4 else "asymmetric int4"
         return f"The NPU's compiler does not take these {name} weights for {listed(refusing)}."
 
