@@ -194,6 +194,8 @@ def _resolved(
             local[f"source.{key}"] = recipe.path(f"source.{key}")
     data["source"]["trust_remote_code"] = recipe.get("source.trust_remote_code")
     data["target"]["runtime"] = target.runtime.value
+    if not target.npus:
+        data["target"].pop("npu", None)
     data["toolchain"] = {**data.get("toolchain", {}), "transformers": toolchain.transformers}
     lengths = {"max_prompt_len": target.max_prompt_len, "min_response_len": target.min_response_len}
     data["prompt"] |= {key: length for key, length in lengths.items() if length}
