@@ -29,12 +29,18 @@ def compile_all(model: Model, options: Options) -> Compilation:
     graphs = npu_graphs(model)
     if not graphs:
         raise Blocked("the directory has no graph for the NPU")
+    directory = model.directory
+    fingerprints = {
+        graph.file: fingerprint(directory.graph(graph.file), directory.local(graph.submodel.bin))
+        for graph in graphs
+        if compilers
+    }
     attempts: list[Attempt] = []
     for npu, compiler in compilers.items():
         for graph in graphs:
             stage = f"Compiling {graph.file} for {npu.label} ({len(attempts) + 1} of {len(compilers) * len(graphs)})"
             options.progress(Step(stage))
-            attempts.append(_attempt(model, options, graph, npu, compiler))
+            attempts.append(_attempt(model, options, graph, fingerprints[graph.file], npu, compiler))
     return Compilation(attempts, [npu for npu in npus if npu not in compilers])
 
 
@@ -50,12 +56,12 @@ def _generations(model: Model, options: Options) -> tuple[Npu, ...]:
     raise Blocked("nothing was compiled for an NPU", f"validate {flags}{recipe}")
 
 
-def _attempt(model: Model, options: Options, graph: NpuGraph, npu: Npu, compiler: Compiler) -> Attempt:
+def _attempt(model: Model, options: Options, graph: NpuGraph, structure: str, npu: Npu, compiler: Compiler) -> Attempt:
     directory = model.directory
     xml = directory.local(graph.file)
     weights = directory.local(graph.submodel.bin)
     properties = graph.properties if compiler.kind is CompilerKind.DEVICE else without_device(graph.properties, npu)
-    entry = passes.entry_for(fingerprint(directory.graph(graph.file), weights), properties, compiler)
+    entry = passes.entry_for(structure, properties, compiler)
     if verdict := passes.recall(entry):
         return Attempt(graph, npu, compiler, verdict, is_cached=True)
     start = time.monotonic()
