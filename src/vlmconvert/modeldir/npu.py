@@ -25,13 +25,13 @@ class NpuFormat:
 
     def refusal(self, npus: tuple[Npu, ...]) -> str | None:
         """Say why it fails on one of `npus`. If none is stated, only a format that fails on all is refused."""
-        refusing = [npu.label for npu in self.refused_by if npu in npus or not npus]
-        if not refusing or not (npus or len(refusing) == len(Npu)):
-            return None
         if len(self.refused_by) == len(Npu):
             return (
                 "Meteor Lake's compiler refuses asymmetric int4 weights in groups, and no other is known to take them."
             )
+        refusing = [npu.label for npu in self.refused_by if npu in npus]
+        if not refusing:
+            return None
         name = "nf4" if self.weights == WeightFormat.NF4 else "asymmetric int4"
         return f"The NPU's compiler does not take these {name} weights for {listed(refusing)}."
 
