@@ -47,7 +47,7 @@ def npu_graphs(model: Model) -> list[NpuGraph]:
 def fingerprint(graph: Graph, weights: Path) -> str:
     """A hash that a fine-tune shares with its base: of the layers and their wiring, without names or learned values.
 
-    Shapes, indices and scalars count by value. Of scales, the compiler treats zeros, signs and equal values apart.
+    Shapes, indices and scalars count by value. So does whether scales are zero, negative or equal, as a precaution.
     """
     digest = hashlib.sha256(json.dumps([graph.edges, graph.info.get("nncf/weight_compression/group_size")]).encode())
     with weights.open("rb") as file:
