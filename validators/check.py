@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from vlmconvert.families import UnusableValue
 from vlmconvert.ir.graph import Graph
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 
@@ -19,6 +20,11 @@ Gap = Blocked | UnusableValue
 
 class NotApplicable(Exception):
     """The rule has nothing to say about this family or target."""
+
+
+def require_npu(model: Model) -> None:
+    if model.target.device != Device.NPU:
+        raise NotApplicable("it concerns the NPU")
 
 
 @dataclass

@@ -155,7 +155,7 @@ def _why_no_cache(model: Model, options: Options) -> Blocked | None:
     if options.generating is not Generating.FULLY:
         return Blocked("it takes a second load", "`vlmconvert validate --run` makes it")
     if model.target.device == Device.NPU and model.target.genai and not is_present(Device.NPU):
-        return Blocked("the NPU plugin caches nothing without an NPU")
+        return Blocked("this machine has no NPU, whose compiled graphs the cache would hold")
     if shutil.disk_usage(cache_folder("compiled")).free < 3 * sum(model.directory.sizes.values()):
         return Blocked("the disk of the cache folder has no room for a compiled copy")
     return None

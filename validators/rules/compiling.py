@@ -3,20 +3,14 @@
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
-from vlmconvert.kinds import Device
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.compiler.refusals import describe_refusal
 
-from ..check import Check, NotApplicable
+from ..check import Check, require_npu
 from ..evidence import COMPILATION, Attempt
 from ..rule import Fault, rule
 
 _SOUND = ("FILE", "RT001", "PARAM", "SHAPE", "STATIC", "NPU")
-
-
-def _the_npu(model: Model) -> None:
-    if model.target.device != Device.NPU:
-        raise NotApplicable("it concerns the NPU")
 
 
 def _cause_and_fix(attempt: Attempt) -> tuple[str, str]:
@@ -27,7 +21,7 @@ def _cause_and_fix(attempt: Attempt) -> tuple[str, str]:
     return refusal.message, refusal.fix
 
 
-@rule("NPU003", "error", needs=[COMPILATION], concerns=_the_npu, after=_SOUND)
+@rule("NPU003", "error", needs=[COMPILATION], concerns=require_npu, after=_SOUND)
 def compiler_refuses(model: Model, check: Check) -> Iterator[Fault]:
     """Intel's NPU compiler refuses a graph, or does not finish.
 

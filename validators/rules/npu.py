@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from vlmconvert.families import Role
 from vlmconvert.ir.weights import Weight, weights_of
-from vlmconvert.kinds import FOUR_BITS, Device
+from vlmconvert.kinds import FOUR_BITS
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NpuFormat
 
-from ..check import Check, NotApplicable
+from ..check import Check, require_npu
 from ..rule import Fault, rule
 
 _BUILD_AGAIN = "Build with `target.device: npu` and leave the language model's settings to their defaults."
@@ -17,8 +17,7 @@ _BUILD_AGAIN = "Build with `target.device: npu` and leave the language model's s
 
 def _layer_weights(model: Model) -> list[Weight]:
     """Those of the decoder layers. The output layer stays int8 in every format."""
-    if model.target.device != Device.NPU:
-        raise NotApplicable("it concerns the NPU")
+    require_npu(model)
     weights = [weight for weight in weights_of(model.graph(Role.LANGUAGE)) if weight.reader.type == "MatMul"][:-1]
     if not weights:
         raise Blocked("the language model shows no weight matrices")

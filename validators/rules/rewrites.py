@@ -24,7 +24,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
 from vlmconvert.modeldir.properties import npu_properties
 
-from ..check import Check, NotApplicable
+from ..check import Check, NotApplicable, require_npu
 from ..evidence import PAGED_REWRITE
 from ..rule import Fault, rule
 from ..unfinished import unfinished
@@ -117,8 +117,7 @@ def dangling_after_cutting_the_head(model: Model, check: Check) -> Iterator[Faul
     its own, which gets the hidden state alone. It then says `Model references undeclared parameters`.
     """
     check.require_genai()
-    if model.target.device != Device.NPU:
-        raise NotApplicable("it concerns the NPU")
+    require_npu(model)
     if npu_properties(model.target).get("NPUW_LLM_SHARED_HEAD") in ("NO", False):
         raise NotApplicable("the output layer is not to be cut off")
     if reader := stray_head_reader(model.graph(Role.LANGUAGE)):
