@@ -13,12 +13,12 @@ from ..rule import Fault, rule
 _SOUND = ("FILE", "RT001", "PARAM", "SHAPE", "STATIC", "NPU")
 
 
-def _cause_and_fix(attempt: Attempt) -> tuple[str, str]:
+def _outcome_cause_and_fix(attempt: Attempt) -> tuple[str, str, str]:
     if attempt.failure:
         fix = "Close other programs." if attempt.failure.out_of_memory else "Allow more time with `validate --timeout`."
-        return f"The compiler {attempt.failure.what}, so there is no verdict.", fix
+        return "There is no verdict", f"The compiler {attempt.failure.what}.", fix
     refusal = describe_refusal(attempt.verdict.refusal or "")
-    return refusal.message, refusal.fix
+    return "It does not compile", refusal.message, refusal.fix
 
 
 @rule("NPU003", "error", needs=[COMPILATION], concerns=require_npu, after=_SOUND)
@@ -31,12 +31,12 @@ def compiler_refuses(model: Model, check: Check) -> Iterator[Fault]:
     compilation = check.read(COMPILATION)
     if lacking := [npu.label for npu in compilation.without_compiler]:
         check.leave_out(f"this machine has no compiler for {listed(lacking)}, as `vlmconvert doctor` shows")
-    generations: dict[tuple[str, bool, str, str], list[str]] = {}
+    generations: dict[tuple[str, bool, str, str, str], list[str]] = {}
     for attempt in compilation.attempts:
         if attempt.verdict.refusal is not None:
-            cause = (attempt.graph.file, attempt.graph.is_needed, *_cause_and_fix(attempt))
+            cause = (attempt.graph.file, attempt.graph.is_needed, *_outcome_cause_and_fix(attempt))
             generations.setdefault(cause, []).append(attempt.npu.label)
-    for (file, is_needed, why, fix), npus in generations.items():
+    for (file, is_needed, outcome, why, fix), npus in generations.items():
         unused = "" if is_needed else " GenAI does not use this graph."
-        message = f"It does not compile for {listed(npus)}. {why}{unused}"
+        message = f"{outcome} for {listed(npus)}. {why}{unused}"
         yield Fault(file, message, fix, severity=None if is_needed else "warning")

@@ -80,12 +80,14 @@ def _run(
     assert process.stdin and process.stdout
     reader = threading.Thread(target=_keep, args=(process.stdout, lines), daemon=True)
     reader.start()
-    watch = Watch(process.pid, seconds, int(psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY), None)
+    watch = Watch(process.pid, None, int(psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY), None)
     try:
         with contextlib.suppress(OSError), process.stdin:
             process.stdin.write(request.encode())
         while process.poll() is None:
             watch.check()
+            if watch.silence > seconds:
+                raise WorkerFailure(f"had not finished after {seconds:g} s and was stopped")
             time.sleep(0.1)
     finally:
         process.kill()
