@@ -27,6 +27,7 @@ from .plan.model import Plan
 from .plan.text import describe
 from .planned import PlannedBuild, plan_build, refuse_bad_destination
 from .recipe.reading import Overrides, load_recipe
+from .static.precompile import precompile
 from .static.stage import make_static
 from .tune.compare import Comparison, Measured
 from .tune.search import Tuned, tune
@@ -113,6 +114,7 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
             changes = finish(folder, plan.target, tokenizer.result())
 
         changes += make_static(plan, folder, runner)
+        changes += precompile(plan, folder, progress)
 
         model = Model(open_directory(folder, name=str(planned.output)), plan.target)
         report = _check(model, tuned, comparison, staged)

@@ -1,6 +1,8 @@
 """NPU generations, and Intel's real compiler. The tests that compile are skipped without Wine or another compiler."""
 
 import json
+import re
+import shutil
 import subprocess
 import time
 
@@ -14,6 +16,9 @@ from tests.support import damage
 from tests.support.commands import COMMAND, invoke
 from tests.support.files import overwrite
 from tests.support.store import build_from, everywhere, python
+from vlmconvert.convert.publish.card_body import card_body
+from vlmconvert.convert.publish.gate import Verified
+from vlmconvert.convert.publish.origin import find_origin
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_image
 from vlmconvert.core.toolchains import installed_toolchain
@@ -28,6 +33,8 @@ from vlmconvert.runtime.compiler.graphs import fingerprint, npu_graphs
 from vlmconvert.runtime.compiler.process import compile_graph
 from vlmconvert.runtime.compiler.refusals import describe_refusal
 from vlmconvert.runtime.load_options import EXACT, NPU_ON_CPU
+from vlmconvert.validators.engine import examine
+from vlmconvert.validators.options import Options
 
 QWEN = "qwen2_5_vl"
 needs_compiler = pytest.mark.skipif(offline_compiler() is None, reason="the NPU compiler needs Wine")
@@ -116,6 +123,60 @@ def test_a_build_compiles_once_for_a_structure_and_says_that_nothing_was_execute
     assert recorded["message"].endswith("not executed")
     assert json.loads(again.stdout)["compiles"] == [recorded | {"cached": True}]
     assert (unasked.compiles, "NPU003" in unasked.passed) == ((), False)
+
+
+def llava_with_blob(store):
+    overrides = everywhere("llava", False, "static") | everywhere("llava", "fp16")
+    overrides["target"] = {"npu": "lunar-lake", "precompile": True}
+    overrides["prompt.max_prompt_len"] = 128
+    return store.once("blob-llava", lambda to: build_from(store.export("llava"), to, overrides, checks="static"))
+
+
+@needs_compiler
+def test_a_blob_is_read_up_to_the_missing_driver_and_the_printed_program_falls_back(store, tmp_path, monkeypatch):
+    folder = llava_with_blob(store)
+    monkeypatch.chdir(tmp_path)
+    shape_image("red", "circle", (56, 56)).save("photo.jpg")
+    code = invoke("usage", folder).stdout
+    as_lunar_lake = code.replace('openvino.Core().get_property(device, "DEVICE_ARCHITECTURE")', "4000")
+    on_cpu = as_lunar_lake.replace("try:", f'properties["DEVICE_PROPERTIES"]["NPU"] |= {NPU_ON_CPU}\ntry:')
+
+    printed = python(installed_toolchain(), "-c", on_cpu.replace("sys.stderr", "sys.stdout"))
+
+    assert "No backend registered during model import" in printed
+    answer = invoke("run", folder, "--image", "photo.jpg", "--prompt", "What is in the picture?").stdout
+    assert answer.strip()[:10] in printed.rpartition("model import")[2]
+
+
+@needs_compiler
+def test_the_card_says_compiled_and_never_executed(store):
+    directory = open_directory(llava_with_blob(store))
+    model = model_for(directory)
+    verified = Verified(model, examine(model, set(), Options()), directory.manifest)
+
+    card = card_body(verified, find_origin(directory, None, None, []), "me/new", "main")
+
+    assert re.search(r"Lunar Lake.*compiled with OpenVINO .*, not executed", card)
+    assert "No blob has been loaded on an NPU" in card
+    assert "BLOB_PATH" in card
+
+
+@needs_compiler
+def test_a_blob_of_another_graph_or_other_lengths_is_an_error(store, copy_of):
+    folder = copy_of(llava_with_blob(store))
+    as_built = vlmconvert.validate(folder, select=["NPU004"])
+    longer = vlmconvert.validate(folder, select=["NPU004"], max_prompt_len=256)
+    shutil.copy(store.build("llava", "int4") / f"{damage.LANGUAGE}.xml", folder)
+    swapped = vlmconvert.validate(folder, select=["NPU004"])
+
+    assert as_built.passed == ("NPU004",)
+    assert "max_prompt_len" in longer.errors[0].message
+    assert "graph_sha256" in swapped.errors[0].message
+
+
+def test_a_blob_needs_a_generation(store, recipe):
+    with pytest.raises(vlmconvert.RecipeError, match="one NPU generation"):
+        vlmconvert.build(recipe(store.export("llava"), "target: {device: npu, precompile: true}"), dry_run=True)
 
 
 def test_a_fine_tune_shares_its_bases_fingerprint_unless_its_values_can_matter(store, copy_of):

@@ -16,7 +16,7 @@ from vlmconvert.validators.rules import RULES
 
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"RT002", "TOK007"}
-IN_TEST_NPU = {"NPU001", "NPU003"}
+IN_TEST_NPU = {"NPU001", "NPU003", "NPU004"}
 IN_TEST_QUALITY = {"QUAL001", "QUAL002", "QUAL003"}
 # These need a GPU or OVMS to fail, and cite their sources.
 CITED = {"MEM001", "MEM002", "SET004"}

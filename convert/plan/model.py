@@ -117,6 +117,7 @@ class Plan:
     target: Target
     toolchain: Toolchain
     submodels: tuple[SubmodelPlan, ...]
+    precompiles: bool
     trust_remote_code: bool
     checks: Checks
     engine: Engine

@@ -10,7 +10,7 @@ from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, UnusableValue, Values
-from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Engine
+from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Device, Engine, Runtime
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.support import support_gap
 from vlmconvert.modeldir.target import Target, release, resolve_target
@@ -38,6 +38,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     toolchain = _toolchain(source.family, verdicts)
     target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
     _judge_npus(target, verdicts)
+    precompiles = _precompiles(target, verdicts)
     _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
     try:
         budget = plan_budget(source, target, verdicts)
@@ -69,6 +70,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
         target=target,
         toolchain=toolchain,
         submodels=submodels,
+        precompiles=precompiles,
         trust_remote_code=recipe.get("source.trust_remote_code"),
         checks=level,
         engine=chosen_engine,
@@ -139,6 +141,20 @@ def _judge_npus(target: Target, verdicts: Verdicts) -> None:
             verdicts.note(message)
         else:
             verdicts.refuse("target.npu", message, "Set target.device to npu, or leave target.npu out.")
+
+
+def _precompiles(target: Target, verdicts: Verdicts) -> bool:
+    key = "target.precompile"
+    if not verdicts.recipe.get(key):
+        return False
+    if target.device != Device.NPU:
+        verdicts.note(f"{key} has no effect on the {target.device.plugin}.")
+        return False
+    if not target.npus:
+        verdicts.refuse(key, "A blob is made for one NPU generation.", "Name it, as with `target.npu: lunar-lake`.")
+    if target.runtime != Runtime.GENAI:
+        verdicts.refuse(key, f"Only GenAI is handed a blob, and the runtime is {target.runtime}.", "Leave the key out.")
+    return True
 
 
 def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:

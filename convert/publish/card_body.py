@@ -10,6 +10,7 @@ import yaml
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.kinds import Device, Runtime
+from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model
@@ -88,6 +89,8 @@ def _not_met(verified: Verified) -> Iterator[str]:
     target = verified.model.target
     if target.device not in verified.manifest.devices_run_on:
         yield f"- **Not run on a real {target.device.plugin}.**"
+    if npus := precompiled_for(verified.model.directory):
+        yield f"- It is precompiled for {listed(npu.label for npu in npus)}. **No blob has been loaded on an NPU.**"
     if target.device == Device.NPU and not target.genai:
         yield "- The code below runs it on the CPU. `vlmconvert run` drives its static graphs on the NPU."
     if target.runtime == Runtime.OVMS:
@@ -117,7 +120,7 @@ def _quality(figures: Any) -> str:
 def _usage(model: Model, repo_id: str, branch: str) -> Iterator[str]:
     packages = "openvino-genai" if model.target.genai else "optimum-intel torchvision"
     yield f"With `pip install {packages} huggingface-hub pillow`:"
-    yield _fenced("python", usage_code(repo_id, model.family, model.target, branch))
+    yield _fenced("python", usage_code(repo_id, model, branch))
     if model.target.runtime == Runtime.OVMS:
         name = repo_id.partition("/")[2]
         lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]

@@ -11,16 +11,13 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.compiler import passes
 from vlmconvert.runtime.compiler.choosing import compiler_for, own_npu
 from vlmconvert.runtime.compiler.graphs import NpuGraph, fingerprint, npu_graphs
-from vlmconvert.runtime.compiler.model import Compiler, CompilerKind, Verdict
-from vlmconvert.runtime.compiler.process import compile_graph
+from vlmconvert.runtime.compiler.model import Compiler, Verdict
+from vlmconvert.runtime.compiler.process import SECONDS_ALLOWED, compile_graph
 from vlmconvert.runtime.compiler.refusals import describe_refusal
-from vlmconvert.runtime.compiler.settings import without_device
 
 from ..evidence import Attempt, Compilation
 from ..options import Generating, Options
 from ..report.model import Compile
-
-_SECONDS = 1800
 
 
 def compile_all(model: Model, options: Options) -> Compilation:
@@ -60,13 +57,15 @@ def _attempt(model: Model, options: Options, graph: NpuGraph, structure: str, np
     directory = model.directory
     xml = directory.local(graph.file)
     weights = directory.local(graph.submodel.bin)
-    properties = graph.properties if compiler.kind is CompilerKind.DEVICE else without_device(graph.properties, npu)
+    properties = graph.properties_for(compiler, npu)
     entry = passes.entry_for(structure, properties, compiler)
     if verdict := passes.recall(entry):
         return Attempt(graph, npu, compiler, verdict, is_cached=True)
     start = time.monotonic()
     try:
-        verdict = compile_graph(compiler, xml, weights, properties, options.timeout or _SECONDS, options.progress)
+        verdict = compile_graph(
+            compiler, xml, weights, properties, options.timeout or SECONDS_ALLOWED, options.progress
+        )
     except WorkerFailure as failure:
         return Attempt(graph, npu, compiler, Verdict(str(failure), time.monotonic() - start, 0), failure=failure)
     passes.remember(entry, verdict)

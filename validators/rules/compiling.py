@@ -1,16 +1,19 @@
 """Whether Intel's compiler takes the graphs that go to the NPU."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from vlmconvert.core.wording import listed
+from vlmconvert.modeldir.blobs import blob_origin, precompiled_for
+from vlmconvert.modeldir.files import BLOB_INDEX, STATIC_FOLDER
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.compiler.refusals import describe_refusal
 
-from ..check import Check, require_npu
+from ..check import Check, NotApplicable, require_npu
 from ..evidence import COMPILATION, Attempt
 from ..rule import Fault, rule
 
-_SOUND = ("FILE", "RT001", "PARAM", "SHAPE", "STATIC", "NPU")
+_SOUND = ("FILE", "RT001", "PARAM", "SHAPE", "STATIC", "NPU001")
 
 
 def _outcome_cause_and_fix(attempt: Attempt) -> tuple[str, str, str]:
@@ -40,3 +43,18 @@ def compiler_refuses(model: Model, check: Check) -> Iterator[Fault]:
         unused = "" if is_needed else " GenAI does not use this graph."
         message = f"{outcome} for {listed(npus)}. {why}{unused}"
         yield Fault(file, message, fix, severity=None if is_needed else "warning")
+
+
+@rule("NPU004", "error", after=("FILE001", "FILE002"))
+def blob_is_for_another_model(model: Model, check: Check) -> Iterator[Fault]:
+    """A precompiled blob was made from another language graph, or for other lengths than the target's.
+
+    GenAI takes a blob as it is, with its lengths, and reads the weights at the places that the blob names.
+    """
+    require_npu(model)
+    if not precompiled_for(model.directory):
+        raise NotApplicable("the directory has no precompiled blob")
+    recorded = model.directory.values(BLOB_INDEX, optional=True)
+    if changed := [key for key, value in asdict(blob_origin(model)).items() if recorded.get(key) != value]:
+        message = f"The blobs are not recorded as made from this model: they differ in {listed(changed)}."
+        yield Fault(BLOB_INDEX, message, f"Build again, or delete the .blob files in {STATIC_FOLDER}/.")

@@ -31,7 +31,7 @@ def usage(directory: str, **target: Any) -> None:
     model = model_for(open_directory(directory), **target)
     refuse_faulty(model)
     if model.target.runtime != Runtime.OVMS:
-        say(usage_code(directory, model.family, model.target), end="")
+        say(usage_code(directory, model), end="")
     elif OVMS_GRAPH in model.directory.sizes:
         say(shell_line(serve_command(str(model.directory.path), model.directory.path.name)))
     else:

@@ -18,6 +18,7 @@ TOKENIZER = "openvino_tokenizer.xml"
 DETOKENIZER = "openvino_detokenizer.xml"
 STATIC_FOLDER = "static"
 STATIC_INDEX = f"{STATIC_FOLDER}/shapes.json"
+BLOB_INDEX = f"{STATIC_FOLDER}/blobs.json"
 PROPERTIES = "runtime_properties.json"
 OVMS_GRAPH = "graph.pbtxt"
 MANIFEST = "vlmconvert.json"
@@ -50,6 +51,7 @@ class FileRole(enum.Enum):
     SUBMODEL = r"openvino_\w+_model\.(xml|bin)"
     TOKENIZER_IR = _one_of(*TOKENIZER_FILES)
     STATIC_GRAPHS = rf"{STATIC_FOLDER}/\w+\.(xml|bin)|{_one_of(STATIC_INDEX)}"
+    BLOBS = rf"{STATIC_FOLDER}/language_\d+\.blob|{_one_of(BLOB_INDEX)}"
     VOCABULARY = r"tokenizer\.(json|model)|vocab\.(json|txt)|spiece\.model|tekken\.json|.*\.tiktoken"
     TOKENIZER_SETTINGS = _one_of(TOKENIZER_CONFIG, SPECIAL_TOKENS, "added_tokens.json", "merges.txt")
     SETTINGS = _one_of(*CONFIGS, TEMPLATE_JINJA)

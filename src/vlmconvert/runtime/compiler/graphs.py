@@ -11,11 +11,12 @@ from vlmconvert.families import Role, Submodel
 from vlmconvert.ir.graph import Constant, Graph, constant_of
 from vlmconvert.ir.scan import read_at
 from vlmconvert.ir.weights import weights_of
-from vlmconvert.kinds import BOOLEAN, F16, F32, I32, I64
+from vlmconvert.kinds import BOOLEAN, F16, F32, I32, I64, Npu
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import Properties
 from vlmconvert.modeldir.static_set import has_static_graphs, static_files, static_submodels
 from vlmconvert.runtime.compiler import settings
+from vlmconvert.runtime.compiler.model import Compiler, CompilerKind
 
 _SMALL_CONSTANT = 64
 _WHERE_AND_NAMES = ("offset", "output_names")
@@ -28,6 +29,11 @@ class NpuGraph:
     properties: Properties
     is_needed: bool
     """False for a static graph where the target is GenAI, which makes its own."""
+
+    def properties_for(self, compiler: Compiler, npu: Npu) -> Properties:
+        return (
+            self.properties if compiler.kind is CompilerKind.DEVICE else settings.without_device(self.properties, npu)
+        )
 
 
 def npu_graphs(model: Model) -> list[NpuGraph]:

@@ -25,24 +25,35 @@ from vlmconvert.modeldir.properties import Properties
 from vlmconvert.runtime.compiler import script, wine
 from vlmconvert.runtime.compiler.model import Compiler, CompilerKind, Verdict
 
+SECONDS_ALLOWED = 1800
+_BLOB = "graph.blob"
 _LINES_KEPT = 200
 _SHARE_OF_FREE_MEMORY = 0.9
 
 
 def compile_graph(
-    compiler: Compiler, xml: Path, bin: Path, properties: Properties, seconds: float, progress: Progress = silent
+    compiler: Compiler,
+    xml: Path,
+    bin: Path,
+    properties: Properties,
+    seconds: float,
+    progress: Progress = silent,
+    *,
+    blob: Path | None = None,
 ) -> Verdict:
-    """Raises WorkerFailure if there is no verdict, as when time or memory runs out."""
+    """`blob` is where to keep the result. Raises WorkerFailure without a verdict, as when time or memory runs out."""
     with work_folder() as work:
         verdict = work / "verdict.json"
         command, environment, paths = _invocation(compiler, xml, bin, work, progress)
-        request = json.dumps(paths | {"verdict": verdict.name, "properties": properties})
+        request = json.dumps(paths | {"verdict": verdict.name, "properties": properties, "blob": blob and _BLOB})
         start = time.monotonic()
         status, peak_memory, printed = _run(command, environment, work, request, seconds)
         taken = time.monotonic() - start
         stated = json.loads(verdict.read_bytes()) if verdict.exists() else None
-    if stated and stated["ended"] and stated["refusal"] is None:
-        return Verdict(None, taken, peak_memory)
+        if stated and stated["ended"] and stated["refusal"] is None:
+            if blob:
+                shutil.move(work / _BLOB, blob)
+            return Verdict(None, taken, peak_memory)
     said = f"{printed}\n{stated.get('refusal', '')}" if stated else printed
     if shortage_of(said) is Shortage.MEMORY:
         raise WorkerFailure("ran out of memory", shortage=Shortage.MEMORY)

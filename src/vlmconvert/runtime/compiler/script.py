@@ -32,7 +32,9 @@ def main() -> None:
     model = core.read_model(Path(request["xml"]), Path(request["bin"]))
     verdict.write_text(json.dumps({"ended": False}))
     try:
-        core.compile_model(model, "NPU", request["properties"])
+        compiled = core.compile_model(model, "NPU", request["properties"])
+        if request["blob"]:
+            Path(request["blob"]).write_bytes(compiled.export_model().getvalue())
         refusal = None
     except RuntimeError as error:
         refusal = str(error)
