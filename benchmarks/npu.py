@@ -29,9 +29,9 @@ FORMATS = [
 
 def compile_language(folder: Path, npu: Npu) -> Verdict:
     """Without the rules, which would stop at a format that they expect to fail, and without the cache."""
-    target = model_for(open_directory(folder), device="npu").target
+    model = model_for(open_directory(folder), device="npu")
     xml = folder / "openvino_language_model.xml"
-    properties = settings.without_device(settings.language_model(target), npu)
+    properties = settings.without_device(settings.language_model(model.family, model.target), npu)
     verdict = compile_graph(offline_compiler(), xml, xml.with_suffix(".bin"), properties, 3600)
     if verdict.refusal:
         print(f"{npu.label} said: {verdict.refusal}", file=sys.stderr)

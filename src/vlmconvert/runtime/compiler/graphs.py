@@ -42,7 +42,7 @@ def npu_graphs(model: Model) -> list[NpuGraph]:
     genai = model.target.genai
     if genai:
         language = family.submodel(Role.LANGUAGE)
-        graphs.append(NpuGraph(language.xml, language, settings.language_model(model.target), is_needed=True))
+        graphs.append(NpuGraph(language.xml, language, settings.language_model(family, model.target), is_needed=True))
     static = static_submodels(model.directory, model.submodels) if has_static_graphs(model.directory) else ()
     for submodel in map(family.submodel, static):
         files = [file for file in static_files(submodel) if file in model.directory.sizes] or [submodel.xml]

@@ -33,17 +33,22 @@ def static_graph(family: Family, submodel: Submodel) -> Properties:
     return properties | _LAYER_BY_LAYER if has_layers else properties
 
 
-def language_model(target: Target) -> Properties:
+def language_model(family: Family, target: Target) -> Properties:
     """What GenAI passes, with the plugin's own properties that the user has stated."""
     stated = {key: value for key, value in npu_properties(target).items() if key.startswith("NPUW_LLM")}
-    return stated | {
-        "NPU_USE_NPUW": "YES",
-        "NPUW_LLM": "YES",
-        "NPUW_LLM_BATCH_DIM": 0,
-        "NPUW_LLM_SEQ_LEN_DIM": 2,
-        "NPUW_LLM_MAX_PROMPT_LEN": target.max_prompt_len,
-        "NPUW_LLM_MIN_RESPONSE_LEN": target.min_response_len,
-    }
+    whole_prompt = {} if family.npu_prefills_in_chunks else {"NPUW_LLM_PREFILL_HINT": "STATIC"}
+    return (
+        whole_prompt
+        | stated
+        | {
+            "NPU_USE_NPUW": "YES",
+            "NPUW_LLM": "YES",
+            "NPUW_LLM_BATCH_DIM": 0,
+            "NPUW_LLM_SEQ_LEN_DIM": 2,
+            "NPUW_LLM_MAX_PROMPT_LEN": target.max_prompt_len,
+            "NPUW_LLM_MIN_RESPONSE_LEN": target.min_response_len,
+        }
+    )
 
 
 def without_device(properties: Properties, npu: Npu) -> Properties:
