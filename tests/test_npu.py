@@ -156,7 +156,7 @@ def test_the_card_says_compiled_and_never_executed(store):
 
     card = card_body(verified, find_origin(directory, None, None, []), "me/new", "main")
 
-    assert re.search(r"Lunar Lake.*compiled with OpenVINO .*, not executed", card)
+    assert re.search(r"NPU lunar.*lake: 1 of 1 graph compiled with OpenVINO .*, not executed", card)
     assert "No blob has been loaded on an NPU" in card
     assert "BLOB_PATH" in card
 
