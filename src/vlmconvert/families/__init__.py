@@ -4,6 +4,7 @@ import functools
 import importlib
 import pkgutil
 
+from vlmconvert.families._decoder import Decoder, Sublayer
 from vlmconvert.families._encoder import Array, Encoded, Encoder, LanguageStep
 from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
 from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure
@@ -17,6 +18,7 @@ __all__ = [
     "TRAINER_WRAPPERS",
     "Array",
     "Claim",
+    "Decoder",
     "Encoded",
     "Encoder",
     "Family",
@@ -29,6 +31,7 @@ __all__ = [
     "Role",
     "Settings",
     "Size",
+    "Sublayer",
     "Submodel",
     "UnusableValue",
     "Values",

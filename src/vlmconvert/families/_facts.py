@@ -8,6 +8,7 @@ from typing import Literal
 
 from packaging.version import Version
 
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, Encoder, LanguageStep
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._settings import Values
@@ -136,6 +137,8 @@ class Family:
     maker_turns_thinking_off: bool = False
     """The maker's own chat code passes `enable_thinking=False` to a template that has that switch."""
     imaging: Imaging | None = None
+    decoder: Decoder | None = None
+    """None where the language model cannot be rotated or fitted layer by layer."""
     image_rows_from: str | None = Role.VISION
     """The submodel whose output rows go into the prompt."""
     vision_attention_in: str = Role.VISION

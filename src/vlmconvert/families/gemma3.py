@@ -1,10 +1,12 @@
 """Gemma 3. Every image is resized to one square and pooled to a fixed number of tokens."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families._decoder import ATTENTION, MLP, Decoder
 from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
 from vlmconvert.families._facts import Family, Port, Role
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
@@ -67,6 +69,12 @@ FAMILY = Family(
         claims=claims,
         encoder=Encoder(encode),
         one_tile=True,
+    ),
+    decoder=Decoder(
+        model_types=("gemma3_text",),
+        attention=replace(ATTENTION, norm_after="post_attention_layernorm"),
+        mlp=replace(MLP, norm="pre_feedforward_layernorm", norm_after="post_feedforward_layernorm"),
+        norm_offset=1.0,
     ),
     genai_sdpa_drifts=True,
     genai_template_edits=((r"\| trim", ""),),

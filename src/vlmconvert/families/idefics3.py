@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Port, Role, Window
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
@@ -118,6 +119,7 @@ FAMILY = Family(
     imaging=Imaging(
         "<image>", "<image>", {"<image>": ("image_token_id",), _AROUND: ()}, layout, claims, caps, Encoder(encode)
     ),
+    decoder=Decoder(r"modality_projection\.proj\."),
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
     evidence="real weights",
 )

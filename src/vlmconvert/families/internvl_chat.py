@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._facts import Family, Window
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows, single
 from vlmconvert.families._settings import Settings
@@ -65,6 +66,7 @@ FAMILY = Family(
         claims=claims,
         genai_suffix="\n",
     ),
+    decoder=Decoder(r"^mlp1\.[23]\."),
     unstreamable_tensors=(r"embeddings\.position_embedding$", "its encoder slices its position embeddings"),
     optimum_needs_template=False,
     evidence="stand-in",

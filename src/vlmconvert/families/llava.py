@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Role
 from vlmconvert.families._imaging import NORMALIZATION, Claim, GenAIDefault, ImageLayout, Imaging, Measure, rows
@@ -14,6 +15,7 @@ from vlmconvert.families._submodels import PLAIN
 
 UNUSED = r"vision_tower\..*(post_layernorm|head|encoder\.layers\.\d+)\."
 """The features are taken from before the encoder's end."""
+PROJECTION = r"multi_modal_projector\.linear_2\."
 MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_index", "image_token_id")}
 GENAI_DEFAULTS = (*NORMALIZATION, GenAIDefault("size.shortest_edge", 336))
 
@@ -96,6 +98,7 @@ FAMILY = Family(
         one_tile=True,
         genai_defaults=GENAI_DEFAULTS,
     ),
+    decoder=Decoder(PROJECTION),
     unused_tensors=UNUSED,
     optimum_needs_template=False,
     needed_tensors=("linear_1.weight",),

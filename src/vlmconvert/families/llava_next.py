@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from vlmconvert.families import llava
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._facts import Family
 from vlmconvert.families._imaging import GenAIDefault, ImageLayout, Imaging, single
 from vlmconvert.families._settings import Settings, UnusableValue
@@ -84,6 +85,7 @@ FAMILY = Family(
     genai_since="2024.5",
     imaging=IMAGING,
     learned_values=(("image_newline", None),),
+    decoder=Decoder(llava.PROJECTION, stream_rows="image_newline$"),
     unused_tensors=llava.UNUSED,
     optimum_needs_template=False,
     needed_tensors=("linear_1.weight", "image_newline"),

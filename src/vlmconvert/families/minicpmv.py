@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
 from vlmconvert.families._imaging import Claim, GenAIDefault, ImageLayout, Imaging, Measure, rows, single
@@ -171,6 +172,7 @@ FAMILY = Family(
     ),
     image_rows_from="resampler",
     embedding_scale_key="scale_emb",
+    decoder=Decoder(stream_rows=r"^resampler\.proj$", model_types=("qwen2",)),
     needed_tensors=(*SIGLIP_TENSORS, "resampler.query", "resampler.proj", "attn.in_proj_weight", "ln_post.weight"),
     unstreamable_tensors=(r"^resampler\.query$", "its resampler computes on its weights"),
     optimum_needs_template=False,

@@ -9,6 +9,7 @@ import numpy as np
 import PIL.Image
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families._decoder import ATTENTION, MLP, Decoder
 from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
 from vlmconvert.families._imaging import NORMALIZATION, GenAIDefault, ImageLayout, Imaging, rows, single
@@ -114,6 +115,13 @@ FAMILY = Family(
         genai_defaults=(*NORMALIZATION, GenAIDefault("num_crops", 4)),
     ),
     image_rows_from="vision_projection",
+    decoder=Decoder(
+        r"img_projection\.2\.",
+        stream_rows=r"\.wte\.weight$",
+        model_types=("phi3",),
+        attention=replace(ATTENTION, readers=("self_attn.qkv_proj",)),
+        mlp=replace(MLP, readers=("mlp.gate_up_proj",)),
+    ),
     learned_values=(("sub_GN", 4096), ("glb_GN", 4096)),
     unused_tensors=r"img_processor\..*(post_layernorm|encoder\.layers\.\d+)\.",
     needed_tensors=("glb_GN", "sub_GN", "img_projection.0.bias", "img_projection.2.bias", "patch_embedding.weight"),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
 from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
@@ -179,6 +180,7 @@ FAMILY = Family(
     imaging=IMAGING,
     image_rows_from="merger",
     vision_attention_in="merger",
+    decoder=Decoder(r"merger\.mlp\.2\.", model_types=("qwen2_vl_text", "qwen2_5_vl_text")),
     needed_tensors=("merger.ln_q.weight", "merger.mlp.0.bias", "merger.mlp.2.bias", "attn.qkv.bias"),
     evidence="random weights",
 )

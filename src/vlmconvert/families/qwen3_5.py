@@ -21,4 +21,5 @@ FAMILY = replace(
     transformers=Window("5.2.0", "5.2.99", pin="5.2.0"),
     genai_since="2026.2",
     every_layer_has_kv=False,
+    decoder=None,
 )

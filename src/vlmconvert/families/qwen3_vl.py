@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from vlmconvert.families import qwen2_vl
+from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._facts import Port, Submodel
 from vlmconvert.families._imaging import Claim, Measure
 from vlmconvert.families._settings import Settings
@@ -36,6 +37,7 @@ FAMILY = replace(
     model_type="qwen3_vl",
     title="Qwen3-VL",
     submodels=(language(*DEEPSTACK, positions=qwen2_vl.POSITIONS), TEXT_EMBEDDINGS, *VISION),
+    decoder=Decoder(r"merger(_list\.\d+)?\.linear_fc2\.", model_types=("qwen3_vl_text",)),
     needed_tensors=("merger.norm.bias", "merger.linear_fc1.bias", "patch_embed.proj.bias", "q_norm.weight"),
     genai_since="2026.1",
     # Qwen2-VL's encoder feeds neither the learned positions nor the deepstack features.
