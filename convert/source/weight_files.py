@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.repository import Repository
+from vlmconvert.core.repository import Repository, open_folder
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import plain_name
 from vlmconvert.kinds import FLOATS
@@ -145,3 +146,9 @@ def _two_sets(repository: Repository, first: str, second: str) -> UsageError:
 
 def _foreign_index(repository: Repository, index: str, reason: str) -> UsageError:
     return UsageError(f"{index} in {repository.name} is not the index of these weights: {reason}.", _SAVE_AGAIN)
+
+
+def tensors_in(folder: Path) -> tuple[Tensor, ...]:
+    """Those of a checkpoint that a build has laid out, with their names and offsets there."""
+    checkpoint = open_folder(folder)
+    return read_tensors(checkpoint, weight_files(checkpoint).files)

@@ -7,15 +7,14 @@ from typing import Any
 
 from vlmconvert.core import upstream
 from vlmconvert.core.progress import Step
-from vlmconvert.core.repository import open_folder
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import plain_name
 from vlmconvert.kinds import F32, FLOATS, NumberType
 
 from ..plan.model import Plan
-from ..source.tensors import Tensor, read_tensors
-from ..source.weight_files import weight_files
+from ..source.tensors import Tensor
+from ..source.weight_files import tensors_in
 from .tensor_reader import TensorReader
 
 
@@ -49,9 +48,7 @@ def keep_own_types(model: Any, tensors: Iterable[Tensor], dtype: NumberType, rea
 
 def load_checkpoint(request: Trace, from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     model = load_completely(from_pretrained, *arguments, **options)
-    folder = open_folder(request.source)
-    tensors = read_tensors(folder, weight_files(folder).files)
-    keep_own_types(model, tensors, request.dtype, TensorReader(request.source).read)
+    keep_own_types(model, tensors_in(request.source), request.dtype, TensorReader(request.source).read)
     return model
 
 

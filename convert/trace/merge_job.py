@@ -1,5 +1,6 @@
 """Apply an adapter's changes to its model, one tensor at a time, and save the result as a checkpoint."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,12 @@ from typing import Any
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType, WeightFormat
+from vlmconvert.kinds import F32, FLOATS
 
 from ..plan.model import Plan
-from ..plan.needs import MERGED_SHARD_BYTES
 from ..source.adapter.changes import Change, LowRank
-from ..source.gathering import adapter_folder, unmerged_folder, write_index
-from ..source.tensors import Tensor
+from ..source.gathering import adapter_folder, unmerged_folder
+from .shards import changed_type, save_shards
 from .tensor_reader import TensorReader
 
 
@@ -32,36 +32,21 @@ def merge_request(plan: Plan, folder: Path) -> Merge:
     formats = {part.submodel.name: part.compression.weights for part in plan.submodels}
     changes = {tensor.name: Change(tensor, tensor) for tensor in source.tensors}
     for change in source.adapter.changes:
-        dtype = _merged_type(change.result, formats.get(source.owner_of(change.result).name))
+        dtype = changed_type(change.result, formats.get(source.owner_of(change.result).name))
         changes[change.result.name] = replace(change, result=replace(change.result, dtype=dtype))
     return Merge(tuple(changes.values()), unmerged_folder(folder), adapter_folder(folder), folder)
 
 
-def _merged_type(tensor: Tensor, weights: WeightFormat | None) -> NumberType:
-    """bf16 would round away much of a small change, so a result that is finer than the model keeps its precision."""
-    if tensor.dtype not in FLOATS:
-        return tensor.dtype
-    if weights == WeightFormat.FP32 or len(tensor.shape) < 2:
-        return F32
-    return F16 if weights == WeightFormat.FP16 and tensor.dtype == BF16 else tensor.dtype
-
-
 def merge(request: Merge, emit: Emit[Step]) -> None:
-    from safetensors.torch import save_file
-
     model = TensorReader(request.model)
     adapter = TensorReader(request.adapter)
-    files: dict[str, str] = {}
-    shard: dict[str, Any] = {}
-    for done, change in enumerate(request.changes, 1):
-        shard[change.result.name] = merged(change, model, adapter)
-        if done == len(request.changes) or sum(values.nbytes for values in shard.values()) > MERGED_SHARD_BYTES:
-            file = f"merged-{done:05}.safetensors"
-            save_file(shard, request.output / file, {"format": "pt"})
-            files |= dict.fromkeys(shard, file)
-            shard = {}
+
+    def results() -> Iterator[tuple[str, Any]]:
+        for done, change in enumerate(request.changes):
             emit(Step("Merging the adapter", done, len(request.changes), "tensors"))
-    write_index(request.output / "model.safetensors.index.json", files)
+            yield change.result.name, merged(change, model, adapter)
+
+    save_shards(results(), request.output)
 
 
 def merged(change: Change, model: TensorReader, adapter: TensorReader) -> Any:
