@@ -11,9 +11,12 @@ from PIL.Image import Image
 from vlmconvert.samples import drawing
 from vlmconvert.samples.drawing import bar_chart, figures, photograph, sign
 from vlmconvert.samples.sample import Sample
+from vlmconvert.samples.variety import varied_samples
 
 Drawn = tuple[str, str, list[Image]]
 
+_FIRST_SAMPLES = 32
+"""Released recipes calibrate on these, so they stay as they are."""
 _COLOURS = ("crimson", "navy", "teal", "purple", "orange", "olive", "black", "hotpink", "sienna", "dodgerblue")
 _PAPERS = ("white", "ivory", "lightgrey", "lavender", "mistyrose", "honeydew")
 _SHAPES = ("circle", "square", "triangle", "diamond")
@@ -107,4 +110,6 @@ def built_in_probes(folder: Path) -> list[Sample]:
 
 
 def built_in_calibration(folder: Path, count: int) -> list[Sample]:
-    return _saved(itertools.islice(_calibration(), count), folder)
+    further = (("built in", prompt, images) for prompt, images in varied_samples())
+    drawn = itertools.chain(itertools.islice(_calibration(), _FIRST_SAMPLES), further)
+    return _saved(itertools.islice(drawn, count), folder)
