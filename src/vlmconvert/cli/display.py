@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from vlmconvert.cli.shared import say
 from vlmconvert.core.progress import Step
-from vlmconvert.core.wording import byte_size, printable
+from vlmconvert.core.wording import byte_size, duration, printable
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -22,6 +22,14 @@ class _Line:
     began: float
     printed: float
     task: Any = None
+    first_done: int = 0
+
+    def time_left(self, step: Step, now: float) -> str:
+        """For steps that take equally long."""
+        made = (step.done or 0) - self.first_done
+        if step.unit not in ("layers", "steps") or made < 1:
+            return ""
+        return f" {step.unit}, {duration((now - self.began) / made * ((step.total or 0) - (step.done or 0)))} left"
 
 
 class Display:
@@ -82,8 +90,9 @@ class Display:
             if is_new := step.build not in self._lines or self._lines[step.build].stage != stage:
                 self._finish_stage(step.build)
                 task = self._bar and self._bar.add_task(printable(stage), total=None, amount="")
-                self._lines[step.build] = _Line(stage, now, now, task)
+                self._lines[step.build] = _Line(stage, now, now, task, step.done or 0)
             line = self._lines[step.build]
+            amount += line.time_left(step, now)
             if self._bar:
                 self._bar.update(line.task, completed=step.done, total=step.total, amount=amount)
             elif self._lasting and (is_new or now - line.printed > _SECONDS_BETWEEN_LINES):

@@ -47,3 +47,9 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 def either(fixes: list[str]) -> str:
     """One sentence of alternatives, each given as it would start a sentence."""
     return ", or ".join([fixes[0], *(fix[0].lower() + fix[1:] for fix in fixes[1:])]) + "."
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
