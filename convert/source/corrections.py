@@ -33,6 +33,13 @@ def _says_tied(config: Json, family: Family) -> bool:
     return any(level.get(TIED) for level in levels) or (family.tied_by_default and TIED not in levels[-1])
 
 
+def untied(config: Json, family: Family) -> Json:
+    config = copy.deepcopy(config)
+    for level in _levels(config, family):
+        level[TIED] = False
+    return config
+
+
 def corrected(name: str, config: Json, tensors: tuple[Tensor, ...], family: Family) -> Corrected:
     config = copy.deepcopy(config)
     notes = [*_drop_quantization(config), *_tie(name, config, tensors, family), *_resize(name, config, tensors, family)]
