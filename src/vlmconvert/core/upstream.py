@@ -258,3 +258,20 @@ def load_completely(from_pretrained: Callable[..., Any], *arguments: Any, **opti
             "Save the whole model again with save_pretrained. For a LoRA fine-tune, use source.adapter.",
         )
     return model
+
+
+def language_inputs_of(model: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    """What optimum-intel would feed the language graph for a prompt. That graph is neither compiled nor run."""
+
+    class Prepared(Exception):
+        pass
+
+    def prepare(**options: Any) -> None:
+        raise Prepared(model.language_model.prepare_inputs(**options))
+
+    model.language_model.forward = prepare
+    try:
+        model.generate(**inputs, max_new_tokens=1)
+    except Prepared as prepared:
+        return dict(prepared.args[0])
+    raise AssertionError("optimum-intel has changed how it calls the language model")

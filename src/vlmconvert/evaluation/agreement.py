@@ -158,3 +158,21 @@ def worst_probes(quality: Quality) -> list[int]:
 
 Thumbnails = dict[int, list[str]]
 """JPEGs in base64, by the index of their probe."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Mean KL divergence from the source, on calibration samples that the fit did not see."""
+
+    kl: float
+    plain_kl: float
+    samples: int
+    tokens: int
+
+    def __str__(self) -> str:
+        sample = f"{counted(self.tokens, 'token')} of {counted(self.samples, 'held-out sample')}"
+        figures = f"mean KL is {self.kl:.3g} against {self.plain_kl:.3g}, on {sample}"
+        if self.kl < self.plain_kl:
+            return f"Layerwise rounding loses less than plain rounding: {figures}."
+        fix = "Give more calibration.samples, or set layerwise to false."
+        return f"Layerwise rounding is WORSE than plain rounding: {figures}. {fix}"

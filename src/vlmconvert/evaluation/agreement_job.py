@@ -18,6 +18,7 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import ProbeResult
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap
 from vlmconvert.families import Array
+from vlmconvert.modeldir.rotation import rotated_back
 from vlmconvert.runtime.sessions import Unsupported
 from vlmconvert.samples.sample import Sample
 
@@ -178,6 +179,9 @@ def _scored(scorer: Scorer, probe: Sample, source: dict[str, Array], request: Sc
     if request.thorough and images:
         blanks = [Image.new("RGB", image.size, "grey") for image in images]
         kl_without_image = mean_kl(scorer.follow(probe.prompt, blanks, tokens))
+    image_rows = scored.image_rows
+    if request.model.is_rotated and image_rows.size:
+        image_rows = rotated_back(image_rows)
     return ProbeResult(
         name=probe.name,
         prompt=probe.prompt,
@@ -185,7 +189,7 @@ def _scored(scorer: Scorer, probe: Sample, source: dict[str, Array], request: Sc
         agreed=agreed,
         kl=mean_kl(scored),
         kl_without_image=kl_without_image,
-        image_similarity=similarity(source["rows"], scored.image_rows),
+        image_similarity=similarity(source["rows"], image_rows),
         source_answer=str(source["text"]),
         answer=answer,
     )

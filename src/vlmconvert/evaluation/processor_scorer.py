@@ -12,6 +12,7 @@ from vlmconvert.core import upstream
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.evaluation import unmerged
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
+from vlmconvert.evaluation.streamed_source import load_streamed
 from vlmconvert.families import Array, Role
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.load_options import EXACT
@@ -22,17 +23,43 @@ _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 """Inputs that grow with the text, and their value for a token of the answer."""
 
 
+def _load_directory(model: ScoredModel, *, compile: bool) -> Any:
+    from optimum.intel import OVModelForVisualCausalLM
+
+    return OVModelForVisualCausalLM.from_pretrained(
+        model.folder,
+        export=False,
+        compile=compile,
+        ov_config={"CACHE_DIR": "", **EXACT},
+        trust_remote_code=model.trust_remote_code,
+    )
+
+
+class PromptReader:
+    """Prepares a loaded model's inputs. Without one it loads the directory, whose graphs compile when first called."""
+
+    def __init__(self, model: ScoredModel, loaded: Any = None) -> None:
+        self.processing = Processing(model.processor, Prompter(model.family, False), model.trust_remote_code)
+        self.model = _load_directory(model, compile=False) if loaded is None else loaded
+        if imaging := model.family.imaging:
+            for key in imaging.settings_in_config:
+                if value := getattr(self.processing.processor.image_processor, key, None):
+                    setattr(self.model.config, key, value)
+
+    def inputs(self, text: str, images: Sequence[Image]) -> dict[str, Any]:
+        message = self.processing.prompter.message("user", text, len(images))
+        return dict(self.processing.inputs([message], list(images), text, self.model))
+
+
 class ProcessorScorer:
     def __init__(self, model: ScoredModel, tap: Tap) -> None:
         self._family = model.family
-        self._processing = Processing(model.processor, Prompter(model.family, False), model.trust_remote_code)
         self._embeddings: list[Array] = []
         self._logits: list[Array] = []
         self._model = self._load_checkpoint(model) if model.is_checkpoint else self._load_graphs(model, tap)
-        if imaging := model.family.imaging:
-            for key in imaging.settings_in_config:
-                if value := getattr(self._processing.processor.image_processor, key, None):
-                    setattr(self._model.config, key, value)
+        reader = PromptReader(model, self._model)
+        self._processing = reader.processing
+        self._inputs = reader.inputs
         # A penalty or a stop token of the directory's own would make the two sides' answers differ.
         tokenizer = self._processing.tokenizer
         stops = [id for id, token in tokenizer.added_tokens_decoder.items() if token.special]
@@ -41,8 +68,11 @@ class ProcessorScorer:
         )
 
     def _load_checkpoint(self, model: ScoredModel) -> Any:
-        loader = transformers.AutoModelForImageTextToText.from_pretrained
-        loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
+        if model.is_streamed:
+            loaded = load_streamed(model.folder)
+        else:
+            loader = transformers.AutoModelForImageTextToText.from_pretrained
+            loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
         if model.adapter:
             unmerged.attach(loaded, model.adapter)
         table = loaded.get_input_embeddings()
@@ -56,11 +86,7 @@ class ProcessorScorer:
         return loaded
 
     def _load_graphs(self, model: ScoredModel, tap: Tap) -> Any:
-        from optimum.intel import OVModelForVisualCausalLM
-
-        loaded = OVModelForVisualCausalLM.from_pretrained(
-            model.folder, export=False, ov_config={"CACHE_DIR": "", **EXACT}, trust_remote_code=model.trust_remote_code
-        )
+        loaded = _load_directory(model, compile=True)
 
         def note(inputs: dict[str, Any], logits: Array) -> None:
             if not self._embeddings:
@@ -92,10 +118,6 @@ class ProcessorScorer:
             row_id = self._processing.tokenizer.convert_tokens_to_ids(imaging.row_token)
         rows = self._embeddings[0] if self._embeddings and len(self._embeddings[0]) == len(ids) else None
         return output, np.zeros((0, 0), np.float32) if rows is None else rows[(ids == row_id) | (ids < 0)]
-
-    def _inputs(self, text: str, images: Sequence[Image]) -> dict[str, Any]:
-        message = self._processing.prompter.message("user", text, len(images))
-        return dict(self._processing.inputs([message], list(images), text, self._model))
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         output, rows = self._generate(self._inputs(text, images), len(images), most_tokens)

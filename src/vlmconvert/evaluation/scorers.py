@@ -22,6 +22,10 @@ class ScoredModel:
     processor: Path
     """The folder whose processor prepares the prompts. Both sides of a comparison get the same one."""
     is_checkpoint: bool = False
+    is_streamed: bool = False
+    """For a checkpoint: each layer's weights are read when it is called, and dropped again."""
+    is_rotated: bool = False
+    """Its image embeddings must be turned back before they are compared with the source's."""
     adapter: Path | None = None
     """For a checkpoint: PEFT runs this beside its weights."""
     trust_remote_code: bool = False
