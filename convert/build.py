@@ -6,7 +6,7 @@ from pathlib import Path
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
-from vlmconvert.kinds import AUTO, Checks, Repair
+from vlmconvert.kinds import AUTO, FOUR_BITS, Checks, Repair
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.model import Model
@@ -18,6 +18,7 @@ from vlmconvert.validators.report.page import write_page
 from .engines.select import export
 from .fetch import fetch
 from .jobs import JobRunner
+from .layerwise.stage import refuse_without_device
 from .output.check_failed import CheckFailed
 from .output.finish import finish
 from .output.provenance import write_manifest
@@ -30,6 +31,7 @@ from .recipe.reading import Overrides, load_recipe
 from .static.precompile import precompile
 from .static.stage import make_static
 from .tune.compare import Comparison, Measured
+from .tune.fitting import fit
 from .tune.search import Tuned, tune
 from .tune.variants import VariantStore
 
@@ -98,6 +100,7 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
         runner = JobRunner(staged.work, new_log(plan.name), progress)
         folder = staged.model
 
+        refuse_without_device(plan, runner)
         source = fetch(plan, runner)
 
         variants = VariantStore(plan, source, runner)
@@ -105,13 +108,22 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
         tuned = tune(plan, comparison)
         plan = tuned.plan
 
+        basis = variants.in_basis(plan.language.compression.rotate)
         with converting_tokenizer(plan, source, runner) as tokenizer:
             if tuned.calibrated:
-                exported = variants.copy_out(tuned.calibrated, folder)
+                exported = basis.copy_out(tuned.calibrated, folder)
             else:
-                exported = export(plan, source, folder, runner)
+                exported = export(plan, basis.source, folder, runner)
             plan = replace(plan, engine=exported.engine)
             changes = finish(folder, plan.target, tokenizer.result())
+
+        hashes = exported.hashes
+        held_out = None
+        if plan.language.compression.layerwise:
+            fitted = tuned.fitted or fit(plan, comparison, folder)
+            hashes = hashes | fitted.move_into(folder)
+            held_out = fitted.held_out
+            changes.append(fitted.note)
 
         changes += make_static(plan, folder, runner)
         changes += precompile(plan, folder, progress)
@@ -120,12 +132,12 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
         report = _check(model, tuned, comparison, staged)
 
         progress(Step("Writing the manifest"))
-        write_manifest(plan, report, folder, exported.hashes)
+        write_manifest(plan, report, folder, hashes, held_out)
         submodels = tuple(BuiltSubmodel(*row) for row in model.submodel_table())
 
         _swap(planned, staged)
 
-    notes = (*_source_lines(plan), *exported.notes, *changes)
+    notes = (*_source_lines(plan), *exported.notes, *changes, *_unmeasured_loss(plan, report))
     text = describe(plan, planned.output)
     return BuildResult(planned.destination, text, submodels, notes, report, runner.log, planned.destination / PAGE)
 
@@ -171,6 +183,17 @@ def _adapter_name(plan: Plan) -> str | None:
     if adapter is None:
         return None
     return adapter.repository.name if adapter.repository.commit else Path(adapter.repository.name).resolve().name
+
+
+def _unmeasured_loss(plan: Plan, report: Report) -> list[str]:
+    compression = plan.language.compression
+    if compression.weights not in FOUR_BITS or compression.is_calibrated or compression.layerwise or report.quality:
+        return []
+    remedy = ", and `layerwise: true` loses less" if plan.source.family.decoder and not plan.source.is_openvino else ""
+    return [
+        f"The language model is plainly rounded to {compression.weights}, and what that loses was not measured. "
+        f"`--checks quality` measures it{remedy}."
+    ]
 
 
 def _source_lines(plan: Plan) -> list[str]:

@@ -197,6 +197,24 @@ class _Bin:
         self.size += len(data)
 
 
+def write_replacing(original: Path, replaced: Mapping[int, Callable[[], Array]], xml: Path) -> FileRecord:
+    """Copy a graph with new bytes for some constants, which are named by their place among its slots."""
+    skeleton = Skeleton(original, {})
+    with xml.with_suffix(".bin").open("w+b") as file, skeleton.literals.open("rb") as literals:
+        output = _Bin(file)
+        offsets = [
+            output.add([replaced[place]().reshape(-1)] if place in replaced else _literal(slot, literals), slot.size)
+            for place, slot in enumerate(skeleton.slots())
+        ]
+    xml.write_bytes(skeleton.text_with(offsets).encode())
+    return FileRecord(output.size, output.digest.hexdigest())
+
+
+def _literal(slot: Slot, literals: BinaryIO) -> Iterator[bytes]:
+    literals.seek(slot.offset)
+    yield from (literals.read(min(_BLOCK, slot.size - at)) for at in range(0, slot.size, _BLOCK))
+
+
 def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: Callable[[int], None]) -> FileRecord:
     """Write the graph and its .bin, and return the record of the .bin. `advance` is told of each piece's bytes."""
     slots = skeleton.slots()
@@ -215,8 +233,7 @@ def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: C
     def pieces(slot: Slot, literals: BinaryIO) -> Iterator[bytes | Array]:
         binding = bindings.get(slot.id or "")
         if binding is None:
-            literals.seek(slot.offset)
-            yield from (literals.read(min(_BLOCK, slot.size - at)) for at in range(0, slot.size, _BLOCK))
+            yield from _literal(slot, literals)
         elif slot.id in tasks:
             for result in (next(results) for _ in tasks[slot.id]):
                 beside[slot.id, "scale"].append(result.scale)

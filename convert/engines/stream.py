@@ -17,7 +17,6 @@ from typing import Any
 
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.progress import Step
-from vlmconvert.core.repository import open_folder
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.ir.floats import widened
@@ -30,8 +29,8 @@ from ..compress.writer import WeightReader, not_finite
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
 from ..plan.model import Plan, SubmodelPlan
-from ..source.tensors import Tensor, read_tensors
-from ..source.weight_files import weight_files
+from ..source.tensors import Tensor
+from ..source.weight_files import tensors_in
 from ..trace.full_job import trace_request
 from ..trace.weightless_job import LEARNED, WeightlessTrace, integer_bytes, save_processors, trace_weightless
 from .assemble_job import TRACE_ENDED, Assemble, assemble
@@ -41,10 +40,7 @@ _VOLATILE = ("_name_or_path", "transformers_version")
 
 def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> dict[str, FileRecord]:
     """Returns the record of each .bin. Raises Unstreamable."""
-    checkpoint = open_folder(source)
-    # An adapter's merge has its own names and offsets.
-    tensors = read_tensors(checkpoint, weight_files(checkpoint).files)
-    build = _Build(plan, source, folder, tensors, runner)
+    build = _Build(plan, source, folder, tensors_in(source), runner)
     if cache.restore(build.graph_key, build.traced):
         runner.progress(Step("Using the cached graphs"))
         records = build.from_cache()
@@ -53,7 +49,7 @@ def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> dict[st
     for part in build.parts:
         cache.store(
             build.format_key(part),
-            f"{part.submodel.name} in {part.compression}",
+            f"{part.submodel.name} in {part.compression.plain}",
             _skeleton_files(build.formatted / part.submodel.xml),
         )
     return records
@@ -104,7 +100,7 @@ class _Build:
         self.processor_key = cache.key("processor", config, hashes, versions)
 
     def format_key(self, part: SubmodelPlan) -> str:
-        return cache.key("format", self.graph_key, part.submodel.name, part.compression.as_recipe())
+        return cache.key("format", self.graph_key, part.submodel.name, part.compression.plain.as_recipe())
 
     def from_cache(self) -> dict[str, FileRecord]:
         (self.traced / TRACE_ENDED).touch()

@@ -7,6 +7,7 @@ from typing import Any
 
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.toolchains import library_versions
+from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.kinds import Checks
 from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.target import Target
@@ -69,7 +70,9 @@ def _adapter_record(adapter: Adapter | None) -> dict[str, Any]:
     return {"adapter": {"model": name, "commit": repository.commit, "sha256": sha256_of(weights)}}
 
 
-def write_manifest(plan: Plan, report: Report, folder: Path, hashed: dict[str, FileRecord]) -> None:
+def write_manifest(
+    plan: Plan, report: Report, folder: Path, hashed: dict[str, FileRecord], held_out: HeldOut | None
+) -> None:
     source = plan.source
     Manifest(
         recipe=plan.resolved_recipe,
@@ -84,5 +87,5 @@ def write_manifest(plan: Plan, report: Report, folder: Path, hashed: dict[str, F
         },
         versions=library_versions(plan.toolchain.pins),
         files=record_files(folder, hashed),
-        checks=checks_record(report, plan.checks, folder),
+        checks=checks_record(report, plan.checks, folder) | ({"held_out": asdict(held_out)} if held_out else {}),
     ).write(folder)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from vlmconvert.kinds import WeightFormat
 
+from .layerwise import Layerwise
 from .model import BY_ACTIVATIONS, Compression
 
 RECOVERY = ("awq", "gptq")
@@ -11,11 +12,17 @@ RECOVERY = ("awq", "gptq")
 
 
 def ladder(
-    int8: Compression, group_sizes: tuple[int, ...], methods: tuple[str, ...], *, may_mix: bool
+    int8: Compression, group_sizes: tuple[int, ...], methods: tuple[str, ...], layerwise: Layerwise, *, may_mix: bool
 ) -> tuple[Compression, ...]:
     """Each group size is tried plain first, which costs seconds where calibrating costs minutes."""
-    plain = [replace(int8, weights=WeightFormat.INT4, group_size=size) for size in group_sizes]
-    rungs = [replace(rung, methods=used) for rung in plain for used in dict.fromkeys(((), methods))]
+    rungs = []
+    for size in group_sizes:
+        plain = replace(int8, weights=WeightFormat.INT4, group_size=size)
+        rungs.append(plain)
+        if layerwise.fits:
+            rungs.append(replace(plain, symmetric=True, layerwise=True, rotate=layerwise.rotates))
+        elif methods:
+            rungs.append(replace(plain, methods=methods))
     if rungs and methods and may_mix:
-        rungs.append(replace(rungs[-1], ratio=0.5, sensitivity=BY_ACTIVATIONS))
+        rungs.append(replace(plain, methods=methods, ratio=0.5, sensitivity=BY_ACTIVATIONS))
     return (*rungs, int8, Compression(WeightFormat.FP16))

@@ -1,12 +1,12 @@
 """The frozen plan that every later stage reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.toolchains import Toolchain
 from vlmconvert.core.wording import listed
-from vlmconvert.families import Submodel
+from vlmconvert.families import Role, Submodel
 from vlmconvert.kinds import CHANNEL_WISE, FOUR_BITS, INTEGER_FORMATS, Checks, Engine, WeightFormat
 from vlmconvert.modeldir.target import Target
 
@@ -28,9 +28,17 @@ class Compression:
     ignored_layers: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
     sensitivity: str = BY_WEIGHTS
+    layerwise: bool = False
+    rotate: bool = False
+
+    @property
+    def plain(self) -> "Compression":
+        """As NNCF lays the graph out."""
+        return replace(self, layerwise=False, rotate=False)
 
     @property
     def is_calibrated(self) -> bool:
+        """By NNCF."""
         return bool(self.methods) or self.sensitivity != BY_WEIGHTS
 
     def as_recipe(self) -> dict[str, Any]:
@@ -43,6 +51,10 @@ class Compression:
         settings |= dict.fromkeys(self.methods, True)
         if self.is_calibrated and self.ratio < 1:
             settings["sensitivity"] = self.sensitivity
+        if self.layerwise:
+            settings["layerwise"] = True
+        if self.layerwise or self.rotate:
+            settings["rotate"] = self.rotate
         if self.ignored_layers:
             settings["ignored_layers"] = list(self.ignored_layers)
         return settings
@@ -60,7 +72,7 @@ class Compression:
         recovery = self.methods if self.sensitivity == BY_WEIGHTS else (*self.methods, self.sensitivity)
         if recovery:
             words.append(f"with {listed(recovery)}")
-        return " ".join(words)
+        return ", ".join([" ".join(words), *["rotated"] * self.rotate, *["layerwise"] * self.layerwise])
 
 
 @dataclass(frozen=True)
@@ -81,7 +93,7 @@ class SubmodelPlan:
     def stage(self) -> str:
         name = self.submodel.name
         is_stored = self.compression.weights == WeightFormat.STORED
-        return f"Writing {name} uncompressed" if is_stored else f"Compressing {name} to {self.compression}"
+        return f"Writing {name} uncompressed" if is_stored else f"Compressing {name} to {self.compression.plain}"
 
     @property
     def candidates(self) -> tuple[Compression, ...]:
@@ -90,6 +102,10 @@ class SubmodelPlan:
     @property
     def may_calibrate(self) -> bool:
         return any(compression.is_calibrated for compression in self.candidates)
+
+    @property
+    def may_fit(self) -> bool:
+        return any(compression.layerwise for compression in self.candidates)
 
     def as_recipe(self) -> dict[str, Any]:
         return {**self.compression.as_recipe(), "static": self.static}
@@ -132,3 +148,7 @@ class Plan:
     local_keys: tuple[str, ...]
     local_paths: tuple[Path, ...]
     """What the build reads, and so must never replace."""
+
+    @property
+    def language(self) -> SubmodelPlan:
+        return next(part for part in self.submodels if part.submodel.role == Role.LANGUAGE)

@@ -28,6 +28,7 @@ _RUN_MEMORY_PER_BYTE = 2.0
 _REFERENCE_MEMORY_PER_WEIGHT = 6
 _CALIBRATION_MEMORY_PER_WEIGHT = 12
 _GRAPH_BYTES_PER_TENSOR = 6000
+_MEMORY_SHARE = 0.8
 _DISK_MARGIN = 1.05
 MERGED_SHARD_BYTES = 500_000_000
 
@@ -58,6 +59,18 @@ def reference_memory(source: Source) -> float:
     return _LIBRARIES + _REFERENCE_MEMORY_PER_WEIGHT * sum(tensor.count for tensor in source.tensors)
 
 
+def reference_fits(source: Source) -> bool:
+    return reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
+
+
+def streams_reference(source: Source) -> bool:
+    """Whether transformers runs the source a layer at a time, which is slower."""
+    family = source.family
+    is_mapped = source.adapter is not None or source.stored.files[0].endswith(".safetensors")
+    can_stream = is_mapped and family.decoder is not None and not family.remote_code and not source.is_openvino
+    return can_stream and not reference_fits(source)
+
+
 def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: Checks, engine: Engine) -> Needs:
     output = {
         plan.submodel.name: int(sum(_stored_bytes(tensor, plan) + _GRAPH_BYTES_PER_TENSOR for tensor in plan.tensors))
@@ -79,7 +92,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     if checks == Checks.QUALITY or any(plan.may_calibrate for plan in submodels):
         trials = (replace(plan, compression=compression) for plan in submodels for compression in plan.ladder)
         beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
-    if checks == Checks.QUALITY:
+    if checks == Checks.QUALITY and not streams_reference(source):
         generating = max(generating, reference_memory(source))
     for plan in submodels:
         if plan.may_calibrate or plan.ladder:

@@ -45,7 +45,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     except UnusableValue as error:
         raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
     searching = [part.submodel.name for part in submodels if part.ladder]
-    calibrates = any(part.may_calibrate for part in submodels)
+    calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
     quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
     needs = estimate_needs(source, submodels, level, chosen_engine)

@@ -1,6 +1,7 @@
 """Whether the recipe's images can fit its prompt limit."""
 
 import math
+from typing import Any
 
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
@@ -111,3 +112,13 @@ def as_exported(settings: Settings) -> Settings:
     if isinstance(crop, int):
         changes["crop_size"] = {"height": crop, "width": crop}
     return token_budget.with_changes(settings, changes)
+
+
+def image_cap(source: Source, tokens: int) -> dict[str, Any]:
+    """The settings that shrink a sample's image. All its tiles would take long, and tell no more."""
+    imaging = source.family.imaging
+    settings = as_exported(source.settings(False))
+    if imaging is None or imaging.layout is None:
+        return {}
+    limits = (int(tokens * 1.25**step) for step in range(40))
+    return next((cap for limit in limits if (cap := token_budget.cap_for(imaging, settings, limit)) is not None), {})

@@ -12,6 +12,7 @@ from vlmconvert.core.toolchains import Toolchain, installed_toolchain, with_pyar
 from vlmconvert.core.wording import counted
 from vlmconvert.evaluation.agreement import Floors
 from vlmconvert.families import Family
+from vlmconvert.kinds import AUTO
 from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.samples.hub_dataset import data_files, needs_pyarrow
 from vlmconvert.samples.own_files import read_samples
@@ -24,6 +25,7 @@ from .verdicts import Verdicts
 ANSWER_TOKENS = 48
 IMAGE_TOKENS = 300
 CALIBRATION_SAMPLES = 32
+LAYERWISE_SAMPLES = 96
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class QualityPlan:
     image_tokens: int
     calibration: tuple[Sample, ...] | Repository | None
     calibration_samples: int
+    layerwise_samples: int
+    device: str
+    """Where layerwise rounding computes."""
     local: dict[str, Path]
     """By the recipe's key."""
 
@@ -108,7 +113,7 @@ def plan_quality(
             calibration = open_dataset(named[0], recipe.get("calibration.revision") or named[1])
             data_files(calibration)
     if recipe.get("calibration") and not calibrates:
-        verdicts.note("calibration has no effect, since no submodel uses awq, scale_estimation, gptq or sensitivity.")
+        verdicts.note("calibration has no effect without layerwise, awq, scale_estimation, gptq or sensitivity.")
     return QualityPlan(
         floors=floors,
         probes=probes,
@@ -116,6 +121,8 @@ def plan_quality(
         image_tokens=recipe.get("quality.image_tokens") or IMAGE_TOKENS,
         calibration=calibration,
         calibration_samples=recipe.get("calibration.samples") or CALIBRATION_SAMPLES,
+        layerwise_samples=recipe.get("calibration.samples") or LAYERWISE_SAMPLES,
+        device=recipe.get("calibration.device") or AUTO,
         local=local,
     )
 

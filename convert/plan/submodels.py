@@ -16,6 +16,7 @@ from ..source.tensor_names import is_output_layer
 from ..source.tensors import Tensor
 from . import layers
 from .ladder import RECOVERY, ladder
+from .layerwise import plan_layerwise
 from .model import BY_ACTIVATIONS, BY_WEIGHTS, METHODS, Compression, SubmodelPlan
 from .verdicts import Verdicts
 
@@ -27,6 +28,7 @@ _APPLIES_TO: dict[str, tuple[str, ...]] = {
     "ignored_layers": (*QUANTIZED, AUTO),
     **dict.fromkeys(("group_size", *METHODS), (*FOUR_BITS, AUTO)),
     **dict.fromkeys(("ratio", "sensitivity"), FOUR_BITS),
+    "layerwise": (*FOUR_BITS, AUTO),
 }
 
 
@@ -73,7 +75,8 @@ def _plan_one(
     ignored = _ignored(patterns, tensors, key, verdicts)
     grouped = [tensor for tensor in tensors if layers.takes_four_bits(tensor, submodel) and tensor.name not in ignored]
     fitting = _fitting_group_sizes(grouped, on_npu=on_npu)
-    symmetric = stated.get("symmetric", on_npu or submodel.role != Role.LANGUAGE)
+    layerwise = plan_layerwise(submodel, weights, stated, source, verdicts)
+    symmetric = stated.get("symmetric", on_npu or submodel.role != Role.LANGUAGE or bool(weights and layerwise.fits))
     methods, sensitivity = _recovery(stated, () if weights else RECOVERY, submodel, key, verdicts)
 
     rungs: tuple[Compression, ...] = ()
@@ -82,12 +85,14 @@ def _plan_one(
         _refuse_misfit(sizes[-1], grouped, fitting, key, verdicts)
         compression = Compression(WeightFormat.INT8, symmetric, ignored_layers=patterns)
         # Intel's NPU guide asks for every layer in 4 bits.
-        rungs = ladder(compression, sizes if grouped else (), methods, may_mix=not on_npu)
+        rungs = ladder(compression, sizes if grouped else (), methods, layerwise, may_mix=not on_npu)
     else:
         group_size = stated.get("group_size", _usual_group_size(weights, tensors, fitting, on_npu=on_npu))
         _refuse_misfit(group_size, grouped, fitting, key, verdicts)
         ratio = float(stated.get("ratio", 1))
-        compression = Compression(weights, symmetric, group_size, ratio, patterns, methods, sensitivity)
+        compression = Compression(
+            weights, symmetric, group_size, ratio, patterns, methods, sensitivity, layerwise.fits, layerwise.rotates
+        )
     if on_npu:
         _judge_for_npu(rungs[0] if rungs else compression, target, key, verdicts)
     return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)

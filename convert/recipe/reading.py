@@ -37,6 +37,10 @@ class Recipe:
     tree: Node
     is_variant: bool = False
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.file is not None and self.file.parent == SHIPPED
+
     def get(self, key: str) -> Any:
         return Values("", self.data).get(key)
 

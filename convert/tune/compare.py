@@ -1,14 +1,11 @@
 """Score folders against the source, find the submodel that loses most, and record activations to calibrate on."""
 
 import functools
-import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
-
-import psutil
+from typing import TypeVar
 
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.errors import UsageError
@@ -22,26 +19,21 @@ from vlmconvert.evaluation import agreement_job
 from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
 from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
 from vlmconvert.evaluation.scorers import ScoredModel
-from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import Blocked, open_directory
+from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
-from vlmconvert.runtime.load_options import graph_load
+from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.runtime.sessions import Load
-from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
-from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
-from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
+from vlmconvert.samples.sample import Sample
 
 from .. import cache
-from ..output import repairs
-from ..plan.needs import reference_memory
-from ..plan.prompt import as_exported
+from ..plan.needs import reference_fits, reference_memory, streams_reference
 from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
+from .feeding import Feeding
 from .variants import VariantStore
 
 T = TypeVar("T")
-
-_MEMORY_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -57,10 +49,12 @@ class Comparison:
         self.variants = variants
         self.plan = variants.plan
         self.runner = variants.runner
+        self.feeding = Feeding(variants)
         self._scored: list[Sample] = []
         source = self.plan.source
-        fits = reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
-        self._in_transformers = fits and not source.is_openvino and not source.family.remote_code
+        fits = reference_fits(source)
+        self._is_streamed = streams_reference(source)
+        self._in_transformers = self._is_streamed or (fits and not source.is_openvino and not source.family.remote_code)
         self._in_peft = fits and source.adapter is not None
 
     def measure(self, model: Model, trials: tuple[Trial, ...] = ()) -> Measured:
@@ -70,13 +64,14 @@ class Comparison:
             thumbnails = {
                 index: list(map(thumbnail, self._scored[index].open_images())) for index in worst_probes(quality)
             }
-            swaps = tuple(self._swaps(model)) if quality.falls_short else ()
+            # A swap loads the uncompressed language model whole.
+            swaps = tuple(self._swaps(model)) if quality.falls_short and not self._is_streamed else ()
         except Blocked as reason:
             return Measured(reason)
         return Measured(replace(quality, swaps=swaps, trials=trials), thumbnails)
 
     def _swaps(self, model: Model) -> Iterator[Swap]:
-        uncompressed = self.variants.uncompressed
+        uncompressed = self.variants.in_basis(self._is_rotated(model.directory.path)).uncompressed
         for submodel in model.submodels:
             if (uncompressed / submodel.xml).exists():
                 mixed = self.variants.mixed(model.directory.path, {submodel.name: uncompressed})
@@ -84,10 +79,9 @@ class Comparison:
                 yield Swap(submodel.name, swapped.top1, swapped.kl)
 
     def score(self, folder: Path, stage: str, *, thorough: bool = False) -> Quality:
-        results = self._run(
-            agreement_job.score, self._model(folder), self._probes, self._reference, stage, thorough=thorough
-        )
-        pairs = list(zip(self._probes, results, strict=True))
+        model = replace(self._model(folder), is_rotated=self._is_rotated(folder))
+        results = self._run(agreement_job.score, model, self.feeding.probes, self._reference, stage, thorough=thorough)
+        pairs = list(zip(self.feeding.probes, results, strict=True))
         self._scored = [probe for probe, result in pairs if isinstance(result, ProbeResult)]
         reasons = Counter(result for result in results if isinstance(result, str))
         # Without their names, which may be private, since the manifest records what was skipped.
@@ -107,6 +101,10 @@ class Comparison:
             left_out=left_out,
         )
 
+    def _is_rotated(self, folder: Path) -> bool:
+        """Against the source, which may be a rotated directory itself."""
+        return is_rotated(open_directory(folder).values(CONFIG)) and not self.plan.source.is_openvino
+
     @property
     def _reference_name(self) -> str:
         if self.plan.source.is_openvino:
@@ -116,36 +114,22 @@ class Comparison:
             return f"{name}, with the adapter unmerged in PEFT"
         return f"{name}, with the adapter as vlmconvert merged it" if self.plan.source.adapter else name
 
-    @functools.cached_property
-    def activations(self) -> tuple[Path, ...]:
-        data = self.plan.quality.calibration
-        count = self.plan.quality.calibration_samples
-        folder = self.variants.new_folder("calibration")
-        if data is None:
-            samples = built_in_calibration(folder, count)
-        elif isinstance(data, tuple):
-            samples = list(data)
-        else:
-            request = ReadDataset(data, folder, count + len(self._probes))
-            samples = self.runner.run(
-                read_dataset, request, f"Reading {data.name}", self.plan.quality.dataset_toolchain
-            )
-        if not (samples := held_out(samples, self._probes)[:count]):
-            raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
-        store = self._store("activations")
+    def activations(self, basis: VariantStore) -> tuple[Path, ...]:
+        samples = self._calibration
+        store = self._store("activations" if basis is self.variants else "rotated-activations")
         if missing := [sample for sample in samples if not is_stored(store, sample)]:
-            model = self._model(self.variants.uncompressed)
+            model = self._model(basis.uncompressed)
             self._run(agreement_job.record_activations, model, missing, store, "Recording activations to calibrate on")
         return tuple(stored_file(store, sample) for sample in samples)
 
     @functools.cached_property
-    def _probes(self) -> list[Sample]:
-        return list(self.plan.quality.probes or built_in_probes(self.variants.new_folder("probes")))
+    def _calibration(self) -> list[Sample]:
+        return self.feeding.calibration(self.plan.quality.calibration_samples)
 
     @functools.cached_property
     def _reference(self) -> Path:
         store = self._store("checkpoint" if self._in_transformers else "export")
-        if missing := [probe for probe in self._probes if not is_stored(store, probe)]:
+        if missing := [probe for probe in self.feeding.probes if not is_stored(store, probe)]:
             toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
             self._run(
                 agreement_job.record_reference, self._reference_model(), missing, store, "Asking the source", toolchain
@@ -158,12 +142,12 @@ class Comparison:
             return self._model(self.variants.unmerged if self._in_peft else self.variants.uncompressed)
         if self._in_peft:
             return replace(self._model(unmerged_folder(source)), is_checkpoint=True, adapter=adapter_folder(source))
-        return replace(self._model(source), is_checkpoint=True)
+        return replace(self._model(source), is_checkpoint=True, is_streamed=self._is_streamed)
 
     def _store(self, kind: str) -> Path:
         drives_as_genai = self.plan.target.genai and self._drives_graphs
-        settings = self.plan.quality.answer_tokens, self._cap, drives_as_genai, self._reference_name
-        processor = {path.name: sha256_of(path) for path in self._processor.iterdir() if path.is_file()}
+        settings = self.plan.quality.answer_tokens, self.feeding.cap, drives_as_genai, self._reference_name
+        processor = {path.name: sha256_of(path) for path in self.feeding.processor.iterdir() if path.is_file()}
         code = cache.package_code(), library_versions(self.plan.toolchain.pins)
         key = cache.key(kind, self.plan.source.identity, processor, settings, code)
         store = cache_folder("readings") / key
@@ -187,9 +171,7 @@ class Comparison:
         return self.runner.run(job, request, stage, toolchain or self.plan.toolchain)
 
     def _model(self, folder: Path) -> ScoredModel:
-        family = self.plan.source.family
-        graphs = replace(self._graph_load, folder=folder) if self._drives_graphs else None
-        return ScoredModel(folder, family, self._processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
+        return self.feeding.model(folder, replace(self._graph_load, folder=folder) if self._drives_graphs else None)
 
     @property
     def _drives_graphs(self) -> bool:
@@ -197,30 +179,4 @@ class Comparison:
 
     @functools.cached_property
     def _graph_load(self) -> Load:
-        load = graph_load(Model(open_directory(self.variants.uncompressed), self.plan.target), static=False)
-        assert load.graphs
-        return replace(
-            load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self._cap))
-        )
-
-    @functools.cached_property
-    def _cap(self) -> dict[str, Any]:
-        """An image in all its tiles would take many times as long, and tell no more of the weights."""
-        imaging = self.plan.source.family.imaging
-        settings = as_exported(self.plan.source.settings(False))
-        if imaging is None or imaging.layout is None:
-            return {}
-        limits = (int(self.plan.quality.image_tokens * 1.25**step) for step in range(40))
-        return next(
-            (cap for limit in limits if (cap := token_budget.cap_for(imaging, settings, limit)) is not None), {}
-        )
-
-    @functools.cached_property
-    def _processor(self) -> Path:
-        folder = self.variants.new_folder("processor")
-        for path in self.variants.source.iterdir():
-            if path.is_file() and path.name not in self.plan.source.stored.files and path.suffix != ".safetensors":
-                shutil.copyfile(path, folder / path.name)
-        if self._cap:
-            repairs.set_image_settings(open_directory(folder), self._cap)
-        return folder
+        return self.feeding.graph_load(self.variants.uncompressed)

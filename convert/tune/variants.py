@@ -14,6 +14,7 @@ from vlmconvert.kinds import F32, Checks, WeightFormat
 from ..compress.nncf_job import Compress, compress
 from ..engines.select import Exported, export
 from ..jobs import JobRunner
+from ..layerwise.stage import rotated_source
 from ..output.finish import finish
 from ..output.tokenizer import converting_tokenizer
 from ..plan.model import Compression, Plan, SubmodelPlan
@@ -34,6 +35,14 @@ class VariantStore:
 
     def new_folder(self, label: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.runner.folder))
+
+    def in_basis(self, is_rotated: bool) -> "VariantStore":
+        """Submodels of the rotated source and of the source as it is cannot be mixed, so each has its own store."""
+        return self._rotated if is_rotated else self
+
+    @functools.cached_property
+    def _rotated(self) -> "VariantStore":
+        return VariantStore(self.plan, rotated_source(self.plan, self.source, self.runner), self.runner)
 
     @property
     def uncompressed(self) -> Path:
@@ -71,8 +80,8 @@ class VariantStore:
         return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...]) -> Path:
-        """A folder with this one submodel."""
-        key = part.submodel.name, part.compression
+        """A folder with this one submodel, as NNCF compresses it."""
+        key = part.submodel.name, part.compression.plain
         if key not in self._variants:
             request = Compress((part,), self.uncompressed, self.new_folder(key[0]), activations)
             self.runner.run(compress, request, part.stage)

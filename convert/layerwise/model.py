@@ -1,0 +1,23 @@
+"""What a fit is asked to do, and what it found."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vlmconvert.families import Family
+
+from .finished import FinishedWeights
+
+
+@dataclass(frozen=True)
+class Fit:
+    family: Family
+    source: Path
+    checkpoint: Path
+    """The source, rotated if it is to be."""
+    prompts: tuple[Path, ...]
+    stop_ids: tuple[int, ...]
+    group_size: int
+    ignored: frozenset[str]
+    device: str
+    work: Path
+    finished: FinishedWeights

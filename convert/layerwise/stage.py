@@ -1,0 +1,139 @@
+"""The two stages of a build that `rotate` and `layerwise` add."""
+
+import shutil
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.hashes import FileRecord, sha256_of
+from vlmconvert.core.progress import Step
+from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.core.toolchains import library_versions
+from vlmconvert.evaluation.agreement import HeldOut
+from vlmconvert.evaluation.scorers import ScoredModel
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.files import CONFIG, is_weights_or_export
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.rotation import ROTATION, ROTATION_KEY
+from vlmconvert.runtime.stop_tokens import stated_stop_ids, stop_ids
+from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
+from vlmconvert.samples.sample import Sample
+
+from .. import cache
+from ..jobs import JobRunner
+from ..plan.model import Plan
+from ..source.corrections import untied
+from ..source.weight_files import tensors_in
+from . import prompts_job, rotate_job
+from .finished import FinishedWeights
+from .fit_job import choose_device, fit
+from .installing import install
+from .model import Fit
+
+_ENDED = "ended.json"
+
+
+def refuse_without_device(plan: Plan, runner: JobRunner) -> None:
+    """Only torch can tell, so the plan cannot. It is still before the download."""
+    if plan.language.may_fit and plan.quality.device == "cuda":
+        runner.run(choose_device, plan.quality.device, "Looking for the GPU")
+
+
+def rotated_source(plan: Plan, source: Path, runner: JobRunner) -> Path:
+    """Return a folder like `source`, which holds the rotated checkpoint."""
+    folder = runner.folder / "rotated"
+    folder.mkdir()
+    for path in source.rglob("*"):
+        if path.is_file() and not is_weights_or_export(path.name):
+            copy = folder / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+    family = plan.source.family
+    write_json(folder / CONFIG, untied(read_json_object(source / CONFIG), family) | {ROTATION_KEY: ROTATION})
+    formats = {part.submodel.name: part.compression.weights for part in plan.submodels}
+    runner.run(rotate_job.rotate, rotate_job.Rotate(source, folder, family, formats), rotate_job.STAGE)
+    return folder
+
+
+@dataclass(frozen=True)
+class Calibration:
+    source: Path
+    checkpoint: Path
+    """The source, rotated if it is to be."""
+    plain: ScoredModel
+    """Exported from the checkpoint by the plan, and so with a plainly rounded language model."""
+    samples: tuple[Sample, ...]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    folder: Path
+    """It holds the language graph alone."""
+    record: FileRecord
+    held_out: HeldOut | None
+
+    def move_into(self, directory: Path) -> dict[str, FileRecord]:
+        """Return the record of the .bin."""
+        moved = [path.replace(directory / path.name) for path in self.folder.iterdir()]
+        return {path.name: self.record for path in moved if path.suffix == ".bin"}
+
+    @property
+    def note(self) -> str:
+        return str(self.held_out or "With one calibration sample, none is left to compare with plain rounding on.")
+
+
+def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fitted:
+    """The work lies in the cache, where a build that was killed finds it. Only the rounded weights stay there."""
+    entry = cache_folder("fits") / _key(plan, calibration)
+    finished = FinishedWeights(entry)
+    with FileLock(entry.with_suffix(".lock")):
+        if not (entry / _ENDED).exists():
+            held_out = _fit(plan, calibration, finished, runner)
+            hashes = {path.name: sha256_of(path) for path in entry.glob("layer-*")}
+            write_json(entry / _ENDED, {"held_out": held_out and asdict(held_out), "files": hashes})
+        ended = read_json_object(entry / _ENDED)
+        shutil.rmtree(entry / "work", ignore_errors=True)
+        is_whole = ended["files"] == {path.name: sha256_of(path) for path in entry.glob("layer-*")}
+        if is_whole:
+            runner.progress(Step("Writing the rounded weights"))
+            xml = plan.language.submodel.xml
+            output = Path(tempfile.mkdtemp(prefix="fitted-", dir=runner.folder))
+            record = install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
+            return Fitted(output, record, ended["held_out"] and HeldOut(**ended["held_out"]))
+        shutil.rmtree(entry)
+    return fit_language(plan, calibration, runner)
+
+
+def _key(plan: Plan, calibration: Calibration) -> str:
+    settings = [part.compression.as_recipe() for part in plan.submodels]
+    onnx = [part.onnx and sha256_of(part.onnx) for part in plan.submodels]
+    processor = {path.name: sha256_of(path) for path in calibration.plain.processor.iterdir() if path.is_file()}
+    prompts = [sample.identity for sample in calibration.samples], plan.target.genai, processor
+    return cache.key("fit", plan.source.identity, settings, onnx, prompts, library_versions(plan.toolchain.pins))
+
+
+def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner: JobRunner) -> HeldOut | None:
+    work = finished.folder / "work"
+    work.mkdir(parents=True, exist_ok=True)
+    encoding = prompts_job.EncodePrompts(calibration.plain, calibration.samples, work)
+    prompts = runner.run(prompts_job.encode_prompts, encoding, prompts_job.STAGE, plan.toolchain)
+    if not prompts:
+        raise UsageError("The model takes none of the calibration samples.", "Give samples with one image each.")
+    model = Model(open_directory(calibration.plain.folder), plan.target)
+    request = Fit(
+        family=plan.source.family,
+        source=calibration.source,
+        checkpoint=calibration.checkpoint,
+        prompts=tuple(prompts),
+        stop_ids=tuple(stated_stop_ids(model) or stop_ids(model, inspect_tokenizers(model))),
+        group_size=plan.language.compression.group_size,
+        ignored=plan.language.ignored,
+        device=plan.quality.device,
+        work=work,
+        finished=finished,
+    )
+    return runner.run(fit, request, "Starting torch")

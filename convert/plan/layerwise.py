@@ -1,0 +1,97 @@
+"""Whether the language model is rotated and rounded layer by layer."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from vlmconvert.families import Role, Submodel
+from vlmconvert.kinds import WeightFormat
+
+from ..source.decoder_tensors import UnknownDecoder, decoder_tensors, language_config
+from ..source.model import Source
+from .model import METHODS
+from .verdicts import Verdicts
+
+ANSWER_TOKENS = 128
+_HELD_OUT_EVERY = 8
+
+
+def is_held_out(number: int, count: int) -> bool:
+    return count > 1 and (number + 1) % min(count, _HELD_OUT_EVERY) == 0
+
+
+@dataclass(frozen=True)
+class Layerwise:
+    fits: bool = False
+    rotates: bool = False
+
+
+def plan_layerwise(
+    submodel: Submodel, weights: WeightFormat | None, stated: dict[str, Any], source: Source, verdicts: Verdicts
+) -> Layerwise:
+    """`weights` is None for `auto`, which tries the method unless the recipe speaks of NNCF's."""
+    key = f"submodels.{submodel.name}"
+    recipe = verdicts.recipe
+
+    def rule_out(setting: str, reason: str) -> None:
+        if not stated.get(setting):
+            return
+        # A shipped recipe or a matrix states it for other settings than these.
+        if recipe.is_shipped or recipe.is_variant:
+            verdicts.note(f"{key}.{setting} has no effect, because {reason}.")
+        else:
+            verdicts.refuse(f"{key}.{setting}", f"{setting} cannot be used, because {reason}.", f"Leave {setting} out.")
+
+    if reason := _against_both(submodel, source):
+        rule_out("layerwise", reason)
+        rule_out("rotate", reason)
+        return Layerwise()
+    fits = stated.get("layerwise", weights is None and not stated.keys() & set(METHODS))
+    if fits and (reason := _against_fitting(weights, stated)):
+        rule_out("layerwise", reason)
+        fits = False
+    rotates = stated.get("rotate", fits)
+    if rotates and (reason := _against_rotating(source, verdicts)):
+        rule_out("rotate", reason)
+        if "rotate" not in stated:
+            verdicts.note(f"The language model is not rotated, because {reason}.")
+        rotates = False
+    if rotates and not fits and weights in (WeightFormat.INT4, WeightFormat.NF4) and not stated.get("gptq"):
+        verdicts.note("Without layerwise, rotation makes 4-bit weights worse.")
+    return Layerwise(fits, rotates)
+
+
+def _against_both(submodel: Submodel, source: Source) -> str | None:
+    if submodel.role != Role.LANGUAGE:
+        return "it is for the language model"
+    if source.is_openvino:
+        return "it needs the checkpoint, and the source is an OpenVINO directory"
+    try:
+        decoder_tensors(source.tensors, source.family)
+        language_config(source.config, source.family)
+    except UnknownDecoder as reason:
+        return str(reason)
+    return None
+
+
+def _against_fitting(weights: WeightFormat | None, stated: dict[str, Any]) -> str | None:
+    obstacles = {
+        f"it makes int4 weights, and not {weights}": weights not in (None, WeightFormat.INT4),
+        "it makes symmetric weights": stated.get("symmetric") is False,
+        "it takes no ratio below 1": stated.get("ratio", 1) < 1,
+        "it takes the place of awq, scale_estimation and gptq": any(map(stated.get, METHODS)),
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), None)
+
+
+def _against_rotating(source: Source, verdicts: Verdicts) -> str | None:
+    family = source.family
+    assert family.decoder
+    if not family.decoder.can_rotate:
+        return f"{family.title} has a norm after each projection, with which a rotation is not exact"
+    if any(verdicts.recipe.get(f"submodels.{submodel.name}.onnx") for submodel in family.submodels):
+        return "a submodel from ONNX would not turn with it"
+    patterns = family.decoder.projections, family.decoder.stream_rows
+    if not any(re.search(pattern, tensor.name) for pattern in patterns for tensor in source.tensors):
+        return "the layer that projects its images is not one that vlmconvert knows"
+    return None

@@ -1,0 +1,75 @@
+"""The probes and calibration samples of a build, and how a model is fed them."""
+
+import functools
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import UsageError
+from vlmconvert.evaluation.scorers import ScoredModel
+from vlmconvert.modeldir import token_budget
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.model import Model
+from vlmconvert.runtime.load_options import graph_load
+from vlmconvert.runtime.sessions import Load
+from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
+from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
+from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
+
+from ..output import repairs
+from ..plan.prompt import image_cap
+from ..plan.quality import runs_remote_code
+from .variants import VariantStore
+
+
+class Feeding:
+    def __init__(self, variants: VariantStore) -> None:
+        self._variants = variants
+        self._plan = variants.plan
+
+    @functools.cached_property
+    def probes(self) -> list[Sample]:
+        return list(self._plan.quality.probes or built_in_probes(self._variants.new_folder("probes")))
+
+    def calibration(self, count: int) -> list[Sample]:
+        quality = self._plan.quality
+        data = quality.calibration
+        folder = self._variants.new_folder("calibration")
+        if data is None:
+            samples = built_in_calibration(folder, count)
+        elif isinstance(data, tuple):
+            samples = list(data)
+        else:
+            request = ReadDataset(data, folder, count + len(self.probes))
+            samples = self._variants.runner.run(
+                read_dataset, request, f"Reading {data.name}", quality.dataset_toolchain
+            )
+        if not (samples := held_out(samples, self.probes)[:count]):
+            raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
+        return samples
+
+    def model(self, folder: Path, graphs: Load | None = None) -> ScoredModel:
+        family = self._plan.source.family
+        return ScoredModel(folder, family, self.processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
+
+    def graph_load(self, folder: Path) -> Load:
+        load = graph_load(Model(open_directory(folder), self._plan.target), static=False)
+        assert load.graphs
+        return replace(
+            load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self.cap))
+        )
+
+    @functools.cached_property
+    def cap(self) -> dict[str, Any]:
+        return image_cap(self._plan.source, self._plan.quality.image_tokens)
+
+    @functools.cached_property
+    def processor(self) -> Path:
+        folder = self._variants.new_folder("processor")
+        for path in self._variants.source.iterdir():
+            if path.is_file() and path.name not in self._plan.source.stored.files and path.suffix != ".safetensors":
+                shutil.copyfile(path, folder / path.name)
+        if self.cap:
+            repairs.set_image_settings(open_directory(folder), self.cap)
+        return folder
