@@ -24,6 +24,7 @@ from .output.finish import finish
 from .output.provenance import write_manifest
 from .output.staging import StagingArea, check_destination, staging
 from .output.tokenizer import converting_tokenizer
+from .plan.layerwise import unfit_source
 from .plan.model import Plan
 from .plan.text import describe
 from .planned import PlannedBuild, plan_build, refuse_bad_destination
@@ -189,7 +190,7 @@ def _unmeasured_loss(plan: Plan, report: Report) -> list[str]:
     compression = plan.language.compression
     if compression.weights not in FOUR_BITS or compression.is_calibrated or compression.layerwise or report.quality:
         return []
-    remedy = ", and `layerwise: true` loses less" if plan.source.family.decoder and not plan.source.is_openvino else ""
+    remedy = ", and `layerwise: true` loses less" if unfit_source(plan.source) is None else ""
     return [
         f"The language model is plainly rounded to {compression.weights}, and what that loses was not measured. "
         f"`--checks quality` measures it{remedy}."

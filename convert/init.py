@@ -4,6 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_hub_name
@@ -13,6 +14,7 @@ from vlmconvert.kinds import FOUR_BITS, Device
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .chat.edits import has_thinking_switch
+from .plan.layerwise import unfit_source
 from .plan.model import Plan, SubmodelPlan
 from .plan.planner import make_plan
 from .recipe.problems import RecipeError
@@ -37,8 +39,13 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
         data = {"source": source, "target": {"device": device}, "prompt": {"max_prompt_len": limit}}
         try:
             plan = make_plan(recipe_from(data, "init"))
+            advised: dict[str, Any] = {}
             if _turns_thinking_off(plan):
-                plan = make_plan(recipe_from(data | {"prompt": {"max_prompt_len": limit, "thinking": False}}, "init"))
+                advised["prompt"] = {"max_prompt_len": limit, "thinking": False}
+            if device == Device.NPU and unfit_source(plan.source) is None:
+                advised["submodels"] = {plan.language.submodel.name: {"layerwise": True}}
+            if advised:
+                plan = make_plan(recipe_from(data | advised, "init"))
             return _text(plan, folder)
         except RecipeError as error:
             problem = error.problems[0]
@@ -108,11 +115,16 @@ def _location(plan: Plan, key: str, folder: Path) -> list[str]:
 
 def _submodel(part: SubmodelPlan, size: int) -> list[str]:
     settings = part.compression.as_recipe()
-    settings.pop("ratio", None)
+    for key in ("ratio", "layerwise", "rotate"):
+        settings.pop(key, None)
     lines = [f"  {part.submodel.name}:  # about {byte_size(size)}"]
     lines += [f"    {key}: {str(value).lower()}" for key, value in settings.items()]
     if part.compression.weights in FOUR_BITS:
         lines[-1] += f"  # {listed((*part.group_sizes, '-1 (channel-wise)'), 'or')} would fit"
+    if part.compression.layerwise:
+        lines.append(
+            "    layerwise: true  # loses far less than plain rounding, and takes longer; --dry-run says how long"
+        )
     return lines + (["    static: true"] if part.static else [])
 
 

@@ -13,7 +13,8 @@ target:
 
 submodels:
   # The NPU needs symmetric weights. Intel advises channel-wise (-1) beyond about 5 billion weights.
-  language: {weights: int4, symmetric: true, group_size: -1}
+  # layerwise loses far less than plain rounding, and takes longer; --dry-run says how long.
+  language: {weights: int4, symmetric: true, group_size: -1, layerwise: true}
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
   resampler: {weights: fp16}  # its static graph does not compile with quantized weights

@@ -14,7 +14,8 @@ target:
 
 submodels:
   # The NPU needs symmetric weights. Intel advises groups of 128 up to about 5 billion weights.
-  language: {weights: int4, symmetric: true, group_size: 128}
+  # layerwise loses far less than plain rounding, and takes longer; --dry-run says how long.
+  language: {weights: int4, symmetric: true, group_size: 128, layerwise: true}
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
   vision_projection: {weights: int8}

@@ -38,6 +38,7 @@ def test_each_recipe_plans_and_names_every_submodel(store, name):
 
     assert recipe.get("submodels").keys() == {part.submodel.name for part in plan.submodels}
     assert (plan.target.device == "npu") == name.endswith("-npu")
+    assert plan.language.compression.layerwise == name.endswith("-npu")
     assert not load_recipe(name).get("source.trust_remote_code")
 
 
@@ -62,7 +63,10 @@ def test_init_writes_a_recipe_with_the_plan_that_the_defaults_give(store, tmp_pa
 
     assert invoke("init", store.checkpoint(family), "--device", device.upper(), "-o", written).exit_code == 0
 
-    defaults = make_plan(load_recipe(recipe(store.checkpoint(family), f"target: {{device: {device}}}"), consent))
+    advised = {"submodels.language.layerwise": device == "npu" and family != "qwen3_5"}
+    defaults = make_plan(
+        load_recipe(recipe(store.checkpoint(family), f"target: {{device: {device}}}"), consent | advised)
+    )
     assert make_plan(load_recipe(written, consent)).submodels == defaults.submodels
     assert not load_recipe(written).get("source.trust_remote_code")
 

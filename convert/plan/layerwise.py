@@ -42,7 +42,7 @@ def plan_layerwise(
         else:
             verdicts.refuse(f"{key}.{setting}", f"{setting} cannot be used, because {reason}.", f"Leave {setting} out.")
 
-    if reason := _against_both(submodel, source):
+    if reason := unfit_source(source) if submodel.role == Role.LANGUAGE else "it is for the language model":
         rule_out("layerwise", reason)
         rule_out("rotate", reason)
         return Layerwise()
@@ -51,6 +51,9 @@ def plan_layerwise(
         rule_out("layerwise", reason)
         fits = False
     rotates = stated.get("rotate", fits)
+    if rotates and not fits and weights is None:
+        rule_out("rotate", "`auto` rotates only with layerwise")
+        rotates = False
     if rotates and (reason := _against_rotating(source, verdicts)):
         rule_out("rotate", reason)
         if "rotate" not in stated:
@@ -61,9 +64,8 @@ def plan_layerwise(
     return Layerwise(fits, rotates)
 
 
-def _against_both(submodel: Submodel, source: Source) -> str | None:
-    if submodel.role != Role.LANGUAGE:
-        return "it is for the language model"
+def unfit_source(source: Source) -> str | None:
+    """Why it can neither be rotated nor rounded layer by layer, if so."""
     if source.is_openvino:
         return "it needs the checkpoint, and the source is an OpenVINO directory"
     try:

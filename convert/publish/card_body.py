@@ -15,6 +15,7 @@ from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.ovms import serve_command
+from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.modeldir.support import tokenizer_release
 from vlmconvert.modeldir.target import release
 from vlmconvert.modeldir.usage import usage_code
@@ -89,6 +90,8 @@ def _not_met(verified: Verified) -> Iterator[str]:
     target = verified.model.target
     if target.device not in verified.manifest.devices_run_on:
         yield f"- **Not run on a real {target.device.plugin}.**"
+    if is_rotated(verified.model.config):
+        yield "- Its embeddings are rotated. A LoRA adapter at run time, or a submodel of another export, does not fit."
     if npus := precompiled_for(verified.model.directory):
         yield f"- It is precompiled for {listed(npu.label for npu in npus)}. **No blob has been loaded on an NPU.**"
     if target.device == Device.NPU and not target.genai:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.families import Role
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, WeightFormat
 from vlmconvert.modeldir.directory import Blocked
@@ -22,7 +23,12 @@ def _fix(model: Model, name: str, quality: Quality) -> str:
     if formats.intersection(FOUR_BITS) and not quality.ignores_image:
         has_gptq = model.graph(name).info.get("nncf/weight_compression/gptq") == "True"
         recover = f"Set {key}.awq and {key}.gptq to true"
-        if has_gptq or model.family.submodel(name).is_table:
+        is_fitted = model.directory.recipe.get(f"{key}.layerwise")
+        if name == Role.LANGUAGE and model.family.decoder:
+            recover = f"Set {key}.layerwise to true, with symmetric int4 weights and no other calibrated method"
+        if is_fitted:
+            recover = f"Give calibration.data of your own, or set {key}.weights to int8"
+        elif has_gptq or model.family.submodel(name).is_table:
             recover = f"Set {key}.weights to int8"
         return (
             f"{recover}. Or state quality.min_top1, and {key}.weights: auto finds the smallest setting that meets it."

@@ -1,0 +1,188 @@
+"""Rotation and layerwise rounding, through builds of small random checkpoints."""
+
+import json
+import subprocess
+import time
+
+import pytest
+
+import vlmconvert
+from tests.support.commands import COMMAND, invoke
+from tests.support.files import hashes
+from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
+from vlmconvert.convert.plan.planner import make_plan
+from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.images import shape_image
+from vlmconvert.families import family_of
+from vlmconvert.runtime.compiler.choosing import offline_compiler
+
+QWEN = "qwen2_5_vl"
+COVERED = [family for family in WITH_CHECKPOINT if family_of(family).decoder]
+PLAIN = {"weights": "int4", "symmetric": True, "group_size": -1}
+FITTED = PLAIN | {"layerwise": True}
+LANGUAGE = "openvino_language_model"
+
+
+def but_slow(quick, families):
+    return [family if family == quick else pytest.param(family, marks=pytest.mark.slow) for family in families]
+
+
+@pytest.fixture
+def probes(tmp_path):
+    (folder := tmp_path / "probes").mkdir()
+    shape_image("red", "circle", (64, 64)).save(folder / "a.png")
+    shape_image("blue", "square", (90, 60)).save(folder / "b.png")
+    (folder / "probes.csv").write_text("image,prompt\na.png,What is it?\nb.png,Which colour?\n,Say hello\n")
+    return folder
+
+
+def fitted_qwen(store):
+    settings = {"submodels.language": FITTED, "calibration.samples": 8}
+    return store.once("layerwise-qwen", lambda to: build_from(store.checkpoint(QWEN), to, settings))
+
+
+def test_it_loses_far_less_than_plain_rounding_in_the_same_graph(store, probes, tmp_path):
+    source = store.checkpoint(QWEN)
+    folder = fitted_qwen(store)
+    plain = build_from(source, tmp_path / "plain", {"submodels.language": PLAIN}, checks="static")
+
+    ours, theirs = (vlmconvert.validate(built, against=source, probes=probes) for built in (folder, plain.directory))
+
+    assert ours.quality.kl < 0.7 * theirs.quality.kl
+    assert (ours.quality.image_similarity > 0.99, "QUAL001" in ours.passed) == (True, True)
+    checks = json.loads((folder / "vlmconvert.json").read_text())["checks"]
+    assert checks["held_out"]["kl"] < checks["held_out"]["plain_kl"]
+    assert checks["held_out"]["plain_kl"] == pytest.approx(theirs.quality.kl, rel=0.6)
+    assert [run["runtime"] for run in checks["runs"]] == ["genai"]
+    operations = [(built / f"{LANGUAGE}.xml").read_text().count("<layer ") for built in (folder, plain.directory)]
+    assert operations[0] == operations[1]
+    assert "plainly rounded to int4, and what that loses was not measured" in plain.notes[-1]
+
+
+@pytest.mark.parametrize("family", but_slow("llava", [name for name in COVERED if family_of(name).decoder.can_rotate]))
+def test_a_rotated_fp32_build_gives_its_sources_logits(store, probes, tmp_path, family):
+    settings = everywhere(family, "fp32") | {"submodels.language.rotate": True, "quality.probes": probes}
+
+    built = build_from(store.checkpoint(family), tmp_path / "out", settings)
+
+    assert built.report.quality.kl < 1e-6
+    assert built.report.quality.image_similarity > 0.9999
+    assert json.loads((built.directory / "config.json").read_text())["residual_rotation"] == "hartley"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [name for name in COVERED if name not in (QWEN, "qwen2_vl", "smolvlm")])
+def test_each_family_gains_in_groups(store, tmp_path, family):
+    settings = {"submodels.language": FITTED | {"group_size": 64}, "calibration.samples": 8}
+
+    built = build_from(store.checkpoint(family), tmp_path / "out", settings)
+
+    held_out = json.loads((built.directory / "vlmconvert.json").read_text())["checks"]["held_out"]
+    assert held_out["kl"] < 0.9 * held_out["plain_kl"]
+    assert built.report.runs
+
+
+@pytest.mark.slow
+def test_the_swaps_of_a_rotated_model_name_the_submodel_that_loses(store, probes):
+    report = vlmconvert.validate(fitted_qwen(store), against=store.checkpoint(QWEN), probes=probes, max_kl=1e-4)
+
+    (error,) = report.errors
+    assert (error.rule, error.file, "calibration.data" in error.fix) == ("QUAL002", f"{LANGUAGE}.xml", True)
+    assert max(swap.kl for swap in report.quality.swaps) < 1.3 * report.quality.kl
+
+
+@pytest.mark.slow
+def test_a_killed_build_goes_on_from_its_last_layer_to_the_same_bytes(store, recipe, tmp_path, monkeypatch):
+    expected = hashes(fitted_qwen(store), "openvino_*.bin")
+    monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
+    path = recipe(store.checkpoint(QWEN), f"submodels: {{language: {json.dumps(FITTED)}}}\ncalibration: {{samples: 8}}")
+    with subprocess.Popen([*COMMAND, "build", path, "-o", tmp_path / "out"]) as first:
+        while first.poll() is None and not list(cache_folder("fits").glob("*/layer-0.npz")):
+            time.sleep(0.01)
+        first.kill()
+    (layer,) = cache_folder("fits").glob("*/layer-0.npz")
+    written = layer.stat().st_mtime_ns
+    assert not (layer.parent / "ended.json").exists()
+
+    built = vlmconvert.build(path, tmp_path / "out", checks="static")
+
+    assert (hashes(built.directory, "openvino_*.bin"), layer.stat().st_mtime_ns) == (expected, written)
+    assert not (layer.parent / "work").exists()
+
+
+@pytest.mark.slow
+def test_auto_tries_it_and_keeps_it_where_plain_rounding_misses(store, probes, tmp_path):
+    source = store.checkpoint(QWEN)
+    reached = vlmconvert.validate(fitted_qwen(store), against=source, probes=probes).quality.kl
+    settings = {"submodels.language": {"weights": "auto", "symmetric": True}, "calibration.samples": 8}
+
+    built = build_from(source, tmp_path / "out", settings | {"quality": {"max_kl": 1.1 * reached, "probes": probes}})
+
+    assert [trial.setting for trial in built.report.quality.trials] == [
+        "int4 symmetric channel-wise",
+        "int4 symmetric channel-wise, rotated, layerwise",
+    ]
+    assert hashes(built.directory, "openvino_*.bin") == hashes(fitted_qwen(store), "openvino_*.bin")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(offline_compiler() is None, reason="the NPU compiler needs Wine")
+def test_the_result_compiles_for_the_npu(store):
+    report = vlmconvert.validate(fitted_qwen(store), npu="lunar-lake", select=["NPU003"])
+
+    assert [entry.ok for entry in report.compiles] == [True]
+
+
+@pytest.mark.parametrize(
+    ("family", "language", "says"),
+    [
+        ("qwen3_5", "layerwise: true", "layers of Qwen3.5 are not known"),
+        ("gemma3", "rotate: true", "norm after each projection"),
+        (QWEN, "layerwise: true, symmetric: false", "symmetric weights"),
+        (QWEN, "layerwise: true, gptq: true", "takes the place of"),
+        (QWEN, "layerwise: true, ratio: 0.5", "no ratio"),
+    ],
+)
+def test_what_it_cannot_do_is_refused_at_planning(store, recipe, family, language, says):
+    result = invoke(
+        "build",
+        recipe(store.checkpoint(family), f"submodels: {{language: {{weights: int4, {language}}}}}"),
+        "--dry-run",
+    )
+
+    assert (result.exit_code, says in " ".join(result.stderr.split())) == (2, True)
+
+
+def test_gemma_goes_without_rotation_and_the_plan_says_so(store, recipe):
+    plan = make_plan(load_recipe(recipe(store.checkpoint("gemma3")), {"submodels.language": FITTED}))
+
+    assert (plan.language.compression.layerwise, plan.language.compression.rotate) == (True, False)
+    assert any("not rotated" in note for note in plan.notes)
+
+
+@pytest.mark.parametrize("override", ["weights=int8", "weights=nf4", "gptq=true", "layerwise=false"])
+def test_a_shipped_recipe_still_takes_the_overrides_that_rule_it_out(store, override):
+    overrides = [f"source.model={store.checkpoint(QWEN)}", f"submodels.language.{override}"]
+
+    compression = make_plan(load_recipe("qwen2.5-vl-3b-npu", overrides)).language.compression
+
+    assert (compression.layerwise, compression.rotate) == (False, False)
+
+
+def test_without_the_key_rounding_stays_plain(store, recipe):
+    plan = make_plan(load_recipe(recipe(store.checkpoint(QWEN), "target: {device: npu}")))
+
+    assert plan.language.compression == plan.language.compression.plain
+    assert plan.resolved_recipe["submodels"]["language"].keys().isdisjoint({"layerwise", "rotate"})
+
+
+def test_cuda_without_a_gpu_is_refused_before_the_export(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    stages = []
+    settings = {"submodels.language": FITTED, "calibration.device": "cuda"}
+
+    with pytest.raises(vlmconvert.UsageError, match="no CUDA GPU"):
+        build_from(store.checkpoint(QWEN), tmp_path / "out", settings, progress=lambda step: stages.append(step.stage))
+
+    assert stages[-1] == "Looking for the GPU"
