@@ -17,9 +17,6 @@ from .rounding import Moments, Rounded, fitted
 from .sensitivity import Sensitivity, sensitivities
 from .spill import Spill
 
-POWER = 1.0
-FLOOR = 0.0
-
 
 @dataclass(frozen=True)
 class Fitting:
@@ -113,6 +110,6 @@ def with_rounded(linear: Linear, rounded: dict[str, Rounded]) -> Linear:
 
 
 def _token_weights(sensitivity: Sensitivity) -> list[Any]:
-    weights = [lengths**POWER for lengths in sensitivity.tokens]
-    mean = torch.cat(weights).mean().clamp(min=1e-20)
-    return [part / mean + FLOOR for part in weights]
+    """The gradient's length and not its square, or a few tokens would decide."""
+    mean = torch.cat(sensitivity.tokens).mean().clamp(min=1e-20)
+    return [lengths / mean for lengths in sensitivity.tokens]

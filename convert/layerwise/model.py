@@ -1,18 +1,25 @@
-"""What a fit is asked to do, and what it found."""
+"""What a fit is asked to do."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.families import Family
 
+from ..source.decoder_tensors import DecoderTensors
 from .finished import FinishedWeights
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    tensors: DecoderTensors
 
 
 @dataclass(frozen=True)
 class Fit:
     family: Family
-    source: Path
-    checkpoint: Path
+    source: Checkpoint
+    checkpoint: Checkpoint
     """The source, rotated if it is to be."""
     prompts: tuple[Path, ...]
     stop_ids: tuple[int, ...]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,13 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.modeldir.rotation import rotated_back
 
-from ..plan.layerwise import ANSWER_TOKENS, is_held_out
-from ..source.decoder_tensors import decoder_tensors
-from ..source.weight_files import tensors_in
+from ..plan.layerwise_samples import ANSWER_TOKENS, is_held_out
 from ..trace.tensor_reader import TensorReader
 from .answers import Answering, Report, with_answers
 from .decoder import Layer, StreamedDecoder
-from .fitting import Fitting
+from .fitting import Checkpoint, Fitting
 from .held_out import mean_divergence, read_through
-from .model import Fit
+from .model import Checkpoint, Fit
 from .passages import Chunk, Chunks
 from .rounding import Rounded, plainly_rounded
 from .sensitivity import measure_sensitivities
@@ -62,9 +59,8 @@ class Pipeline:
         place = " on the GPU" if self._device == "cuda" else ""
         return lambda done, total: self._emit(Step(f"{stage}{place}", done, total, unit))
 
-    def _decoder(self, checkpoint: Path) -> StreamedDecoder:
-        tensors = decoder_tensors(tensors_in(checkpoint), self._request.family)
-        return StreamedDecoder(tensors, self._shape, TensorReader(checkpoint).view, self._device)
+    def _decoder(self, checkpoint: Checkpoint) -> StreamedDecoder:
+        return StreamedDecoder(checkpoint.tensors, self._shape, TensorReader(checkpoint.folder).view, self._device)
 
     def _prompts(self) -> Iterator[Chunk]:
         for file in self._request.prompts:

@@ -5,15 +5,18 @@ from typing import Any
 
 import torch
 
+from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.kinds import CHANNEL_WISE
 
-LOWEST = -8
-HIGHEST = 7
-DAMPING = 0.03
-ROW_DAMPING = 0.3
-FOLLOW = 1.0
-ROOM = 1.05
-ROW_BLOCKS = 4
+_LOWEST = -8
+_HIGHEST = 7
+# Chosen on SmolVLM-256M, with samples that are neither probes nor calibration samples.
+_LEAST_DAMPING = 0.05
+_DAMPING = 0.6
+_CAUTION = 4.0
+_ROW_DAMPING = 0.4
+_ROW_BLOCKS = 6
+_ROOM = 1.05
 _COLUMNS_AT_ONCE = 64
 _GRAM_BLOCK = 1024
 _CLIPPINGS = torch.linspace(1.0, 0.45, 12).tolist()
@@ -37,6 +40,7 @@ class Moments:
         self.gram = torch.zeros(columns, columns, device=device)
         """Only its lower triangle of blocks is filled."""
         self.cross = torch.zeros(columns, rows, device=device)
+        self.tokens = 0
 
     def add(self, inputs: Any, wanted: Any, weights: Any) -> None:
         weighted = inputs * weights[:, None]
@@ -44,6 +48,7 @@ class Moments:
             block = slice(start, start + _GRAM_BLOCK)
             self.gram[start:, block].addmm_(weighted[:, start:].T, inputs[:, block])
         self.cross.addmm_(weighted.T, wanted)
+        self.tokens += len(inputs)
 
     def take_gram(self) -> Any:
         gram, self.gram = self.gram, None
@@ -56,8 +61,8 @@ class Moments:
 def plainly_rounded(weight: Any, group_size: int) -> Rounded:
     """As a build without `layerwise` rounds."""
     groups = weight.float().unflatten(1, (-1, _columns_in_group(weight, group_size)))
-    scales = _safe(_extremes(groups) / LOWEST)
-    return Rounded((groups / scales).round_().clamp_(LOWEST, HIGHEST).to(torch.int8), scales)
+    scales = _safe(_extremes(groups) / _LOWEST)
+    return Rounded((groups / scales).round_().clamp_(_LOWEST, _HIGHEST).to(torch.int8), scales)
 
 
 def fitted(weight: Any, moments: Moments, directions: Any, group_size: int) -> Rounded:
@@ -67,11 +72,13 @@ def fitted(weight: Any, moments: Moments, directions: Any, group_size: int) -> R
     shortfall = moments.cross.addmm_(gram, weight.T, alpha=-1)[order]
     importance = gram.diagonal().clone()
     gram = gram[order[:, None], order]
-    factor = _damped_factor(gram, DAMPING)
+    # With few tokens for its columns, a fit learns the samples and not the layer.
+    scarcity = len(gram) / max(1, moments.tokens)
+    factor = _damped_factor(gram, _LEAST_DAMPING + _DAMPING * scarcity)
     del gram
     for triangle, is_upper in ((factor, False), (factor.T, True)):
         shortfall = torch.linalg.solve_triangular(triangle, shortfall, upper=is_upper)
-    target = weight + FOLLOW * shortfall[order.argsort()].T
+    target = weight + shortfall[order.argsort()].T / (1 + _CAUTION * scarcity)
     del shortfall
     factor /= factor.diagonal().clone()
     return _by_rows(target, importance, order, factor, directions, _columns_in_group(weight, group_size))
@@ -90,19 +97,17 @@ def _damped_factor(matrix: Any, damping: float) -> Any:
         if not failed:
             return factor
         added *= 10
-    raise ArithmeticError("the activations are not finite")
+    raise VlmconvertError("The source's activations hold NaN or infinity.", "Check the checkpoint.")
 
 
 def _by_rows(target: Any, importance: Any, order: Any, feedback: Any, directions: Any, group_size: int) -> Rounded:
     """Blocks of rows go from last to first, and each makes up for those before it in the directions that matter."""
     rows = len(target)
-    size = rows if directions is None else -(-rows // ROW_BLOCKS)
+    size = rows if directions is None else -(-rows // _ROW_BLOCKS)
     row_order = torch.arange(rows, device=target.device)
     if directions is not None:
-        spread = directions.diagonal().sqrt().clamp(min=1e-20)
-        row_order = spread.argsort()
-        correlation = (directions / spread / spread[:, None])[row_order[:, None], row_order]
-        row_factor = _damped_factor(correlation, ROW_DAMPING) * spread[row_order, None]
+        row_order = directions.diagonal().argsort()
+        row_factor = _damped_factor(directions[row_order[:, None], row_order], _ROW_DAMPING)
     errors = torch.empty_like(target) if directions is not None else None
     values = torch.empty(rows, target.shape[1] // group_size, group_size, dtype=torch.int8, device=target.device)
     scales = torch.empty(*values.shape[:2], 1, dtype=torch.float16, device=target.device)
@@ -136,7 +141,7 @@ def _by_columns(target: Any, scales: Any, order: Any, feedback: Any) -> Rounded:
             place = column - start
             step = steps[groups[column]]
             aim = aims[place].addmv_(errors[column + 1 : end].T, within[place, place + 1 :])
-            errors[column].addcmul_(aim.div_(step).round_().clamp_(LOWEST, HIGHEST), step, value=-1)
+            errors[column].addcmul_(aim.div_(step).round_().clamp_(_LOWEST, _HIGHEST), step, value=-1)
         values[start:end] = aims
     return Rounded(values[order.argsort()].T.unflatten(1, (scales.shape[1], -1)), scales)
 
@@ -156,11 +161,11 @@ def _searched_scales(weight: Any, importance: Any, group_size: int) -> Any:
     importance = importance.view(-1, group_size)
     found = []
     for groups in weight.unflatten(1, (-1, group_size)).split(max(1, (1 << 18) // weight.shape[1])):
-        candidates = _safe(_extremes(groups) / LOWEST * groups.new_tensor(_CLIPPINGS)).float()
+        candidates = _safe(_extremes(groups) / _LOWEST * groups.new_tensor(_CLIPPINGS)).float()
         losses = [
             (groups / scale)
             .round_()
-            .clamp_(LOWEST, HIGHEST)
+            .clamp_(_LOWEST, _HIGHEST)
             .mul_(scale)
             .sub_(groups)
             .square_()
@@ -169,4 +174,4 @@ def _searched_scales(weight: Any, importance: Any, group_size: int) -> Any:
             for scale in candidates.split(1, -1)
         ]
         found.append(candidates.gather(-1, torch.stack(losses, -1).argmin(-1, keepdim=True)))
-    return _safe(torch.cat(found) * ROOM)  # the feedback widens the weights
+    return _safe(torch.cat(found) * _ROOM)  # the feedback widens the weights

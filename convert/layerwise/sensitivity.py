@@ -13,9 +13,10 @@ from .decoder import Layer, StreamedDecoder
 from .passages import Chunk, Chunks
 from .spill import Spill
 
-WIDEST_OUTPUT = 6144
+_WIDEST_OUTPUT = 6144
 """For a wider one the directions would take too much memory and time, and all count alike."""
-TEMPER = 0.5
+_MLP_READERS = 2
+"""Their outputs pass a gate one by one, so that no error there makes up for another."""
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,8 @@ def _back_through(layer: Layer, chunks: Chunks, spill: Spill) -> list[tuple[list
         for place, gradient in enumerate(gradients):
             lengths = gradient.norm(dim=1)
             tokens[place].append(lengths)
-            if gradient.shape[1] <= WIDEST_OUTPUT:
-                tempered = gradient / lengths.clamp(min=1e-20)[:, None] ** TEMPER  # or a few tokens would decide
+            if place != _MLP_READERS and gradient.shape[1] <= _WIDEST_OUTPUT:
+                tempered = gradient / lengths.clamp(min=1e-20)[:, None].sqrt()  # or a few tokens would decide
                 covariance = tempered.T @ tempered
                 directions[place] = covariance if directions[place] is None else directions[place] + covariance
     return list(zip(tokens, directions, strict=True))

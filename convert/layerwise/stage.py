@@ -27,12 +27,13 @@ from .. import cache
 from ..jobs import JobRunner
 from ..plan.model import Plan
 from ..source.corrections import untied
+from ..source.decoder_tensors import decoder_tensors
 from ..source.weight_files import tensors_in
 from . import prompts_job, rotate_job
 from .finished import FinishedWeights
 from .fit_job import choose_device, fit
 from .installing import install
-from .model import Fit
+from .model import Checkpoint, Fit
 
 _ENDED = "ended.json"
 
@@ -116,6 +117,10 @@ def _key(plan: Plan, calibration: Calibration) -> str:
     return cache.key("fit", plan.source.identity, settings, onnx, prompts, library_versions(plan.toolchain.pins))
 
 
+def _checkpoint(plan: Plan, folder: Path) -> Checkpoint:
+    return Checkpoint(folder, decoder_tensors(tensors_in(folder), plan.source.family))
+
+
 def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner: JobRunner) -> HeldOut | None:
     work = finished.folder / "work"
     work.mkdir(parents=True, exist_ok=True)
@@ -126,8 +131,8 @@ def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner
     model = Model(open_directory(calibration.plain.folder), plan.target)
     request = Fit(
         family=plan.source.family,
-        source=calibration.source,
-        checkpoint=calibration.checkpoint,
+        source=_checkpoint(plan, calibration.source),
+        checkpoint=_checkpoint(plan, calibration.checkpoint),
         prompts=tuple(prompts),
         stop_ids=tuple(stated_stop_ids(model) or stop_ids(model, inspect_tokenizers(model))),
         group_size=plan.language.compression.group_size,

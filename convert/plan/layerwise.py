@@ -12,13 +12,6 @@ from ..source.model import Source
 from .model import METHODS
 from .verdicts import Verdicts
 
-ANSWER_TOKENS = 128
-_HELD_OUT_EVERY = 8
-
-
-def is_held_out(number: int, count: int) -> bool:
-    return count > 1 and (number + 1) % min(count, _HELD_OUT_EVERY) == 0
-
 
 @dataclass(frozen=True)
 class Layerwise:

@@ -1,0 +1,8 @@
+"""How layerwise rounding spends its samples."""
+
+ANSWER_TOKENS = 128
+HELD_OUT_EVERY = 8
+
+
+def is_held_out(number: int, count: int) -> bool:
+    return count > 1 and (number + 1) % min(count, HELD_OUT_EVERY) == 0
