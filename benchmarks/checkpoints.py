@@ -1,4 +1,4 @@
-"""python -m benchmarks.checkpoints NAME SEED FOLDER: random bf16 weights with a real model's dimensions."""
+"""python -m benchmarks.checkpoints NAME SEED FOLDER [LAYERS]: random bf16 weights at a real model's sizes."""
 
 import json
 import random
@@ -69,11 +69,14 @@ def write_shard(path, shapes, generator):
                 )
 
 
-def create(name, seed, folder):
+def create(name, seed, folder, layers=TEXT["num_hidden_layers"]):
     config_class, processor_class, text, vision = MODELS[name]
     tokenizer, tied = full_size_tokenizer(), text["tie_word_embeddings"]
     config = config_class(
-        text_config=TEXT | text, vision_config=vision, tie_word_embeddings=tied, **token_ids(tokenizer)
+        text_config=TEXT | text | {"num_hidden_layers": layers},
+        vision_config=vision,
+        tie_word_embeddings=tied,
+        **token_ids(tokenizer),
     )
     config.dtype = config.text_config.dtype = "bfloat16"
     config.save_pretrained(folder)
@@ -102,4 +105,4 @@ def create(name, seed, folder):
 
 
 if __name__ == "__main__":
-    create(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
+    create(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]), *map(int, sys.argv[4:]))

@@ -53,10 +53,11 @@ def read_into_memory(model: Path | str) -> None:
                 pass
 
 
-def checkpoint(name: str, seed: int) -> Path:
-    folder = FOLDER / f"{name}-{seed}"
+def checkpoint(name: str, seed: int, *layers: int) -> Path:
+    folder = FOLDER / "-".join(map(str, (name, seed, *layers)))
     if not (folder / "model.safetensors.index.json").exists():
-        subprocess.run([sys.executable, "-m", "benchmarks.checkpoints", name, str(seed), folder], check=True)
+        command = [sys.executable, "-m", "benchmarks.checkpoints", name, str(seed), folder, *map(str, layers)]
+        subprocess.run(command, check=True)
     return folder
 
 

@@ -59,7 +59,7 @@ def npu_formats() -> None:
 
 
 def npu_cost() -> None:
-    overrides = {"source.model": checkpoint("qwen2-vl-2b", 0)}
+    overrides = {"source.model": checkpoint("qwen2-vl-2b", 0), "submodels.language.layerwise": False}
     built = vlmconvert.build("qwen2-vl-2b-npu", fresh("2b-npu"), overrides=overrides, checks="static")
     verdict = compile_language(built.directory, Npu.LUNAR_LAKE)
     table("Qwen2-VL-2B's language model for Lunar Lake", "Compiles", "Wall", "Peak memory")

@@ -39,5 +39,5 @@ def quality() -> None:
     build("with AWQ and GPTQ", GROUPS | GPTQ, plain_kl=plain)
     plain = build("int4, channel-wise", ROWS)
     build("with AWQ and scale estimation", ROWS | SCALES, plain_kl=plain)
-    build("`auto` for `min_top1: 0.8`", {"weights": "auto", "symmetric": True}, 0.8, output="auto")
+    build("`auto` for `min_top1: 0.8`", {"weights": "auto", "symmetric": True} | GPTQ, 0.8, output="auto")
     print(f"\nThe trials are in {FOLDER / 'auto' / 'vlmconvert-report.html'}")

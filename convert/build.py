@@ -26,7 +26,7 @@ from .output.staging import StagingArea, check_destination, staging
 from .output.tokenizer import converting_tokenizer
 from .plan.layerwise import unfit_source
 from .plan.model import Plan
-from .plan.text import describe
+from .plan.text import describe, describe_layerwise
 from .planned import PlannedBuild, plan_build, refuse_bad_destination
 from .recipe.reading import Overrides, load_recipe
 from .static.precompile import precompile
@@ -96,6 +96,8 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
     refuse_bad_destination(planned)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))
+    if plan.needs.layerwise:
+        progress(Step(f"Note: Layerwise rounding takes {describe_layerwise(plan)}."))
 
     with staging(planned.destination) as staged, plan.source.blamed_if_changed():
         runner = JobRunner(staged.work, new_log(plan.name), progress)

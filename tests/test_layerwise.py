@@ -1,6 +1,7 @@
 """Rotation and layerwise rounding, through builds of small random checkpoints."""
 
 import json
+import re
 import subprocess
 import time
 
@@ -152,6 +153,16 @@ def test_what_it_cannot_do_is_refused_at_planning(store, recipe, family, languag
     )
 
     assert (result.exit_code, says in " ".join(result.stderr.split())) == (2, True)
+
+
+def test_the_plan_states_the_cost_and_how_to_switch_it_off(store, recipe):
+    path = recipe(store.checkpoint(QWEN), f"submodels: {{language: {json.dumps(FITTED)}}}")
+
+    few, many = (make_plan(load_recipe(path, {"calibration.samples": count})).needs for count in (8, 800))
+    text = vlmconvert.build(path, dry_run=True).plan
+
+    assert (many.layerwise.operations > 20 * few.layerwise.operations, many.memory) == (True, few.memory)
+    assert re.search(r"layerwise +about \d+ s on this CPU and .* of memory; .*layerwise=false", text)
 
 
 def test_gemma_goes_without_rotation_and_the_plan_says_so(store, recipe):

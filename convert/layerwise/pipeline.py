@@ -16,7 +16,7 @@ from ..plan.layerwise_samples import ANSWER_TOKENS, is_held_out
 from ..trace.tensor_reader import TensorReader
 from .answers import Answering, Report, with_answers
 from .decoder import Layer, StreamedDecoder
-from .fitting import Checkpoint, Fitting
+from .fitting import Fitting
 from .held_out import mean_divergence, read_through
 from .model import Checkpoint, Fit
 from .passages import Chunk, Chunks

@@ -12,6 +12,7 @@ from vlmconvert.modeldir.target import Target
 
 from ..source.model import Source
 from ..source.tensors import Tensor
+from .layerwise_cost import LayerwiseCost
 from .quality import QualityPlan
 
 METHODS = ("awq", "scale_estimation", "gptq")
@@ -124,6 +125,7 @@ class Needs:
     temporary_disk: int
     memory: int
     check_memory: int
+    layerwise: LayerwiseCost | None = None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from vlmconvert.kinds import CHANNEL_WISE, F32, FLOAT_FORMATS, FLOATS, FOUR_BITS
 from ..source.model import Source
 from ..source.tensors import Tensor
 from . import layers
+from .layerwise_cost import layerwise_cost
 from .model import Needs, Plan, SubmodelPlan
+from .quality import QualityPlan
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
@@ -151,3 +153,16 @@ def refuse_without_disk(plan: Plan, destination: Path) -> None:
             wanted = byte_size(needed * _DISK_MARGIN)
             message = f"The build needs {wanted} on the disk of {folder}, which has {byte_size(free)} free."
             raise VlmconvertError(message, fix)
+
+
+def with_layerwise(needs: Needs, source: Source, language: SubmodelPlan, quality: QualityPlan) -> Needs:
+    """Add the rotated checkpoint and the fit."""
+    if any(compression.rotate for compression in language.candidates):
+        rotated = sum(tensor.count * tensor.dtype.size for tensor in source.tensors)
+        needs = replace(needs, temporary_disk=needs.temporary_disk + rotated)
+    if not language.may_fit:
+        return needs
+    cost = layerwise_cost(source, quality)
+    return replace(
+        needs, temporary_disk=needs.temporary_disk + cost.disk, memory=max(needs.memory, cost.memory), layerwise=cost
+    )

@@ -9,7 +9,7 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
 from vlmconvert.core.wording import byte_size, listed
-from vlmconvert.families import Family, UnusableValue, Values
+from vlmconvert.families import Family, Role, UnusableValue, Values
 from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Device, Engine, Runtime
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.support import support_gap
@@ -21,7 +21,7 @@ from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
 from .model import Plan, SubmodelPlan
-from .needs import estimate_needs, memory_notes
+from .needs import estimate_needs, memory_notes, with_layerwise
 from .prompt import plan_budget
 from .quality import plan_quality
 from .static import plan_static
@@ -48,7 +48,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
     quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
-    needs = estimate_needs(source, submodels, level, chosen_engine)
+    language = next(part for part in submodels if part.submodel.role == Role.LANGUAGE)
+    needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, quality)
     if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven:
         whole = byte_size(estimate_needs(source, submodels, level, Engine.OPTIMUM).memory)
         verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vlmconvert.core.wording import byte_size, listed, printable, table
+from vlmconvert.core.wording import byte_size, duration, listed, printable, table
 from vlmconvert.kinds import AUTO
 from vlmconvert.runtime.compiler.choosing import compiler_for
 
@@ -11,6 +11,15 @@ from .model import Plan
 
 def _weights(count: int) -> str:
     return f"{count / 1e9:.2f} B" if count >= 1e9 else f"{count / 1e6:.1f} M"
+
+
+def describe_layerwise(plan: Plan) -> str:
+    cost = plan.needs.layerwise
+    assert cost
+    return (
+        f"about {duration(cost.seconds)} on this CPU and {byte_size(cost.memory)} of memory; "
+        "`--set submodels.language.layerwise=false` rounds plainly instead"
+    )
 
 
 def describe(plan: Plan, destination: Path) -> str:
@@ -33,6 +42,7 @@ def describe(plan: Plan, destination: Path) -> str:
         ("output", f"about {byte_size(sum(needs.output.values()))} in {destination}"),
         ("disk", f"about {byte_size(needs.temporary_disk)} more while building"),
         ("memory", f"about {byte_size(needs.memory)} to convert{generating}"),
+        *([("layerwise", describe_layerwise(plan))] if needs.layerwise else []),
     ]
     rows = [("submodel", "weights", "format", "size", "group sizes that fit")]
     for part in plan.submodels:

@@ -1,0 +1,99 @@
+"""The time, memory and disk that layerwise rounding takes."""
+
+import functools
+import time
+from dataclasses import dataclass
+
+from vlmconvert.families import Size
+from vlmconvert.modeldir import token_budget
+
+from ..source.decoder_tensors import DecoderTensors, decoder_tensors
+from ..source.model import Source
+from .layerwise_samples import ANSWER_TOKENS, HELD_OUT_EVERY
+from .prompt import as_exported, image_cap
+from .quality import QualityPlan
+
+# The built-in samples.
+_SHARE_WITH_IMAGE = 0.7
+_IMAGE_SIZE = Size(448, 448)
+_PATCHES = 1024
+_PROMPT_TOKENS = 30
+# Fitted to the measurements in docs/layerwise.md.
+_SHARE_OF_PEAK_SPEED = 0.5
+_OPERATIONS_TO_WIDEN = 30
+_LIBRARIES = 700e6
+_COPIES_OF_MLP = 3
+_CHUNK_BYTES_PER_CHANNEL = 24_000
+
+
+@dataclass(frozen=True)
+class LayerwiseCost:
+    operations: float
+    memory: int
+    disk: int
+
+    @property
+    def seconds(self) -> float:
+        """On this machine's CPU."""
+        return self.operations / (_SHARE_OF_PEAK_SPEED * _peak_speed())
+
+
+@functools.cache
+def _peak_speed() -> float:
+    """Operations a second, in the quickest of a few matrix products."""
+    import numpy as np
+
+    matrix = np.ones((1024, 1024), np.float32)
+    times = []
+    for _ in range(8):
+        start = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - start)
+    return 2 * len(matrix) ** 3 / min(times)
+
+
+def _matrices(decoder: DecoderTensors) -> list[tuple[int, int]]:
+    """The rows and columns of what one layer fits: the readers and the writer of each half."""
+    layer = decoder.layers[0]
+    groups = [names for part in decoder.facts.sublayers for names in (part.readers, (part.writer,))]
+    shapes = [[layer[f"{name}.weight"].shape for name in names] for names in groups]
+    return [(sum(shape[0] for shape in group), group[0][1]) for group in shapes]
+
+
+def _image_tokens(source: Source, quality: QualityPlan) -> int:
+    imaging = source.family.imaging
+    assert imaging and imaging.layout
+    settings = token_budget.with_changes(as_exported(source.settings(False)), image_cap(source, quality.image_tokens))
+    return imaging.layout(settings, _IMAGE_SIZE, 0).rows
+
+
+def layerwise_cost(source: Source, quality: QualityPlan) -> LayerwiseCost:
+    """If every answer takes all the tokens that it may."""
+    decoder = decoder_tensors(source.tensors, source.family)
+    matrices = _matrices(decoder)
+    depth = len(decoder.layers)
+    weights = depth * sum(rows * columns for rows, columns in matrices)
+    head = decoder.head.count
+    vision = sum(tensor.count for tensor in source.tensors if not source.owner_of(tensor).takes_tokens)
+    own = quality.calibration
+    samples = min(quality.layerwise_samples, len(own)) if isinstance(own, tuple) else quality.layerwise_samples
+    images = _SHARE_WITH_IMAGE * samples
+    answers = samples * ANSWER_TOKENS
+    tokens = images * _image_tokens(source, quality) + samples * _PROMPT_TOKENS + answers
+    fitted = tokens * (1 - 1 / HELD_OUT_EVERY)
+
+    encoding = 2 * vision * _PATCHES * images
+    answering = 2 * weights * tokens + 2 * head * answers + _OPERATIONS_TO_WIDEN * ANSWER_TOKENS * (weights + head)
+    passes = 12 * weights * fitted + 6 * weights * (tokens - fitted) + 4 * head * answers
+    solving = depth * sum(columns**2 * (fitted + columns / 3 + 5 * rows) for rows, columns in matrices)
+
+    attention_outputs, width = matrices[0]
+    inner = matrices[-1][1]
+    fitting_memory = 8 * inner**2 + _COPIES_OF_MLP * 12 * inner * width + _CHUNK_BYTES_PER_CHANNEL * inner
+    per_token = 2 * depth * max(width, attention_outputs - matrices[1][1]) + 4 * inner + 40 * width
+    directions = 4 * depth * (attention_outputs**2 + 2 * width**2)
+    return LayerwiseCost(
+        operations=encoding + answering + passes + solving,
+        memory=int(_LIBRARIES + max(fitting_memory, 2 * vision + head, 6 * head)),
+        disk=int(tokens * per_token + directions + weights),
+    )
