@@ -56,7 +56,7 @@ class Pipeline:
         return self._compare(decoder, Chunks(self._spill, "held-out", samples(True)))
 
     def _report(self, stage: str, unit: str) -> Report:
-        place = " on the GPU" if self._device == "cuda" else ""
+        place = " (CUDA)" if self._device == "cuda" else ""
         return lambda done, total: self._emit(Step(f"{stage}{place}", done, total, unit))
 
     def _decoder(self, checkpoint: Checkpoint) -> StreamedDecoder:

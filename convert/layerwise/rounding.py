@@ -71,7 +71,8 @@ def fitted(weight: Any, moments: Moments, directions: Any, group_size: int) -> R
     order = gram.diagonal().argsort()
     shortfall = moments.cross.addmm_(gram, weight.T, alpha=-1)[order]
     importance = gram.diagonal().clone()
-    gram = gram[order[:, None], order]
+    gram = gram[order]
+    gram = gram[:, order]
     # With few tokens for its columns, a fit learns the samples and not the layer.
     scarcity = len(gram) / max(1, moments.tokens)
     factor = _damped_factor(gram, _LEAST_DAMPING + _DAMPING * scarcity)
@@ -107,7 +108,7 @@ def _by_rows(target: Any, importance: Any, order: Any, feedback: Any, directions
     row_order = torch.arange(rows, device=target.device)
     if directions is not None:
         row_order = directions.diagonal().argsort()
-        row_factor = _damped_factor(directions[row_order[:, None], row_order], _ROW_DAMPING)
+        row_factor = _damped_factor(directions[row_order][:, row_order], _ROW_DAMPING)
     errors = torch.empty_like(target) if directions is not None else None
     values = torch.empty(rows, target.shape[1] // group_size, group_size, dtype=torch.int8, device=target.device)
     scales = torch.empty(*values.shape[:2], 1, dtype=torch.float16, device=target.device)
