@@ -13,8 +13,8 @@ from vlmconvert.kinds import Npu
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.npu import NpuFormat
-from vlmconvert.runtime.compiler import settings
 from vlmconvert.runtime.compiler.choosing import offline_compiler
+from vlmconvert.runtime.compiler.graphs import npu_graphs
 from vlmconvert.runtime.compiler.model import Verdict
 from vlmconvert.runtime.compiler.process import compile_graph
 
@@ -27,15 +27,16 @@ FORMATS = [
 ]
 
 
-def compile_language(folder: Path, npu: Npu) -> Verdict:
-    """Without the rules, which would stop at a format that they expect to fail, and without the cache."""
-    model = model_for(open_directory(folder), device="npu")
-    xml = folder / "openvino_language_model.xml"
-    properties = settings.without_device(settings.language_model(model.family, model.target), npu)
-    verdict = compile_graph(offline_compiler(), xml, xml.with_suffix(".bin"), properties, 3600)
-    if verdict.refusal:
-        print(f"{npu.label} said: {verdict.refusal}", file=sys.stderr)
-    return verdict
+def compile_all(folder: Path, npu: Npu) -> list[Verdict]:
+    """GenAI's graph, then the static ones. Without the rules, which would stop at a format, and without the cache."""
+    compiler = offline_compiler()
+    verdicts = []
+    for graph in npu_graphs(model_for(open_directory(folder), device="npu")):
+        properties = graph.properties_for(compiler, npu)
+        verdicts.append(compile_graph(compiler, folder / graph.file, folder / graph.submodel.bin, properties, 3600))
+        if verdicts[-1].refusal:
+            print(f"{npu.label} said of {graph.file}: {verdicts[-1].refusal}", file=sys.stderr)
+    return verdicts
 
 
 def npu_formats() -> None:
@@ -46,11 +47,12 @@ def npu_formats() -> None:
     mispredicted = []
     for language in FORMATS:
         recipe = FOLDER / "recipe.json"
-        recipe.write_text(json.dumps({"source": {"model": str(source)}, "submodels": {"language": language}}))
+        recipe.write_text(
+            json.dumps({"source": {"model": str(source)}, "submodels": {"language": language | {"static": True}}})
+        )
         built = vlmconvert.build(recipe, fresh("wide-built"), checks="static")
-        verdicts = [compile_language(built.directory, npu) for npu in Npu]
-        row(built.submodels[0].format, *("refused" if verdict.refusal else "compiles" for verdict in verdicts))
-        refusing = tuple(npu for npu, verdict in zip(Npu, verdicts, strict=True) if verdict.refusal)
+        refusing = tuple(npu for npu in Npu if any(one.refusal for one in compile_all(built.directory, npu)))
+        row(built.submodels[0].format, *("refused" if npu in refusing else "compiles" for npu in Npu))
         format = NpuFormat(language["weights"], language.get("symmetric", True), language.get("group_size", -1))
         if refusing != format.refused_by:
             mispredicted.append(language)
@@ -61,6 +63,7 @@ def npu_formats() -> None:
 def npu_cost() -> None:
     overrides = {"source.model": checkpoint("qwen2-vl-2b", 0), "submodels.language.layerwise": False}
     built = vlmconvert.build("qwen2-vl-2b-npu", fresh("2b-npu"), overrides=overrides, checks="static")
-    verdict = compile_language(built.directory, Npu.LUNAR_LAKE)
-    table("Qwen2-VL-2B's language model for Lunar Lake", "Compiles", "Wall", "Peak memory")
-    row(verdict.refusal is None, f"{verdict.seconds:.0f} s", byte_size(verdict.peak_memory))
+    graphs = npu_graphs(model_for(open_directory(built.directory)))
+    table("Qwen2-VL-2B for Lunar Lake", "Graph", "Compiles", "Wall", "Peak memory")
+    for graph, verdict in zip(graphs, compile_all(built.directory, Npu.LUNAR_LAKE), strict=True):
+        row(graph.file, verdict.refusal is None, f"{verdict.seconds:.0f} s", byte_size(verdict.peak_memory))
