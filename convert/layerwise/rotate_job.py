@@ -24,6 +24,8 @@ from .shape import DecoderShape, read_shape
 
 STAGE = "Rotating the language model"
 _VALUES_AT_ONCE = 1 << 20
+_FOLDED_NORM = 0.5
+"""OpenVINO drops a multiplication by ones, and the graph is to keep its operations."""
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,11 @@ def _turned(turn: _Turn, reader: TensorReader, head_size: int, weights: WeightFo
 
     stored = reader.view(turn.tensor)
     if turn.is_folded_norm:
-        return torch.ones_like(stored)
+        return torch.full_like(stored, _FOLDED_NORM)
     if turn == _Turn(turn.tensor):
         return stored
     result = torch.empty(stored.shape, dtype=getattr(torch, changed_type(turn.tensor, weights).torch_name))
-    gain = reader.view(turn.gain).float() if turn.gain else 1
+    gain = reader.view(turn.gain).float() / _FOLDED_NORM if turn.gain else 1
     # A token table is too large to hold in f32, so it goes by rows.
     goes_by_rows = stored.ndim == 2 and turn.stream_axis == -1 and turn.value_axis is None
     rows = max(1, _VALUES_AT_ONCE // stored.shape[-1]) if goes_by_rows else len(stored)
