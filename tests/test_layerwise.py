@@ -13,6 +13,7 @@ from tests.support.files import hashes
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.convert.source.weight_files import tensors_in
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
@@ -73,6 +74,18 @@ def test_a_rotated_fp32_build_gives_its_sources_logits(store, probes, tmp_path, 
 
 
 @pytest.mark.slow
+def test_a_tied_model_is_untied_to_be_rotated(store, probes, tmp_path):
+    tie = "model.config.tie_word_embeddings = model.config.text_config.tie_word_embeddings = True; model.tie_weights()"
+    source = store.resaved(QWEN, "tied-to-rotate", f"{tie}; model.save_pretrained(to); processor.save_pretrained(to)")
+    settings = everywhere(QWEN, "fp32") | {"submodels.language.rotate": True, "quality.probes": probes}
+
+    built = build_from(source, tmp_path / "out", settings)
+
+    assert not any("lm_head" in tensor.name for tensor in tensors_in(source))
+    assert built.report.quality.kl < 1e-6
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [name for name in COVERED if name not in (QWEN, "qwen2_vl", "smolvlm")])
 def test_each_family_gains_in_groups(store, tmp_path, family):
     settings = {"submodels.language": FITTED | {"group_size": 64}, "calibration.samples": 8}
@@ -110,6 +123,8 @@ def test_a_killed_build_goes_on_from_its_last_layer_to_the_same_bytes(store, rec
 
     assert (hashes(built.directory, "openvino_*.bin"), layer.stat().st_mtime_ns) == (expected, written)
     assert not (layer.parent / "work").exists()
+    layer.write_bytes(b"damaged")
+    assert hashes(vlmconvert.build(path, tmp_path / "out", checks="static").directory, "openvino_*.bin") == expected
 
 
 @pytest.mark.slow

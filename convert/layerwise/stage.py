@@ -92,21 +92,30 @@ def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fit
     entry = cache_folder("fits") / _key(plan, calibration)
     finished = FinishedWeights(entry)
     with FileLock(entry.with_suffix(".lock")):
+        if (entry / _ENDED).exists() and not _is_whole(entry):
+            shutil.rmtree(entry)
         if not (entry / _ENDED).exists():
             held_out = _fit(plan, calibration, finished, runner)
-            hashes = {path.name: sha256_of(path) for path in entry.glob("layer-*")}
-            write_json(entry / _ENDED, {"held_out": held_out and asdict(held_out), "files": hashes})
-        ended = read_json_object(entry / _ENDED)
+            write_json(entry / _ENDED, {"held_out": held_out and asdict(held_out), "files": _hashes(entry)})
         shutil.rmtree(entry / "work", ignore_errors=True)
-        is_whole = ended["files"] == {path.name: sha256_of(path) for path in entry.glob("layer-*")}
-        if is_whole:
-            runner.progress(Step("Writing the rounded weights"))
-            xml = plan.language.submodel.xml
-            output = Path(tempfile.mkdtemp(prefix="fitted-", dir=runner.folder))
-            record = install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
-            return Fitted(output, record, ended["held_out"] and HeldOut(**ended["held_out"]))
-        shutil.rmtree(entry)
-    return fit_language(plan, calibration, runner)
+        figures = read_json_object(entry / _ENDED)["held_out"]
+
+        runner.progress(Step("Writing the rounded weights"))
+        xml = plan.language.submodel.xml
+        output = Path(tempfile.mkdtemp(prefix="fitted-", dir=runner.folder))
+        record = install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
+    return Fitted(output, record, figures and HeldOut(**figures))
+
+
+def _hashes(entry: Path) -> dict[str, str]:
+    return {path.name: sha256_of(path) for path in entry.glob("layer-*")}
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        return read_json_object(entry / _ENDED).get("files") == _hashes(entry)
+    except ValueError:
+        return False
 
 
 def _key(plan: Plan, calibration: Calibration) -> str:

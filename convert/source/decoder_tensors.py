@@ -70,4 +70,9 @@ def language_config(config: dict[str, Any], family: Family) -> dict[str, Any]:
     model_type = known[0] if stated in (None, config.get("model_type")) else stated
     if model_type not in known:
         raise UnknownDecoder(f"its language model, {shortened(model_type)}, is not one that vlmconvert knows")
+    activation = section.get("hidden_activation") or section.get("hidden_act")
+    if activation not in (None, "silu", "gelu_pytorch_tanh"):
+        raise UnknownDecoder(f"its activation, {shortened(activation)}, is not one that vlmconvert knows")
+    if section.get("partial_rotary_factor") not in (None, 1):
+        raise UnknownDecoder("its rotary positions cover only a part of each head")
     return {**section, "model_type": model_type}
