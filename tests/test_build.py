@@ -135,7 +135,7 @@ def test_a_prompt_limit_caps_the_preprocessor_and_a_missing_stop_token_is_added(
 
     assert [finding.rule for finding in result.report.findings] == ["RUN005"]
     assert result.report.budget.largest_image == "any"
-    assert [note.split()[0] for note in result.notes] == ["Added", "Capped", "Static"]
+    assert [note.split()[0] for note in result.notes] == ["Added", "Capped", "Static", "The"]
     assert (
         800 * 28**2
         < json.loads((result.directory / "preprocessor_config.json").read_text())["max_pixels"]
