@@ -1,12 +1,14 @@
 """What layerwise rounding gains and costs, beside NNCF's best method on the same samples."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.converting import checkpoint
 from benchmarks.measuring import Cost, measure
 from benchmarks.quality import GPTQ, GROUPS, ROWS
 from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, row, table
+from vlmconvert.convert.plan.model import Needs
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.plan.quality import LAYERWISE_SAMPLES
 from vlmconvert.convert.recipe.reading import load_recipe
@@ -14,29 +16,48 @@ from vlmconvert.core.wording import byte_size, duration
 
 LAYERWISE = {"layerwise": True}
 SMOLVLM2 = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+# Fewer than a build takes, so that a part ends within an hour or two on a laptop. They still fill a chunk.
+TIMED_SAMPLES = 16
+PLAN_TOLERANCE = 0.25
 COSTS = ("Build time", "Planned", "Peak memory", "Planned")
 
 
-def build(model: Path | str, language: dict, checks: str) -> tuple[Cost, dict, list[str]]:
-    """Return the cost, the manifest's checks and the cells of COSTS."""
+@dataclass(frozen=True)
+class Built:
+    cost: Cost
+    needs: Needs
+    checks: dict
+
+    @property
+    def cells(self) -> list[str]:
+        """Those of COSTS."""
+        planned = duration(self.needs.layerwise.seconds) if self.needs.layerwise else ""
+        return [duration(self.cost.wall), planned, byte_size(self.cost.memory), byte_size(self.needs.memory)]
+
+    @property
+    def is_as_planned(self) -> bool:
+        shares = (self.needs.layerwise.seconds / self.cost.wall, self.needs.memory / self.cost.memory)
+        return all(abs(share - 1) <= PLAN_TOLERANCE for share in shares)
+
+
+def build(model: Path | str, language: dict, checks: str, samples: int) -> Built:
     recipe = FOLDER / "recipe.json"
-    settings = {"submodels": {"language": language}, "calibration": {"samples": LAYERWISE_SAMPLES}}
+    settings = {"submodels": {"language": language}, "calibration": {"samples": samples}}
     recipe.write_text(json.dumps({"source": {"model": str(model)}, "quality": {"min_top1": 0}, **settings}))
     needs = make_plan(load_recipe(recipe), checks).needs
-    planned = duration(needs.layerwise.seconds) if needs.layerwise else ""
     fresh("cache/fits")
     output = fresh("layerwise")
     cost = measure(
         [TOOLS / "vlmconvert", "build", recipe, "-o", output, "--checks", checks], FOLDER, VLMCONVERT_CACHE=CACHE
     )
-    cells = [duration(cost.wall), planned, byte_size(cost.memory), byte_size(needs.memory)]
-    return cost, json.loads((output / "vlmconvert.json").read_bytes())["checks"], cells
+    return Built(cost, needs, json.loads((output / "vlmconvert.json").read_bytes())["checks"])
 
 
 def loss(name: str, model: str, language: dict) -> float:
-    _, checks, cells = build(model, language, "quality")
-    row(name, f"{checks['quality']['top1']:.3f}", f"{checks['quality']['kl']:.3f}", *cells)
-    return checks["quality"]["kl"]
+    built = build(model, language, "quality", LAYERWISE_SAMPLES)
+    figures = built.checks["quality"]
+    row(name, f"{figures['top1']:.3f}", f"{figures['kl']:.3f}", *built.cells)
+    return figures["kl"]
 
 
 def require(**goals: bool) -> None:
@@ -59,21 +80,24 @@ def layerwise_quality() -> None:
     )
 
 
-def layerwise_cost() -> None:
-    def cost_of(name: str, model: Path, language: dict) -> Cost:
-        cost, _, cells = build(model, language, "static")
-        row(name, *cells)
-        return cost
+def timed(name: str, model: Path, language: dict) -> Built:
+    built = build(model, language, "static", TIMED_SAMPLES)
+    row(name, *built.cells)
+    return built
 
-    table("Channel-wise int4 at real sizes", "", *COSTS)
-    wide = [
-        cost_of(f"7B's widths, {layers} layers", checkpoint("qwen2.5-vl-7b", 0, layers), ROWS | LAYERWISE)
-        for layers in (1, 3)
-    ]
-    ours = cost_of("2B, layerwise", checkpoint("qwen2-vl-2b", 0), ROWS | LAYERWISE)
-    theirs = cost_of("2B, GPTQ", checkpoint("qwen2-vl-2b", 0), ROWS | {"gptq": True})
+
+def layerwise_2b() -> None:
+    table(f"Qwen2-VL-2B's dimensions, channel-wise int4, {TIMED_SAMPLES} samples", "", *COSTS)
+    model = checkpoint("qwen2-vl-2b", 0)
+    ours = timed("layerwise", model, ROWS | LAYERWISE)
+    theirs = timed("NNCF's GPTQ", model, ROWS | {"gptq": True})
+    require(memory=ours.cost.memory <= 4e9, no_slower=ours.cost.wall <= theirs.cost.wall, plan=ours.is_as_planned)
+
+
+def layerwise_7b() -> None:
+    table(f"Qwen2.5-VL-7B's widths, channel-wise int4, {TIMED_SAMPLES} samples", "Layers", *COSTS)
+    builds = [timed(str(layers), checkpoint("qwen2.5-vl-7b", 0, layers), ROWS | LAYERWISE) for layers in (1, 2)]
     require(
-        memory_of_2b=ours.memory <= 4e9,
-        no_slower=ours.wall <= theirs.wall,
-        memory_of_7b=max(cost.memory for cost in wide) <= 10e9,
+        memory=all(built.cost.memory <= 10e9 for built in builds),
+        plan=all(built.is_as_planned for built in builds),
     )
