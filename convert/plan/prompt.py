@@ -61,7 +61,7 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         )
         needed = math.ceil((limit.tokens + tokens - room) / 64) * 64
         _refuse_overflow(message, target, verdicts, needed if needed <= (context or needed) else None, largest)
-    fits = "any image fits" if largest == "any" else f"the largest square that fits is {largest}"
+    fits = token_budget.what_fits(largest, token_budget.photo_size(imaging, settings))
     return (
         f"{tokens + between:,} for {images} + {template:,} for the template + "
         f"{available - tokens:,} left for text = {limit.tokens:,}; {fits}"

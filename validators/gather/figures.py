@@ -4,7 +4,7 @@ from vlmconvert.families import Role
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, largest_square
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, largest_square, photo_size
 from vlmconvert.runtime.tokenizer_stages import LENGTHS, TokenizerResults
 
 from ..report.model import Budget, Memory
@@ -27,6 +27,7 @@ def budget(model: Model, tokenizers: TokenizerResults) -> Budget:
         limit=limit.tokens if limit else None,
         limit_name=limit.name if limit else "",
         largest_image=largest,
+        photo_size=photo_size(model.imaging, model.settings),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.kinds import Severity
+from vlmconvert.modeldir.token_budget import what_fits
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Budget:
     limit_name: str
     largest_image: str | None
     """The largest square that leaves room for a question; "any" if all do; None if none does."""
+    photo_size: str | None = None
+    """The size in which the model sees a phone's photo."""
 
     @property
     def room_for_text(self) -> int | None:
@@ -87,9 +90,7 @@ class Budget:
         )
         if self.limit is None:
             return spent
-        largest = {None: "no image fits", "any": "any image fits"}.get(
-            self.largest_image, f"the largest square that fits is {self.largest_image}"
-        )
+        largest = what_fits(self.largest_image, self.photo_size)
         if (room := self.room_for_text or 0) < 0:
             return f"{spent} is {-room:,} past the {self.limit_name} of {self.limit:,}; {largest}"
         return f"{spent} + {room:,} left for text = the {self.limit_name} of {self.limit:,}; {largest}"

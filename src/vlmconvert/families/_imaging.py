@@ -25,6 +25,8 @@ class ImageLayout:
     """The size to assume for such an axis in an estimate."""
     text_tokens: int = 0
     """The tokens of `text` that are neither rows, markers nor line ends."""
+    pixels: Size | None = None
+    """The size in which the encoder sees the image, without padding."""
 
     @property
     def rows(self) -> int:

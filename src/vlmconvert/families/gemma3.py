@@ -35,7 +35,8 @@ def _stated_rows(settings: Settings) -> int:
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     image_rows = rows(settings.rows_per_tile(_stated_rows(settings)), settings)
     edges = resized(settings)
-    return ImageLayout(f"\n\n<start_of_image>{image_rows}<end_of_image>\n\n", (1, 3, edges.height, edges.width))
+    text = f"\n\n<start_of_image>{image_rows}<end_of_image>\n\n"
+    return ImageLayout(text, (1, 3, edges.height, edges.width), pixels=edges)
 
 
 def claims(settings: Settings) -> Iterator[Claim]:

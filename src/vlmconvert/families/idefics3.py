@@ -64,13 +64,14 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     edge = tile_edge(settings)
     overview = f"{_AROUND}<global-img>{tile_rows}{_AROUND}"
     across, down = grid(settings, size)
+    pixels = Size(across * edge, down * edge)
     if across == down == 1:
-        return ImageLayout(overview, (1, 3, edge, edge))
+        return ImageLayout(overview, (1, 3, edge, edge), pixels=pixels)
     lines = [
         "".join(f"{_AROUND}<row_{line}_col_{column}>{tile_rows}" for column in range(1, across + 1))
         for line in range(1, down + 1)
     ]
-    return ImageLayout("\n".join([*lines, "", overview]), (1 + across * down, 3, edge, edge))
+    return ImageLayout("\n".join([*lines, "", overview]), (1 + across * down, 3, edge, edge), pixels=pixels)
 
 
 def claims(settings: Settings) -> Iterator[Claim]:

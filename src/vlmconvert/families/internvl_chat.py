@@ -39,7 +39,8 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
             best = grid
     tiles = best.width * best.height + (best != (1, 1))
     count = tiles * settings.rows_per_tile(_patches(settings) // 4)
-    return ImageLayout(f"<img>{rows(count, settings)}</img>", (tiles, 3, edge, edge))
+    pixels = Size(best.width * edge, best.height * edge)
+    return ImageLayout(f"<img>{rows(count, settings)}</img>", (tiles, 3, edge, edge), pixels=pixels)
 
 
 def claims(settings: Settings) -> Iterator[Claim]:

@@ -57,7 +57,7 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     tile = crop(settings)
     require_room_to_crop(settings)
     count = settings.rows_per_tile(stated_rows(settings))
-    return ImageLayout(expansion(count, settings), (1, 3, tile.height, tile.width))
+    return ImageLayout(expansion(count, settings), (1, 3, tile.height, tile.width), pixels=tile)
 
 
 def claims(settings: Settings) -> Iterator[Claim]:

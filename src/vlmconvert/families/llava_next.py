@@ -57,7 +57,9 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     if settings.genai and not lines * columns:
         raise ValueError("it is so narrow that it covers no patch")
     count = settings.rows_per_tile(llava.stated_rows(settings)) + lines * (columns + 1)
-    return ImageLayout(llava.expansion(count, settings), (1 + across * down, 3, edge, edge))
+    scale = min(canvas.width / size.width, canvas.height / size.height)
+    pixels = Size(round(size.width * scale), round(size.height * scale))
+    return ImageLayout(llava.expansion(count, settings), (1 + across * down, 3, edge, edge), pixels=pixels)
 
 
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:

@@ -27,6 +27,7 @@ from vlmconvert.families._submodels import (
 
 _MARKERS = ("<image>", "</image>", "<slice>", "</slice>", "<unk>")
 _SLICE_PATCHES = 1024
+_UNCUT = Size(1, 1)
 
 
 def _most_slices(settings: Settings) -> int:
@@ -53,6 +54,18 @@ def grid(settings: Settings, size: Size) -> Size | None:
     return min(grids, key=lambda cells: abs(real(log_aspect(size) - log_aspect(cells))))
 
 
+def _multiple(length: int, of: int) -> int:
+    return max(of, int(length / of + 0.5) * of)
+
+
+def _slice_size(settings: Settings, size: Size, cells: Size) -> Size:
+    patch = settings.preprocessor.count("patch_size", 14)
+    scale = settings.preprocessor.count("scale_resolution", 448)
+    width, height = (_multiple(side, count) // count for side, count in zip(size, cells, strict=True))
+    scaled_height = int(scale / math.sqrt(width / height))
+    return Size(_multiple(int(scaled_height * width / height), patch), _multiple(scaled_height, patch))
+
+
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     queries = rows(_queries(settings), settings)
     cells = grid(settings, size)
@@ -63,7 +76,15 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
         text += "\n".join([f"<slice>{queries}</slice>" * cells.width] * cells.height)
     slices = 1 + (cells.width * cells.height if cells else 0)
     patch = settings.preprocessor.count("patch_size", 14)
-    return ImageLayout(text, (slices, 3, patch, None), usual_axis=_SLICE_PATCHES * patch, text_tokens=int(is_numbered))
+    cut = cells or _UNCUT
+    one = _slice_size(settings, size, cut)
+    return ImageLayout(
+        text,
+        (slices, 3, patch, None),
+        usual_axis=_SLICE_PATCHES * patch,
+        text_tokens=int(is_numbered),
+        pixels=Size(one.width * cut.width, one.height * cut.height),
+    )
 
 
 def claims(settings: Settings) -> Iterator[Claim]:
@@ -78,20 +99,11 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
 
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
-    values = settings.preprocessor
-    patch = values.count("patch_size", 14)
-    scale = values.count("scale_resolution", 448)
-
-    def multiple(length: int, of: int) -> int:
-        return max(of, int(length / of + 0.5) * of)
-
-    def at_scale(width: int, height: int) -> Size:
-        scaled_height = int(scale / math.sqrt(width / height))
-        return Size(multiple(int(scaled_height * width / height), patch), multiple(scaled_height, patch))
-
-    slices = [image.resize(at_scale(*image.size), Resampling.BICUBIC)]
-    if cells := grid(settings, Size(*image.size)):
-        one = at_scale(*(multiple(side, count) // count for side, count in zip(image.size, cells, strict=True)))
+    patch = settings.preprocessor.count("patch_size", 14)
+    size = Size(*image.size)
+    slices = [image.resize(_slice_size(settings, size, _UNCUT), Resampling.BICUBIC)]
+    if cells := grid(settings, size):
+        one = _slice_size(settings, size, cells)
         slices += tiles(image.resize((one.width * cells.width, one.height * cells.height), Resampling.BICUBIC), one)
     length = max(part.width * part.height for part in slices) // patch**2
     return Encoded(np.concatenate([_encode_slice(run, settings, part, patch, length) for part in slices]))

@@ -44,13 +44,14 @@ def as_laid_out(settings: Settings, grid: Size) -> Size:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    across, down = as_laid_out(settings, scaled_and_grid(settings, size)[1])
+    scaled, grid = scaled_and_grid(settings, size)
+    across, down = as_laid_out(settings, grid)
 
     def with_line_ends(across: int, down: int) -> int:
         return _ROWS_ALONG_TILE * down * (_ROWS_ALONG_TILE * across + 1)
 
     count = with_line_ends(across, down) + 1 + with_line_ends(1, 1)  # the tiles, a separator, the overview
-    return ImageLayout(rows(count, settings), (max(across * down + 1, _crops(settings)), 3, TILE, TILE))
+    return ImageLayout(rows(count, settings), (max(across * down + 1, _crops(settings)), 3, TILE, TILE), pixels=scaled)
 
 
 def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:

@@ -81,10 +81,13 @@ def grid(settings: Settings, size: Size) -> Size:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    count = math.prod(grid(settings, size))
+    cells = grid(settings, size)
+    count = math.prod(cells)
     patch, merge = patch_and_merge(settings)
+    pixels = Size(cells.width * patch * merge, cells.height * patch * merge)
     values_per_patch = 3 * settings.preprocessor.count("temporal_patch_size", 2) * patch**2
-    return ImageLayout(f"<|vision_start|>{rows(count, settings)}<|vision_end|>", (count * merge**2, values_per_patch))
+    text = f"<|vision_start|>{rows(count, settings)}<|vision_end|>"
+    return ImageLayout(text, (count * merge**2, values_per_patch), pixels=pixels)
 
 
 def claims(settings: Settings) -> Iterator[Claim]:

@@ -71,6 +71,21 @@ def largest_square(imaging: Imaging, settings: Settings, tokens: int) -> str | N
     return str(Size(edges[fitting - 1], edges[fitting - 1])) if fitting else None
 
 
+def photo_size(imaging: Imaging, settings: Settings) -> str | None:
+    """The size in which the encoder sees a phone's photo."""
+    pixels = layouts_for(imaging, settings, PHONE_PHOTO, 1)[0].pixels
+    return str(pixels) if pixels else None
+
+
+def what_fits(largest: str | None, photo: str | None) -> str:
+    """In words, from `largest_square` and `photo_size`."""
+    if largest is None:
+        return "no image fits"
+    if largest != "any":
+        return f"the largest square that fits is {largest}"
+    return f"a photo of {PHONE_PHOTO} is seen as {photo}" if photo else "an image of any size fits"
+
+
 def with_changes(settings: Settings, changes: dict[str, Any]) -> Settings:
     values = settings.preprocessor
     return replace(settings, preprocessor=Values(values.file, {**values.data, **changes}))
