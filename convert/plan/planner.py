@@ -1,7 +1,9 @@
 """From a valid recipe to a plan, with no weight download and no torch."""
 
+import contextlib
 import copy
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from .quality import plan_quality
 from .static import plan_static
 from .submodels import plan_submodels
 from .thinking import plan_thinking
+from .tiles import plan_tiles
 from .verdicts import Verdicts
 
 
@@ -34,16 +37,16 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     level = _checks(recipe, checks)
     verdicts = Verdicts(recipe)
     source = plan_thinking(inspect_source(recipe), verdicts)
+    with _usable_settings(source):
+        source = plan_tiles(source, verdicts)
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
     toolchain = _toolchain(source.family, verdicts)
     target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
     _judge_npus(target, verdicts)
     precompiles = _precompiles(target, verdicts)
     _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
-    try:
+    with _usable_settings(source):
         budget = plan_budget(source, target, verdicts)
-    except UnusableValue as error:
-        raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
     searching = [part.submodel.name for part in submodels if part.ladder]
     calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
     quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
@@ -84,6 +87,14 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
         local_keys=tuple(local),
         local_paths=(*local.values(), *read),
     )
+
+
+@contextlib.contextmanager
+def _usable_settings(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except UnusableValue as error:
+        raise UsageError(f"In {error.file} of {source.model.name}, {error}.", "Restore the file.") from error
 
 
 def _checks(recipe: Recipe, asked: str | None) -> Checks:

@@ -52,6 +52,8 @@ class Source:
     notes: tuple[str, ...]
     stamps: dict[Path, str] = field(default_factory=dict)
     """Of each local file that decides the result, as it was planned with."""
+    image_changes: dict[str, Any] = field(default_factory=dict)
+    """What the recipe changes in the image settings."""
 
     @property
     def family(self) -> Family:
@@ -78,6 +80,10 @@ class Source:
             for key, own_file in NESTED_SETTINGS.items():
                 if own_file in self.small_files and rank(self.small_files[own_file]) < rank(self.small_files[file]):
                     data.pop(key, None)
+            if isinstance(data.get("image_processor"), dict):
+                data["image_processor"] |= self.image_changes
+        if file == PREPROCESSOR and data:
+            data |= self.image_changes
         return data
 
     def settings(self, genai: bool) -> Settings:
@@ -120,7 +126,7 @@ class Source:
     def identity(self) -> list[object]:
         """Changes when the source does."""
         files = [[repository.commit, files] for repository, files in self.needed]
-        return [files, list(self.stamps.values()), self.template, self.local_licence]
+        return [files, list(self.stamps.values()), self.template, self.local_licence, self.image_changes]
 
     def stamped(self, other_files: Iterable[Path] = ()) -> "Source":
         """With a stamp for each of its local files, and for other files that the build reads, that has none yet."""

@@ -59,7 +59,7 @@ def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_re
             fix = "Name those with --probes, or state a floor for the built-in ones with --min-top1."
             raise UsageError("The directory's floors were set for its builder's own probes.", fix)
         recorded = {key: value for key, value in recorded.items() if key not in _FLOORS}
-    prompt = {"thinking": own.get("prompt.thinking")}
+    prompt = {key: own.get(f"prompt.{key}") for key in ("thinking", "tiles")}
     return recipe_from(data | {"quality": recorded | stated, "prompt": prompt}, "--against")
 
 

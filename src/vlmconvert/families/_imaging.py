@@ -92,6 +92,8 @@ class Imaging:
     caps: Callable[[Settings, int], Iterable[dict[str, Any]]] = _nothing
     """Preprocessor changes, mildest first, that may bring any image within a number of rows."""
     encoder: Encoder | None = None
+    tile_cap: Callable[[Settings, int], dict[str, Any]] | None = None
+    """The preprocessor's change that cuts no image into more than so many tiles, not counting an overview."""
     repeated_caps: tuple[str, ...] = ()
     """The keys of a cap that only repeat its other keys."""
     settings_in_config: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ import numpy as np
 from PIL.Image import Image, Resampling
 
 from vlmconvert.families._decoder import Decoder
-from vlmconvert.families._encoder import CallGraph, Encoded, Encoder
+from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Port, Role, Window
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
 from vlmconvert.families._pixels import bucketed_positions, normalized, tiles
@@ -89,9 +89,29 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
         yield {"do_resize": True, "size": {"longest_edge": count * tile}}
 
 
-def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+def tile_cap(settings: Settings, most: int) -> dict[str, Any]:
+    along = math.isqrt(most)
+    if along == 1:
+        return {"do_image_splitting": False}
+    longest = min(along * tile_edge(settings), settings.preprocessor.count("size.longest_edge", 4 * 364))
+    return {"do_resize": True, "size": {"longest_edge": longest}}
+
+
+def patch_inputs(settings: Settings) -> dict[str, Array]:
+    """What the encoder takes beside the pixels, which is the same for every tile."""
     edge = tile_edge(settings)
     patch = settings.config.count("vision_config.patch_size", 32)
+    patches = Size(edge // patch, edge // patch)
+    buckets = settings.config.count("vision_config.image_size", edge) // patch
+    return {
+        "patch_attention_mask": np.ones((1, *patches), bool),
+        # transformers 4.57 shrinks the coordinates by this much, which moves most patches down by one position.
+        "patch_position_ids": bucketed_positions(patches, buckets, shrink=1 - 1e-6),
+    }
+
+
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    edge = tile_edge(settings)
     cells = grid(settings, Size(*image.size))
     image = image.resize(scaled(settings, Size(*image.size)), Resampling.LANCZOS)
     image = image.resize((cells.width * edge, cells.height * edge), Resampling.LANCZOS)
@@ -100,14 +120,7 @@ def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
         if cells == (1, 1)
         else [*tiles(image, Size(edge, edge)), image.resize((edge, edge), Resampling.LANCZOS)]
     )
-
-    patches = Size(edge // patch, edge // patch)
-    buckets = settings.config.count("vision_config.image_size", edge) // patch
-    constant = {
-        "patch_attention_mask": np.ones((1, *patches), bool),
-        # transformers 4.57 shrinks the coordinates by this much, which moves most patches down by one position.
-        "patch_position_ids": bucketed_positions(patches, buckets, shrink=1 - 1e-6),
-    }
+    constant = patch_inputs(settings)
     rows = [run(Role.VISION, {"pixel_values": normalized(part, settings)[None], **constant})[0] for part in parts]
     return Encoded(np.concatenate(rows))
 
@@ -118,7 +131,14 @@ FAMILY = Family(
     (language(), TEXT_EMBEDDINGS, vision(*TILE_INPUTS)),
     transformers=Window(highest="4.57.6"),
     imaging=Imaging(
-        "<image>", "<image>", {"<image>": ("image_token_id",), _AROUND: ()}, layout, claims, caps, Encoder(encode)
+        "<image>",
+        "<image>",
+        {"<image>": ("image_token_id",), _AROUND: ()},
+        layout,
+        claims,
+        caps,
+        Encoder(encode),
+        tile_cap,
     ),
     decoder=Decoder(r"modality_projection\.proj\."),
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),

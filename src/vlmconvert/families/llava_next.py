@@ -69,6 +69,11 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
         yield {_GRIDS: [pair for pair in pairs if pair[0] * pair[1] < area] or [[edge, edge]]}
 
 
+def tile_cap(settings: Settings, most: int) -> dict[str, Any]:
+    edge = llava.crop(settings).height
+    return {_GRIDS: [pair for pair in _pinpoints(settings) if pair[0] * pair[1] <= most * edge**2] or [[edge, edge]]}
+
+
 IMAGING = Imaging(
     "<image>",
     "<image>",
@@ -76,6 +81,7 @@ IMAGING = Imaging(
     layout,
     llava.claims,
     caps,
+    tile_cap=tile_cap,
     settings_in_config=(_GRIDS,),
     genai_defaults=_GENAI_DEFAULTS,
 )

@@ -98,6 +98,10 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     return ({"max_slice_nums": slices} for slices in range(_most_slices(settings), 0, -1))
 
 
+def tile_cap(settings: Settings, most: int) -> dict[str, Any]:
+    return {"max_slice_nums": min(most, _most_slices(settings))}
+
+
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     patch = settings.preprocessor.count("patch_size", 14)
     size = Size(*image.size)
@@ -174,6 +178,7 @@ FAMILY = Family(
         claims=claims,
         caps=caps,
         encoder=Encoder(encode, shapes_follow_image=True),
+        tile_cap=tile_cap,
         genai_suffix="\n",
         genai_defaults=(
             GenAIDefault("norm_mean", 0, certainly_wrong=True),

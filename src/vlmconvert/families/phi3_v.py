@@ -58,6 +58,10 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     return ({"num_crops": crops} for crops in range(_crops(settings), 0, -1))
 
 
+def tile_cap(settings: Settings, most: int) -> dict[str, Any]:
+    return {"num_crops": min(most, _crops(settings))}
+
+
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     scaled, grid = scaled_and_grid(settings, Size(*image.size))
     canvas = PIL.Image.new("RGB", (grid.width * _TILE.width, grid.height * _TILE.height), "white")
@@ -111,6 +115,7 @@ FAMILY = Family(
         layout=layout,
         caps=caps,
         encoder=Encoder(encode, shapes_follow_image=True),
+        tile_cap=tile_cap,
         genai_replaces_input=True,
         genai_suffix="\n",
         genai_defaults=(*NORMALIZATION, GenAIDefault("num_crops", 4)),
