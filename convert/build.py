@@ -118,9 +118,9 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
             else:
                 exported = export(plan, basis.source, folder, runner)
             plan = replace(plan, engine=exported.engine)
-            changes = finish(folder, plan.target, tokenizer.result())
+            changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
 
-        hashes = exported.hashes
+        hashes = {} if plan.source.is_relabelled else exported.hashes  # relabelling extends a .bin
         held_out = None
         if plan.language.compression.layerwise:
             fitted = tuned.fitted or fit(plan, comparison, folder)

@@ -27,7 +27,7 @@ from vlmconvert.modeldir.files import (
 )
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest, record_files
-from vlmconvert.modeldir.model import Model, model_for
+from vlmconvert.modeldir.model import Model, family_if_any, model_for
 from vlmconvert.modeldir.model_files import model_files
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -138,7 +138,8 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
         changes.append(f"Wrote {TEMPLATE_JINJA} from another copy of the template.")
     if cause := _reason_to_convert(folder, target):
         try:
-            convert_tokenizer(folder, folder, target, installed_toolchain(), runner, trusted=False)
+            family = family_if_any(open_directory(folder))
+            convert_tokenizer(folder, folder, family, target, installed_toolchain(), runner, trusted=False)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except WorkerLost:
             raise

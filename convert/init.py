@@ -146,6 +146,7 @@ def _text(plan: Plan, folder: Path) -> str:
         "target:",
         f"  device: {target.device}",
         f"  runtime: {target.runtime}  # this family runs in {listed(family.runtimes)}",
+        *(["  # With `tiles: 1` under prompt, it also runs in genai and ovms."] if family.genai_form else []),
         "",
         "# weights: fp32, fp16, int8, int4 or nf4",
         "submodels:",

@@ -6,7 +6,7 @@ source:
 
 target:
   device: cpu
-  runtime: optimum  # OpenVINO GenAI lacks this family
+  # The runtime is optimum-intel. With `prompt.tiles: 1` it is OpenVINO GenAI.
 
 submodels:
   language: {weights: int4, symmetric: true, group_size: 64, awq: true, gptq: true}

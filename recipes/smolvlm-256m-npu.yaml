@@ -6,7 +6,7 @@ source:
 
 target:
   device: npu
-  runtime: optimum  # OpenVINO GenAI lacks this family
+  # The runtime is optimum-intel. With `prompt.tiles: 1` it is OpenVINO GenAI.
 
 submodels:
   # The NPU needs symmetric weights. Plain rounding to them misses the floor below by far.

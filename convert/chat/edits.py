@@ -1,8 +1,10 @@
-"""Statements that go in front of a maker's chat template. The maker's own text stays as it is."""
+"""Statements that go around a maker's chat template."""
 
 import json
 import re
+from importlib import resources
 
+from vlmconvert.families import Relabel
 from vlmconvert.runtime.codecs import JinjaTemplate
 from vlmconvert.runtime.tokenizer_stages import QUESTION
 
@@ -39,6 +41,20 @@ def taking_strings(template: str, special_tokens: dict[str, str]) -> str:
     except Exception:
         takes_strings = False
     return template if takes_strings else _STRINGS_AS_PARTS + template
+
+
+def relabelled(template: str, relabel: Relabel) -> str:
+    """The template around the maker's, for a family that GenAI takes for LLaVA. OVMS passes tags for the images."""
+    frame = resources.files(__package__).joinpath("relabelled.jinja").read_text("utf-8")
+    if template.startswith(frame.partition("\n")[0]):
+        return template
+    frame = frame.replace("BEFORE", repr(relabel.before_image)).replace("AFTER", repr(relabel.after_image))
+    template = re.sub(r"\s*\|\s*capitalize\b", ".capitalize()", template)  # GenAI's engine lacks the filter
+    return frame.replace("TEMPLATE", template.removesuffix("\n"))
+
+
+def for_genai(template: str, special_tokens: dict[str, str], relabel: Relabel | None) -> str:
+    return relabelled(template, relabel) if relabel else taking_strings(template, special_tokens)
 
 
 def starting_with(template: str, start: str) -> str:

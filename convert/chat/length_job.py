@@ -36,7 +36,8 @@ def count_tokens(request: CountTokens, emit: Emit[Step]) -> list[int]:
     emit.limit_silence(TEMPLATE_SECONDS)
     template = request.template
     if request.prompter.genai:
-        template = edits.taking_strings(request.prompter.family.edited(template), request.special_tokens)
+        family = request.prompter.family
+        template = edits.for_genai(family.edited(template), request.special_tokens, family.relabel)
     try:
         codec.template = JinjaTemplate(template, request.special_tokens)
     except jinja2.TemplateSyntaxError as error:

@@ -3,16 +3,20 @@
 import shutil
 from pathlib import Path
 
+from vlmconvert.families import Family
 from vlmconvert.modeldir.target import Target
 
 from . import repairs
+from .relabel import relabel
 from .small_files import write_runtime_files
 
 
-def finish(folder: Path, target: Target, tokenizer: Path) -> list[str]:
+def finish(folder: Path, family: Family, target: Target, tokenizer: Path) -> list[str]:
     """Add the converted tokenizer and the load settings, make the repairs, and return what they changed."""
     for file in tokenizer.iterdir():
         shutil.copyfile(file, folder / file.name)
+    if family.relabel:
+        relabel(folder, family, target)
     write_runtime_files(folder, target)
     return [
         *repairs.flatten_preprocessor(folder, target),

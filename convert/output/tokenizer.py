@@ -7,13 +7,12 @@ from pathlib import Path
 
 from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
-from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.families import Family
 from vlmconvert.modeldir.files import (
     TEMPLATE_JINJA,
     TOKENIZER_FILES,
     is_tokenizer_file,
 )
-from vlmconvert.modeldir.model import family_if_any
 from vlmconvert.modeldir.target import Target, release
 
 from .. import cache
@@ -24,13 +23,20 @@ from .tokenizer_ir_job import ConvertTokenizer, write_tokenizer_irs
 
 
 def convert_tokenizer(
-    folder: Path, output: Path, target: Target, toolchain: Toolchain, runner: JobRunner, *, trusted: bool
+    folder: Path,
+    output: Path,
+    family: Family | None,
+    target: Target,
+    toolchain: Toolchain,
+    runner: JobRunner,
+    *,
+    trusted: bool,
 ) -> None:
     """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
     _, template = editable_template(folder) or (None, None)
-    family = family_if_any(open_directory(folder))
+    relabel = family.relabel if family else None
     moves_start = not (family and family.always_adds_start)
-    request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start)
+    request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start, relabel)
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
     outputs = [output / file for file in TOKENIZER_FILES]
     if template:
@@ -40,7 +46,8 @@ def convert_tokenizer(
         for path in sorted(folder.iterdir())
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
-    key = cache.key("tokenizer", inputs, template, trusted, target.genai, moves_start, library_versions(toolchain.pins))
+    settings = trusted, target.genai, moves_start, relabel is not None
+    key = cache.key("tokenizer", inputs, template, settings, library_versions(toolchain.pins))
     if not cache.restore(key, output):
         runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)
         cache.store(key, "tokenizer IRs", outputs)
@@ -55,7 +62,7 @@ def converting_tokenizer(plan: Plan, source: Path, runner: JobRunner) -> Iterato
         folder = runner.folder / "tokenizer"
         folder.mkdir()
         trusted = plan.trust_remote_code and plan.source.family.remote_code
-        convert_tokenizer(source, folder, plan.target, plan.toolchain, quiet, trusted=trusted)
+        convert_tokenizer(source, folder, plan.source.family, plan.target, plan.toolchain, quiet, trusted=trusted)
         return folder
 
     with in_background(runner, work) as conversion:

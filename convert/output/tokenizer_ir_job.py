@@ -9,6 +9,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.families import Relabel
 from vlmconvert.modeldir.chat_template import special_tokens_in
 from vlmconvert.modeldir.files import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
 from vlmconvert.runtime.tokenizer_stages import TOKENIZER_SECONDS
@@ -25,6 +26,7 @@ class ConvertTokenizer:
     genai: bool
     moves_start: bool
     """Whether the start token is to come from the template alone."""
+    relabel: Relabel | None
 
 
 def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
@@ -60,7 +62,7 @@ def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool
         return template, True
     special_tokens = special_tokens_in(tokenizer.special_tokens_map)
     if request.genai:
-        template = edits.taking_strings(template, special_tokens)
+        template = edits.for_genai(template, special_tokens, request.relabel)
     try:
         prompt = edits.asked_as_genai_does(template, special_tokens)
     except Exception:  # a rule names the cause

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.token_budget import PHONE_PHOTO, layouts_for
 
 from ..source.model import Source
@@ -35,4 +36,17 @@ def plan_tiles(source: Source, verdicts: Verdicts) -> Source:
             f"With {KEY}: {most}, a photo of {PHONE_PHOTO} is seen as {after.pixels} in {after.rows:,} tokens, where "
             f"the source sees {before.pixels} in {before.rows:,}. That is faster, and small print may be lost."
         )
-    return capped
+    return replace(capped, is_relabelled=_is_for_genai(source, verdicts))
+
+
+def _is_for_genai(source: Source, verdicts: Verdicts) -> bool:
+    runtime = verdicts.recipe.get("target.runtime")
+    if not source.family.genai_form or verdicts.recipe.get(KEY) != 1 or runtime == Runtime.OPTIMUM:
+        return False
+    verdicts.note(
+        f"GenAI lacks {source.model_type}, so the result is labelled as LLaVA, and optimum-intel cannot load it. "
+        "GenAI scales an image with a bicubic filter, where the source uses Lanczos."
+    )
+    if runtime == Runtime.OVMS:
+        verdicts.note("In OVMS, a prompt has one line end more after each image than the source's.")
+    return True

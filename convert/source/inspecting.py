@@ -9,7 +9,7 @@ from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Family, Values, all_families, family_of
+from vlmconvert.families import Family, Values, all_families, family_of, relabelled_family
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FLOATS
@@ -106,6 +106,9 @@ def _family(model: Repository, config: dict[str, Any]) -> Family:
         raise UsageError(
             f"{model.name} has no config.json with a model_type.", "Copy it from the model that this one was made from."
         )
+    if relabelled_family(Values(CONFIG, config)):
+        message = f"{model.name} was built for GenAI with one tile, and cannot be converted again."
+        raise UsageError(message, "Name the checkpoint that it was made from.")
     if model_type in all_families() or model_type in exportable_model_types():
         return family_of(model_type)
     if any(re.search("vision|visual|image|^mm_", key) for key in config):

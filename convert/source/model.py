@@ -54,10 +54,13 @@ class Source:
     """Of each local file that decides the result, as it was planned with."""
     image_changes: dict[str, Any] = field(default_factory=dict)
     """What the recipe changes in the image settings."""
+    is_relabelled: bool = False
+    """Whether the result takes its family's `genai_form`."""
 
     @property
     def family(self) -> Family:
-        return family_of(self.model_type)
+        family = family_of(self.model_type)
+        return family.genai_form if self.is_relabelled and family.genai_form else family
 
     @property
     def dtype(self) -> NumberType:
@@ -126,7 +129,14 @@ class Source:
     def identity(self) -> list[object]:
         """Changes when the source does."""
         files = [[repository.commit, files] for repository, files in self.needed]
-        return [files, list(self.stamps.values()), self.template, self.local_licence, self.image_changes]
+        return [
+            files,
+            list(self.stamps.values()),
+            self.template,
+            self.local_licence,
+            self.image_changes,
+            self.is_relabelled,
+        ]
 
     def stamped(self, other_files: Iterable[Path] = ()) -> "Source":
         """With a stamp for each of its local files, and for other files that the build reads, that has none yet."""

@@ -141,8 +141,9 @@ class Comparison:
         if not self._in_transformers:
             return self._model(self.variants.unmerged if self._in_peft else self.variants.uncompressed)
         if self._in_peft:
-            return replace(self._model(unmerged_folder(source)), is_checkpoint=True, adapter=adapter_folder(source))
-        return replace(self._model(source), is_checkpoint=True, is_streamed=self._is_streamed)
+            unmerged = self.feeding.model(unmerged_folder(source))
+            return replace(unmerged, is_checkpoint=True, adapter=adapter_folder(source))
+        return replace(self.feeding.model(source), is_checkpoint=True, is_streamed=self._is_streamed)
 
     def _store(self, kind: str) -> Path:
         drives_as_genai = self.plan.target.genai and self._drives_graphs
@@ -171,6 +172,8 @@ class Comparison:
         return self.runner.run(job, request, stage, toolchain or self.plan.toolchain)
 
     def _model(self, folder: Path) -> ScoredModel:
+        if self.plan.source.is_relabelled:  # optimum-intel cannot load it, and its own template is what ships
+            return self.feeding.model(folder, self.feeding.graph_load(folder))
         return self.feeding.model(folder, replace(self._graph_load, folder=folder) if self._drives_graphs else None)
 
     @property

@@ -15,7 +15,7 @@ from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress
-from vlmconvert.kinds import Checks
+from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.recipes import shipped_recipes
@@ -60,7 +60,13 @@ def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_re
             raise UsageError("The directory's floors were set for its builder's own probes.", fix)
         recorded = {key: value for key, value in recorded.items() if key not in _FLOORS}
     prompt = {key: own.get(f"prompt.{key}") for key in ("thinking", "tiles")}
-    return recipe_from(data | {"quality": recorded | stated, "prompt": prompt}, "--against")
+    data |= {"quality": recorded | stated, "prompt": prompt}
+    family = family_if_any(model.directory)
+    if family and family.relabel:
+        prompt["tiles"] = 1
+    elif family and family.genai_form:
+        data["target"] = {"runtime": Runtime.OPTIMUM.value}
+    return recipe_from(data, "--against")
 
 
 def plan_comparison(model: Model, source: str | Path, settings: dict[str, Any], *, trust_remote_code: bool) -> Plan:

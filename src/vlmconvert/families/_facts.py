@@ -11,6 +11,7 @@ from packaging.version import Version
 from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, Encoder, LanguageStep
 from vlmconvert.families._imaging import Imaging
+from vlmconvert.families._relabel import Relabel
 from vlmconvert.families._settings import Values
 from vlmconvert.kinds import NumberType, Runtime
 
@@ -139,6 +140,10 @@ class Family:
     imaging: Imaging | None = None
     decoder: Decoder | None = None
     """None where the language model cannot be rotated or fitted layer by layer."""
+    genai_form: "Family | None" = None
+    """For a family that GenAI lacks: the form in which it runs there with one tile for each image."""
+    relabel: Relabel | None = None
+    """Set in such a form."""
     image_rows_from: str | None = Role.VISION
     """The submodel whose output rows go into the prompt."""
     vision_attention_in: str = Role.VISION
@@ -195,4 +200,6 @@ class Family:
     @property
     def runtimes(self) -> tuple[Runtime, ...]:
         """Best first."""
+        if self.relabel:
+            return (Runtime.GENAI, Runtime.OVMS)
         return (Runtime.GENAI, Runtime.OVMS, Runtime.OPTIMUM) if self.genai_since else (Runtime.OPTIMUM,)

@@ -2,22 +2,36 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL.Image import Image, Resampling
 
+from vlmconvert.families import llava
 from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Port, Role, Window
 from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
 from vlmconvert.families._pixels import bucketed_positions, normalized, tiles
+from vlmconvert.families._relabel import Relabel
 from vlmconvert.families._settings import Settings, UnusableValue
 from vlmconvert.families._size import Size
-from vlmconvert.families._submodels import INTEGER, MASK, PIXELS, SIGLIP_TENSORS, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.families._submodels import (
+    INTEGER,
+    MASK,
+    PIXELS,
+    PLAIN,
+    SIGLIP_TENSORS,
+    TEXT_EMBEDDINGS,
+    language,
+    vision,
+)
 
 TILE_INPUTS = (PIXELS, Port("patch_attention_mask", MASK, 3), Port("patch_position_ids", INTEGER, 2))
 _AROUND = "<fake_token_around_image>"
+_OVERVIEW = "<global-img>"
+_MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_id",), _AROUND: ()}
 _LONGEST_EDGE = 4096  # the processor never goes past this
 
 
@@ -62,7 +76,7 @@ def grid(settings: Settings, size: Size) -> Size:
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     tile_rows = rows(_stated_rows(settings), settings)
     edge = tile_edge(settings)
-    overview = f"{_AROUND}<global-img>{tile_rows}{_AROUND}"
+    overview = f"{_AROUND}{_OVERVIEW}{tile_rows}{_AROUND}"
     across, down = grid(settings, size)
     pixels = Size(across * edge, down * edge)
     if across == down == 1:
@@ -125,7 +139,48 @@ def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     return Encoded(np.concatenate(rows))
 
 
-FAMILY = Family(
+def _one_tile(settings: Settings, size: Size, index: int) -> ImageLayout:
+    edge = tile_edge(settings)
+    count = settings.rows_per_tile(_stated_rows(settings))
+    return ImageLayout(llava.expansion(count, settings), (1, 3, edge, edge), pixels=Size(edge, edge))
+
+
+def _one_tile_claims(settings: Settings) -> Iterator[Claim]:
+    yield from claims(settings)
+    crop = llava.crop(settings)
+    merged = settings.config.count("vision_config.patch_size", 32) * settings.config.count("scale_factor", 2)
+    yield Claim(Measure.TILE_ROWS, (crop.width // merged) * (crop.height // merged), settings.preprocessor, "crop_size")
+
+
+def _encode_one_tile(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    edge = tile_edge(settings)
+    pixels = normalized(image.resize((edge, edge), Resampling.BICUBIC), settings)
+    return Encoded(run(Role.VISION, {"pixel_values": pixels[None]})[0])
+
+
+def with_genai_form(family: Family) -> Family:
+    imaging = Imaging(
+        "<image>",
+        "<image>",
+        _MARKERS,
+        _one_tile,
+        _one_tile_claims,
+        encoder=Encoder(_encode_one_tile),
+        one_tile=True,
+        genai_defaults=llava.GENAI_DEFAULTS,
+    )
+    form = replace(
+        family,
+        submodels=PLAIN,
+        genai_since="2026.0",  # earlier releases can only crop an oblong image
+        imaging=imaging,
+        genai_form=None,
+        relabel=Relabel(_AROUND + _OVERVIEW, _AROUND, tile_edge, patch_inputs),
+    )
+    return replace(family, genai_form=form)
+
+
+_TILED = Family(
     "idefics3",
     "Idefics3, SmolVLM",
     (language(), TEXT_EMBEDDINGS, vision(*TILE_INPUTS)),
@@ -133,7 +188,7 @@ FAMILY = Family(
     imaging=Imaging(
         "<image>",
         "<image>",
-        {"<image>": ("image_token_id",), _AROUND: ()},
+        _MARKERS,
         layout,
         claims,
         caps,
@@ -144,3 +199,4 @@ FAMILY = Family(
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
     evidence="real weights",
 )
+FAMILY = with_genai_form(_TILED)

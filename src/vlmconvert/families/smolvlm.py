@@ -4,4 +4,4 @@ from dataclasses import replace
 
 from vlmconvert.families import idefics3
 
-FAMILY = replace(idefics3.FAMILY, model_type="smolvlm", title="SmolVLM2", evidence="random weights")
+FAMILY = idefics3.with_genai_form(replace(idefics3.FAMILY, model_type="smolvlm", title="SmolVLM2"))

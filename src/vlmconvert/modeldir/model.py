@@ -17,6 +17,7 @@ from vlmconvert.families import (
     UnusableValue,
     Values,
     family_of,
+    relabelled_family,
 )
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import describe_formats
@@ -30,7 +31,7 @@ def family_in(directory: ModelDirectory) -> Family:
     model_type = directory.values(CONFIG).get("model_type")
     if not isinstance(model_type, str) or not re.fullmatch(r"[\w.-]{1,80}", model_type):
         raise UnusableValue(CONFIG, "model_type", model_type, "the name of a model family")
-    return family_of(model_type)
+    return relabelled_family(directory.values(CONFIG)) or family_of(model_type)
 
 
 def family_if_any(directory: ModelDirectory) -> Family | None:

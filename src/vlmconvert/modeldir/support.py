@@ -33,6 +33,9 @@ def support_gap(family: Family, target: Target, *, static: bool) -> SupportGap |
     """`static` says whether there are static graphs to drive."""
     if target.genai:
         return _genai_gap(family, target)
+    if family.relabel:
+        message = "The directory is labelled as LLaVA for GenAI, and optimum-intel cannot run it in that form."
+        return SupportGap(message, "Use the genai runtime, or build with `target.runtime: optimum`.")
     if target.device != Device.NPU:
         return None
     if static:
@@ -47,6 +50,9 @@ def _genai_gap(family: Family, target: Target) -> SupportGap | None:
     wanted = release(version) or NEWEST_KNOWN_GENAI
     name = family.model_type
     since = family.genai_since
+    if family.genai_form:
+        message = f"OpenVINO GenAI {version}, which OVMS also uses, has no support for {name} with several tiles."
+        return SupportGap(message, "Use the optimum runtime, or build with `prompt.tiles: 1`.")
     if since is None and wanted > NEWEST_KNOWN_GENAI:
         message = "OpenVINO GenAI {}.{} lacks {}; later releases are not known here.".format(*NEWEST_KNOWN_GENAI, name)
         return SupportGap(message, "Use the optimum runtime.", "warning")
