@@ -2,15 +2,34 @@
 
 import base64
 import io
+import re
 import warnings
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps, UnidentifiedImageError
 
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.repository import read_range
 
 MOST_PIXELS = 120_000_000
 _COLOURS = {"red": (220, 30, 30), "blue": (30, 60, 220), "green": (30, 160, 60), "yellow": (245, 210, 20)}
+_EXTRACT_FRAME = "Save a frame as an image, as with `ffmpeg -i FILE -frames:v 1 frame.png`."
+# By their first bytes, since phones and scanners save them under any name.
+_OTHER_MEDIA = {
+    rb"%PDF": ("a PDF", "Save each page as an image, as with `pdftoppm -png -r 150 FILE page`."),
+    rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)": (
+        "a HEIC image",
+        "Convert it to JPEG, as with `heif-convert FILE photo.jpg`.",
+    ),
+    rb"....ftyp(?!avi[fs]|M4A|crx)|\x1aE\xdf\xa3|RIFF....AVI ": ("a video", _EXTRACT_FRAME),
+}
+
+
+def refuse_other_medium(path: Path) -> None:
+    start = read_range(path, 0, 16) if path.is_file() else b""
+    for signature, (kind, fix) in _OTHER_MEDIA.items():
+        if re.match(signature, start, re.DOTALL):
+            raise UsageError(f"{path} is {kind}, which vlmconvert does not read.", fix)
 
 
 def open_image(path: Path) -> Image.Image:
@@ -29,6 +48,7 @@ def open_image(path: Path) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise too_large from error
     except UnidentifiedImageError as error:
+        refuse_other_medium(path)
         raise UsageError(f"{path} is not an image that can be read.", "Save it as PNG, JPEG or WebP.") from error
     except (OSError, ValueError, SyntaxError) as error:
         reason = getattr(error, "strerror", None) or error
