@@ -85,7 +85,7 @@ def plan_quality(
 
     def own(key: str) -> tuple[Sample, ...] | None:
         try:
-            samples = read_samples(local[key])
+            samples = read_samples(local[key], verdicts.note)
         except UsageError as error:
             verdicts.refuse(key, error.message, error.fix)
             return None

@@ -1,20 +1,23 @@
 """The user's own samples: a table of prompts, a folder with one, or a folder of images."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from vlmconvert.core.errors import UsageError, nearest
-from vlmconvert.core.images import open_image
+from vlmconvert.core.images import open_image, refuse_other_medium
 from vlmconvert.core.paths import exists, find_file, user_path
-from vlmconvert.core.wording import listed, shortened
+from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.samples import tables
 from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample
 
+Note = Callable[[str], None]
 
-def read_samples(path: Path) -> list[Sample]:
-    """Every image is opened, so a bad one is refused before the build starts."""
+
+def read_samples(path: Path, note: Note = lambda _: None) -> list[Sample]:
+    """Every image is opened, so a bad one is refused before the build starts. `note` is told what is not used."""
     try:
         table = _table_in(path) if exists(path) and path.is_dir() else path
-        samples = _from_table(table) if table else _from_images(path)
+        samples = _from_table(table, note) if table else _from_images(path, note)
     except OSError as error:
         raise UsageError(
             f"{path} cannot be read: {error.strerror}.", "Name a folder, or a JSONL or CSV file."
@@ -40,21 +43,30 @@ def _table_in(folder: Path) -> Path | None:
     return next(iter(found), None)
 
 
-def _from_images(folder: Path) -> list[Sample]:
-    images = [path for path in _visible(folder) if tables.is_image_name(path.name)]
+def _from_images(folder: Path, note: Note) -> list[Sample]:
+    files = _visible(folder)
+    images = [path for path in files if tables.is_image_name(path.name)]
+    others = [path for path in files if path not in images]
     if not images:
+        for path in others:
+            refuse_other_medium(path)
         raise UsageError(f"{folder} has no pictures and no table of prompts.", "Add PNG or JPEG files, or a CSV file.")
+    if others:
+        note(f"Of {folder.name}, only the images are used, and not {listed(path.name for path in others)}.")
     return [Sample(path.name, DEFAULT_PROMPT, (path,)) for path in images]
 
 
-def _from_table(table: Path) -> list[Sample]:
+def _from_table(table: Path, note: Note) -> list[Sample]:
     with table.open("rb") as file:
         rows = tables.read_rows(file.read(tables.MAX_BYTES + 1), table.name, is_own=True)
+    if unused := dict.fromkeys(column for row in rows for column in row.unused_columns):
+        names = listed(repr(shortened(column, 40)) for column in unused)
+        note(f"{table.name} has {counted(len(unused), 'column')} that vlmconvert does not use: {names}.")
     samples = []
     for number, row in enumerate(rows, 1):
         images = tuple(_image_path(str(name), table.parent, row.place) for name in row.images)
         name = ", ".join(image.name for image in images) or f"text {number}"
-        samples.append(Sample(name, row.prompt or DEFAULT_PROMPT, images))
+        samples.append(Sample(name, row.prompt or DEFAULT_PROMPT, images, row.answers))
     return samples
 
 

@@ -24,6 +24,8 @@ class Sample:
     name: str
     prompt: str
     images: tuple[Path, ...] = ()
+    answers: tuple[str, ...] = ()
+    """Those that count as right."""
 
     def open_images(self) -> list[Image]:
         """Readings are cached by the sample's identity, so the images must still be the ones that gave it."""

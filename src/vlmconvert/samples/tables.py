@@ -1,5 +1,7 @@
-"""Rows of prompts and image names from JSONL, JSON or CSV, as spreadsheets and editors save them."""
+"""Rows of prompts, image names and answers from JSONL, JSON or CSV, as spreadsheets and editors save them."""
 
+import ast
+import contextlib
 import csv
 import io
 import json
@@ -17,6 +19,9 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 MAX_BYTES = 16 << 20
 _PROMPT = ("prompt", "question", "query", "instruction", "text")
 _IMAGE = re.compile(r"(?:image|img|picture|photo|file|path)s?(?:file|name|path|filename)?s?\d*")
+_ANSWER = re.compile(
+    r"(?:(?:expected|accepted|correct|reference)?answer|expected|groundtruth|reference|label|target)s?\d*"
+)
 _IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
 _BLANKS = string.whitespace + "".join(map(chr, textfiles.TYPOGRAPHY))
@@ -30,6 +35,8 @@ class Row:
     prompt: str
     images: tuple[Any, ...]
     """Names, or from Parquet the images' bytes."""
+    answers: tuple[str, ...] = ()
+    unused_columns: tuple[str, ...] = ()
 
 
 def _key(name: object) -> str:
@@ -43,13 +50,31 @@ def is_known_column(name: object) -> bool:
 def row_from(record: dict[Any, Any], place: str) -> Row | None:
     """None for an empty row."""
     cells = {_key(name): value for name, value in record.items() if value is not None}
-    prompt = next((cells[key] for key in _PROMPT if key in cells), "")
+    prompt_key = next((key for key in _PROMPT if key in cells), None)
+    prompt = cells[prompt_key] if prompt_key else ""
     if isinstance(prompt, list | dict):
         raise UsageError(f"{place}: the prompt is a list or a mapping.", "Write it as text.")
     images = tuple(image for key, cell in cells.items() if _IMAGE.fullmatch(key) for image in _images(cell, place))
     # Data sets mark an image's place so, and each image gets its place by itself.
     prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
-    return Row(place, prompt, images) if prompt or images else None
+    answers = tuple(answer for key, cell in cells.items() if _ANSWER.fullmatch(key) for answer in _answers(cell, place))
+    used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or _ANSWER.fullmatch(key)}
+    unused = tuple(str(name) for name, value in record.items() if value not in (None, "") and _key(name) not in used)
+    return Row(place, prompt, images, answers, unused) if prompt or images else None
+
+
+def _answers(cell: Any, place: str) -> list[str]:
+    """Those of a list are taken whole. A text may hold a list as pandas writes one, or several divided by `|`."""
+    if isinstance(cell, str):
+        text = cell.strip(_BLANKS)
+        cell = text.split("|")
+        if re.fullmatch(r"""\[\s*['"].*['"]\s*,?\s*\]""", text, re.DOTALL):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                cell = ast.literal_eval(text)
+    items = cell if isinstance(cell, list) else [cell]
+    if any(isinstance(item, list | dict) for item in items):
+        raise UsageError(f"{place}: the answer is a mapping or holds a list.", "Write it as text, or a list of texts.")
+    return list(filter(None, (str(item).strip(_BLANKS) for item in items if item is not None)))
 
 
 def _images(cell: Any, place: str) -> Iterator[Any]:
@@ -105,7 +130,7 @@ def read_rows(data: bytes, name: str, *, is_own: bool = False) -> list[Row]:
 
 def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """One value after another, so a list and objects that span lines are read too."""
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, parse_float=str)  # an answer of 12.50 keeps its last digit
     at = 0
     line = 1
     while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -144,7 +169,7 @@ def _csv_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
         header = next(reader)
         while header and not header[-1].strip():
             header.pop()
-        known = [_key(column) for column in header if is_known_column(column)]
+        known = [_key(column) for column in header if is_known_column(column) or _ANSWER.fullmatch(_key(column))]
         if twice := sorted({column for column in known if known.count(column) > 1}):
             raise UsageError(f"{name} has two columns called {listed(twice)}.", "Rename one.")
         for cells in reader:
