@@ -29,6 +29,12 @@ def start_ids(codec: Codec) -> list[int]:
 class Prompter:
     family: Family
     genai: bool
+    system: str | None = None
+
+    @property
+    def opening(self) -> list[Message]:
+        """The messages that every conversation starts with."""
+        return [self.message("system", self.system)] if self.system else []
 
     @property
     def takes_parts(self) -> bool:
@@ -50,11 +56,14 @@ class Prompter:
         imaging = self.family.imaging
         message = self.message("user", text, len(layouts))
         if imaging is None or not layouts:
-            return self.encode(codec, codec.render([message]))
+            return self.encode(codec, codec.render([*self.opening, message]))
         pattern = _placeholder_pattern(imaging)
         row_token = imaging.row_token
         if row_token is None:
-            pieces = [self.encode(codec, piece) if piece else [] for piece in pattern.split(codec.render([message]))]
+            pieces = [
+                self.encode(codec, piece) if piece else []
+                for piece in pattern.split(codec.render([*self.opening, message]))
+            ]
             between = [[IMAGE_ROW] * layout.rows for layout in layouts]
             return [
                 id
@@ -70,9 +79,9 @@ class Prompter:
             return pattern.sub(lambda match: next(expansions, match[0]), prompt)
 
         if self.genai:  # it expands before the template sees the message, and a template may trim
-            prompt = codec.render([{**message, "content": expanded(message["content"])}])
+            prompt = codec.render([*self.opening, {**message, "content": expanded(message["content"])}])
         else:
-            prompt = expanded(codec.render([message]))
+            prompt = expanded(codec.render([*self.opening, message]))
         row_id = codec.encode(row_token)[-1]
         ids = self.encode(codec, prompt)
         return [new for id in ids for new in ([IMAGE_ROW] * next(runs, 1) if id == row_id else [id])]

@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from vlmconvert.modeldir.prompts import Codec
 from vlmconvert.runtime.codecs import GenAICodec
-from vlmconvert.runtime.sessions import Answer, Load
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
 
 
 class _Recorder(genai.StreamerBase):  # type: ignore[misc]
@@ -20,10 +20,13 @@ class _Recorder(genai.StreamerBase):  # type: ignore[misc]
     def __init__(self, tokenizer: Any, on_text: Callable[[str], None] | None) -> None:
         super().__init__()
         self.tokens: list[int] = []
+        self.watch = Stopwatch()
         self._text = genai.TextStreamer(tokenizer, on_text) if on_text else None
 
     def write(self, token: int | list[int]) -> Any:
-        self.tokens += token if isinstance(token, list) else [token]
+        for id in token if isinstance(token, list) else [token]:
+            self.tokens.append(id)
+            self.watch.note_token()
         return self._text.write(token) if self._text else genai.StreamingStatus.RUNNING
 
     def end(self) -> None:
@@ -34,13 +37,16 @@ class _Recorder(genai.StreamerBase):  # type: ignore[misc]
 class GenAISession:
     def __init__(self, load: Load) -> None:
         backend = {"ATTENTION_BACKEND": load.backend.value} if load.backend else {}
+        watch = Stopwatch()
         self._pipeline = genai.VLMPipeline(load.folder, load.device.plugin, **backend, **load.properties)
+        self.load_seconds = watch.elapsed_ms / 1000
+        self._prompter = load.prompter
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
         self.forget()
 
     def forget(self) -> None:
-        self._history = genai.ChatHistory()
+        self._history = genai.ChatHistory(self._prompter.opening)
 
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
@@ -61,6 +67,8 @@ class GenAISession:
             return Answer("", recorder.tokens, math.nan, 0, finished=False)
         self._history.append({"role": "assistant", "content": result.texts[0]})
         stopped = result.finish_reasons[0] == genai.GenerationFinishReason.STOP
+        counters = result.perf_metrics
+        timing = recorder.watch.timing(counters.get_prepare_embeddings_duration().mean if images else None)
         return Answer(
-            result.texts[0], recorder.tokens, result.scores[0], result.perf_metrics.get_num_input_tokens(), stopped
+            result.texts[0], recorder.tokens, result.scores[0], counters.get_num_input_tokens(), stopped, timing=timing
         )

@@ -15,7 +15,7 @@ from vlmconvert.modeldir.prompts import IMAGE_ROW
 from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.runtime.compiler.settings import static_graph
-from vlmconvert.runtime.sessions import Answer, Load, Unsupported
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported
 
 
 class GraphSession:
@@ -29,6 +29,8 @@ class GraphSession:
         assert self._family.encoder
         self._encoder = self._family.encoder
         self._core = openvino.Core()
+        self.load_seconds = 0.0
+        """It grows, since each graph is loaded when it is first called."""
         self.requests: dict[tuple[str, str], Any] = {}
         self.codec: GenAICodec | OriginalCodec
         if load.prompter.genai:
@@ -50,6 +52,7 @@ class GraphSession:
     def _request(self, name: str, phase: str = "") -> Any:
         key = (name, phase if self._is_static(name) else "")
         if key not in self.requests:
+            watch = Stopwatch()
             submodel = self._family.submodel(name)
             load = self._load
             in_static = self._is_static(name) and (load.folder / static_file(submodel, phase)).exists()
@@ -70,6 +73,7 @@ class GraphSession:
                 properties = properties | static_graph(self._family, submodel)
             compiled = self._core.compile_model(model, device.plugin, properties)
             self.requests[key] = compiled.create_infer_request()
+            self.load_seconds += watch.elapsed_ms / 1000
         return self.requests[key]
 
     def _run(self, name: str, inputs: dict[str, Array], phase: str = "") -> Array:
@@ -104,7 +108,9 @@ class GraphSession:
             raise Unsupported("the static graphs are driven for one turn")
         self._has_answered = True
         setup = self._setup
+        watch = Stopwatch()
         rows, positions, is_image = self.embedded(text, images)
+        image_ms = watch.elapsed_ms if images else None
         model = _StaticLanguage(self) if self._is_static(Role.LANGUAGE) else _StatefulLanguage(self)
         room = setup.shapes.capacity - len(rows) if setup.shapes and self._is_static(Role.LANGUAGE) else max_new_tokens
         logits = model.step(rows, positions, is_image)
@@ -114,6 +120,7 @@ class GraphSession:
         shown = ""
         while True:
             tokens.append(int(logits.argmax()))
+            watch.note_token()
             score -= float(np.log(np.exp(logits - logits.max()).sum()))
             finished = tokens[-1] in setup.stop_ids
             answer = self.codec.decode(tokens)
@@ -122,7 +129,7 @@ class GraphSession:
                 on_text(answer[len(shown) :])
                 shown = answer
             if last:
-                return Answer(answer, tokens, score, len(rows), finished, int(is_image.sum()))
+                return Answer(answer, tokens, score, len(rows), finished, int(is_image.sum()), watch.timing(image_ms))
             position = np.full((len(positions), 1), positions.max() + len(tokens))
             logits = model.step(self._embed(np.array(tokens[-1:]), "decode"), position, np.zeros(1, bool))
 

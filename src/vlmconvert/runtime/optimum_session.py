@@ -10,16 +10,23 @@ from PIL.Image import Image
 
 from vlmconvert.modeldir.prompts import Message
 from vlmconvert.runtime.processing import Processing
-from vlmconvert.runtime.sessions import Answer, Load
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
 
 
 class _Streamer(transformers.TextStreamer):  # type: ignore[misc]
-    def __init__(self, tokenizer: Any, on_text: Callable[[str], None]) -> None:
+    def __init__(self, tokenizer: Any, on_text: Callable[[str], None] | None) -> None:
         super().__init__(tokenizer, skip_prompt=True, skip_special_tokens=True)
         self._on_text = on_text
+        self.watch = Stopwatch()
+
+    def put(self, value: Any) -> None:
+        if not self.next_tokens_are_prompt:
+            self.watch.note_token()
+        super().put(value)
 
     def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
-        self._on_text(text)
+        if self._on_text:
+            self._on_text(text)
 
 
 class OptimumSession:
@@ -29,6 +36,7 @@ class OptimumSession:
         self._tokenizer = self.codec.tokenizer
         # On a GPU the default is a cache inside the model's directory.
         properties = {"CACHE_DIR": "", **load.properties}
+        watch = Stopwatch()
         self._model = OVModelForVisualCausalLM.from_pretrained(
             load.folder,
             device=load.device.plugin,
@@ -36,15 +44,26 @@ class OptimumSession:
             ov_config=properties,
             trust_remote_code=load.trust_remote_code,
         )
+        self.load_seconds = watch.elapsed_ms / 1000
+        self._embed = self._model.get_multimodal_embeddings
         self.forget()
 
     def forget(self) -> None:
-        self._messages: list[Message] = []
+        self._messages: list[Message] = self._prompter.opening
         self._images: list[Image] = []
 
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
+        streamer = _Streamer(self._tokenizer, on_text)
+        embedded_at = []
+
+        def embed(*arguments: Any, **options: Any) -> Any:
+            embeddings = self._embed(*arguments, **options)
+            embedded_at.append(streamer.watch.elapsed_ms)
+            return embeddings
+
+        self._model.get_multimodal_embeddings = embed
         self._messages.append(self._prompter.message("user", text, len(images)))
         self._images += images
         inputs = self.codec.inputs(self._messages, self._images, text, self._model)
@@ -55,7 +74,7 @@ class OptimumSession:
             num_beams=1,
             return_dict_in_generate=True,
             output_logits=True,
-            streamer=_Streamer(self._tokenizer, on_text) if on_text else None,
+            streamer=streamer,
         )
         prompt_tokens = inputs["input_ids"].shape[1]
         tokens = output.sequences[0, prompt_tokens:].tolist()
@@ -65,6 +84,6 @@ class OptimumSession:
         answer = self._tokenizer.decode(tokens, skip_special_tokens=True)
         self._messages.append(self._prompter.message("assistant", answer))
         stops = self._model.generation_config.eos_token_id
-        return Answer(
-            answer, tokens, score, prompt_tokens, tokens[-1] in (stops if isinstance(stops, list) else [stops])
-        )
+        finished = tokens[-1] in (stops if isinstance(stops, list) else [stops])
+        timing = streamer.watch.timing(embedded_at[0] if images and embedded_at else None)
+        return Answer(answer, tokens, score, prompt_tokens, finished, timing=timing)

@@ -36,5 +36,5 @@ class Processing:
             special = self._lacks_start(prompt)
             return self.processor(text=prompt, images=images or None, add_special_tokens=special, return_tensors="pt")
         if len(messages) > 1 or len(images) > 1:
-            raise Unsupported("optimum-intel prepares one turn and one image for a family with remote code")
+            raise Unsupported("optimum-intel prepares one message and one image for a family with remote code")
         return model.preprocess_inputs(text, next(iter(images), None), self.processor, self.tokenizer, model.config)

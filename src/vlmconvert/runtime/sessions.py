@@ -1,5 +1,6 @@
 """A loaded model that can be talked to, in either runtime."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,6 +55,35 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Timing:
+    first_token_ms: float
+    image_ms: float | None
+    """The part of that in which the images were prepared and encoded."""
+    tokens_per_second: float | None
+    """After the first token."""
+
+
+class Stopwatch:
+    """Started when a question is put."""
+
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+        self._tokens: list[float] = []
+
+    @property
+    def elapsed_ms(self) -> float:
+        return 1000 * (time.perf_counter() - self._began)
+
+    def note_token(self) -> None:
+        self._tokens.append(self.elapsed_ms)
+
+    def timing(self, image_ms: float | None) -> Timing:
+        stamps = self._tokens or [self.elapsed_ms]
+        decoding_ms = stamps[-1] - stamps[0]
+        return Timing(stamps[0], image_ms, 1000 * (len(stamps) - 1) / decoding_ms if decoding_ms else None)
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
     tokens: list[int]
@@ -63,6 +93,7 @@ class Answer:
     finished: bool
     """False if it was cut at a limit."""
     image_rows: int | None = None
+    timing: Timing | None = field(default=None, compare=False)
 
 
 class Unsupported(Exception):
@@ -70,6 +101,8 @@ class Unsupported(Exception):
 
 
 class Session(Protocol):
+    load_seconds: float
+
     @property
     def codec(self) -> Codec: ...
 
