@@ -1,28 +1,19 @@
-"""Put one question to a model directory and stream the answer."""
+"""Put questions to a model directory and stream the answers."""
 
 import contextlib
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from vlmconvert.core.cache import KEPT_COMPILES, cache_folder, new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.images import open_image
-from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.core.wording import listed
-from vlmconvert.core.worker_failure import WorkerFailure
-from vlmconvert.core.workers import run_worker
-from vlmconvert.families import ImageLayout, Size, UnusableValue
+from vlmconvert.core.progress import Progress, silent
+from vlmconvert.families import UnusableValue
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.devices import is_present
-from vlmconvert.runtime.generation_jobs import Question, answer_question
-from vlmconvert.runtime.known_errors import fix_for, gist
-from vlmconvert.runtime.load_options import graph_load, packages_for, runtime_load, with_compile_cache
+from vlmconvert.runtime.questions import Question, application_load, needs_static_graphs, refuse_placeholders
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.validators.advice import RESTORE_VALUE
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -32,62 +23,26 @@ from vlmconvert.validators.options import Options
 _QUICK_RULES = chosen_codes(["FILE", "RT001", "PARAM", "SHAPE", "STATIC"], ignore=["FILE010", "FILE012"])
 
 
-@dataclass(frozen=True)
-class Reply:
-    answer: Answer
-    summary: str
-    """How the tokens were spent, and whether the answer was cut."""
-
-
-def ask(
-    model: Model,
-    text: str,
-    images: Sequence[Path],
-    max_new_tokens: int,
-    on_text: Callable[[str], None],
-    *,
-    static: bool,
-    trust_remote_code: bool,
-    progress: Progress,
-) -> Reply:
-    sizes = [Size(*open_image(path).size) for path in images]
+def checked_load(
+    model: Model, *, static: bool, trust_remote_code: bool, system: str | None = None, progress: Progress = silent
+) -> Load:
+    """Refuse what cannot run before anything is loaded."""
     refuse_faulty(model, progress)
-    static = static or (model.target.device == Device.NPU and not model.target.genai)
+    static = static or needs_static_graphs(model)
     _refuse_unrunnable(model, static, trust_remote_code)
-    _refuse_placeholders(model, text)
-    with _settings_explained(model):
-        load = graph_load(model, static=True) if static else runtime_load(model, trust_remote_code=trust_remote_code)
-        limit = model.prompt_limit
-        layouts = _layouts(model, images, sizes)
-    if load.hardware == Device.NPU:
-        load = with_compile_cache(load, cache_folder("compiled") / KEPT_COMPILES)
-    # Static graphs fit the images to their shapes, and so count the tokens themselves.
-    question = Question(
-        load, text, tuple(images), None if static else layouts, limit.tokens if limit else None, max_new_tokens
-    )
+    refuse_placeholders(model, system or "", "The system message")
+    with settings_explained(model):
+        return application_load(model, static=static, trust_remote_code=trust_remote_code, system=system)
 
-    def relay(event: Step | str) -> None:
-        if isinstance(event, str):
-            on_text(event)
-        else:
-            progress(event)
 
-    packages = packages_for(load, progress)
-    log = new_log("run")
-    progress(Step(f"Loading the model {_way(model, load)} on {load.device_text}"))
-    try:
-        answer = run_worker(answer_question, question, on_event=relay, log=log, packages=packages)
-    except WorkerFailure as failure:
-        detail = f": {gist(failure.detail)}" if failure.detail else ""
-        fix = f"{fix_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
-        raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
-    if math.isnan(answer.score):
-        raise VlmconvertError("The model's scores are NaN, so it has no answer.", "Run `vlmconvert explain RUN003`.")
-    return Reply(answer, _summary(question, answer))
+def refuse_conversation(model: Model, load: Load) -> None:
+    """For a chat or a system message."""
+    if model.family.remote_code and not (load.graphs or model.target.genai):
+        raise UsageError(f"optimum-intel prepares only one message for {model.family.title}.", "Pass --runtime genai.")
 
 
 @contextlib.contextmanager
-def _settings_explained(model: Model) -> Iterator[None]:
+def settings_explained(model: Model) -> Iterator[None]:
     """The quick rules do not read every setting that a run needs."""
     try:
         yield
@@ -98,24 +53,46 @@ def _settings_explained(model: Model) -> Iterator[None]:
         raise VlmconvertError(message, "`vlmconvert validate` may name the cause.") from reason
 
 
-def _way(model: Model, load: Load) -> str:
-    if load.graphs is None:
-        return "in GenAI" if model.target.genai else "in optimum-intel"
-    dynamic = [submodel.name for submodel in model.submodels if submodel.name not in load.graphs.static_submodels]
-    return f"as static graphs, but for {listed(dynamic)}," if dynamic else "as static graphs"
+@dataclass(frozen=True)
+class Reply:
+    question: Question
+    answer: Answer
+    load: Load
+    load_seconds: float
 
+    @property
+    def image_tokens(self) -> int:
+        return self.answer.image_rows or sum(layout.rows for layout in self.question.layouts or ())
 
-def _summary(question: Question, answer: Answer) -> str:
-    spent = f"{answer.prompt_tokens:,}"
-    if rows := answer.image_rows or sum(layout.rows for layout in question.layouts or ()):
-        spent = f"{rows:,} for images + {answer.prompt_tokens - rows:,} for the template and the text = {spent}"
-    limit = f" of {question.limit:,}" if question.limit else ""
-    summary = f"Prompt tokens: {spent}{limit}. Answer tokens: {len(answer.tokens):,}."
-    if answer.finished:
-        return summary
-    if len(answer.tokens) >= question.max_new_tokens:
-        return f"{summary}\nThe answer was cut at --max-new-tokens."
-    return f"{summary}\nThe answer was cut because the static KV cache is full. Raise prompt.min_response_len."
+    @property
+    def summary(self) -> str:
+        """How the tokens were spent, and whether the answer was cut."""
+        question = self.question
+        answer = self.answer
+        spent = f"{answer.prompt_tokens:,}"
+        if (rows := self.image_tokens) and not question.continues:
+            spent = f"{rows:,} for images + {answer.prompt_tokens - rows:,} for the template and the text = {spent}"
+        limit = f" of {question.limit:,}" if question.limit else ""
+        summary = f"Prompt tokens: {spent}{limit}. Answer tokens: {len(answer.tokens):,}. Speed: {answer.timing}."
+        if answer.finished:
+            return summary
+        if len(answer.tokens) >= question.max_new_tokens:
+            return f"{summary}\nThe answer was cut at --max-new-tokens."
+        return f"{summary}\nThe answer was cut because the static KV cache is full. Raise prompt.min_response_len."
+
+    def to_dict(self) -> dict[str, Any]:
+        answer = self.answer
+        assert answer.timing
+        return {
+            "answer": answer.text.strip(),
+            "finished": answer.finished,
+            "prompt_tokens": answer.prompt_tokens,
+            "image_tokens": self.image_tokens,
+            "answer_tokens": len(answer.tokens),
+            "hardware": self.load.hardware.value,
+            "load_seconds": self.load_seconds,
+            **asdict(answer.timing),
+        }
 
 
 def refuse_faulty(model: Model, progress: Progress = silent) -> None:
@@ -137,24 +114,3 @@ def _refuse_unrunnable(model: Model, static: bool, trust_remote_code: bool) -> N
         )
     if model.target.device == Device.GPU and not is_present(Device.GPU):
         raise UsageError("OpenVINO finds no GPU on this machine.", "Install Intel's GPU driver, or pass --device cpu.")
-
-
-def _refuse_placeholders(model: Model, text: str) -> None:
-    if reserved := reserved_in(text, model.family):
-        raise UsageError(
-            f"The prompt holds {reserved}, which the model reads as the place of an image.",
-            "Leave it out. Each --image gets its place by itself.",
-        )
-
-
-def _layouts(model: Model, images: Sequence[Path], sizes: list[Size]) -> tuple[ImageLayout, ...] | None:
-    imaging = model.family.imaging
-    layouts = []
-    if imaging is None or imaging.layout is None:
-        return None
-    for index, (path, size) in enumerate(zip(images, sizes, strict=True)):
-        try:
-            layouts.append(imaging.layout(model.settings, size, index))
-        except ValueError as reason:
-            raise UsageError(f"{model.family.title} refuses {path}: {reason}.", "Pad or crop the image.") from reason
-    return tuple(layouts)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import Command, choice, report_error, say, shell_line
+from vlmconvert.cli.shared import Command, choice, format_option, report_error, say, shell_line
 from vlmconvert.core.wording import byte_size, table
 from vlmconvert.kinds import AUTO, Checks, Engine, Runtime
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @click.option("--engine", type=choice(AUTO, *Engine), default=AUTO, help="How to export. Default: auto.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Builds at once, as memory allows. Default: 1.")
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, which must share the folders.")
-@click.option("--format", "form", type=choice("text", "json"), default="text", help="Default: text.")
+@format_option("json")
 def build(
     recipes: tuple[str, ...],
     output: Path | None,

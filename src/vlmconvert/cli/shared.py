@@ -26,6 +26,7 @@ def choice(*words: str) -> click.Choice[str]:
 
 DEVICE = choice(*Device)
 RUNTIME = choice(*Runtime)
+LOCAL_RUNTIME = choice(Runtime.GENAI, Runtime.OPTIMUM)
 
 
 def _remember_verbose(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -44,6 +45,10 @@ trust_option = click.option(
     "--trust-remote-code", is_flag=True, help="Let optimum-intel run the Python code in the directory. GenAI runs none."
 )
 force_option = click.option("--force", is_flag=True, help="Replace a folder with files that vlmconvert did not write.")
+
+
+def format_option(*others: str) -> Callable[[F], F]:
+    return click.option("--format", "form", type=choice("text", *others), default="text", help="Default: text.")
 
 
 def target_options(command: F) -> F:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import Command, choice, report_error, say, target_options, trust_option
+from vlmconvert.cli.shared import Command, format_option, report_error, say, target_options, trust_option
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
 
@@ -36,7 +36,7 @@ from vlmconvert.core.wording import listed
 @click.option("--force", is_flag=True, help="With --page, replace a page that you made or edited.")
 @click.option("--select", multiple=True, metavar="CODES", help="Only these rules: codes, prefixes or names.")
 @click.option("--ignore", multiple=True, metavar="CODES", help="Not these rules.")
-@click.option("--format", "form", type=choice("text", "json", "github"), default="text", help="Default: text.")
+@format_option("json", "github")
 @click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),

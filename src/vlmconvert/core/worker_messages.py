@@ -1,5 +1,7 @@
 """What a worker sends to its parent: a line that ends the noise of start-up, and then pickled messages."""
 
+import pickle
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -20,6 +22,11 @@ class SilenceLimit:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    """For the parent's next input."""
+
+
+@dataclass(frozen=True)
 class Returned:
     value: Any
 
@@ -29,7 +36,7 @@ class Raised:
     error: Exception
 
 
-WorkerMessage = Event | SilenceLimit | Returned | Raised
+WorkerMessage = Event | SilenceLimit | Waiting | Returned | Raised
 
 
 class Emit(Generic[E]):
@@ -44,3 +51,8 @@ class Emit(Generic[E]):
     def limit_silence(self, seconds: float | None) -> None:
         """Set how long the job may go without an event from now on."""
         self._send(SilenceLimit(seconds))
+
+    def next_input(self) -> Any:
+        """Wait for the next of the parent's `inputs`. Return None when there is no more."""
+        self._send(Waiting())
+        return pickle.load(sys.stdin.buffer)

@@ -13,7 +13,7 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -21,7 +21,7 @@ import psutil
 
 from vlmconvert.core.watch import Watch, death
 from vlmconvert.core.wording import without_secrets
-from vlmconvert.core.worker_messages import START, Emit, Raised, Returned, SilenceLimit, WorkerMessage
+from vlmconvert.core.worker_messages import START, Emit, Raised, Returned, SilenceLimit, Waiting, WorkerMessage
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
@@ -51,11 +51,14 @@ def run_worker(
     memory_limit: int | None = None,
     stop: threading.Event | None = None,
     gives_way: bool = False,
+    inputs: Iterator[object] | None = None,
+    on_peak_memory: Callable[[int], None] | None = None,
 ) -> Result:
     """Return the job's result. A VlmconvertError of the job is raised as it is, and anything else as a WorkerFailure.
 
     `packages` shadows the installed ones. `silence_limit` is the time allowed between two events, without
-    pauses; the job may change it. `stop` ends a job in a thread that Ctrl-C does not reach.
+    pauses; the job may change it. `stop` ends a job in a thread that Ctrl-C does not reach. Each of `inputs` is
+    made when the job asks for it.
     """
     environment = {**os.environ, **ENVIRONMENT}
     if packages:
@@ -85,15 +88,20 @@ def run_worker(
             reader.start()
         watch = Watch(process.pid, silence_limit, memory_limit, stop)
         try:
-            with contextlib.suppress(OSError), process.stdin:
-                pickle.dump(request, process.stdin)
-            outcome = _follow(messages, watch, on_event)
+            _send(process.stdin, request, is_last=inputs is None)
+            while isinstance(outcome := _follow(messages, watch, on_event), Waiting):
+                assert inputs
+                _send(process.stdin, next(inputs, None), is_last=False)
             if outcome is None:
                 process.wait()
         finally:
             process.kill()
+            with contextlib.suppress(OSError):
+                process.stdin.close()
             for reader in readers:
                 reader.join(5)
+    if on_peak_memory:
+        on_peak_memory(watch.peak_memory)
     if outcome is None:
         raise death(process.returncode, watch.peak_memory, " ".join(last_lines))
     if isinstance(outcome, Raised):
@@ -102,17 +110,25 @@ def run_worker(
     return result
 
 
+def _send(pipe: IO[bytes], value: object, *, is_last: bool) -> None:
+    with contextlib.suppress(OSError):  # a worker that has died is noticed by its silence
+        pickle.dump(value, pipe)
+        pipe.flush()
+        if is_last:
+            pipe.close()
+
+
 def _follow(
     messages: queue.Queue[WorkerMessage | None], watch: Watch, on_event: Callable[[E], None] | None
-) -> Returned | Raised | None:
-    """Pass events on, and return the job's last message. Return None if it died without one."""
+) -> Returned | Raised | Waiting | None:
+    """Pass events on until the job ends or waits. Return None if it died."""
     while True:
         try:
             message = messages.get(timeout=0.1)
         except queue.Empty:
             watch.check()
             continue
-        if isinstance(message, Returned | Raised | None):
+        if isinstance(message, Returned | Raised | Waiting | None):
             return message
         if isinstance(message, SilenceLimit):
             watch.silence_limit = message.seconds

@@ -1,15 +1,12 @@
-"""Load a directory in a runtime and generate: scenarios for validation, or one streamed answer."""
+"""Load a directory in a runtime and generate the scenarios of a validation."""
 
 import bisect
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
-from vlmconvert.core.errors import UsageError
-from vlmconvert.core.images import open_image, shape_image
-from vlmconvert.core.progress import Step
+from vlmconvert.core.images import shape_image
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.families import ImageLayout, Size
+from vlmconvert.families import Size
 from vlmconvert.runtime.scenarios import Scenario
 from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported
 
@@ -42,7 +39,7 @@ class LeftOut:
 GenerationEvent = Began | Answered | LeftOut
 
 
-def _open_session(load: Load) -> Session:
+def open_session(load: Load) -> Session:
     if load.graphs:
         from vlmconvert.runtime.graph_session import GraphSession
 
@@ -68,7 +65,7 @@ def _text_of(scenario: Scenario, load: Load, session: Session) -> str:
 
 
 def generate(request: GenerationRequest, emit: Emit[GenerationEvent]) -> None:
-    session = _open_session(request.load)
+    session = open_session(request.load)
     for scenario in request.scenarios:
         emit(Began(scenario.name))
         if not scenario.continues:
@@ -82,34 +79,3 @@ def generate(request: GenerationRequest, emit: Emit[GenerationEvent]) -> None:
         emit(Answered(scenario.name, reply))
         if math.isnan(reply.score):
             return  # the runtime's state is spoilt
-
-
-@dataclass(frozen=True)
-class Question:
-    load: Load
-    text: str
-    images: tuple[Path, ...]
-    layouts: tuple[ImageLayout, ...] | None
-    """None where the family's token formula is not known."""
-    limit: int | None
-    max_new_tokens: int
-
-
-def answer_question(question: Question, emit: Emit[Step | str]) -> Answer:
-    """Each text that it emits is the next piece of the answer."""
-    session = _open_session(question.load)
-    if question.layouts is not None and question.limit:
-        length = question.load.prompter.length(session.codec, question.text, question.layouts)
-        if length > question.limit:
-            rows = sum(layout.rows for layout in question.layouts)
-            raise UsageError(
-                f"The prompt takes {length:,} tokens, {rows:,} of them for images, "
-                f"and the limit is {question.limit:,}.",
-                "Use smaller or fewer images or a shorter text, or build with a larger prompt.max_prompt_len.",
-            )
-    emit(Step("Reading the prompt"))
-    images = [open_image(path) for path in question.images]
-    try:
-        return session.say(question.text, images, question.max_new_tokens, emit)
-    except Unsupported as reason:
-        raise UsageError(f"{reason}.", "Give fewer images or a shorter text.") from reason

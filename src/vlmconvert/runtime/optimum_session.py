@@ -64,9 +64,10 @@ class OptimumSession:
             return embeddings
 
         self._model.get_multimodal_embeddings = embed
-        self._messages.append(self._prompter.message("user", text, len(images)))
+        message = self._prompter.message("user", text, len(images))
+        inputs = self.codec.inputs([*self._messages, message], [*self._images, *images], text, self._model)
+        self._messages.append(message)
         self._images += images
-        inputs = self.codec.inputs(self._messages, self._images, text, self._model)
         output = self._model.generate(
             **inputs,
             max_new_tokens=max_new_tokens,

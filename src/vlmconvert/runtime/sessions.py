@@ -62,6 +62,10 @@ class Timing:
     tokens_per_second: float | None
     """After the first token."""
 
+    def __str__(self) -> str:
+        then = f", then {self.tokens_per_second:.1f} tokens/s" if self.tokens_per_second else ""
+        return f"first token after {self.first_token_ms:,.0f} ms{then}"
+
 
 class Stopwatch:
     """Started when a question is put."""

@@ -1,0 +1,108 @@
+"""The questions and answers of `vlmconvert run`, on the terminal."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vlmconvert.api.run import Reply
+from vlmconvert.cli.display import Display
+from vlmconvert.cli.shared import report_error, say
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.images import open_image
+from vlmconvert.core.paths import user_path
+from vlmconvert.core.progress import Step
+from vlmconvert.modeldir.model import Model
+from vlmconvert.runtime.conversation import hold_conversation
+from vlmconvert.runtime.conversation_job import Replied
+from vlmconvert.runtime.questions import Question, question_for
+from vlmconvert.runtime.sessions import Load
+
+_HELP = "Ask a question. /image FILE adds an image to it, /new starts again, and /quit ends."
+
+
+@dataclass
+class Dialogue:
+    model: Model
+    load: Load
+    display: Display
+    max_new_tokens: int
+    is_chat: bool
+    as_json: bool
+    _status: int = 0
+    _has_history: bool = False
+    _is_in_answer: bool = False
+
+    def hold(self, prompt: str | None, images: list[Path]) -> int:
+        """Return the exit status. A chat goes on after a refused line."""
+        questions: Iterator[Question] = iter(())
+        if prompt is not None:
+            questions = self._announced(self._question(prompt, images))
+            images = []
+        if self.is_chat:
+            questions = itertools.chain(questions, self._typed(images))
+        hold_conversation(self.model, self.load, questions, self._show_reply, self.display, self._show_text)
+        return self._status
+
+    def _question(self, text: str, images: list[Path]) -> Question:
+        question = question_for(self.model, self.load, text, images, self.max_new_tokens)
+        return replace(question, continues=self._has_history)
+
+    def _announced(self, question: Question) -> Iterator[Question]:
+        self.display(Step("Reading the prompt"))
+        yield question
+
+    def _typed(self, images: list[Path]) -> Iterator[Question]:
+        self.display.close()
+        say(_HELP, err=True)
+        while (line := self._next_line()) not in (None, "/quit"):
+            command, _, argument = line.partition(" ")
+            try:
+                if command == "/image":
+                    path = user_path(argument.strip().strip("'\""))  # a terminal quotes a file that is dropped on it
+                    open_image(path)
+                    images.append(path)
+                elif line == "/new":
+                    self._has_history = False
+                    images = []
+                elif line:
+                    attached = images
+                    images = []
+                    yield self._question(line, attached)
+            except UsageError as error:
+                self._refuse(error)
+
+    @staticmethod
+    def _next_line() -> str | None:
+        if sys.stdin.isatty():
+            say("> ", err=True, end="")
+        line = sys.stdin.readline()
+        return line.strip() if line else None
+
+    def _refuse(self, error: UsageError) -> None:
+        if not self.is_chat:
+            raise error
+        self.display.close()
+        status = report_error(error)
+        if not sys.stdin.isatty():  # a script must learn that a line was not answered
+            self._status = status
+
+    def _show_text(self, text: str) -> None:
+        text = text if self._is_in_answer else text.lstrip()
+        if text and not self.as_json:
+            self.display.close()
+            say(text, end="")
+            self._is_in_answer = True
+
+    def _show_reply(self, replied: Replied) -> None:
+        if isinstance(replied.answer, UsageError):
+            self._refuse(replied.answer)
+            return
+        self.display.close()
+        self._has_history = True
+        self._is_in_answer = False
+        reply = Reply(replied.question, replied.answer, self.load, replied.load_seconds)
+        say(json.dumps(reply.to_dict()) if self.as_json else "")
+        say(reply.summary, err=True)

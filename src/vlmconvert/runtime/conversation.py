@@ -1,0 +1,47 @@
+"""Put questions to a directory in a worker, and say in plain words why it failed."""
+
+from collections.abc import Callable, Iterator
+
+from vlmconvert.core.cache import new_log
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.progress import Progress, Step
+from vlmconvert.core.worker_failure import WorkerFailure
+from vlmconvert.core.workers import run_worker
+from vlmconvert.modeldir.model import Model
+from vlmconvert.runtime.conversation_job import Conversation, Replied, converse
+from vlmconvert.runtime.known_errors import fix_for, gist
+from vlmconvert.runtime.load_options import packages_for
+from vlmconvert.runtime.questions import Question, way_of
+from vlmconvert.runtime.sessions import Load
+
+
+def hold_conversation(
+    model: Model,
+    load: Load,
+    questions: Iterator[Question],
+    on_reply: Callable[[Replied], None],
+    progress: Progress,
+    on_text: Callable[[str], None] | None = None,
+) -> int:
+    """Return the worker's peak memory. Each question is taken when the one before has been answered."""
+
+    def relay(event: Replied | str) -> None:
+        if isinstance(event, Replied):
+            on_reply(event)
+        elif on_text:
+            on_text(event)
+
+    packages = packages_for(load, progress)
+    log = new_log("run")
+    peaks: list[int] = []
+    request = Conversation(load, streams=on_text is not None)
+    progress(Step(f"Loading the model {way_of(model, load)} on {load.device_text}"))
+    try:
+        run_worker(
+            converse, request, on_event=relay, log=log, packages=packages, inputs=questions, on_peak_memory=peaks.append
+        )
+    except WorkerFailure as failure:
+        detail = f": {gist(failure.detail)}" if failure.detail else ""
+        fix = f"{fix_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
+        raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
+    return peaks[0]

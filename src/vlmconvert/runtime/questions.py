@@ -1,0 +1,77 @@
+"""A user's question to a directory, and the load that answers it as an application would."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vlmconvert.core.cache import KEPT_COMPILES, cache_folder
+from vlmconvert.core.errors import UsageError
+from vlmconvert.core.images import open_image
+from vlmconvert.core.wording import listed
+from vlmconvert.families import ImageLayout, Size
+from vlmconvert.kinds import Device
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.prompts import reserved_in
+from vlmconvert.runtime.load_options import graph_load, runtime_load, with_compile_cache
+from vlmconvert.runtime.sessions import Load
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    images: tuple[Path, ...]
+    layouts: tuple[ImageLayout, ...] | None
+    """None where the family's token formula is not known, and for static graphs, which count for themselves."""
+    limit: int | None
+    max_new_tokens: int
+    continues: bool = False
+
+
+def application_load(model: Model, *, static: bool, trust_remote_code: bool, system: str | None = None) -> Load:
+    load = graph_load(model, static=True) if static else runtime_load(model, trust_remote_code=trust_remote_code)
+    load = replace(load, prompter=replace(load.prompter, system=system))
+    return with_compile_cache(load, cache_folder("compiled") / KEPT_COMPILES) if load.hardware == Device.NPU else load
+
+
+def needs_static_graphs(model: Model) -> bool:
+    """optimum-intel cannot drive an NPU."""
+    return model.target.device == Device.NPU and not model.target.genai
+
+
+def way_of(model: Model, load: Load) -> str:
+    """As it follows "loaded"."""
+    if load.graphs is None:
+        return "in GenAI" if model.target.genai else "in optimum-intel"
+    dynamic = [submodel.name for submodel in model.submodels if submodel.name not in load.graphs.static_submodels]
+    return f"as static graphs, but for {listed(dynamic)}," if dynamic else "as static graphs"
+
+
+def refuse_placeholders(model: Model, text: str, what: str = "The prompt") -> None:
+    if reserved := reserved_in(text, model.family):
+        raise UsageError(
+            f"{what} holds {reserved}, which the model reads as the place of an image.",
+            "Leave it out. Each image gets its place by itself.",
+        )
+
+
+def question_for(model: Model, load: Load, text: str, images: Sequence[Path], max_new_tokens: int) -> Question:
+    refuse_placeholders(model, text)
+    layouts = _layouts(model, images)
+    limit = model.prompt_limit
+    return Question(
+        text, tuple(images), None if load.graphs else layouts, limit.tokens if limit else None, max_new_tokens
+    )
+
+
+def _layouts(model: Model, images: Sequence[Path]) -> tuple[ImageLayout, ...] | None:
+    imaging = model.family.imaging
+    sizes = [Size(*open_image(path).size) for path in images]
+    layouts = []
+    if imaging is None or imaging.layout is None:
+        return None
+    for index, (path, size) in enumerate(zip(images, sizes, strict=True)):
+        try:
+            layouts.append(imaging.layout(model.settings, size, index))
+        except ValueError as reason:
+            raise UsageError(f"{model.family.title} refuses {path}: {reason}.", "Pad or crop the image.") from reason
+    return tuple(layouts)
