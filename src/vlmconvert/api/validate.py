@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.own_pages import is_own_page
-from vlmconvert.core.paths import exists, user_path
+from vlmconvert.core.pages import refuse_page
+from vlmconvert.core.paths import user_path
 from vlmconvert.core.progress import Progress, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Thumbnails
@@ -17,7 +17,7 @@ from vlmconvert.runtime.compiler.choosing import GET_A_COMPILER, without_compile
 from vlmconvert.validators.engine import Examination, chosen_codes
 from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
-from vlmconvert.validators.report.page import refuse_unwritable, write_page
+from vlmconvert.validators.report.page import write_page
 
 
 def validate(
@@ -60,7 +60,7 @@ def validate(
     if against is None and (stated := [name for name, value in settings.items() if value is not None]):
         raise UsageError(f"--{stated[0].replace('_', '-')} needs a source to compare with.", "Add --against SOURCE.")
     if page is not None:
-        _check_page(user_path(page), force=force)
+        refuse_page(user_path(page), force=force)
     npus = given_npus(npu)
     if lacking := without_compiler(npus):
         raise UsageError(f"This machine has no NPU compiler for {listed(lacking)}.", GET_A_COMPILER)
@@ -89,7 +89,7 @@ def validate(
     else:
         report, thumbnails = _examine_against(model, examination, options, against, settings)
     if page is not None:
-        _check_page(user_path(page), force=force)  # a file may have been put there meanwhile
+        refuse_page(user_path(page), force=force)
         write_page(user_path(page), report, examination.model, thumbnails, str(directory))
     return report
 
@@ -105,10 +105,3 @@ def _examine_against(
         return examination.report(), {}
     measured = compare(model, plan, options.progress)
     return examination.report(measured.quality), measured.thumbnails
-
-
-def _check_page(path: Path, *, force: bool) -> None:
-    refuse_unwritable(path)
-    if not force and exists(path) and path.stat().st_size and not is_own_page(path):
-        message = f"{path} exists, and is not a report as vlmconvert wrote it."
-        raise UsageError(message, "Name another file, or pass --force to replace it.")
