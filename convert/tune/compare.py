@@ -17,7 +17,8 @@ from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
 from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
-from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
+from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_answer, stored_file
+from vlmconvert.evaluation.answering import Said
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.files import CONFIG
@@ -94,7 +95,7 @@ class Comparison:
             needed = byte_size(reference_memory(self.plan.source))
             left_out += (f"the merge of the adapter was not checked, since running it in PEFT takes about {needed}",)
         return Quality(
-            reference=self._reference_name,
+            reference=self.reference_name,
             probes=tuple(result for result in results if isinstance(result, ProbeResult)),
             built_in=self.plan.quality.probes is None,
             floors=self.plan.quality.floors,
@@ -105,8 +106,14 @@ class Comparison:
         """Against the source, which may be a rotated directory itself."""
         return is_rotated(open_directory(folder).values(CONFIG)) and not self.plan.source.is_openvino
 
+    def source_answers(self) -> tuple[Said, ...]:
+        """To each probe."""
+        return tuple(
+            stored_answer(self._reference, probe, self.plan.quality.answer_tokens) for probe in self.feeding.probes
+        )
+
     @property
-    def _reference_name(self) -> str:
+    def reference_name(self) -> str:
         if self.plan.source.is_openvino:
             return "the source directory"
         name = "the source in transformers" if self._in_transformers else "the source's uncompressed export"
@@ -147,7 +154,7 @@ class Comparison:
 
     def _store(self, kind: str) -> Path:
         drives_as_genai = self.plan.target.genai and self._drives_graphs
-        settings = self.plan.quality.answer_tokens, self.feeding.cap, drives_as_genai, self._reference_name
+        settings = self.plan.quality.answer_tokens, self.feeding.cap, drives_as_genai, self.reference_name
         processor = {path.name: sha256_of(path) for path in self.feeding.processor.iterdir() if path.is_file()}
         code = cache.package_code(), library_versions(self.plan.toolchain.pins)
         key = cache.key(kind, self.plan.source.identity, processor, settings, code)

@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vlmconvert.api.evaluate import evaluate
     from vlmconvert.api.validate import validate
     from vlmconvert.convert.build import BuildResult, BuiltSubmodel, build
     from vlmconvert.convert.collection.build_all import build_all
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
     from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Trial
+    from vlmconvert.evaluation.results import Evaluation, Result, SampleResult
     from vlmconvert.validators.report.model import Budget, Compile, Finding, Memory, Report, Run, Skipped
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "BuiltSubmodel",
     "CheckFailed",
     "Compile",
+    "Evaluation",
     "Finding",
     "Floors",
     "Memory",
@@ -34,7 +37,9 @@ __all__ = [
     "Quality",
     "RecipeError",
     "Report",
+    "Result",
     "Run",
+    "SampleResult",
     "Skipped",
     "Step",
     "Swap",
@@ -43,12 +48,14 @@ __all__ = [
     "VlmconvertError",
     "build",
     "build_all",
+    "evaluate",
     "publish",
     "validate",
 ]
 
 # Every worker and `--help` import this package, so a name's module is imported when the name is first used.
 _HOMES = {
+    "api.evaluate": ("evaluate",),
     "api.validate": ("validate",),
     "convert.build": ("BuildResult", "BuiltSubmodel", "build"),
     "convert.collection.build_all": ("build_all",),
@@ -59,6 +66,7 @@ _HOMES = {
     "core.errors": ("UsageError", "VlmconvertError"),
     "core.progress": ("Step",),
     "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Trial"),
+    "evaluation.results": ("Evaluation", "Result", "SampleResult"),
     "validators.report.model": ("Budget", "Compile", "Finding", "Memory", "Report", "Run", "Skipped"),
 }
 

@@ -1,5 +1,7 @@
-"""Compare an existing directory with its source, for `validate --against`."""
+"""Compare an existing directory with its source, for `--against`."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
-from vlmconvert.convert.tune.compare import Comparison, Measured
+from vlmconvert.convert.tune.compare import Comparison
 from vlmconvert.convert.tune.variants import VariantStore
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
@@ -41,7 +43,9 @@ def _named_recipe(source: str | Path) -> dict[str, Any] | None:
     return data
 
 
-def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_remote_code: bool) -> Recipe:
+def _recipe(
+    model: Model, source: str | Path, settings: dict[str, Any], trust_remote_code: bool, with_floors: bool
+) -> Recipe:
     own = model.directory.recipe
     manifest = model.directory.manifest
     local = manifest.local_keys if isinstance(manifest, Manifest) else []
@@ -53,7 +57,9 @@ def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_re
         data = {"source": _section(own, "source") if is_own else {"model": str(source)}}
     data["source"]["trust_remote_code"] = trust_remote_code
     stated = _section(data, "quality") | {key: str(value) for key, value in settings.items() if value is not None}
-    recorded = _section(own, "quality")
+    recorded = _section(own, "quality") if with_floors else {}
+    if not with_floors:
+        stated = {key: value for key, value in stated.items() if key not in _FLOORS}
     if "quality.probes" in local and "probes" not in stated and recorded.keys() & _FLOORS:
         if not stated.keys() & _FLOORS:
             fix = "Name those with --probes, or state a floor for the built-in ones with --min-top1."
@@ -69,10 +75,12 @@ def _recipe(model: Model, source: str | Path, settings: dict[str, Any], trust_re
     return recipe_from(data, "--against")
 
 
-def plan_comparison(model: Model, source: str | Path, settings: dict[str, Any], *, trust_remote_code: bool) -> Plan:
+def plan_comparison(
+    model: Model, source: str | Path, settings: dict[str, Any], *, trust_remote_code: bool, with_floors: bool = True
+) -> Plan:
     """`settings` are keys of a recipe's `quality`."""
     try:
-        plan = make_plan(_recipe(model, source, settings, trust_remote_code), Checks.QUALITY)
+        plan = make_plan(_recipe(model, source, settings, trust_remote_code, with_floors), Checks.QUALITY)
     except RecipeError as error:
         problem = error.problems[0]
         fix = _GIVE_CONSENT if problem.solved_by == "source.trust_remote_code" else problem.fix
@@ -84,10 +92,10 @@ def plan_comparison(model: Model, source: str | Path, settings: dict[str, Any], 
     return plan
 
 
-def compare(model: Model, plan: Plan, progress: Progress) -> Measured:
+@contextlib.contextmanager
+def comparison_with(plan: Plan, progress: Progress) -> Iterator[Comparison]:
     with work_folder() as work:
         runner = JobRunner(work, new_log("compare"), progress)
         source = fetch(plan, runner)
-        measured = Comparison(VariantStore(plan, source, runner)).measure(model)
+        yield Comparison(VariantStore(plan, source, runner))
     plan.source.refuse_if_changed()
-    return measured

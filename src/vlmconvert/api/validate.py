@@ -97,11 +97,12 @@ def validate(
 def _examine_against(
     model: Model, examination: Examination, options: Options, source: str | Path, settings: dict[str, Any]
 ) -> tuple[Report, Thumbnails]:
-    from vlmconvert.api.against import compare, plan_comparison  # only a comparison pays for this import
+    from vlmconvert.api.against import comparison_with, plan_comparison  # only a comparison pays for this import
 
     plan = plan_comparison(model, source, settings, trust_remote_code=options.trust_remote_code)
     examination.check()
     if not examination.wants_quality:
         return examination.report(), {}
-    measured = compare(model, plan, options.progress)
+    with comparison_with(plan, options.progress) as comparison:
+        measured = comparison.measure(model)
     return examination.report(measured.quality), measured.thumbnails

@@ -6,6 +6,7 @@ from vlmconvert.cli.build import build
 from vlmconvert.cli.cache import cache
 from vlmconvert.cli.completion import add_completions, completion
 from vlmconvert.cli.doctor import doctor
+from vlmconvert.cli.evaluate import evaluate
 from vlmconvert.cli.explain import explain
 from vlmconvert.cli.fix import fix
 from vlmconvert.cli.publish import publish
@@ -17,7 +18,7 @@ from vlmconvert.cli.validate import validate
 
 
 @click.group(
-    commands=[init, recipes, build, validate, run, usage, fix, explain, publish, doctor, cache, completion],
+    commands=[init, recipes, build, validate, evaluate, run, usage, fix, explain, publish, doctor, cache, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="vlmconvert")

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 import click
 
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.wording import printable
+from vlmconvert.core.wording import printable, wrapped
 from vlmconvert.kinds import Device, Runtime
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -65,9 +66,14 @@ def target_options(command: F) -> F:
     return command
 
 
-def say(text: str, *, err: bool = False, end: str = "\n") -> None:
-    """Write text that may come from a file or a model, in whatever encoding the stream has."""
+def say(text: str, *, err: bool = False, end: str = "\n", wrap: bool = False) -> None:
+    """Write text that may come from a file or a model, in whatever encoding the stream has.
+
+    With `wrap`, long lines break between words on a terminal. A pipe gets each line whole.
+    """
     stream = sys.stderr if err else sys.stdout
+    if wrap and stream.isatty():
+        text = wrapped(text, shutil.get_terminal_size().columns)
     encoding = stream.encoding or "utf-8"
     stream.write(printable(text).encode(encoding, "backslashreplace").decode(encoding) + end)
     stream.flush()
@@ -82,7 +88,7 @@ def report_error(error: BaseException) -> int:
     if verbose := click.get_current_context().meta.get("verbose"):
         say("".join(traceback.format_exception(error)), err=True)
     if isinstance(error, VlmconvertError):
-        say(f"error: {error}", err=True)
+        say(f"error: {error}", err=True, wrap=True)
         return error.exit_code
     hint = "" if verbose else " Run again with --verbose to see where."
     say(f"error: {type(error).__name__}: {error}\n  vlmconvert did not expect this.{hint}", err=True)

@@ -80,7 +80,7 @@ def validate(directories: tuple[str, ...], form: str, assignments: tuple[str, ..
         status = max(status, 0 if report.ok else 1)
         entries.append(report.to_dict())
         if form != "json":
-            say(FORMATS[form](report))
+            say(FORMATS[form](report), wrap=form == "text")
     if form == "json":
         say(json.dumps(entries[0] if is_one else {"ok": not status, "reports": entries}, indent=2))
     elif not is_one:

@@ -25,6 +25,7 @@ OWN_ENTRIES = {
         for end in ("", ".lock", ".partial*")
     ),
     "readings": (f"*-{_HEX * 24}",),
+    "answers": (f"answers-{_HEX * 24}",),
     "fits": (f"fit-{_HEX * 24}", f"fit-{_HEX * 24}.lock"),
     "compiles": (f"passed-{_HEX * 24}",),
     "compiled": (f"vlmconvert-{_HEX * 24}-*", KEPT_COMPILES),

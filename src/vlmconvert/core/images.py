@@ -68,9 +68,9 @@ def shape_image(colour: str, shape: str, size: tuple[int, int]) -> Image.Image:
     return image
 
 
-def thumbnail(image: Image.Image) -> str:
+def thumbnail(image: Image.Image, edge: int = 240) -> str:
     """Return a small JPEG in base64."""
-    image.thumbnail((240, 240))
+    image.thumbnail((edge, edge))
     data = io.BytesIO()
     image.save(data, "JPEG", quality=80)
     return base64.b64encode(data.getvalue()).decode()

@@ -1,6 +1,7 @@
 """Small helpers for messages."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -42,6 +43,16 @@ def printable(text: str) -> str:
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def wrapped(text: str, width: int) -> str:
+    """Break long lines between words. A path stays whole."""
+    lines = []
+    for line in text.split("\n"):
+        indent = " " * (2 + len(line) - len(line.lstrip()))
+        broken = textwrap.wrap(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        lines += broken if len(line) > width else [line]
+    return "\n".join(lines)
 
 
 def either(fixes: list[str]) -> str:

@@ -16,6 +16,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_failure import Shortage, shortage_of
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import ProbeResult
+from vlmconvert.evaluation.answering import Said
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap
 from vlmconvert.families import Array
 from vlmconvert.modeldir.rotation import rotated_back
@@ -52,6 +53,13 @@ def is_stored(store: Path, sample: Sample) -> bool:
             return archive.namelist() not in ([], ["left_out.npy"]) and archive.testzip() is None
     except (OSError, zipfile.BadZipFile):
         return False
+
+
+def stored_answer(store: Path, sample: Sample, most_tokens: int) -> Said:
+    with np.load(stored_file(store, sample)) as stored:
+        if "left_out" in stored:
+            return Said("", refusal=str(stored["left_out"]))
+        return Said(str(stored["text"]).strip(), finished=len(stored["tokens"]) < most_tokens)
 
 
 def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:

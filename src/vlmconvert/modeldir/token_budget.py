@@ -134,3 +134,10 @@ def prompt_limit(stated: int | None, context_length: int | None) -> PromptLimit 
     if stated and stated <= (context_length or stated):
         return PromptLimit(stated, is_stated=True)
     return PromptLimit(context_length, is_stated=False) if context_length else None
+
+
+def resolution_settings(imaging: Imaging, settings: Settings) -> dict[str, Any]:
+    """Those of the preprocessor's settings that a cap may have changed."""
+    caps = [*imaging.caps(settings, ROOM_FOR_TEXT), imaging.tile_cap(settings, 1) if imaging.tile_cap else {}]
+    keys = {key for cap in caps for key in cap}
+    return {key: value for key, value in settings.preprocessor.data.items() if key in keys and value is not None}

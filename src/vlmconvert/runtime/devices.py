@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.wording import listed, shortened
+from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.kinds import Device
@@ -48,6 +48,16 @@ def limits_of(device: Device) -> DeviceLimits | None:
     if device == Device.CPU:
         return DeviceLimits(psutil.virtual_memory().total, None)
     return present_devices().get(device)
+
+
+def machine_text(*devices: Device) -> str:
+    """The processors, for a figure that depends on them."""
+    process = psutil.Process()
+    threads = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    found = listed_devices()
+    cpu = " ".join(found[Device.CPU].name.split())
+    accelerators = [found[device].name for device in dict.fromkeys(devices) if device != Device.CPU]
+    return "; ".join([*accelerators, f"{cpu}, {counted(threads, 'thread')}"])
 
 
 def has_library(pattern: str) -> bool:

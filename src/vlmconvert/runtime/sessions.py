@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from PIL.Image import Image
 
 from vlmconvert.families import Settings
-from vlmconvert.kinds import Backend, Device
+from vlmconvert.kinds import Backend, Device, Runtime
 from vlmconvert.modeldir.prompts import Codec, Prompter
 from vlmconvert.modeldir.static_set import StaticShapes
 
@@ -44,6 +44,12 @@ class Load:
     def hardware(self) -> Device:
         """The device that really computes."""
         return Device.CPU if self.stands_in_for else self.device
+
+    @property
+    def runtime_name(self) -> str:
+        if self.graphs:
+            return "static graphs"
+        return Runtime.GENAI.value if self.prompter.genai else Runtime.OPTIMUM.value
 
     @property
     def device_text(self) -> str:
