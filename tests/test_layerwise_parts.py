@@ -126,8 +126,9 @@ def test_plain_rounding_and_its_packing_are_nncfs(tmp_path):
     assert torch.equal(finished.load(0, "cpu")["w"].widened(), plainly_rounded(weight, 32).widened())
 
 
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("group_size", [-1, 32])
-def test_feedback_lowers_the_error_on_new_inputs_and_in_the_directions_that_matter(group_size):
+def test_feedback_lowers_the_error_on_new_inputs_and_in_the_directions_that_matter(group_size, precision):
     chance = torch.Generator().manual_seed(1)
     weight, mixing, reading = (torch.randn(size, generator=chance) for size in ((96, 128), (128, 128), (96, 96)))
     mixing *= 0.97 ** torch.arange(128)[:, None]
@@ -138,12 +139,23 @@ def test_feedback_lowers_the_error_on_new_inputs_and_in_the_directions_that_matt
         return float((new @ (rounded.widened() - weight).T @ reading).square().mean())
 
     def fit(directions):
-        moments = Moments(96, 128, "cpu")
-        moments.add(seen, seen @ weight.T, torch.ones(len(seen)))
+        moments = Moments(96, 128, "cpu", precision)
+        moments.add(seen, torch.zeros(len(seen), 96), torch.ones(len(seen)))
         return fitted(weight, moments, directions, group_size)
 
     assert error(fit(None)) < 0.5 * error(plainly_rounded(weight, group_size))
     assert error(fit(reading @ reading.T)) < 0.7 * error(fit(None))
+
+
+def test_a_fit_moves_the_weights_towards_those_that_give_the_wanted_outputs():
+    chance = torch.Generator().manual_seed(3)
+    weight, change, seen = (torch.randn(size, generator=chance) for size in ((16, 64), (16, 64), (8000, 64)))
+    moments = Moments(16, 64, "cpu")
+    moments.add(seen, seen @ change.T, torch.ones(len(seen)))
+
+    rounded = fitted(weight, moments, None, -1).widened()
+
+    assert (rounded - weight - change).square().mean() < 0.05 * change.square().mean()
 
 
 def test_rows_of_zeros_and_inputs_that_never_fire_stay_finite():

@@ -1,4 +1,4 @@
-"""A language model in f32 that holds no weights: each layer is read from the checkpoint when it is asked for."""
+"""A language model that holds no weights: each layer is read from the checkpoint when it is asked for."""
 
 import functools
 from collections.abc import Callable
@@ -25,11 +25,11 @@ _WIDENED_AT_ONCE = 1 << 20
 
 
 def project(inputs: Any, weight: Any) -> Any:
-    """The weight is widened a block at a time, so no copy of it is held."""
-    if weight.dtype == torch.float32 or weight.is_cuda:
-        return inputs @ weight.float().T
+    """In the type of `inputs`. The weight is converted a block at a time, so no copy of it is held."""
+    if weight.dtype == inputs.dtype or weight.is_cuda:
+        return inputs @ weight.to(inputs.dtype).T
     blocks = weight.split(max(64, _WIDENED_AT_ONCE // weight.shape[1]))
-    return torch.cat([inputs @ block.float().T for block in blocks], -1)
+    return torch.cat([inputs @ block.to(inputs.dtype).T for block in blocks], -1)
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,11 @@ class Linear:
     names: tuple[str, ...]
     weights: tuple[Any, ...]
     bias: Any
+    precision: Any
+    """Of its matrix products. Its result is f32 either way."""
 
     def __call__(self, inputs: Any) -> Any:
+        inputs = inputs.to(self.precision)
         return torch.cat([project(inputs, weight) for weight in self.weights], -1) + self.bias
 
 
@@ -62,11 +65,17 @@ class Half:
 
 class StreamedDecoder:
     def __init__(
-        self, tensors: DecoderTensors, shape: DecoderShape, view: Callable[[Tensor], Any], device: str
+        self,
+        tensors: DecoderTensors,
+        shape: DecoderShape,
+        view: Callable[[Tensor], Any],
+        device: str,
+        precision: Any = torch.float32,
     ) -> None:
         self.tensors = tensors
         self.shape = shape
         self.device = device
+        self.precision = precision
         self.depth = len(tensors.layers)
         self._view = view
 
@@ -90,7 +99,9 @@ class StreamedDecoder:
             else torch.zeros(tensor.shape[0], device=self.device)
             for name, tensor in zip(names, tensors, strict=True)
         ]
-        return Linear(tuple(tensor.name for tensor in tensors), tuple(map(self._read, tensors)), torch.cat(biases))
+        return Linear(
+            tuple(tensor.name for tensor in tensors), tuple(map(self._read, tensors)), torch.cat(biases), self.precision
+        )
 
     def _half(self, index: int, part: Sublayer) -> Half:
         return Half(
@@ -115,7 +126,7 @@ class StreamedDecoder:
         return self._read(self.tensors.head)
 
     def logits(self, stream: Any) -> Any:
-        return project(self.final_norm(stream), self.head())
+        return project(self.final_norm(stream).to(self.precision), self.head()).float()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .answers import Report
-from .decoder import Half, Layer, Linear, StreamedDecoder
+from .decoder import Half, Layer, Linear, StreamedDecoder, project
 from .finished import FinishedWeights
 from .passages import Chunks
 from .rounding import Moments, Rounded, fitted
@@ -55,31 +55,35 @@ class Fitting:
         place = 2 * layer.index + side
         return self.spill.load(f"streams-{place}-{number}") if place else (rows, rows)
 
-    def _moments_for(self, linear: Linear) -> Moments:
-        return Moments(len(linear.bias), linear.weights[0].shape[1], self.decoder.device)
+    def _moments(self, rows: int, columns: int) -> Moments:
+        return Moments(rows, columns, self.decoder.device, self.decoder.precision)
 
     def _reader_moments(self, layer: Layer, side: int, sensitivity: Sensitivity) -> Moments:
         half = layer.halves[side]
-        moments = self._moments_for(half.reader)
+        width = half.reader.weights[0].shape[1]
+        moments = self._moments(width, width)
         for (number, chunk), weights in zip(self.chunks, _token_weights(sensitivity), strict=True):
             source, ours = self._streams(layer, side, number, chunk.rows)
-            projected = half.reader(half.norm(source))
-            moments.add(half.norm(ours), projected - half.reader.bias, weights)
-            written = half.writer(layer.mix(side, chunk)(projected))
+            wanted = half.norm(source)
+            fed = half.norm(ours)
+            moments.add(fed, wanted - fed, weights)
+            written = half.writer(layer.mix(side, chunk)(half.reader(wanted)))
             source = half.added(source, written)
             # Behind a norm, the writer cannot reach the stream itself.
             self.spill.save(f"aim-{number}", (source, written if half.norm_after else source - ours))
+        # The outputs fall short by the weights times the inputs' shortfall, so one product serves all tokens.
+        moments.cross = torch.cat([project(moments.cross, weight) for weight in half.reader.weights], 1)
         return moments
 
     def _writer_moments(self, layer: Layer, side: int, reader: Linear, sensitivity: Sensitivity) -> Moments:
         half = layer.halves[side]
-        moments = self._moments_for(half.writer)
+        moments = self._moments(*half.writer.weights[0].shape)
         for (number, chunk), weights in zip(self.chunks, _token_weights(sensitivity), strict=True):
             _, ours = self._streams(layer, side, number, chunk.rows)
             mixed = layer.mix(side, chunk)(reader(half.norm(ours)))
             _, wanted = self.spill.load(f"aim-{number}")
-            moments.add(mixed, wanted - half.writer.bias, weights)
-            self.spill.save(f"mixed-{number}", mixed)
+            moments.add(mixed, wanted - half.writer(mixed), weights)
+            self.spill.save(f"mixed-{number}", mixed.to(self.decoder.precision))
         return moments
 
     def _advance(self, layer: Layer, side: int, half: Half) -> None:

@@ -28,3 +28,5 @@ class Fit:
     device: str
     work: Path
     finished: FinishedWeights
+    cpu_has_bf16: bool = False
+    """Matrix products then take that type, which is about three times as fast."""

@@ -60,7 +60,10 @@ class Pipeline:
         return lambda done, total: self._emit(Step(f"{stage}{place}", done, total, unit))
 
     def _decoder(self, checkpoint: Checkpoint) -> StreamedDecoder:
-        return StreamedDecoder(checkpoint.tensors, self._shape, TensorReader(checkpoint.folder).view, self._device)
+        precision = torch.bfloat16 if self._request.cpu_has_bf16 and self._device == "cpu" else torch.float32
+        return StreamedDecoder(
+            checkpoint.tensors, self._shape, TensorReader(checkpoint.folder).view, self._device, precision
+        )
 
     def _prompts(self) -> Iterator[Chunk]:
         for file in self._request.prompts:

@@ -1,7 +1,7 @@
 """Turn each sample's prompt and images into the rows that the language model is fed, without loading that model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,7 @@ def _arrays(rows: Array, positions: Array, is_image: Array, features: Array | No
 def _by_graphs(load: Load) -> Encode:
     from vlmconvert.runtime.graph_session import GraphSession
 
-    session = GraphSession(load)
+    session = GraphSession(replace(load, properties={}))  # with the CPU's shortcuts, as a runtime encodes an image
     return lambda sample: _arrays(*session.embedded(sample.prompt, sample.open_images()))
 
 

@@ -34,20 +34,22 @@ class Rounded:
 
 
 class Moments:
-    """What least squares needs to know of a linear layer's inputs, and of the outputs that it should give."""
+    """What least squares needs to know of a linear layer's inputs, and of how far its outputs fall short."""
 
-    def __init__(self, rows: int, columns: int, device: str) -> None:
+    def __init__(self, rows: int, columns: int, device: str, precision: Any = torch.float32) -> None:
         self.gram = torch.zeros(columns, columns, device=device)
         """Only its lower triangle of blocks is filled."""
         self.cross = torch.zeros(columns, rows, device=device)
         self.tokens = 0
+        self._precision = precision
 
-    def add(self, inputs: Any, wanted: Any, weights: Any) -> None:
-        weighted = inputs * weights[:, None]
+    def add(self, inputs: Any, shortfall: Any, weights: Any) -> None:
+        weighted = (inputs * weights[:, None]).to(self._precision).T.contiguous()
+        inputs = inputs.to(self._precision)
         for start in range(0, len(self.gram), _GRAM_BLOCK):
             block = slice(start, start + _GRAM_BLOCK)
-            self.gram[start:, block].addmm_(weighted[:, start:].T, inputs[:, block])
-        self.cross.addmm_(weighted.T, wanted)
+            self.gram[start:, block] += weighted[start:] @ inputs[:, block]
+        self.cross += weighted @ shortfall.to(self._precision)
         self.tokens += len(inputs)
 
     def take_gram(self) -> Any:
@@ -69,7 +71,7 @@ def fitted(weight: Any, moments: Moments, directions: Any, group_size: int) -> R
     """Minimize the outputs' squared error, plus a little of the weights' own. `directions` weighs the outputs."""
     gram = moments.take_gram()
     order = gram.diagonal().argsort()
-    shortfall = moments.cross.addmm_(gram, weight.T, alpha=-1)[order]
+    shortfall = moments.cross[order]
     importance = gram.diagonal().clone()
     gram = gram[order]
     gram = gram[:, order]

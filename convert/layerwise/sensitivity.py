@@ -75,9 +75,8 @@ def _last_gradient(decoder: StreamedDecoder, stream: Any, chunk: Chunk, seed: in
             chances.device
         )
         change -= chances * change.sum(-1, keepdim=True)
-        pulls.append(
-            sum(part @ block.float() for part, block in zip(change.split(1024, 1), head.split(1024), strict=True))
-        )
+        blocks = zip(change.to(decoder.precision).split(1024, 1), head.split(1024), strict=True)
+        pulls.append(sum((part @ block.to(decoder.precision)).float() for part, block in blocks))
     with torch.enable_grad():
         stream.requires_grad_()
         return torch.autograd.grad(decoder.final_norm(stream[chunk.is_scored]), stream, torch.cat(pulls))[0]
@@ -104,6 +103,7 @@ def _back_through(layer: Layer, chunks: Chunks, spill: Spill) -> list[tuple[list
             tokens[place].append(lengths)
             if place != _MLP_READERS and gradient.shape[1] <= _WIDEST_OUTPUT:
                 tempered = gradient / lengths.clamp(min=1e-20)[:, None].sqrt()  # or a few tokens would decide
-                covariance = tempered.T @ tempered
+                tempered = tempered.to(layer.mlp.reader.precision)
+                covariance = (tempered.T @ tempered).float()
                 directions[place] = covariance if directions[place] is None else directions[place] + covariance
     return list(zip(tokens, directions, strict=True))

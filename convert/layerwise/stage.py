@@ -19,6 +19,7 @@ from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import CONFIG, is_weights_or_export
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.rotation import ROTATION, ROTATION_KEY
+from vlmconvert.runtime.devices import this_cpu
 from vlmconvert.runtime.stop_tokens import stated_stop_ids, stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
 from vlmconvert.samples.sample import Sample
@@ -149,5 +150,6 @@ def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner
         device=plan.quality.device,
         work=work,
         finished=finished,
+        cpu_has_bf16=this_cpu().has_bf16,
     )
     return runner.run(fit, request, "Starting torch")

@@ -39,6 +39,10 @@ def listed_devices() -> dict[str, DeviceLimits]:
         ) from failure
 
 
+def this_cpu() -> DeviceLimits:
+    return listed_devices()[Device.CPU]
+
+
 def is_present(device: Device) -> bool:
     return device == Device.CPU or device in present_devices()
 
@@ -55,7 +59,7 @@ def machine_text(*devices: Device) -> str:
     process = psutil.Process()
     threads = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
     found = listed_devices()
-    cpu = " ".join(found[Device.CPU].name.split())
+    cpu = " ".join(this_cpu().name.split())
     accelerators = [found[device].name for device in dict.fromkeys(devices) if device != Device.CPU]
     return "; ".join([*accelerators, f"{cpu}, {counted(threads, 'thread')}"])
 

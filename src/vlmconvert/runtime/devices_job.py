@@ -15,6 +15,7 @@ class DeviceLimits:
     name: str = ""
     architecture: str = ""
     driver: str = ""
+    has_bf16: bool = False
 
 
 def list_devices(_: None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
@@ -38,5 +39,6 @@ def list_devices(_: None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
             name=reported(device, "FULL_DEVICE_NAME"),
             architecture=reported(device, "DEVICE_ARCHITECTURE"),
             driver=reported(device, f"{kind}_DRIVER_VERSION"),
+            has_bf16="BF16" in reported(device, "OPTIMIZATION_CAPABILITIES"),
         )
     return found
