@@ -1,14 +1,14 @@
 """python -m benchmarks [PART...]: print the tables of the pages on performance, devices, quality and the NPU.
 
-The parts are 2b, smolvlm, 7b, memory, publish, quality, layerwise-quality, layerwise-2b, layerwise-7b, npu-formats
-and npu-cost. They need Linux, 24 GB of memory and 45 GB of disk, in VLMCONVERT_BENCH or else output/benchmarks. The
-last two need Wine.
+The parts are 2b, smolvlm, 7b, memory, publish, quality, layerwise-256m, layerwise-500m, layerwise-2b,
+layerwise-7b, task, npu-formats and npu-cost. They need Linux, 24 GB of memory and 45 GB of disk, in VLMCONVERT_BENCH or
+else output/benchmarks. The last two need Wine.
 """
 
 import sys
 
 from benchmarks.converting import memory, seven_billion, smolvlm, two_billion
-from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_quality
+from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_256m, layerwise_500m
 from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.publishing import publish
 from benchmarks.quality import quality
@@ -21,7 +21,8 @@ PARTS = {
     "memory": memory,
     "publish": publish,
     "quality": quality,
-    "layerwise-quality": layerwise_quality,
+    "layerwise-256m": layerwise_256m,
+    "layerwise-500m": layerwise_500m,
     "layerwise-2b": layerwise_2b,
     "layerwise-7b": layerwise_7b,
     "npu-formats": npu_formats,

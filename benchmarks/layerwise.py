@@ -40,9 +40,9 @@ class Built:
         return all(abs(share - 1) <= PLAN_TOLERANCE for share in shares)
 
 
-def build(model: Path | str, language: dict, checks: str, samples: int) -> Built:
+def build(model: Path | str, language: dict, checks: str, samples: int, **prompt: int) -> Built:
     recipe = FOLDER / "recipe.json"
-    settings = {"submodels": {"language": language}, "calibration": {"samples": samples}}
+    settings = {"submodels": {"language": language}, "calibration": {"samples": samples}, "prompt": prompt}
     recipe.write_text(json.dumps({"source": {"model": str(model)}, "quality": {"min_top1": 0}, **settings}))
     needs = make_plan(load_recipe(recipe), checks).needs
     fresh("cache/fits")
@@ -53,8 +53,8 @@ def build(model: Path | str, language: dict, checks: str, samples: int) -> Built
     return Built(cost, needs, json.loads((output / "vlmconvert.json").read_bytes())["checks"])
 
 
-def loss(name: str, model: str, language: dict) -> float:
-    built = build(model, language, "quality", LAYERWISE_SAMPLES)
+def loss(name: str, model: str, language: dict, **prompt: int) -> float:
+    built = build(model, language, "quality", LAYERWISE_SAMPLES, **prompt)
     figures = built.checks["quality"]
     row(name, f"{figures['top1']:.3f}", f"{figures['kl']:.3f}", *built.cells)
     return figures["kl"]
@@ -65,19 +65,19 @@ def require(**goals: bool) -> None:
         raise SystemExit(f"Missed: {', '.join(missed)}")
 
 
-def layerwise_quality() -> None:
-    table("SmolVLM in symmetric int4", "", "Top-1", "Mean KL", *COSTS)
-    ours = loss("256M, channel-wise, layerwise", SMOLVLM, ROWS | LAYERWISE)
-    grouped = loss("256M, groups of 64, layerwise", SMOLVLM, GROUPS | LAYERWISE)
-    theirs = loss("256M, channel-wise, AWQ and GPTQ", SMOLVLM, ROWS | GPTQ)
-    larger = loss("500M, channel-wise, layerwise", SMOLVLM2, ROWS | LAYERWISE)
-    their_larger = loss("500M, channel-wise, AWQ and GPTQ", SMOLVLM2, ROWS | GPTQ)
-    require(
-        small_loss=ours <= 0.085,
-        half_of_nncf=ours <= theirs / 2,
-        groups_do_better=grouped < ours,
-        larger_model=larger <= 0.6 * their_larger,
-    )
+def layerwise_256m() -> None:
+    table("SmolVLM-256M in symmetric int4", "", "Top-1", "Mean KL", *COSTS)
+    ours = loss("channel-wise, layerwise", SMOLVLM, ROWS | LAYERWISE)
+    grouped = loss("groups of 64, layerwise", SMOLVLM, GROUPS | LAYERWISE)
+    theirs = loss("channel-wise, AWQ and GPTQ", SMOLVLM, ROWS | GPTQ)
+    require(small_loss=ours <= 0.085, half_of_nncf=ours <= theirs / 2, groups_do_better=grouped < ours)
+
+
+def layerwise_500m() -> None:
+    table("SmolVLM2-500M in symmetric int4, with one tile for GenAI", "", "Top-1", "Mean KL", *COSTS)
+    theirs = loss("channel-wise, AWQ and GPTQ", SMOLVLM2, ROWS | GPTQ, tiles=1)
+    ours = loss("channel-wise, layerwise", SMOLVLM2, ROWS | LAYERWISE, tiles=1)
+    require(less_than_nncf=ours <= 0.6 * theirs)
 
 
 def timed(name: str, model: Path, language: dict) -> Built:
