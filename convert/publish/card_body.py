@@ -116,6 +116,7 @@ def _quality(figures: Any) -> str:
             "",
             "The model was fed the source's answers. Agreement is the share of their tokens that it would have chosen "
             "too; a perfect copy has agreement 1, KL 0 and cosine 1. These are no benchmark scores.",
+            *(["", _text(figures["lower_resolution"])] if figures.get("lower_resolution") else []),
         ]
     )
 

@@ -69,7 +69,8 @@ class Comparison:
             swaps = tuple(self._swaps(model)) if quality.falls_short and not self._is_streamed else ()
         except Blocked as reason:
             return Measured(reason)
-        return Measured(replace(quality, swaps=swaps, trials=trials), thumbnails)
+        shrunk = self.feeding.lower_resolution(model)
+        return Measured(replace(quality, swaps=swaps, trials=trials, lower_resolution=shrunk), thumbnails)
 
     def _swaps(self, model: Model) -> Iterator[Swap]:
         uncompressed = self.variants.in_basis(self._is_rotated(model.directory.path)).uncompressed

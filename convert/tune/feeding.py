@@ -8,6 +8,7 @@ from typing import Any
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.evaluation.scorers import ScoredModel
+from vlmconvert.families import Size
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import Model
@@ -63,6 +64,23 @@ class Feeding:
     @functools.cached_property
     def cap(self) -> dict[str, Any]:
         return image_cap(self._plan.source, self._plan.quality.image_tokens)
+
+    def lower_resolution(self, model: Model) -> str | None:
+        """A sentence, if the cap shrinks an image of the probes more than `model` itself does."""
+        imaging = model.family.imaging
+        if not (self.cap and imaging and imaging.layout):
+            return None
+        capped = token_budget.with_changes(model.settings, self.cap)
+        for probe in self.probes:
+            for size in (Size(*image.size) for image in probe.open_images()):
+                compared = imaging.layout(capped, size, 0)
+                shipped = model.layout(size)
+                if compared.rows < shipped.rows:
+                    return (
+                        f"The comparison ran at a lower resolution than the model ships with: an image of {size} as "
+                        f"{compared.pixels}, and not as {shipped.pixels}. quality.image_tokens sets it."
+                    )
+        return None
 
     @functools.cached_property
     def processor(self) -> Path:

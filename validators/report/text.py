@@ -65,7 +65,10 @@ def detail_lines(report: Report) -> list[str]:
         lines.append(f"memory: {report.memory}")
     lines += compile_lines(map(asdict, report.compiles))
     lines += [f"ran {run}" for run in report.runs]
-    return lines + ([f"quality: {report.quality}"] if report.quality else [])
+    if quality := report.quality:
+        lines.append(f"quality: {quality}")
+        lines += [f"  {quality.lower_resolution}"] if quality.lower_resolution else []
+    return lines
 
 
 def as_text(report: Report) -> str:

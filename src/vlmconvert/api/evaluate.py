@@ -12,7 +12,7 @@ from vlmconvert.convert import cache
 from vlmconvert.core.cache import cache_folder
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.pages import refuse_page
-from vlmconvert.core.paths import stamp_of, user_path
+from vlmconvert.core.paths import exists, stamp_of, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.evaluation import remarks
@@ -126,7 +126,7 @@ def evaluate(
 
 
 def _is_openvino(source: str | Path) -> bool:
-    return os.path.isfile(user_path(source) / family_of("").submodel(Role.LANGUAGE).xml)
+    return exists(user_path(source) / family_of("").submodel(Role.LANGUAGE).xml)
 
 
 def _load(model: Model, samples: list[Sample], *, static: bool, trust_remote_code: bool) -> Load | VlmconvertError:

@@ -82,6 +82,8 @@ class Quality:
     left_out: tuple[str, ...] = ()
     swaps: tuple[Swap, ...] = ()
     trials: tuple[Trial, ...] = ()
+    lower_resolution: str | None = None
+    """Says so if images were compared in a smaller size than the model ships with."""
 
     @property
     def tokens(self) -> int:
@@ -136,6 +138,7 @@ class Quality:
             "samples": len(self.probes),
             "built_in": self.built_in,
             "reference": self.reference,
+            **({"lower_resolution": self.lower_resolution} if self.lower_resolution else {}),
         }
 
     def __str__(self) -> str:
