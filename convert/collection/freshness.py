@@ -19,7 +19,7 @@ from ..source.onnx_submodel import onnx_files
 def inputs_of(plan: Plan) -> str:
     """Taken before the build, so a file that changes during it makes the output stale."""
     quality = plan.quality
-    probes = [sample.identity for sample in quality.probes or ()]
+    probes = [(sample.identity, sample.answers) for sample in quality.probes or ()]
     calibration = [sample.identity for sample in quality.calibration] if isinstance(quality.calibration, tuple) else []
     onnx = {part.submodel.name: list(map(stamp_of, onnx_files(part.onnx))) for part in plan.submodels if part.onnx}
     settings = plan.resolved_recipe, plan.checks, plan.engine, library_versions(plan.toolchain.pins)

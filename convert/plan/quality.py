@@ -11,6 +11,7 @@ from vlmconvert.core.repository import Repository
 from vlmconvert.core.toolchains import Toolchain, installed_toolchain, with_pyarrow
 from vlmconvert.core.wording import counted
 from vlmconvert.evaluation.agreement import Floors
+from vlmconvert.evaluation.metrics import Metric, choose_metric
 from vlmconvert.families import Family
 from vlmconvert.kinds import AUTO
 from vlmconvert.modeldir.prompts import reserved_in
@@ -31,6 +32,7 @@ LAYERWISE_SAMPLES = 96
 @dataclass(frozen=True)
 class QualityPlan:
     floors: Floors
+    metric: Metric
     probes: tuple[Sample, ...] | None
     """None for the built-in ones."""
     answer_tokens: int
@@ -70,7 +72,7 @@ def plan_quality(
     recipe = verdicts.recipe
     family = source.family
     local: dict[str, Path] = {}
-    floors = Floors(recipe.get("quality.min_top1"), recipe.get("quality.max_kl"))
+    floors = Floors(recipe.get("quality.min_top1"), recipe.get("quality.max_kl"), recipe.get("quality.min_score"))
     if searching:
         key = f"submodels.{searching[0]}.weights"
         if not floors:
@@ -116,6 +118,7 @@ def plan_quality(
         verdicts.note("calibration has no effect without layerwise, awq, scale_estimation, gptq or sensitivity.")
     return QualityPlan(
         floors=floors,
+        metric=_metric(probes, verdicts) if compares else Metric(),
         probes=probes,
         answer_tokens=recipe.get("quality.answer_tokens") or ANSWER_TOKENS,
         image_tokens=recipe.get("quality.image_tokens") or IMAGE_TOKENS,
@@ -125,6 +128,24 @@ def plan_quality(
         device=recipe.get("calibration.device") or AUTO,
         local=local,
     )
+
+
+def _metric(probes: tuple[Sample, ...] | None, verdicts: Verdicts) -> Metric:
+    recipe = verdicts.recipe
+    stated = [
+        key for key in ("quality.min_score", "quality.metric", "quality.tolerance") if recipe.get(key) is not None
+    ]
+    is_refused = probes is None and recipe.get("quality.probes")
+    if stated and not is_refused and not any(probe.answers for probe in probes or ()):
+        fix = "Name a table with the columns image, prompt and answer as quality.probes."
+        verdicts.refuse(stated[0], f"{stated[0]} needs probes that have answers.", fix)
+    try:
+        metric = choose_metric(recipe.get("quality.metric"), recipe.get("quality.tolerance"))
+        metric.refuse_unfit(probes or ())
+    except UsageError as error:
+        verdicts.refuse(stated[-1], error.message, error.fix)
+        return Metric()
+    return metric
 
 
 def runs_remote_code(family: Family) -> bool:

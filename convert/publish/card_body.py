@@ -9,6 +9,7 @@ import yaml
 
 from vlmconvert.core.toolchains import installed_version
 from vlmconvert.core.wording import byte_size, listed, printable
+from vlmconvert.evaluation.agreement import Task
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.directory import Blocked
@@ -121,6 +122,16 @@ def _quality(figures: Any) -> str:
     )
 
 
+def _task(figures: Any) -> Iterator[str]:
+    """From a manifest that anyone may have edited."""
+    with contextlib.suppress(TypeError, KeyError, ValueError):
+        yield _text(
+            f"On the publisher’s own task: {Task(**figures['task'])}. The times are medians after a warm-up.".replace(
+                "`", ""
+            )
+        )
+
+
 def _usage(model: Model, repo_id: str, branch: str) -> Iterator[str]:
     packages = "openvino-genai" if model.target.genai else "optimum-intel torchvision"
     yield f"With `pip install {packages} huggingface-hub pillow`:"
@@ -193,7 +204,8 @@ def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> 
         facts.append(f"- Prompt tokens: {_text(verified.report.budget)}.")
     if model.directory.static_graph_files:
         facts.append("- `static/` holds graphs with fixed shapes.")
-    quality = [_quality(manifest.checks.get("quality"))]
+    figures = manifest.checks.get("quality")
+    quality = [*_task(figures), _quality(figures)]
     if floors := unchecked_floors(manifest):
         quality.append(f"The recipe's quality floor ({_text(listed(floors))}) was **not checked** on these files.")
     blocks = [

@@ -32,6 +32,7 @@ from ..plan.needs import reference_fits, reference_memory, streams_reference
 from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
 from .feeding import Feeding
+from .task import score_task
 from .variants import VariantStore
 
 T = TypeVar("T")
@@ -62,6 +63,7 @@ class Comparison:
         """Score a finished model. If it falls short, score it again with each submodel swapped for the source's."""
         try:
             quality = self.score(model.directory.path, "Comparing with the source", thorough=True)
+            quality = self.with_task(model, quality)
             thumbnails = {
                 index: list(map(thumbnail, self._scored[index].open_images())) for index in worst_probes(quality)
             }
@@ -69,8 +71,12 @@ class Comparison:
             swaps = tuple(self._swaps(model)) if quality.falls_short and not self._is_streamed else ()
         except Blocked as reason:
             return Measured(reason)
-        shrunk = self.feeding.lower_resolution(model)
-        return Measured(replace(quality, swaps=swaps, trials=trials, lower_resolution=shrunk), thumbnails)
+        return Measured(replace(quality, swaps=swaps, trials=trials), thumbnails)
+
+    def with_task(self, model: Model, quality: Quality) -> Quality:
+        """Add what depends on the model as it ships."""
+        quality = replace(quality, lower_resolution=self.feeding.lower_resolution(model))
+        return replace(quality, task=score_task(model, self.plan, quality, self.runner))
 
     def _swaps(self, model: Model) -> Iterator[Swap]:
         uncompressed = self.variants.in_basis(self._is_rotated(model.directory.path)).uncompressed

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmconvert.evaluation.agreement import Quality, Trial
+from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import is_submodel_file
+from vlmconvert.modeldir.model import Model
 
 from ..layerwise.stage import Fitted
 from ..plan.model import Compression, Plan, SubmodelPlan
@@ -64,7 +66,10 @@ class _Search:
                         replace(plan, submodels=settings), f"Trying {name} in {compression}"
                     )
                 quality, size = scores[settings]
-                trials.append(Trial(name, str(compression), size, quality.top1, quality.kl, not quality.falls_short))
+                score = quality.task.score if quality.task else None
+                trials.append(
+                    Trial(name, str(compression), size, quality.top1, quality.kl, not quality.falls_short, score=score)
+                )
                 if not quality.falls_short:
                     break
             trials[-1] = replace(trials[-1], kept=True)
@@ -82,4 +87,7 @@ class _Search:
                 folder, {language.submodel.name: self._fits[language.compression].folder}
             )
         size = sum(path.stat().st_size for path in folder.iterdir() if is_submodel_file(path.name))
-        return self._comparison.score(folder, stage), size
+        quality = self._comparison.score(folder, stage)
+        if plan.quality.floors.min_score is not None and not quality.falls_short:
+            quality = self._comparison.with_task(Model(open_directory(folder), plan.target), quality)
+        return quality, size

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from vlmconvert.convert.recipe.problems import RecipeError
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
-    from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Trial
+    from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Task, Trial
     from vlmconvert.evaluation.results import Evaluation, Result, SampleResult
     from vlmconvert.validators.report.model import Budget, Compile, Finding, Memory, Report, Run, Skipped
 
@@ -43,6 +43,7 @@ __all__ = [
     "Skipped",
     "Step",
     "Swap",
+    "Task",
     "Trial",
     "UsageError",
     "VlmconvertError",
@@ -65,7 +66,7 @@ _HOMES = {
     "convert.recipe.problems": ("RecipeError",),
     "core.errors": ("UsageError", "VlmconvertError"),
     "core.progress": ("Step",),
-    "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Trial"),
+    "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Task", "Trial"),
     "evaluation.results": ("Evaluation", "Result", "SampleResult"),
     "validators.report.model": ("Budget", "Compile", "Finding", "Memory", "Report", "Run", "Skipped"),
 }

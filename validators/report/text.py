@@ -68,6 +68,7 @@ def detail_lines(report: Report) -> list[str]:
     if quality := report.quality:
         lines.append(f"quality: {quality}")
         lines += [f"  {quality.lower_resolution}"] if quality.lower_resolution else []
+        lines += [f"task: {quality.task}"] if quality.task else []
     return lines
 
 

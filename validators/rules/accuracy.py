@@ -1,9 +1,10 @@
 """Whether the model still answers like its source."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from vlmconvert.core.wording import listed
-from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.core.wording import counted, listed
+from vlmconvert.evaluation.agreement import Quality, Task
 from vlmconvert.families import Role
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, WeightFormat
@@ -40,8 +41,11 @@ def _fix(model: Model, name: str, quality: Quality) -> str:
     return "Its format does not explain such a loss. Check that the source is the right one, and build again."
 
 
-def _fault(model: Model, quality: Quality, what: str, expected: object = None, actual: object = None) -> Fault:
-    message = f"{what[0].upper()}{what[1:]} ({quality.tokens:,} tokens of {len(quality.probes):,} probes)."
+def _fault(
+    model: Model, quality: Quality, what: str, expected: object = None, actual: object = None, sample: str = ""
+) -> Fault:
+    sample = sample or f"{quality.tokens:,} tokens of {len(quality.probes):,} probes"
+    message = f"{what[0].upper()}{what[1:]} ({sample})."
     if culprit := quality.culprit:
         message += (
             f" The {culprit.submodel} submodel loses most: with the source's in its place, agreement is "
@@ -54,6 +58,22 @@ def _fault(model: Model, quality: Quality, what: str, expected: object = None, a
         )
     fix = "Build with every submodel in fp16. If the loss stays, the export or the source's identity is at fault."
     return Fault("", f"{message} No single submodel is the cause.", fix, expected, actual)
+
+
+def _score_fault(model: Model, quality: Quality, task: Task, missed: str) -> Fault:
+    """A low score may be the source's own, and then no format fixes it."""
+    floor = quality.floors.min_score
+    sample = counted(task.samples, "sample")
+    fault = _fault(model, quality, missed, floor, round(task.score, 4), sample)
+    if task.source_score is None:
+        return replace(
+            fault, fix=f"`vlmconvert evaluate --against` tells whether the source does better. If so: {fault.fix}"
+        )
+    if task.source_score >= (floor or 0):
+        return replace(fault, message=f"{fault.message} The source scores {task.source_score:.3f}.")
+    message = f"{missed[0].upper()}{missed[1:]} ({sample}). The source itself scores {task.source_score:.3f}."
+    fix = "No format will meet this floor. Lower it, or try another prompt, more tiles or a better model."
+    return Fault("", message, fix, floor, round(task.score, 4))
 
 
 @rule("QUAL001", "error", needs=[QUALITY], after=(*_CANNOT_RUN, "RUN004"))
@@ -77,20 +97,23 @@ def does_not_see_like_source(model: Model, check: Check) -> Iterator[Fault]:
 
 @rule("QUAL002", "error", needs=[QUALITY], after=(*_CANNOT_RUN, "QUAL001"))
 def below_quality_floor(model: Model, check: Check) -> Iterator[Fault]:
-    """The model agrees with its source less than `quality.min_top1` or `quality.max_kl` demands.
+    """The model misses `quality.min_top1`, `quality.max_kl` or `quality.min_score`.
 
-    It is fed the source's greedy answers, and its choice of each next token is compared with the source's. To find
-    the cause, each submodel in turn is swapped for the source's, uncompressed.
+    It is fed the source's greedy answers, and its choice of each next token is compared with the source's. For the
+    score it answers the probes in the target's runtime. To find the cause, each submodel in turn is swapped for the source's, uncompressed.
     """
     quality = check.read(QUALITY)
     check.leave_out(*quality.left_out)
     if not quality.floors:
         raise NotApplicable("no floor is stated")
-    if missed := quality.floors.missed_by(quality):
-        floors = quality.floors
+    floors = quality.floors
+    missed = listed(floors.missed_by(quality))
+    if quality.task and floors.misses_score(quality.task):
+        yield _score_fault(model, quality, quality.task, missed)
+    elif missed:
         top1 = floors.min_top1 is not None and quality.top1 < floors.min_top1
         figures = (floors.min_top1, round(quality.top1, 4)) if top1 else (floors.max_kl, round(quality.kl, 4))
-        yield _fault(model, quality, listed(missed), *figures)
+        yield _fault(model, quality, missed, *figures)
 
 
 @rule("QUAL003", "warning", needs=[QUALITY], after=(*_CANNOT_RUN, "QUAL001"))

@@ -22,7 +22,8 @@ from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.recipes import shipped_recipes
 
-_FLOORS = ("min_top1", "max_kl")
+_FLOORS = ("min_top1", "max_kl", "min_score")
+_FOR_OWN_PROBES = (*_FLOORS, "metric", "tolerance")
 _GIVE_CONSENT = "Read the model's Python files, then pass --trust-remote-code."
 
 
@@ -59,12 +60,14 @@ def _recipe(
     stated = _section(data, "quality") | {key: str(value) for key, value in settings.items() if value is not None}
     recorded = _section(own, "quality") if with_floors else {}
     if not with_floors:
-        stated = {key: value for key, value in stated.items() if key not in _FLOORS}
+        stated = {key: value for key, value in stated.items() if key not in _FOR_OWN_PROBES}
     if "quality.probes" in local and "probes" not in stated and recorded.keys() & _FLOORS:
         if not stated.keys() & _FLOORS:
             fix = "Name those with --probes, or state a floor for the built-in ones with --min-top1."
             raise UsageError("The directory's floors were set for its builder's own probes.", fix)
-        recorded = {key: value for key, value in recorded.items() if key not in _FLOORS}
+        recorded = {key: value for key, value in recorded.items() if key not in _FOR_OWN_PROBES}
+    if "probes" not in stated:
+        recorded = {key: value for key, value in recorded.items() if key not in ("metric", "tolerance")}
     prompt = {key: own.get(f"prompt.{key}") for key in ("thinking", "tiles")}
     data |= {"quality": recorded | stated, "prompt": prompt}
     family = family_if_any(model.directory)

@@ -1,8 +1,9 @@
 """How closely a model answers like its source, and what counts as too far."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from vlmconvert.core.wording import counted
+from vlmconvert.runtime.sessions import Timing
 
 # Measured on SmolVLM, int8 is well inside these and plain int4 well outside.
 LARGE_LOSS_TOP1 = 0.85
@@ -49,15 +50,42 @@ class Trial:
     kl: float
     meets_floor: bool
     kept: bool = False
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """The score on the probes that have accepted answers, and the speed, in the target's runtime."""
+
+    metric: str
+    score: float
+    score_interval: tuple[float, float]
+    samples: int
+    source_score: float | None
+    """None if the source did not see the same images."""
+    first_token_ms: float | None
+    tokens_per_second: float | None
+    place: str
+    """The runtime, the device and the machine."""
+
+    def __str__(self) -> str:
+        low, high = self.score_interval
+        source = "" if self.source_score is None else f", where the source has {self.source_score:.2f}"
+        speed = f"{Timing(self.first_token_ms, None, self.tokens_per_second)}" if self.first_token_ms else "not timed"
+        return (
+            f"score {self.score:.2f} (95% interval {low:.2f} to {high:.2f}) by `{self.metric}` on "
+            f"{counted(self.samples, 'sample')}{source}; {speed}, in {self.place}"
+        )
 
 
 @dataclass(frozen=True)
 class Floors:
     min_top1: float | None = None
     max_kl: float | None = None
+    min_score: float | None = None
 
     def __bool__(self) -> bool:
-        return self.min_top1 is not None or self.max_kl is not None
+        return self.min_top1 is not None or self.max_kl is not None or self.min_score is not None
 
     def missed_by(self, quality: "Quality") -> list[str]:
         missed = []
@@ -65,7 +93,12 @@ class Floors:
             missed.append(f"top-1 agreement is {quality.top1:.3f}, below min_top1 {self.min_top1:g}")
         if self.max_kl is not None and quality.kl > self.max_kl:
             missed.append(f"mean KL divergence is {quality.kl:.3g}, above max_kl {self.max_kl:g}")
+        if quality.task and self.misses_score(quality.task):
+            missed.append(f"the task score is {quality.task.score:.3f}, below min_score {self.min_score:g}")
         return missed
+
+    def misses_score(self, task: Task | None) -> bool:
+        return task is not None and self.min_score is not None and task.score < self.min_score
 
 
 def _mean(pairs: list[tuple[float, int]]) -> float:
@@ -84,6 +117,7 @@ class Quality:
     trials: tuple[Trial, ...] = ()
     lower_resolution: str | None = None
     """Says so if images were compared in a smaller size than the model ships with."""
+    task: Task | None = None
 
     @property
     def tokens(self) -> int:
@@ -138,6 +172,7 @@ class Quality:
             "samples": len(self.probes),
             "built_in": self.built_in,
             "reference": self.reference,
+            **({"score": round(self.task.score, 4), "task": asdict(self.task)} if self.task else {}),
             **({"lower_resolution": self.lower_resolution} if self.lower_resolution else {}),
         }
 
