@@ -17,7 +17,7 @@ from .check import Check, Gap, NotApplicable
 from .evidence import BUDGET, COMPILATION, GENERATION_RUNS, MEMORY, QUALITY
 from .gather.compiling import reported_compiles
 from .gather.gatherer import Gatherer
-from .gather.generation import reported_runs
+from .gather.generation import reported_example, reported_runs
 from .options import Options
 from .report.model import Finding, Report, Skipped
 from .rule import Fault, Rule
@@ -71,10 +71,15 @@ class Examination:
 
     def check(self) -> None:
         """Apply every rule that does not need the comparison."""
-        self._options.progress(Step("Checking the directory"))
-        for rule in RULES:
-            if QUALITY not in rule.needs:
-                self._apply_if_chosen(rule)
+        rules = [rule for rule in RULES if QUALITY not in rule.needs]
+        chosen = [rule for rule in rules if rule.code in self._codes]
+        for rule in rules:
+            if rule in chosen:
+                detail = f"{rule.code} {rule.name}"
+                self._options.progress(
+                    Step("Checking the directory", chosen.index(rule), len(chosen), "checks", detail=detail)
+                )
+            self._apply_if_chosen(rule)
 
     @property
     def wants_quality(self) -> bool:
@@ -108,6 +113,7 @@ class Examination:
             memory=self._gatherer.found(MEMORY),
             quality=self._gatherer.found(QUALITY),
             compiles=reported_compiles(compilation) if compilation else (),
+            example=reported_example(generation) if generation else None,
         )
 
     def _apply_if_chosen(self, rule: Rule) -> None:

@@ -22,17 +22,12 @@ from vlmconvert.modeldir.target import release
 from vlmconvert.modeldir.usage import usage_code
 from vlmconvert.validators.engine import rule_names
 from vlmconvert.validators.report.text import compile_lines
+from vlmconvert.validators.report.verdict import RUNTIME_TITLES
 
 from .card_recipe import rebuild_claim, rebuild_command
 from .floors import unchecked_floors
 from .gate import Verified
 from .origin import Origin
-
-_RUNTIMES: dict[str, str] = {
-    Runtime.GENAI: "OpenVINO GenAI",
-    Runtime.OVMS: "OpenVINO Model Server",
-    Runtime.OPTIMUM: "optimum-intel",
-}
 
 
 def _text(value: object) -> str:
@@ -57,7 +52,7 @@ def _runtime(verified: Verified) -> str:
     oldest = [release(model.family.genai_since or ""), release(model.target.runtime_version or "")]
     with contextlib.suppress(Blocked):
         oldest.append(tokenizer_release(model))
-    return "{} {}.{} or later".format(_RUNTIMES[model.target.runtime], *max(filter(None, oldest)))
+    return "{} {}.{} or later".format(RUNTIME_TITLES[model.target.runtime], *max(filter(None, oldest)))
 
 
 def _without_advice(skipped: dict[str, Any]) -> str:
@@ -171,7 +166,7 @@ def _ingredients(origin: Origin) -> Iterator[str]:
 
 
 def _place(runtime: object, device: object) -> str:
-    return _text(f"{_RUNTIMES.get(str(runtime), runtime)} on the {str(device).upper()}")
+    return _text(f"{RUNTIME_TITLES.get(str(runtime), runtime)} on the {str(device).upper()}")
 
 
 def _purpose(verified: Verified) -> str:
@@ -181,7 +176,7 @@ def _purpose(verified: Verified) -> str:
     first = _place(built_for.get("runtime"), built_for.get("device")) if built_for else now
     if first == now:
         return f"for {now}"
-    settings = f"{_RUNTIMES[target.runtime]} and the {target.device.plugin}"
+    settings = f"{RUNTIME_TITLES[target.runtime]} and the {target.device.plugin}"
     return f"built for {first}. Afterwards it got the load settings for {settings}, and kept its weights"
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from vlmconvert.core.progress import Step
     from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Task, Trial
     from vlmconvert.evaluation.results import Evaluation, Result, SampleResult
-    from vlmconvert.validators.report.model import Budget, Compile, Finding, Memory, Report, Run, Skipped
+    from vlmconvert.validators.report.model import Budget, Compile, Example, Finding, Memory, Report, Run, Skipped
 
 __all__ = [
     "Budget",
@@ -28,6 +28,7 @@ __all__ = [
     "CheckFailed",
     "Compile",
     "Evaluation",
+    "Example",
     "Finding",
     "Floors",
     "Memory",
@@ -68,7 +69,7 @@ _HOMES = {
     "core.progress": ("Step",),
     "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Task", "Trial"),
     "evaluation.results": ("Evaluation", "Result", "SampleResult"),
-    "validators.report.model": ("Budget", "Compile", "Finding", "Memory", "Report", "Run", "Skipped"),
+    "validators.report.model": ("Budget", "Compile", "Example", "Finding", "Memory", "Report", "Run", "Skipped"),
 }
 
 

@@ -34,7 +34,7 @@ from vlmconvert.runtime.tokenizer_stages import Lengths
 
 from ..evidence import Generation, GenerationRun, Purpose
 from ..options import Generating, Options
-from ..report.model import Run
+from ..report.model import Example, Run
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -91,11 +91,20 @@ def reported_runs(generation: Generation) -> tuple[Run, ...]:
     return tuple(_reported(run) for run in generation.runs if run.answers and run.purpose != Purpose.REFERENCE)
 
 
+def reported_example(generation: Generation) -> Example | None:
+    answer = generation.runs[0].answers.get(ONE_IMAGE.name)
+    if answer is None or answer.timing is None:
+        return None
+    timing = answer.timing
+    return Example(
+        ONE_IMAGE.text, answer.text.strip(), answer.finished, timing.first_token_ms, timing.tokens_per_second
+    )
+
+
 def _reported(run: GenerationRun) -> Run:
     load = run.load
-    runtime = Runtime.GENAI if load.prompter.genai else Runtime.OPTIMUM
     return Run(
-        runtime="static graphs" if run.purpose == Purpose.STATIC_GRAPHS else runtime.value,
+        runtime=load.runtime_name,
         backend=load.backend.value,
         device=load.device_text,
         scenarios=("one image from a warm cache",) if run.purpose == Purpose.WARM_CACHE else tuple(run.answers),

@@ -1,12 +1,13 @@
 """What a validation found, and what it did not check."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.kinds import Severity
 from vlmconvert.modeldir.token_budget import what_fits
+from vlmconvert.runtime.sessions import Timing
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,22 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Example:
+    """The first answer of the target's runtime, without a warm-up. It is about a red circle."""
+
+    prompt: str
+    answer: str
+    finished: bool
+    first_token_ms: float
+    tokens_per_second: float | None
+
+    def __str__(self) -> str:
+        timing = Timing(self.first_token_ms, None, self.tokens_per_second)
+        answer = self.answer if self.finished else f"{self.answer}..."
+        return f"{answer!r} to {self.prompt!r} about a red circle; {timing}, without a warm-up"
+
+
+@dataclass(frozen=True)
 class Report:
     directory: str
     model_type: str | None
@@ -153,6 +170,7 @@ class Report:
     memory: Memory | None = None
     quality: Quality | None = None
     compiles: tuple[Compile, ...] = ()
+    example: Example | None = field(default=None, compare=False)
 
     @property
     def ok(self) -> bool:

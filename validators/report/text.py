@@ -56,15 +56,21 @@ def tally(report: Report) -> str:
     return ", ".join(parts)
 
 
-def detail_lines(report: Report) -> list[str]:
+def detail_lines(report: Report, *, folds_skips: bool = False) -> list[str]:
     lines = [line for finding in report.findings for line in finding_lines(finding)]
-    lines += skipped_lines(report)
+    skipped = dict.fromkeys(entry.rule for entry in report.skipped if entry.applies)
+    if folds_skips and skipped:
+        lines.append(f"skipped: {listed(skipped)}; --show-skipped or the report says why")
+    else:
+        lines += skipped_lines(report)
     if report.budget:
         lines.append(f"prompt tokens: {report.budget}")
     if report.memory:
         lines.append(f"memory: {report.memory}")
     lines += compile_lines(map(asdict, report.compiles))
     lines += [f"ran {run}" for run in report.runs]
+    if report.example:
+        lines.append(f"answer: {report.example}")
     if quality := report.quality:
         lines.append(f"quality: {quality}")
         lines += [f"  {quality.lower_resolution}"] if quality.lower_resolution else []

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 @click.option("--engine", type=choice(AUTO, *Engine), default=AUTO, help="How to export. Default: auto.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Builds at once, as memory allows. Default: 1.")
 @click.option("--scheduler", metavar="ADDRESS", help="Build on this Dask cluster, which must share the folders.")
+@click.option("--show-skipped", is_flag=True, help="Say why each check was skipped.")
 @format_option("json")
 def build(
     recipes: tuple[str, ...],
@@ -42,6 +43,7 @@ def build(
     overrides: tuple[str, ...],
     form: str,
     rebuild: bool,
+    show_skipped: bool,
     jobs: int | None,
     scheduler: str | None,
     **options: Any,
@@ -81,8 +83,12 @@ def build(
             report_error(outcome.error)
         elif outcome.result and form == "text":
             folder = folders[outcome.name] or DEFAULT_FOLDER / outcome.name
-            text = outcome.result.plan if options["dry_run"] else _summary(outcome.result, folder)
-            say(text if is_one else f"{text}\n")
+            if options["dry_run"]:
+                say(outcome.result.plan, wrap=True)
+            else:
+                _summarize(outcome.result, folder, show_skipped=show_skipped)
+            if not is_one:
+                say("")
     status = max(outcome.error.exit_code if outcome.error else 0 for outcome in outcomes)
     if form == "json":
         say(json.dumps({"ok": not status, "builds": [outcome.to_dict() for outcome in outcomes]}, indent=2))
@@ -111,27 +117,30 @@ def _table(outcomes: "tuple[Outcome, ...]") -> str:
     return "\n".join([*table([("name", "status", "size", "time", "top-1", "KL"), *rows]), total])
 
 
-def _summary(result: "BuildResult", folder: Path) -> str:
+def _summarize(result: "BuildResult", folder: Path, *, show_skipped: bool) -> None:
     from vlmconvert.modeldir.files import PAGE
     from vlmconvert.modeldir.ovms import serve_command
     from vlmconvert.validators.report.text import detail_lines, tally
+    from vlmconvert.validators.report.verdict import verdict
 
     assert result.report
     total = sum(path.stat().st_size for path in result.directory.rglob("*") if path.is_file() and path.name != PAGE)
     rows = [(submodel.name, byte_size(submodel.size), submodel.format) for submodel in result.submodels]
     serve = serve_command(str(result.directory), result.directory.name)
     command = ["vlmconvert", "run", str(folder), "--image", "photo.jpg", "--prompt", "What is in the picture?"]
-    return "\n".join(
-        [
-            f"Built {folder} ({byte_size(total)}) for {result.report.runtime} on {result.report.device.upper()}",
-            *(f"  {line}" for line in table(rows)),
-            *(f"note: {note}" for note in result.notes),
-            *detail_lines(result.report),
-            tally(result.report),
-            f"Report: {folder / PAGE}",
-            f"Next: {shell_line(command)}",
-            f"Serve: {shell_line(serve)}"
-            if result.report.runtime == Runtime.OVMS
-            else f"Code: {shell_line(['vlmconvert', 'usage', str(folder)])}",
-        ]
-    )
+    lines = [
+        f"Built {folder} ({byte_size(total)}) for {result.report.runtime} on {result.report.device.upper()}",
+        *(f"  {line}" for line in table(rows)),
+        *(f"note: {note}" for note in result.notes),
+        *detail_lines(result.report, folds_skips=not show_skipped),
+        tally(result.report),
+    ]
+    say("\n".join(lines), wrap=True)
+    # These are there to be copied, so they stay on one line.
+    say(f"Report: {folder / PAGE}")
+    say(f"Next: {shell_line(command)}")
+    if result.report.runtime == Runtime.OVMS:
+        say(f"Serve: {shell_line(serve)}")
+    else:
+        say(f"Code: {shell_line(['vlmconvert', 'usage', str(folder)])}")
+    say(f"\nVerdict: {verdict(result.report)}", wrap=True)

@@ -39,6 +39,8 @@ class Display:
         self._lasting = lasting
         self._bar: Any = None
         self._lines: dict[str | None, _Line] = {}
+        self._finished: set[tuple[str | None, str]] = set()
+        """The checks resume after each load or compile, and that is no news."""
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -72,8 +74,9 @@ class Display:
     def _finish_stage(self, build: str | None) -> None:
         if (line := self._lines.pop(build, None)) and self._bar:
             self._bar.remove_task(line.task)
-            if self._lasting:
-                seconds = time.monotonic() - line.began
+            seconds = time.monotonic() - line.began
+            if self._lasting and (seconds >= 1 or (build, line.stage) not in self._finished):
+                self._finished.add((build, line.stage))
                 text = printable(line.stage) + (f" ({seconds:.0f} s)" if seconds >= 1 else "")
                 self._bar.console.print(text, markup=False, highlight=False, style="dim")
 
@@ -93,6 +96,7 @@ class Display:
                 self._lines[step.build] = _Line(stage, now, now, task, step.done or 0)
             line = self._lines[step.build]
             amount += line.time_left(step, now)
+            amount += f", {step.detail}" if step.detail else ""
             if self._bar:
                 self._bar.update(line.task, completed=step.done, total=step.total, amount=amount)
             elif self._lasting and (is_new or now - line.printed > _SECONDS_BETWEEN_LINES):

@@ -14,6 +14,8 @@ class Step:
     unit: str = "bytes"
     build: str | None = None
     """Its name, where several builds report at once."""
+    detail: str = ""
+    """What the stage is at, such as the name of a check."""
 
 
 Progress = Callable[[Step], None]
