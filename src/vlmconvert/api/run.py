@@ -42,14 +42,14 @@ def refuse_conversation(model: Model, load: Load) -> None:
 
 
 @contextlib.contextmanager
-def settings_explained(model: Model) -> Iterator[None]:
+def settings_explained(model: Model, done: str = "run") -> Iterator[None]:
     """The quick rules do not read every setting that a run needs."""
     try:
         yield
     except UnusableValue as error:
         raise VlmconvertError(f"{error.file}: {error}. (FILE005)", RESTORE_VALUE) from error
     except Blocked as reason:
-        message = f"{model.directory.name} cannot be run, because {reason}."
+        message = f"{model.directory.name} cannot be {done}, because {reason}."
         raise VlmconvertError(message, "`vlmconvert validate` may name the cause.") from reason
 
 

@@ -9,6 +9,7 @@ from vlmconvert.cli.doctor import doctor
 from vlmconvert.cli.evaluate import evaluate
 from vlmconvert.cli.explain import explain
 from vlmconvert.cli.fix import fix
+from vlmconvert.cli.inspect import inspect
 from vlmconvert.cli.publish import publish
 from vlmconvert.cli.recipes import init, recipes
 from vlmconvert.cli.run import run
@@ -18,7 +19,22 @@ from vlmconvert.cli.validate import validate
 
 
 @click.group(
-    commands=[init, recipes, build, validate, evaluate, run, usage, fix, explain, publish, doctor, cache, completion],
+    commands=[
+        init,
+        recipes,
+        build,
+        inspect,
+        validate,
+        evaluate,
+        run,
+        usage,
+        fix,
+        explain,
+        publish,
+        doctor,
+        cache,
+        completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="vlmconvert")
