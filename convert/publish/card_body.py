@@ -7,19 +7,17 @@ from typing import Any
 
 import yaml
 
-from vlmconvert.core.toolchains import installed_version
 from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.evaluation.agreement import Task
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
-from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.ovms import serve_command
 from vlmconvert.modeldir.rotation import is_rotated
-from vlmconvert.modeldir.support import tokenizer_release
-from vlmconvert.modeldir.target import release
-from vlmconvert.modeldir.usage import usage_code
+from vlmconvert.modeldir.support import oldest_genai
+from vlmconvert.runtime.programs.writing import python_program, request_program, static_program, why_no_static_program
+from vlmconvert.runtime.questions import needs_static_graphs
 from vlmconvert.validators.engine import rule_names
 from vlmconvert.validators.report.text import compile_lines
 from vlmconvert.validators.report.verdict import RUNTIME_TITLES
@@ -40,19 +38,15 @@ def _fenced(language: str, code: str) -> str:
     return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 
 
-def _runtime(verified: Verified) -> str:
-    model = verified.model
-    versions = verified.manifest.versions
-    if not model.target.genai:
-        used = {name: versions.get(name) or installed_version(name) for name in ("optimum-intel", "openvino")}
-        return (
-            f"optimum-intel {used['optimum-intel']} with OpenVINO {used['openvino']} and transformers "
-            f"{model.family.transformers}; older releases were not tried"
-        )
-    oldest = [release(model.family.genai_since or ""), release(model.target.runtime_version or "")]
-    with contextlib.suppress(Blocked):
-        oldest.append(tokenizer_release(model))
-    return "{} {}.{} or later".format(RUNTIME_TITLES[model.target.runtime], *max(filter(None, oldest)))
+def _drives_static_graphs(model: Model) -> bool:
+    return needs_static_graphs(model) and why_no_static_program(model) is None
+
+
+def _runtime(model: Model) -> str:
+    if model.target.genai:
+        return "{} {}.{} or later".format(RUNTIME_TITLES[model.target.runtime], *oldest_genai(model))
+    runtime = "OpenVINO itself" if _drives_static_graphs(model) else RUNTIME_TITLES[Runtime.OPTIMUM]
+    return f"{runtime}, with the releases in the code's first line; others were not tried"
 
 
 def _without_advice(skipped: dict[str, Any]) -> str:
@@ -90,7 +84,7 @@ def _not_met(verified: Verified) -> Iterator[str]:
         yield "- Its embeddings are rotated. A LoRA adapter at run time, or a submodel of another export, does not fit."
     if npus := precompiled_for(verified.model.directory):
         yield f"- It is precompiled for {listed(npu.label for npu in npus)}. **No blob has been loaded on an NPU.**"
-    if target.device == Device.NPU and not target.genai:
+    if needs_static_graphs(verified.model) and not _drives_static_graphs(verified.model):
         yield "- The code below runs it on the CPU. `vlmconvert run` drives its static graphs on the NPU."
     if target.runtime == Runtime.OVMS:
         yield "- **Not run in OpenVINO Model Server** itself."
@@ -128,13 +122,14 @@ def _task(figures: Any) -> Iterator[str]:
 
 
 def _usage(model: Model, repo_id: str, branch: str) -> Iterator[str]:
-    packages = "openvino-genai" if model.target.genai else "optimum-intel torchvision"
-    yield f"With `pip install {packages} huggingface-hub pillow`:"
-    yield _fenced("python", usage_code(repo_id, model, branch))
+    write = static_program if _drives_static_graphs(model) else python_program
     if model.target.runtime == Runtime.OVMS:
         name = repo_id.partition("/")[2]
         lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]
         yield _fenced("console", "\n".join(lines))
+        yield _fenced("python", request_program(name))
+        yield "Without a server, OpenVINO GenAI runs it:"
+    yield _fenced("python", write(repo_id, model, branch))
 
 
 def _link(hub_id: str) -> str:
@@ -166,6 +161,8 @@ def _ingredients(origin: Origin) -> Iterator[str]:
 
 
 def _place(runtime: object, device: object) -> str:
+    if (runtime, device) == (Runtime.OPTIMUM, Device.NPU):  # optimum-intel cannot drive one
+        return "the NPU, as static graphs"
     return _text(f"{RUNTIME_TITLES.get(str(runtime), runtime)} on the {str(device).upper()}")
 
 
@@ -194,7 +191,7 @@ def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> 
     model = verified.model
     manifest = verified.manifest
     rows = (f"| {_text(name)} | {_text(form)} | {byte_size(size)} |" for name, form, size in model.submodel_table())
-    facts = [*_ingredients(origin), f"- Runtime: {_text(_runtime(verified))}.", *_not_met(verified)]
+    facts = [*_ingredients(origin), f"- Runtime: {_text(_runtime(model))}.", *_not_met(verified)]
     if verified.report.budget:
         facts.append(f"- Prompt tokens: {_text(verified.report.budget)}.")
     if model.directory.static_graph_files:

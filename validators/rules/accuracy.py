@@ -100,7 +100,8 @@ def below_quality_floor(model: Model, check: Check) -> Iterator[Fault]:
     """The model misses `quality.min_top1`, `quality.max_kl` or `quality.min_score`.
 
     It is fed the source's greedy answers, and its choice of each next token is compared with the source's. For the
-    score it answers the probes in the target's runtime. To find the cause, each submodel in turn is swapped for the source's, uncompressed.
+    score it answers the probes in the target's runtime. To find the cause,
+    each submodel in turn is swapped for the source's, uncompressed.
     """
     quality = check.read(QUALITY)
     check.leave_out(*quality.left_out)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from vlmconvert.cli.shared import DEVICE, RUNTIME, Command, say, shell_line
+from vlmconvert.cli.shared import DEVICE, RUNTIME, Command, choice, say, shell_line
 from vlmconvert.core.errors import UsageError
 from vlmconvert.kinds import Runtime
 
@@ -14,25 +14,43 @@ from vlmconvert.kinds import Runtime
 @click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu.")
 @click.option("--runtime", type=RUNTIME, help="Default: the manifest's, or one that supports the family.")
 @click.option("--max-prompt-len", type=int, metavar="N", help="For the NPU. Default: the manifest's, or 1024.")
-def usage(directory: str, **target: Any) -> None:
-    """Print code that loads a directory with safe properties, or the command that serves it.
+@click.option("--language", type=choice("python", "cpp"), help="Default: python. cpp is for GenAI.")
+@click.option("--static", is_flag=True, help="Drive the static graphs with OpenVINO itself.")
+def usage(directory: str, language: str | None, static: bool, **target: Any) -> None:
+    """Print a program that loads a directory and asks it a question, or the command that serves it and a request.
 
     \b
     Example:
       vlmconvert usage my-model --device gpu > ask.py
+      vlmconvert usage my-model --language cpp > ask.cpp
     """
-    from vlmconvert.api.run import refuse_faulty
+    from vlmconvert.api.run import refuse_faulty, settings_explained
     from vlmconvert.modeldir.directory import open_directory
     from vlmconvert.modeldir.files import OVMS_GRAPH
     from vlmconvert.modeldir.model import model_for
     from vlmconvert.modeldir.ovms import serve_command
-    from vlmconvert.modeldir.usage import usage_code
+    from vlmconvert.runtime.programs import writing
+    from vlmconvert.runtime.questions import needs_static_graphs
 
     model = model_for(open_directory(directory), **target)
     refuse_faulty(model)
-    if model.target.runtime != Runtime.OVMS:
-        say(usage_code(directory, model), end="")
-    elif OVMS_GRAPH in model.directory.sizes:
-        say(shell_line(serve_command(str(model.directory.path), model.directory.path.name)))
-    else:
-        raise UsageError(f"{directory} has no {OVMS_GRAPH}.", "Run `vlmconvert fix DIR -o NEW --runtime ovms`.")
+    name = model.directory.path.name
+    with settings_explained(model):
+        if language == "cpp":
+            if static or not model.target.genai:
+                fix = "Leave --static out, and pass --runtime genai." if model.family.genai_since else "Use Python."
+                raise UsageError("The C++ program is for OpenVINO GenAI.", fix)
+            text = writing.cpp_program(directory, model)
+        elif static or (needs_static_graphs(model) and writing.why_no_static_program(model) is None):
+            text = writing.static_program(directory, model)
+        elif model.target.runtime != Runtime.OVMS:
+            text = writing.python_program(directory, model)
+        elif OVMS_GRAPH not in model.directory.sizes:
+            raise UsageError(f"{directory} has no {OVMS_GRAPH}.", "Run `vlmconvert fix DIR -o NEW --runtime ovms`.")
+        elif language:
+            text = writing.request_program(name)
+        else:
+            serve = shell_line(serve_command(str(model.directory.path), name))
+            hint = "# Then ask it with this program, which `--language python` prints alone."
+            text = f"{serve}\n\n{hint}\n{writing.request_program(name)}"
+    say(text, end="")

@@ -121,6 +121,8 @@ class Family:
     remote_code: bool = False
     packages: tuple[str, ...] = ()
     """Pins for what its model code imports beyond transformers."""
+    processor_needs: tuple[str, ...] = ()
+    """What its processor imports beyond transformers, and vlmconvert installs anyway."""
     genai_since: str | None = None
     """The first OpenVINO GenAI release that runs it."""
     genai_on_npu: bool = True

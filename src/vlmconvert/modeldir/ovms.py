@@ -18,6 +18,7 @@ OPTIONS_TYPE = "[type.googleapis.com/mediapipe.LLMCalculatorOptions]"
 REQUEST = "HTTP_REQUEST_PAYLOAD"
 RESPONSE = "HTTP_RESPONSE_PAYLOAD"
 LOOPBACK = "LOOPBACK"
+PORT = 8000
 _LONGEST_BATCH = 8192
 _TOKEN = re.compile(r"""\s+|#.*|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\[[\w\s./]+\]|[\w.+-]+|[{}:,;\[\]])|(.)""")
 
@@ -62,7 +63,7 @@ def _lines(message: TextProto) -> Iterator[str]:
 
 
 def serve_command(folder: str, name: str) -> list[str]:
-    return ["ovms", "--model_path", folder, "--model_name", name, "--rest_port", "8000"]
+    return ["ovms", "--model_path", folder, "--model_name", name, "--rest_port", str(PORT)]
 
 
 def parse_message(text: str) -> TextProto:

@@ -1,10 +1,12 @@
 """Whether a runtime, at its release, can run a family."""
 
+import contextlib
 from dataclasses import dataclass
 
-from vlmconvert.core.toolchains import installed_version
+from vlmconvert.core.toolchains import OLDEST_OPENVINO, installed_version
 from vlmconvert.families import Family
 from vlmconvert.kinds import Device, Severity
+from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import TOKENIZER
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.target import Target, release
@@ -29,6 +31,14 @@ def tokenizer_release(model: Model) -> tuple[int, int] | None:
     return release(model.directory.graph(TOKENIZER).info.get("openvino_tokenizers_version", ""))
 
 
+def oldest_genai(model: Model) -> tuple[int, int]:
+    """The first release that knows the family, loads the tokenizer, and is not older than the target's."""
+    oldest = [release(model.family.genai_since or ""), release(model.target.runtime_version or "")]
+    with contextlib.suppress(Blocked):
+        oldest.append(tokenizer_release(model))
+    return max(filter(None, oldest), default=OLDEST_OPENVINO)
+
+
 def support_gap(family: Family, target: Target, *, static: bool) -> SupportGap | None:
     """`static` says whether there are static graphs to drive."""
     if target.genai:
@@ -40,7 +50,9 @@ def support_gap(family: Family, target: Target, *, static: bool) -> SupportGap |
         return None
     if static:
         message = "optimum-intel cannot drive an NPU, so it runs this directory on the CPU; only static/ runs there."
-        return SupportGap(message, "Use `vlmconvert run --static`, or drive the static graphs yourself.", "note")
+        return SupportGap(
+            message, "Use `vlmconvert run --static`, or the program that `vlmconvert usage` prints.", "note"
+        )
     fix = "Use the genai runtime." if family.genai_since else "Build with every submodel static, or use a CPU or GPU."
     return SupportGap("optimum-intel cannot make a VLM's language model static, as the NPU needs it.", fix)
 

@@ -1,0 +1,1 @@
+"""The programs that `usage` and a model card print."""
