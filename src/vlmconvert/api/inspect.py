@@ -17,7 +17,7 @@ from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory
-from vlmconvert.modeldir.files import OVMS_GRAPH, TOKENIZER, is_submodel_file
+from vlmconvert.modeldir.files import TOKENIZER, is_submodel_file
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model, model_for
 from vlmconvert.modeldir.rotation import is_rotated
@@ -165,6 +165,4 @@ def _support(directory: ModelDirectory, runtime: Runtime, device: Device) -> Sup
     # That the runtime lacks the family comes before any file that it would miss.
     findings = sorted(report.errors or report.findings, key=lambda finding: finding.rule != "RT001")
     message = f"{findings[0].rule} {findings[0].file}: {findings[0].message}" if findings else ""
-    if report.ok and runtime == Runtime.OVMS and OVMS_GRAPH not in directory.sizes and not message:
-        message = f"It needs {OVMS_GRAPH}, which `vlmconvert fix --runtime ovms` writes."
     return Support(runtime.value, device.value, report.ok, message)
