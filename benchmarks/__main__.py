@@ -13,6 +13,7 @@ from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.publishing import publish
 from benchmarks.quality import quality
 from benchmarks.setting import FOLDER
+from benchmarks.task import task
 
 PARTS = {
     "2b": two_billion,
@@ -25,6 +26,7 @@ PARTS = {
     "layerwise-500m": layerwise_500m,
     "layerwise-2b": layerwise_2b,
     "layerwise-7b": layerwise_7b,
+    "task": task,
     "npu-formats": npu_formats,
     "npu-cost": npu_cost,
 }
