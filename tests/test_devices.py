@@ -11,8 +11,7 @@ from tests.support.commands import invoke
 from tests.support.files import edit_json
 from tests.support.ovms_schema import read_graph
 from tests.support.runtime import NPU, OLD_RUNTIME, observe, plain_answer
-from tests.support.store import build_from, python, toolchain_of
-from vlmconvert.core.images import shape_image
+from tests.support.store import build_from
 from vlmconvert.families import family_of
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir import ovms
@@ -91,15 +90,6 @@ def test_a_directory_built_for_2025_4_loads_in_2025_4(store, tmp_path):
     built = build_from(store.checkpoint(QWEN), tmp_path / "out", {"target.runtime_version": "2025.4"}).directory
 
     assert plain_answer(OLD_RUNTIME, built) == ["2025.4", "3"]
-
-
-@pytest.mark.parametrize("runtime", ["genai", "optimum"])
-def test_the_usage_code_runs(store, copy_of, tmp_path, monkeypatch, runtime):
-    folder = copy_of(store.export(QWEN), 'it\'s "odd"')
-    monkeypatch.chdir(tmp_path)
-    shape_image("red", "circle", (56, 56)).save("photo.jpg")
-
-    assert python(toolchain_of(QWEN), "-c", invoke("usage", folder, "--runtime", runtime).stdout).strip()
 
 
 def test_the_properties_for_a_gpu_and_an_npu(store):

@@ -1,9 +1,15 @@
 """SmolVLM-256M's own weights. `make bench` measures what calibration and `weights: auto` reach on them."""
 
+import numpy as np
+import openvino
+import openvino_genai
 import pytest
+from PIL import Image
 
 import vlmconvert
 from tests.support import damage
+from vlmconvert.runtime.load_options import NPU_ON_CPU
+from vlmconvert.samples import drawing
 
 pytestmark = pytest.mark.slow
 SOURCE = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -32,3 +38,27 @@ def test_a_scrambled_vision_encoder_is_caught_and_named(tmp_path):
 def test_a_group_size_that_does_not_fit_is_refused_at_planning():
     with pytest.raises(vlmconvert.RecipeError, match="576 input channels"):
         vlmconvert.build("smolvlm-256m", overrides={"submodels.language": {"weights": "int4", "group_size": 128}})
+
+
+@pytest.fixture
+def in_genai(store):
+    overrides = {"prompt.tiles": 1}
+    return store.once("smolvlm-in-genai", lambda to: vlmconvert.build("smolvlm-256m", to, overrides=overrides))
+
+
+@pytest.mark.parametrize(
+    ("device", "properties"),
+    [("CPU", {}), ("NPU", {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU | {"MAX_PROMPT_LEN": 128}}})],
+)
+def test_it_answers_rightly_in_genais_own_pipeline(in_genai, device, properties):
+    pipeline = openvino_genai.VLMPipeline(in_genai, device, **properties)
+    long_strip = Image.new("RGB", (448, 1300), "white")
+    long_strip.paste(drawing.sign("EXIT", 150), (0, 852))
+    questions = [
+        (drawing.house(), "What colour is the roof of the house?", "red"),
+        (long_strip, "Which word is written here?", "exit"),
+    ]
+
+    for image, question, expected in questions:
+        result = pipeline.generate(question, images=[openvino.Tensor(np.array(image))], max_new_tokens=20)
+        assert expected in result.texts[0].lower()

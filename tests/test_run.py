@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from PIL import Image
 
 from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.runtime import observe
+from vlmconvert import UsageError
 from vlmconvert.core.images import open_image, shape_image
 from vlmconvert.runtime.scenarios import ONE_IMAGE
 
@@ -86,3 +89,66 @@ def test_pictures_open_as_they_look(tmp_path):
     assert open_image(tmp_path / "phone.jpg").size == (20, 40)
     colours = [open_image(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "deep.png", "print.tiff")]
     assert colours == [(255, 255, 255), (128, 128, 128), (255, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"),
+    [
+        (b"%PDF-1.7\n", "a PDF"),
+        (b"\0\0\0\x18ftypheic", "a HEIC image"),
+        (b"\0\0\0\nftypqt  ", "a video"),
+        (b"\x1aE\xdf\xa3", "a video"),
+    ],
+)
+def test_other_media_are_named_whatever_the_file_is_called(tmp_path, start, kind):
+    (tmp_path / "photo.jpg").write_bytes(start + bytes(40))
+
+    with pytest.raises(UsageError, match=f"is {kind}, which"):
+        open_image(tmp_path / "photo.jpg")
+
+
+@pytest.mark.parametrize(("family", "runtime"), [("qwen2_5_vl", "genai"), ("idefics3", "optimum")])
+def test_a_chat_keeps_its_history_and_its_system_message_and_survives_a_bad_line(store, picture, family, runtime):
+    lines = f"/image absent.png\n/image '{picture}'\nWhat is it?\n\nAnd then?\n/new\n/image {picture}\nWhat is it?\n/quit\nNever."
+    options = ["--max-new-tokens", 4, "--format", "json"]
+
+    chat = invoke("run", store.export(family), "--chat", "--system", "Be brief. " * 40, *options, input=lines)
+    alone = invoke("run", store.export(family), "--image", picture, "--prompt", "What is it?", *options)
+
+    first, second, anew = map(json.loads, chat.stdout.splitlines())
+    assert (chat.exit_code, "absent.png cannot be read" in chat.stderr) == (2, True)
+    assert (anew["answer"], anew["prompt_tokens"]) == (first["answer"], first["prompt_tokens"])
+    assert second["prompt_tokens"] > first["prompt_tokens"] > json.loads(alone.stdout)["prompt_tokens"] + 40
+    assert 0 < first["image_ms"] < first["first_token_ms"]
+    assert second["image_ms"] is None
+
+
+def test_a_chat_that_outgrows_the_npus_limit_is_told_to_start_again(store, picture):
+    lines = f"/image {picture}\nWhat is it?\n" * 2 + "/new\nHello"
+
+    chat = invoke(
+        "run",
+        store.export("qwen2_5_vl"),
+        "--device",
+        "npu",
+        "--max-prompt-len",
+        400,
+        "--chat",
+        "--max-new-tokens",
+        2,
+        "--format",
+        "json",
+        input=lines,
+    )
+
+    assert (len(chat.stdout.splitlines()), "Start a new one with /new" in chat.stderr) == (2, True)
+
+
+def test_a_system_message_that_the_template_drops_is_refused(store, copy_of):
+    folder = copy_of(store.export("idefics3"))
+    template = folder / "chat_template.jinja"
+    template.write_text(template.read_text().replace("in messages", "in messages if message['role'] != 'system'"))
+
+    result = invoke("run", folder, "--system", "Be brief.", "--prompt", "?")
+
+    assert (result.exit_code, "takes no system message" in result.stderr) == (2, True)

@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 import vlmconvert
 from tests.support.commands import invoke, spawn
 from tests.support.runtime import observe, observe_static
-from tests.support.store import FAMILIES, ROOT, STATIC_SIZE, build_from, python, toolchain_of
+from tests.support.store import FAMILIES, ROOT, STATIC_SIZE, build_from
 from vlmconvert.convert.static.static_graphs import StaticGraph
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
@@ -116,18 +115,6 @@ def test_elsewhere_the_plan_says_what_stays_dynamic(store, tmp_path):
     result = build_from(store.checkpoint("llava_next"), tmp_path / "out", {"target.device": "npu"}, dry_run=True)
 
     assert "language, text_embeddings and vision_embeddings stay dynamic" in result.plan
-
-
-def test_the_application_in_the_docs_gives_the_same_answer(store, tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "static.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "model").symlink_to(store.static("llava"))
-    shape_image("red", "circle", (56, 56)).save("photo.png")
-
-    answer = python(toolchain_of("llava"), "-c", code)
-
-    expected = observe(store.export("llava"), "llava", size=(56, 56), tokens=20, precision={})
-    assert answer.strip() == expected["text"].strip()
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ def observe(
         )
     except WorkerFailure as failure:
         return str(failure)
-    return answers[0]
+    return {key: value for key, value in answers[0].items() if key != "timing"}
 
 
 def observe_static(folder, family, *, like=None, **how):

@@ -1,0 +1,163 @@
+"""Metrics, intervals and the reading of accepted answers, against independent computations."""
+
+import functools
+import random
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+
+from vlmconvert import UsageError, VlmconvertError
+from vlmconvert.evaluation.intervals import difference, mean_score, spread
+from vlmconvert.evaluation.metrics import choose_metric, last_number
+from vlmconvert.samples.own_files import read_samples
+from vlmconvert.samples.sample import Sample
+
+
+@pytest.mark.parametrize(
+    ("metric", "answer", "accepted", "score"),
+    [
+        ("contains", "The total is $43.50.", ["43.50"], 1),
+        ("contains", "It is 143.50.", ["43.50"], 0),
+        ("contains", "It is 43.505", ["43.50"], 0),
+        ("contains", "1,043 or 0.043", ["043"], 0),
+        ("contains", "Items 3, 4 and 5.", ["4"], 1),
+        ("contains", "DIE  STRASSE", ["Weg", "die Straße"], 1),
+        ("contains", "合计４３元", ["43"], 1),
+        ("contains", "abc", ["a.c"], 0),
+        ("exact", " Yes. ", ["yes"], 1),
+        ("exact", "Yes, it is.", ["yes"], 0),
+        ("anls", "Coca Cola", ["coca-cola", "pepsi"], 8 / 9),
+        ("anls", "abxy", ["abcd"], 0),
+        ("number", "3 items make 1.234,50 €", ["1234.5"], 1),
+        ("number", "none", ["0"], 0),
+    ],
+)
+def test_scores(metric, answer, accepted, score):
+    assert choose_metric(metric).score(answer, accepted) == pytest.approx(score)
+
+
+@given(st.text("abc", max_size=7), st.text("abc", min_size=1, max_size=7))
+def test_anls_is_the_textbook_one(answer, expected):
+    @functools.cache
+    def edits(one, other):
+        if not one or not other:
+            return len(one + other)
+        return min(
+            edits(one[1:], other) + 1, edits(one, other[1:]) + 1, edits(one[1:], other[1:]) + (one[0] != other[0])
+        )
+
+    distance = edits(answer, expected) / max(len(answer), len(expected))
+
+    assert choose_metric("anls").score(answer, [expected]) == pytest.approx(1 - distance if distance < 0.5 else 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("$1,234.50.", "1234.5"),
+        ("1,234", "1234"),
+        ("12,50", "12.5"),
+        ("0,125", "0.125"),
+        ("1.234.567", "1234567"),
+        ("1.234", "1.234"),
+        ("about .5", "0.5"),
+        ("a loss of -$3", "-3"),
+        ("pages 3-5", "5"),
+    ],
+)
+def test_numbers_as_people_write_them(text, number):
+    assert last_number(text) == Decimal(number)
+
+
+def test_a_tolerance_includes_its_ends():
+    assert [choose_metric(None, "0.01").score(said, ["0.30"]) for said in ("0.31", "0.29", "0.32")] == [1, 1, 0]
+    assert [choose_metric("number", "5%").score(said, ["-200"]) for said in ("-210", "-211", "200")] == [1, 0, 0]
+
+
+def test_the_users_own_function(tmp_path):
+    file = tmp_path / "my score.py"
+    file.write_text(
+        "import numpy\ndef half(a, e): return len(e) / 4\ndef same(a, e): return numpy.bool_(a in e)\n"
+        "def large(a, e): return 7\ndef broken(a, e): return e[9]\n"
+    )
+
+    assert choose_metric(f"{file}:half").score("x", ["a", "b"]) == 0.5
+    assert choose_metric(f"{file}:same").score("a", ["a"]) == 1
+    for name, says in (("large", "returned 7"), ("broken", "failed on the answer 'x': IndexError")):
+        with pytest.raises(VlmconvertError, match=says):
+            choose_metric(f"{file}:{name}").score("x", ["a"])
+    with pytest.raises(UsageError, match="has no function 'other'"):
+        choose_metric(f"{file}:other")
+
+
+@pytest.mark.parametrize(
+    ("metric", "tolerance", "says"),
+    [("bleu", None, "not a metric"), ("exact", 1, "is for the metric number"), ("number", "-1", "not a tolerance")],
+)
+def test_bad_metrics(metric, tolerance, says):
+    with pytest.raises(UsageError, match=says):
+        choose_metric(metric, tolerance)
+
+
+def test_an_answer_without_a_number_is_refused_for_that_metric():
+    with pytest.raises(UsageError, match="'n/a' of a holds no number"):
+        choose_metric("number").refuse_unfit([Sample("a", "?", (), ("n/a",))])
+
+
+@pytest.mark.parametrize(("right", "count"), [(0, 5), (3, 3), (17, 40), (1, 1)])
+def test_a_scores_interval_is_scipys(right, count):
+    expected = binomtest(right, count).proportion_ci(method="wilson")
+
+    assert mean_score([1.0] * right + [0.0] * (count - right)) == pytest.approx((right / count, *expected))
+
+
+@pytest.mark.parametrize(("wins", "losses", "count"), [(0.1, 0.1, 20), (0.02, 0.2, 40), (0.0, 0.05, 10)])
+def test_a_differences_interval_covers_the_truth_and_is_no_wider_than_needed(wins, losses, count):
+    chance = random.Random(0)
+    intervals = []
+    for _ in range(2000):
+        pairs = chance.choices([(1, 0), (0, 1), (1, 1)], [wins, losses, 1 - wins - losses], k=count)
+        intervals.append(difference(*zip(*pairs, strict=True)))
+
+    assert (
+        np.mean([low <= wins - losses <= high for _, low, high in intervals]) >= 0.935
+    )  # 0.95, less the noise of the draws
+    assert np.mean([high - low for _, low, high in intervals]) < 4 * ((wins + losses + 2 / count) / count) ** 0.5
+
+
+def test_a_spread_is_numpys():
+    values = [9.0, 1.0, 4.0, 7.0, 30.0]
+
+    assert spread([None, *values]) == pytest.approx(tuple(np.percentile(values, [50, 10, 90])))
+    assert (spread([None]), spread([2.0])) == (None, (2, 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "answers"),
+    [
+        ("a.csv", "prompt,answer\n?, 12.50 | 12.5", ("12.50", "12.5")),
+        ("a.csv", "Question;Answer 1;Answer 2\n?;yes;", ("yes",)),
+        ("a.csv", "prompt,answers\n?,\"['a|b', 'it\\'s']\"", ("a|b", "it's")),
+        ("a.csv", "prompt,ground_truth\n?,[none]", ("[none]",)),
+        ("a.jsonl", '{"prompt": "?", "answer": 12.50}', ("12.50",)),
+        ("a.jsonl", '{"prompt": "?", "answers": ["a|b", 0, null]}', ("a|b", "0")),
+    ],
+)
+def test_accepted_answers_as_people_save_them(tmp_path, name, text, answers):
+    (tmp_path / name).write_text(text)
+    notes = []
+
+    assert ([sample.answers for sample in read_samples(tmp_path / name, notes.append)], notes) == ([answers], [])
+
+
+def test_every_column_that_is_not_used_is_named(tmp_path):
+    (tmp_path / "a.csv").write_text("id,prompt,text,total,empty\n1,?,other,4.50,")
+    notes = []
+
+    read_samples(tmp_path / "a.csv", notes.append)
+
+    assert notes == ["a.csv has 3 columns that vlmconvert does not use: 'id', 'text' and 'total'."]
