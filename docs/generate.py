@@ -51,6 +51,8 @@ def families() -> list[str]:
     lines = table("`model_type`", "Family", "transformers", "GenAI, OVMS", "Token count", "Static", "Evidence")
     for name, family in sorted(all_families().items(), key=lambda entry: entry[1].evidence == "not built here"):
         genai = f"from {family.genai_since}{'' if family.genai_on_npu else ', not NPU'}" if family.genai_since else "no"
+        if family.genai_form:
+            genai = f"from {family.genai_form.genai_since}, [with one tile](#smolvlm-in-genai-and-ovms)"
         title = family.title + (" (remote code)" if family.remote_code else "")
         known = ("yes" if fact else "no" for fact in (family.imaging and family.imaging.layout, family.encoder))
         lines.append(row(f"`{name}`", title, family.transformers, genai, *known, family.evidence))

@@ -109,7 +109,8 @@ def test_other_media_are_named_whatever_the_file_is_called(tmp_path, start, kind
 
 @pytest.mark.parametrize(("family", "runtime"), [("qwen2_5_vl", "genai"), ("idefics3", "optimum")])
 def test_a_chat_keeps_its_history_and_its_system_message_and_survives_a_bad_line(store, picture, family, runtime):
-    lines = f"/image absent.png\n/image '{picture}'\nWhat is it?\n\nAnd then?\n/new\n/image {picture}\nWhat is it?\n/quit\nNever."
+    lines = f"/image absent.png\n/image '{picture}'\nWhat is it?\n\nAnd then?\n"
+    lines += f"/new\n/image {picture}\nWhat is it?\n/quit\nNever."
     options = ["--max-new-tokens", 4, "--format", "json"]
 
     chat = invoke("run", store.export(family), "--chat", "--system", "Be brief. " * 40, *options, input=lines)

@@ -26,7 +26,7 @@ def one_tile(store):
 
 
 def test_genai_gives_the_tokens_of_the_source_without_image_splitting(store, one_tile):
-    edit = f"processor.image_processor.do_image_splitting = False; processor.image_processor.size = {{'longest_edge': {EDGE}}}"
+    edit = f"vars(processor.image_processor).update(do_image_splitting=False, size={{'longest_edge': {EDGE}}})"
     unsplit = store.resaved("idefics3", "unsplit", f"{edit}; model.save_pretrained(to); processor.save_pretrained(to)")
     expected = json.loads(python(toolchain_of("idefics3"), "-m", "tests.support.reference", unsplit, EDGE, 12))
 

@@ -1,1 +1,1 @@
-"""The commands that join several packages: `validate` and `run`."""
+"""The commands that join several packages: `validate`, `evaluate`, `inspect`, `run` and `doctor`."""
