@@ -141,6 +141,8 @@ def test_the_install_line_is_all_that_a_clean_environment_needs(store, family):
 
     subprocess.run([*uv, "venv", "clean"], check=True)
     subprocess.run([*uv, *shlex.split(code.splitlines()[0].removeprefix("# ")), "--python", "clean"], check=True)
-    answer = subprocess.check_output([next(Path("clean").glob("*/python*")), "-I", "-c", code], text=True)
+    answer = subprocess.check_output(
+        [shutil.which("python", path="clean/Scripts" if os.name == "nt" else "clean/bin"), "-I", "-c", code], text=True
+    )
 
     assert answer.strip() == run(folder)
