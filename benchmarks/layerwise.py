@@ -10,7 +10,7 @@ from benchmarks.quality import GPTQ, GROUPS, ROWS
 from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, row, table
 from vlmconvert.convert.plan.model import Needs
 from vlmconvert.convert.plan.planner import make_plan
-from vlmconvert.convert.plan.quality import LAYERWISE_SAMPLES
+from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES, LAYERWISE_SAMPLES
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.wording import byte_size, duration
 
@@ -53,8 +53,8 @@ def build(model: Path | str, language: dict, checks: str, samples: int, **prompt
     return Built(cost, needs, json.loads((output / "vlmconvert.json").read_bytes())["checks"])
 
 
-def loss(name: str, model: str, language: dict, **prompt: int) -> float:
-    built = build(model, language, "quality", LAYERWISE_SAMPLES, **prompt)
+def loss(name: str, model: str, language: dict, samples: int = LAYERWISE_SAMPLES, **prompt: int) -> float:
+    built = build(model, language, "quality", samples, **prompt)
     figures = built.checks["quality"]
     row(name, f"{figures['top1']:.3f}", f"{figures['kl']:.3f}", *built.cells)
     return figures["kl"]
@@ -74,9 +74,9 @@ def layerwise_256m() -> None:
 
 
 def layerwise_500m() -> None:
-    table("SmolVLM2-500M in symmetric int4, with one tile for GenAI", "", "Top-1", "Mean KL", *COSTS)
-    theirs = loss("channel-wise, AWQ and GPTQ", SMOLVLM2, ROWS | GPTQ, tiles=1)
-    ours = loss("channel-wise, layerwise", SMOLVLM2, ROWS | LAYERWISE, tiles=1)
+    table(f"SmolVLM2-500M with one tile for GenAI, {CALIBRATION_SAMPLES} samples", "", "Top-1", "Mean KL", *COSTS)
+    theirs = loss("channel-wise, AWQ and GPTQ", SMOLVLM2, ROWS | GPTQ, CALIBRATION_SAMPLES, tiles=1)
+    ours = loss("channel-wise, layerwise", SMOLVLM2, ROWS | LAYERWISE, CALIBRATION_SAMPLES, tiles=1)
     require(less_than_nncf=ours <= 0.6 * theirs)
 
 

@@ -1,5 +1,6 @@
 """SmolVLM2-500M as a receipt reader in three formats, and `evaluate`'s times beside GenAI's own counters."""
 
+import os
 import statistics
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import vlmconvert
 from benchmarks.layerwise import LAYERWISE, SMOLVLM2, require
 from benchmarks.quality import ROWS
 from benchmarks.receipts import QUESTION, write_receipts
-from benchmarks.setting import FOLDER, row, table
+from benchmarks.setting import CACHE, FOLDER, row, table
+from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES
 from vlmconvert.evaluation.result_text import as_text
 
 RECEIPTS = 60
@@ -44,9 +46,12 @@ def compare_counters(folder: Path) -> None:
 
 
 def task() -> None:
+    os.environ["VLMCONVERT_CACHE"] = str(CACHE)
     probes = write_receipts(FOLDER / "receipts", RECEIPTS)
     for name, language in FORMATS.items():
         settings = {"source.model": SMOLVLM2, "prompt.tiles": 1, "submodels.language": language}
+        if language.get("layerwise"):
+            settings["calibration.samples"] = CALIBRATION_SAMPLES  # the fit of the part layerwise-500m
         vlmconvert.build("smolvlm-256m", FOLDER / name, overrides=settings)
     folders = [FOLDER / name for name in FORMATS]
     evaluation = vlmconvert.evaluate(folders, probes, against=SMOLVLM2, page=FOLDER / "receipts.html")
