@@ -109,7 +109,7 @@ def below_quality_floor(model: Model, check: Check) -> Iterator[Fault]:
         raise NotApplicable("no floor is stated")
     floors = quality.floors
     missed = listed(floors.missed_by(quality))
-    if quality.task and floors.misses_score(quality.task):
+    if quality.task and quality.task.score < (floors.min_score or 0):
         yield _score_fault(model, quality, quality.task, missed)
     elif missed:
         top1 = floors.min_top1 is not None and quality.top1 < floors.min_top1

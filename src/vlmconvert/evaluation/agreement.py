@@ -93,12 +93,9 @@ class Floors:
             missed.append(f"top-1 agreement is {quality.top1:.3f}, below min_top1 {self.min_top1:g}")
         if self.max_kl is not None and quality.kl > self.max_kl:
             missed.append(f"mean KL divergence is {quality.kl:.3g}, above max_kl {self.max_kl:g}")
-        if quality.task and self.misses_score(quality.task):
+        if quality.task and self.min_score is not None and quality.task.score < self.min_score:
             missed.append(f"the task score is {quality.task.score:.3f}, below min_score {self.min_score:g}")
         return missed
-
-    def misses_score(self, task: Task | None) -> bool:
-        return task is not None and self.min_score is not None and task.score < self.min_score
 
 
 def _mean(pairs: list[tuple[float, int]]) -> float:
