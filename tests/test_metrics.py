@@ -28,6 +28,7 @@ from vlmconvert.samples.sample import Sample
         ("contains", "DIE  STRASSE", ["Weg", "die Straße"], 1),
         ("contains", "合计４３元", ["43"], 1),
         ("contains", "abc", ["a.c"], 0),
+        ("exact", "Joe's 9-5", ["Joe’s 9–5"], 1),
         ("exact", " Yes. ", ["yes"], 1),
         ("exact", "Yes, it is.", ["yes"], 0),
         ("anls", "Coca Cola", ["coca-cola", "pepsi"], 8 / 9),

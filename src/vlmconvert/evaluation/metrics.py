@@ -20,11 +20,13 @@ Function = Callable[[str, list[str]], float]
 CONTAINS = "contains"
 NUMBER = "number"
 _ANLS_THRESHOLD = 0.5
+_TYPED = str.maketrans("‘’“”–−", "''\"\"--")
+"""Spreadsheets and word processors put these in by themselves."""
 _NUMBER = re.compile(r"(?:(?<![\w.,])[-−][$€£]?)?(?:\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)")
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_TYPED).casefold().split())
 
 
 def contains(answer: str, expected: str) -> float:
