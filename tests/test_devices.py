@@ -147,6 +147,7 @@ def test_nothing_is_generated_for_rules_that_do_not_apply(store):
     assert vlmconvert.validate(store.export("llava"), run=True, select=["RUN005", "RUN006"]).runs == ()
 
 
+@pytest.mark.slow
 def test_each_static_graph_has_its_own_weights_on_the_npu(store):
     folder = store.static("idefics3")
     twice = sum((folder / f"openvino_{name}_model.bin").stat().st_size for name in ("language", "text_embeddings"))

@@ -66,6 +66,7 @@ def test_fp16_gives_the_greedy_tokens_of_transformers(store, family, runtime):
     assert len(set(expected)) > 3
 
 
+@pytest.mark.slow
 def test_three_releases_of_transformers_from_one_install(store):
     manifests = [
         json.loads((store.build(family) / "vlmconvert.json").read_text())

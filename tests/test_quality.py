@@ -168,6 +168,7 @@ def test_a_calibrated_method_changes_its_own_submodel_alone(store, tmp_path, fam
     assert method.items() <= manifest_of(second.directory)["recipe"]["submodels"][submodel].items()
 
 
+@pytest.mark.slow
 def test_calibration_brings_the_answers_nearer_to_the_sources(store, tmp_path):
     plain = everywhere("llava", "fp16") | {"submodels.language": ROWS, "quality.min_top1": 0.01}
     calibrated = plain | {"submodels.language": ROWS | {"scale_estimation": True}, "calibration.samples": 5}

@@ -124,6 +124,7 @@ def test_a_chat_keeps_its_history_and_its_system_message_and_survives_a_bad_line
     assert second["image_ms"] is None
 
 
+@pytest.mark.slow
 def test_a_chat_that_outgrows_the_npus_limit_is_told_to_start_again(store, picture):
     lines = f"/image {picture}\nWhat is it?\n" * 2 + "/new\nHello"
 
@@ -145,6 +146,7 @@ def test_a_chat_that_outgrows_the_npus_limit_is_told_to_start_again(store, pictu
     assert (len(chat.stdout.splitlines()), "Start a new one with /new" in chat.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_system_message_that_the_template_drops_is_refused(store, copy_of):
     folder = copy_of(store.export("idefics3"))
     template = folder / "chat_template.jinja"
