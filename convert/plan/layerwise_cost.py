@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vlmconvert.families import Size
 from vlmconvert.modeldir import token_budget
+from vlmconvert.runtime.devices import this_cpu
 
 from ..source.decoder_tensors import DecoderTensors, decoder_tensors
 from ..source.model import Source
@@ -19,7 +20,8 @@ _IMAGE_SIZE = Size(448, 448)
 _PATCHES = 1024
 _PROMPT_TOKENS = 30
 # Fitted to the measurements in docs/layerwise.md.
-_SHARE_OF_PEAK_SPEED = 0.5
+_SHARE_OF_PEAK_SPEED = 0.35
+_GAIN_OF_BF16 = 2.0
 _OPERATIONS_TO_WIDEN = 30
 _LIBRARIES = 700e6
 _COPIES_OF_MLP = 3
@@ -28,14 +30,17 @@ _CHUNK_BYTES_PER_CHANNEL = 24_000
 
 @dataclass(frozen=True)
 class LayerwiseCost:
-    operations: float
+    products: float
+    """The operations of the matrix products over tokens, which take bf16 where the CPU has it."""
+    others: float
     memory: int
     disk: int
 
     @property
     def seconds(self) -> float:
         """On this machine's CPU."""
-        return self.operations / (_SHARE_OF_PEAK_SPEED * _peak_speed())
+        gain = _GAIN_OF_BF16 if this_cpu().has_bf16 else 1
+        return (self.products / gain + self.others) / (_SHARE_OF_PEAK_SPEED * _peak_speed())
 
 
 @functools.cache
@@ -85,7 +90,8 @@ def layerwise_cost(source: Source, quality: QualityPlan) -> LayerwiseCost:
     encoding = 2 * vision * _PATCHES * images
     answering = 2 * weights * tokens + 2 * head * answers + _OPERATIONS_TO_WIDEN * ANSWER_TOKENS * (weights + head)
     passes = 12 * weights * fitted + 6 * weights * (tokens - fitted) + 4 * head * answers
-    solving = depth * sum(columns**2 * (fitted + columns / 3 + 5 * rows) for rows, columns in matrices)
+    moments = depth * fitted * sum(columns**2 for _, columns in matrices)
+    solving = depth * sum(columns**2 * (columns / 3 + 3 * rows) for rows, columns in matrices)
 
     attention_outputs, width = matrices[0]
     inner = matrices[-1][1]
@@ -93,7 +99,8 @@ def layerwise_cost(source: Source, quality: QualityPlan) -> LayerwiseCost:
     per_token = 2 * depth * max(width, attention_outputs - matrices[1][1]) + 4 * inner + 40 * width
     directions = 4 * depth * (attention_outputs**2 + 2 * width**2)
     return LayerwiseCost(
-        operations=encoding + answering + passes + solving,
+        products=encoding + answering + passes + moments,
+        others=solving,
         memory=int(_LIBRARIES + max(fitting_memory, 2 * vision + head, 6 * head)),
         disk=int(tokens * per_token + directions + weights),
     )
