@@ -291,7 +291,7 @@ def test_a_build_that_never_ran_is_run_first_and_its_cards_code_works(hub, store
     assert json.loads(held(hub)["vlmconvert.json"].read_text())["checks"]["runs"]
     assert front_matter(hub)["license"] == "gemma"
     assert ("Not run in OpenVINO Model Server" in card) == bool(target)
-    snippet = re.search(r"(?s)```python\n(.*?)```", card)[1]
+    snippet = re.findall(r"(?s)```python\n(.*?)```", card)[-1]  # for OVMS, the request comes before it
     assert subprocess.check_output([sys.executable, "-c", snippet], env=os.environ | hub.env, cwd=tmp_path).strip()
 
 
