@@ -1,5 +1,6 @@
 """An evaluation as an HTML page: score against size and speed, and the wrong answers beside their images."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +44,8 @@ def _height(row: Result, evaluation: Evaluation) -> float:
 def _plots(evaluation: Evaluation) -> Iterator[_Plot]:
     measures: dict[str, tuple[str, Callable[[float], str]]] = {
         "size": ("size", byte_size),
-        "first_token_ms": ("time to the first token", "{:,.0f} ms".format),
-        "tokens_per_second": ("tokens per second", "{:.3g}".format),
+        "first_token_ms": ("first token", "{:,.0f} ms".format),
+        "tokens_per_second": ("tokens/s", "{:.3g}".format),
     }
     for field, (title, label) in measures.items():
         points = []
@@ -54,6 +55,14 @@ def _plots(evaluation: Evaluation) -> Iterator[_Plot]:
                 points.append(_Point(number, value, height, row.score_interval or (height, height)))
         if points:
             yield _Plot(title, Axis(0, 1.1 * max(point.x for point in points), *_ACROSS), label, points)
+
+
+def _score_axis(plots: Sequence[_Plot]) -> Axis:
+    """The fifths that hold every interval."""
+    ends = [end for plot in plots for point in plot.points for end in point.interval] or [0, 1]
+    low = min(math.floor(5 * min(ends)), 4)
+    high = max(math.ceil(5 * max(ends)), low + 1)
+    return Axis(low / 5, high / 5, *_UP)
 
 
 def _to_show(rows: Sequence[Result]) -> list[int]:
@@ -71,6 +80,7 @@ def _to_show(rows: Sequence[Result]) -> list[int]:
 def write_evaluation_page(path: Path, evaluation: Evaluation, samples: Sequence[Sample], title: str) -> None:
     ran = [row for row in evaluation.rows if not row.error]
     numbers = _to_show(ran)
+    plots = list(_plots(evaluation))
     shown = [
         (
             samples[number],
@@ -85,8 +95,8 @@ def write_evaluation_page(path: Path, evaluation: Evaluation, samples: Sequence[
         "conclusions": list(result_text.conclusions(evaluation)),
         "tables": result_text.tables(evaluation),
         "method": result_text.method(evaluation),
-        "plots": list(_plots(evaluation)),
-        "y": Axis(0, 1, *_UP),
+        "plots": plots,
+        "y": _score_axis(plots),
         "shown": shown,
         "missed": len(numbers),
     }
