@@ -1,5 +1,6 @@
 """SmolVLM2-500M as a receipt reader in three formats, and `evaluate`'s times beside GenAI's own counters."""
 
+import contextlib
 import os
 import statistics
 from pathlib import Path
@@ -53,7 +54,7 @@ def task() -> None:
         if language.get("layerwise"):
             settings["calibration.samples"] = CALIBRATION_SAMPLES  # the fit of the part layerwise-500m
         vlmconvert.build("smolvlm-256m", FOLDER / name, overrides=settings)
-    folders = [FOLDER / name for name in FORMATS]
-    evaluation = vlmconvert.evaluate(folders, probes, against=SMOLVLM2, page=FOLDER / "receipts.html")
-    print(f"\n{as_text(evaluation).replace(f'{FOLDER}/', '')}")
-    compare_counters(folders[0])
+    with contextlib.chdir(FOLDER):
+        evaluation = vlmconvert.evaluate(list(FORMATS), probes, against=SMOLVLM2, page="receipts.html")
+    print(f"\n{as_text(evaluation)}")
+    compare_counters(FOLDER / "int8")

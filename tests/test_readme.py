@@ -16,7 +16,7 @@ README = (ROOT / "README.md").read_text("utf-8")
 
 def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
     copy_of(ROOT / "docs", "docs")
-    shown = re.findall(r"(?m)^\$ vlmconvert (.*)\n((?:[^$`].*\n)*)", README)
+    shown = re.findall(r"(?m)^\$ vlmconvert (.*)\n((?:[^$`].*\n)*)", README.partition("## Install")[0])
     assert len(shown) == 2
 
     for command, output in shown:
@@ -27,6 +27,23 @@ def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
         # The last digits depend on the processor.
         printed, expected = (re.sub(r"\b([01]\.\d)\d+", r"\1", text).splitlines() for text in (done.stdout, output))
         assert set(expected) - {"..."} <= set(printed)
+
+
+def test_from_a_fine_tune_and_a_table_to_a_decision(store, tmp_path):
+    """With a small random SmolVLM2 in place of the real one, which `make bench` takes."""
+    section = README.partition("## Can I ship it?")[2].partition("\n## ")[0]
+    section = section.replace("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", store.checkpoint("smolvlm").as_posix())
+    blocks = dict(re.findall(r"(?s)```(\w+)\n(.*?)```", section))
+    (tmp_path / "receipts.csv").write_text(blocks["text"])
+    (tmp_path / "reader.yaml").write_text(blocks["yaml"])
+    (tmp_path / "receipt-08.png").write_bytes((ROOT / "docs" / "house.png").read_bytes())
+
+    for command in re.findall(r"(?m)^\$ vlmconvert (.*)$", section):
+        done = spawn(*shlex.split(command), cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+
+    assert "The source itself gets 1 of 1 wrong" in done.stdout
+    assert "int4-layerwise" in (tmp_path / "receipts.html").read_text()
 
 
 def test_the_first_hour(store, copy_of, tmp_path):
