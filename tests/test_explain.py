@@ -38,6 +38,7 @@ MESSAGES = {
     "Unsupported property MAX_PROMPT_LEN by CPU plugin": "flat property",
     "RuntimeError: basic_ios::clear: iostream error": "disk filled up",
     "'language_model/aten::reshape': input data (1.128) conflicts with the reshape pattern (1.18.128)": "Qwen3-VL",
+    "Check 'token_idx < seq_len' failed at src/cpp/src/sampling/sampler.cpp:933": "Qwen3-VL",
     "Killed": "out of memory",
     "Unable to read the model: openvino_language_model.xml": "cut short",
     "Chat template not loaded correctly, so it cannot be applied": "template",

@@ -83,6 +83,13 @@ KNOWN_ERRORS = (
         "vlmconvert validate DIR --run",
     ),
     KnownError(
+        r"Check 'token_idx < seq_len' failed",
+        "GenAI's sampler got scores for too few tokens. With Qwen3-VL in GenAI 2026.4, some machines show this for a "
+        "prompt without an image, and only without paged attention.",
+        "Use paged attention, the default on a CPU or GPU, or send an image.",
+        "vlmconvert validate DIR --run",
+    ),
+    KnownError(
         r"Unsupported property (MAX_PROMPT_LEN|MIN_RESPONSE_LEN)",
         "A flat property goes to every plugin, and the CPU's does not know this one.",
         'Nest it: DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.',
