@@ -176,7 +176,7 @@ def test_the_plan_states_the_cost_and_how_to_switch_it_off(store, recipe):
     few, many = (make_plan(load_recipe(path, {"calibration.samples": count})).needs for count in (8, 800))
     text = vlmconvert.build(path, dry_run=True).plan
 
-    assert (many.layerwise.operations > 20 * few.layerwise.operations, many.memory) == (True, few.memory)
+    assert (many.layerwise.products > 20 * few.layerwise.products, many.memory) == (True, few.memory)
     assert re.search(r"layerwise +about \d+ s on this CPU and .* of memory; .*layerwise=false", text)
 
 
