@@ -29,9 +29,9 @@ def present_devices() -> dict[str, DeviceLimits]:
 
 
 @functools.cache
-def listed_devices() -> dict[str, DeviceLimits]:
+def listed_devices(only: str | None = None) -> dict[str, DeviceLimits]:
     try:
-        return run_worker(list_devices, None, silence_limit=120)
+        return run_worker(list_devices, only, silence_limit=120)
     except WorkerFailure as failure:
         raise VlmconvertError(
             f"The worker that lists OpenVINO's devices {shortened(failure, 300)}.",
@@ -40,7 +40,8 @@ def listed_devices() -> dict[str, DeviceLimits]:
 
 
 def this_cpu() -> DeviceLimits:
-    return listed_devices()[Device.CPU]
+    """No other device is asked, so a broken driver does not matter."""
+    return listed_devices(Device.CPU.plugin)[Device.CPU]
 
 
 def is_present(device: Device) -> bool:
@@ -58,9 +59,8 @@ def machine_text(*devices: Device) -> str:
     """The processors, for a figure that depends on them."""
     process = psutil.Process()
     threads = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    found = listed_devices()
     cpu = " ".join(this_cpu().name.split())
-    accelerators = [found[device].name for device in dict.fromkeys(devices) if device != Device.CPU]
+    accelerators = [present_devices()[device].name for device in dict.fromkeys(devices) if device != Device.CPU]
     return "; ".join([*accelerators, f"{cpu}, {counted(threads, 'thread')}"])
 
 

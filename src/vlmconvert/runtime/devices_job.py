@@ -18,7 +18,7 @@ class DeviceLimits:
     has_bf16: bool = False
 
 
-def list_devices(_: None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
+def list_devices(only: str | None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
     """Return the limits of the first device of each kind, by the kind's name in lower case."""
     import openvino
 
@@ -29,7 +29,7 @@ def list_devices(_: None, emit: Emit[Never]) -> dict[str, DeviceLimits]:
         return str(core.get_property(device, name)) if is_supported else ""
 
     found = {}
-    for device in reversed(core.available_devices):
+    for device in [only] if only else reversed(core.available_devices):
         kind = device.partition(".")[0]
         memory = reported(device, f"{kind}_DEVICE_TOTAL_MEM_SIZE")
         max_allocation = reported(device, f"{kind}_DEVICE_MAX_ALLOC_MEM_SIZE")
