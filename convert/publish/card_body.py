@@ -16,7 +16,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.ovms import serve_command
 from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.modeldir.support import oldest_genai
-from vlmconvert.runtime.programs.writing import python_program, request_program, static_program, why_no_static_program
+from vlmconvert.runtime.programs.writing import drives_static_graphs, python_program, request_program, static_program
 from vlmconvert.runtime.questions import needs_static_graphs
 from vlmconvert.validators.engine import rule_names
 from vlmconvert.validators.report.text import compile_lines
@@ -38,14 +38,10 @@ def _fenced(language: str, code: str) -> str:
     return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 
 
-def _drives_static_graphs(model: Model) -> bool:
-    return needs_static_graphs(model) and why_no_static_program(model) is None
-
-
 def _runtime(model: Model) -> str:
     if model.target.genai:
         return "{} {}.{} or later".format(RUNTIME_TITLES[model.target.runtime], *oldest_genai(model))
-    runtime = "OpenVINO itself" if _drives_static_graphs(model) else RUNTIME_TITLES[Runtime.OPTIMUM]
+    runtime = "OpenVINO itself" if drives_static_graphs(model) else RUNTIME_TITLES[Runtime.OPTIMUM]
     return f"{runtime}, with the releases in the code's first line; others were not tried"
 
 
@@ -84,7 +80,7 @@ def _not_met(verified: Verified) -> Iterator[str]:
         yield "- Its embeddings are rotated. A LoRA adapter at run time, or a submodel of another export, does not fit."
     if npus := precompiled_for(verified.model.directory):
         yield f"- It is precompiled for {listed(npu.label for npu in npus)}. **No blob has been loaded on an NPU.**"
-    if needs_static_graphs(verified.model) and not _drives_static_graphs(verified.model):
+    if needs_static_graphs(verified.model) and not drives_static_graphs(verified.model):
         yield "- The code below runs it on the CPU. `vlmconvert run` drives its static graphs on the NPU."
     if target.runtime == Runtime.OVMS:
         yield "- **Not run in OpenVINO Model Server** itself."
@@ -122,7 +118,7 @@ def _task(figures: Any) -> Iterator[str]:
 
 
 def _usage(model: Model, repo_id: str, branch: str) -> Iterator[str]:
-    write = static_program if _drives_static_graphs(model) else python_program
+    write = static_program if drives_static_graphs(model) else python_program
     if model.target.runtime == Runtime.OVMS:
         name = repo_id.partition("/")[2]
         lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]

@@ -30,7 +30,6 @@ def usage(directory: str, language: str | None, static: bool, **target: Any) -> 
     from vlmconvert.modeldir.model import model_for
     from vlmconvert.modeldir.ovms import serve_command
     from vlmconvert.runtime.programs import writing
-    from vlmconvert.runtime.questions import needs_static_graphs
 
     model = model_for(open_directory(directory), **target)
     refuse_faulty(model)
@@ -41,7 +40,7 @@ def usage(directory: str, language: str | None, static: bool, **target: Any) -> 
                 fix = "Leave --static out, and pass --runtime genai." if model.family.genai_since else "Use Python."
                 raise UsageError("The C++ program is for OpenVINO GenAI.", fix)
             text = writing.cpp_program(directory, model)
-        elif static or (needs_static_graphs(model) and writing.why_no_static_program(model) is None):
+        elif static or writing.drives_static_graphs(model):
             text = writing.static_program(directory, model)
         elif model.target.runtime != Runtime.OVMS:
             text = writing.python_program(directory, model)

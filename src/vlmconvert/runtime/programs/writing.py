@@ -20,6 +20,7 @@ from vlmconvert.modeldir.properties import Properties, merged, recommended_prope
 from vlmconvert.modeldir.static_set import has_static_graphs, phases_of, read_shapes, static_file, static_submodels
 from vlmconvert.modeldir.support import oldest_genai
 from vlmconvert.runtime.compiler.settings import static_graph
+from vlmconvert.runtime.questions import needs_static_graphs
 from vlmconvert.runtime.stop_tokens import stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
 
@@ -116,6 +117,11 @@ def why_no_static_program(model: Model) -> UsageError | None:
     return UsageError(
         f"Not every submodel of {directory.name} has static graphs.", "Build it with `target.device: npu`."
     )
+
+
+def drives_static_graphs(model: Model) -> bool:
+    """Whether the static program is the one for this target."""
+    return needs_static_graphs(model) and why_no_static_program(model) is None
 
 
 def static_program(folder: str, model: Model, revision: str | None = None) -> str:
