@@ -46,7 +46,7 @@ def _table_in(folder: Path) -> Path | None:
 def _from_images(folder: Path, note: Note) -> list[Sample]:
     files = _visible(folder)
     images = [path for path in files if tables.is_image_name(path.name)]
-    others = [path for path in files if path not in images]
+    others = [path for path in files if not tables.is_image_name(path.name)]
     if not images:
         for path in others:
             refuse_other_medium(path)
