@@ -162,3 +162,12 @@ def test_every_column_that_is_not_used_is_named(tmp_path):
     read_samples(tmp_path / "a.csv", notes.append)
 
     assert notes == ["a.csv has 3 columns that vlmconvert does not use: 'id', 'text' and 'total'."]
+
+
+def test_a_column_of_mappings_is_named_and_does_not_refuse_the_table(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"prompt": "?", "answers": [{"answer": "red", "votes": 3}]}')
+    notes = []
+
+    (sample,) = read_samples(tmp_path / "a.jsonl", notes.append)
+
+    assert (sample.answers, notes) == ((), ["a.jsonl has 1 column that vlmconvert does not use: 'answers'."])

@@ -57,13 +57,14 @@ def row_from(record: dict[Any, Any], place: str) -> Row | None:
     images = tuple(image for key, cell in cells.items() if _IMAGE.fullmatch(key) for image in _images(cell, place))
     # Data sets mark an image's place so, and each image gets its place by itself.
     prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
-    answers = tuple(answer for key, cell in cells.items() if _ANSWER.fullmatch(key) for answer in _answers(cell, place))
-    used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or _ANSWER.fullmatch(key)}
+    accepted = {key: _answers(cell) for key, cell in cells.items() if _ANSWER.fullmatch(key)}
+    answers = tuple(answer for found in accepted.values() for answer in found or ())
+    used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or accepted.get(key) is not None}
     unused = tuple(str(name) for name, value in record.items() if value not in (None, "") and _key(name) not in used)
     return Row(place, prompt, images, answers, unused) if prompt or images else None
 
 
-def _answers(cell: Any, place: str) -> list[str]:
+def _answers(cell: Any) -> list[str] | None:
     """Those of a list are taken whole. A text may hold a list as pandas writes one, or several divided by `|`."""
     if isinstance(cell, str):
         text = cell.strip(_BLANKS)
@@ -73,7 +74,7 @@ def _answers(cell: Any, place: str) -> list[str]:
                 cell = ast.literal_eval(text)
     items = cell if isinstance(cell, list) else [cell]
     if any(isinstance(item, list | dict) for item in items):
-        raise UsageError(f"{place}: the answer is a mapping or holds a list.", "Write it as text, or a list of texts.")
+        return None  # data sets keep boxes or votes under these names too
     return list(filter(None, (str(item).strip(_BLANKS) for item in items if item is not None)))
 
 
