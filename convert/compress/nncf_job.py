@@ -21,8 +21,9 @@ from vlmconvert.kinds import FLOAT_FORMATS, FOUR_BITS, INTEGER_FORMATS, QUANTIZE
 from ..plan.model import SubmodelPlan
 from ..source.tensors import Tensor
 from .calibration import calibration_options
+from .reader import WeightReader, not_finite
 from .skeleton import Binding, Skeleton
-from .writer import WeightReader, not_finite, write_model
+from .writer import write_model
 
 
 @dataclass(frozen=True)

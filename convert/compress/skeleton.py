@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,25 @@ class Unstreamable(Exception):
 
 
 @dataclass(frozen=True)
+class Join:
+    """Values that lie in the checkpoint as pieces of one length, in one tensor or in several."""
+
+    length: int
+    pieces: Sequence[tuple[str, int]]
+    """The tensor of each piece, and its start there."""
+
+    def stretches(self, start: int, count: int) -> Iterator[tuple[str, int, int]]:
+        """The tensor, the start and the length of each stretch that these values consist of."""
+        end = start + count
+        while start < end:
+            index, within = divmod(start, self.length)
+            tensor, first = self.pieces[index]
+            taken = min(self.length - within, end - start)
+            yield tensor, first + within, taken
+            start += taken
+
+
+@dataclass(frozen=True)
 class Binding:
     tensor: str
     transform: str = "copy"
@@ -28,6 +48,8 @@ class Binding:
     """For a quantized tensor, which of its results this constant is."""
     weight: str = ""
     """For a part, the id of the constant that holds the values."""
+    join: Join | None = None
+    """Set where `tensor` is the model's name for values that the checkpoint does not hold as one tensor."""
 
 
 @dataclass(frozen=True)
@@ -91,4 +113,8 @@ def bindings_file(xml: Path) -> Path:
 
 
 def load_skeleton(xml: Path) -> Skeleton:
-    return Skeleton(xml, {id: Binding(**entry) for id, entry in json.loads(bindings_file(xml).read_bytes()).items()})
+    bindings = {}
+    for id, entry in json.loads(bindings_file(xml).read_bytes()).items():
+        join = entry.pop("join")
+        bindings[id] = Binding(**entry, join=Join(**join) if join else None)
+    return Skeleton(xml, bindings)

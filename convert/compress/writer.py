@@ -6,11 +6,9 @@ Memory stays within a few blocks per core, plus the scales of one tensor.
 import collections
 import hashlib
 import math
-import mmap
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -19,12 +17,12 @@ import numpy as np
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hashes import FileRecord
-from vlmconvert.ir.floats import TRANSFORMS, Array, narrowed, widened
+from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.ir.scan import count_not_finite
-from vlmconvert.kinds import F16, F32, NF4, U4, NumberType
+from vlmconvert.kinds import F16, NF4, U4, NumberType
 
-from ..source.tensors import Tensor
 from . import kernels
+from .reader import WeightReader, not_finite
 from .skeleton import Binding, Skeleton, Slot
 
 _BLOCK = 1 << 18
@@ -32,45 +30,11 @@ _BLOCK = 1 << 18
 _BLOCKS_PER_TASK = 8
 
 
-@dataclass(frozen=True)
-class WeightReader:
-    folder: Path
-    tensors: Mapping[str, Tensor]
-
-    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, NumberType]]:
-        """A constant's values in runs, each with the type that it is in."""
-        tensor = self.tensors[binding.tensor]
-        element_type = tensor.dtype
-        stored = self._mapped(tensor, start, count)
-        for run in (stored[at : at + step] for at in range(0, count, step)):
-            if binding.transform == "transposed":  # its one run is the whole tensor
-                yield run.reshape(tensor.shape).T.reshape(-1), element_type
-            elif binding.transform == "copy":
-                yield run, element_type
-            else:
-                with np.errstate(all="ignore"):
-                    computed = TRANSFORMS[binding.transform](widened(run, element_type))
-                yield computed, F32
-
-    def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
-        """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""
-        width = tensor.dtype.size
-        first = (tensor.offset or 0) + start * width
-        lead = first % mmap.ALLOCATIONGRANULARITY
-        with (self.folder / tensor.file).open("rb", buffering=0) as file:
-            pages = mmap.mmap(file.fileno(), lead + count * width, access=mmap.ACCESS_READ, offset=first - lead)
-        return np.frombuffer(pages, tensor.dtype.storage, count, lead)
-
-
-def not_finite(tensor: str) -> VlmconvertError:
-    return VlmconvertError(f"{tensor} holds NaN or infinity.", "The checkpoint is damaged, or its training diverged.")
-
-
 def _converted(
     weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
 ) -> kernels.Quantized:
     ((values, stored_as),) = weights.runs(binding, start, count, count)
-    name = weights.tensors[binding.tensor].name
+    name = weights.name_of(binding)
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
     if count_not_finite(result.data.cast("B"), element_type):
         if count_not_finite(values.data.cast("B"), stored_as):
@@ -83,7 +47,7 @@ def _converted(
 def _quantized(
     weights: WeightReader, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
 ) -> kernels.Quantized:
-    tensor = weights.tensors[binding.tensor]
+    name = weights.name_of(binding)
     group = _group_size(slot, scale)
     # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
     is_ours = group is not None and slot.type != NF4
@@ -97,9 +61,9 @@ def _quantized(
             block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, slot.type)
         largest = np.abs(block.scale).max()
         if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
-            raise not_finite(tensor.name)
+            raise not_finite(name)
         if not np.isfinite(narrowed(np.array(largest), F16)):
-            message = f"{tensor.name} needs a scale of {largest:g}, which is too large for fp16."
+            message = f"{name} needs a scale of {largest:g}, which is too large for fp16."
             raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
         blocks.append(block)
     zero_points = [block.zero_point.reshape(-1) for block in blocks if block.zero_point is not None]

@@ -12,8 +12,9 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import QUANTIZED
 
+from ..compress.reader import WeightReader
 from ..compress.skeleton import bindings_file, load_skeleton
-from ..compress.writer import WeightReader, write_model
+from ..compress.writer import write_model
 from ..plan.model import SubmodelPlan
 from ..source.tensors import Tensor
 from .quantize_graph import formatted

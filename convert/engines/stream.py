@@ -19,13 +19,12 @@ from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.toolchains import library_versions
-from vlmconvert.ir.floats import widened
 from vlmconvert.kinds import FLOATS
 from vlmconvert.modeldir.files import CONFIG, GENERATION
 
 from .. import cache
+from ..compress.reader import WeightReader, not_finite
 from ..compress.skeleton import Binding, Unstreamable, bindings_file
-from ..compress.writer import WeightReader, not_finite
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
 from ..plan.model import Plan, SubmodelPlan
@@ -183,7 +182,7 @@ class _Build:
         weights = WeightReader(self.source, {t.name: t for t in self.tensors})
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
             count = weights.tensors[learned["tensor"]].count
-            (values,) = (widened(*run) for run in weights.runs(Binding(learned["tensor"]), 0, count, count))
+            values = weights.floats(Binding(learned["tensor"]), 0, count)
             if not (abs(values) < float("inf")).all():
                 raise not_finite(learned["tensor"])
             config[key] = values.reshape(learned["shape"]).tolist()

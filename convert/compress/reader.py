@@ -1,0 +1,59 @@
+"""Read the values of a bound constant from the checkpoint, a stretch at a time."""
+
+import mmap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.ir.floats import TRANSFORMS, Array, widened
+from vlmconvert.kinds import F32, NumberType
+
+from ..source.tensors import Tensor
+from .skeleton import Binding
+
+
+@dataclass(frozen=True)
+class WeightReader:
+    folder: Path
+    tensors: Mapping[str, Tensor]
+
+    def name_of(self, binding: Binding) -> str:
+        return binding.tensor if binding.join else self.tensors[binding.tensor].name
+
+    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, NumberType]]:
+        """A constant's values in runs, each with the type that it is in."""
+        stretches = list(binding.join.stretches(start, count)) if binding.join else [(binding.tensor, start, count)]
+        tensor = self.tensors[stretches[0][0]]
+        element_type = tensor.dtype
+        mapped = [self._mapped(self.tensors[name], first, length) for name, first, length in stretches]
+        stored = mapped[0] if len(mapped) == 1 else np.concatenate(mapped)
+        for run in (stored[at : at + step] for at in range(0, count, step)):
+            if binding.transform == "transposed":  # its one run is the whole tensor
+                yield run.reshape(tensor.shape).T.reshape(-1), element_type
+            elif binding.transform == "copy":
+                yield run, element_type
+            else:
+                with np.errstate(all="ignore"):
+                    computed = TRANSFORMS[binding.transform](widened(run, element_type))
+                yield computed, F32
+
+    def floats(self, binding: Binding, start: int, count: int) -> Array:
+        """In f32, and in one run."""
+        ((values, stored_as),) = self.runs(binding, start, count, count)
+        return widened(values, stored_as)
+
+    def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
+        """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""
+        width = tensor.dtype.size
+        first = (tensor.offset or 0) + start * width
+        lead = first % mmap.ALLOCATIONGRANULARITY
+        with (self.folder / tensor.file).open("rb", buffering=0) as file:
+            pages = mmap.mmap(file.fileno(), lead + count * width, access=mmap.ACCESS_READ, offset=first - lead)
+        return np.frombuffer(pages, tensor.dtype.storage, count, lead)
+
+
+def not_finite(tensor: str) -> VlmconvertError:
+    return VlmconvertError(f"{tensor} holds NaN or infinity.", "The checkpoint is damaged, or its training diverged.")
