@@ -30,17 +30,22 @@ _BLOCK = 1 << 18
 _BLOCKS_PER_TASK = 8
 
 
-def _converted(
-    weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
-) -> kernels.Quantized:
-    ((values, stored_as),) = weights.runs(binding, start, count, count)
-    name = weights.name_of(binding)
+def converted(values: Array, stored_as: NumberType, element_type: NumberType, name: str) -> Array:
+    """Flat floats in another type. An error calls them `name`."""
     result = values if stored_as == element_type else narrowed(widened(values, stored_as), element_type)
     if count_not_finite(result.data.cast("B"), element_type):
         if count_not_finite(values.data.cast("B"), stored_as):
             raise not_finite(name)
         message = f"{name} holds {np.abs(widened(values, stored_as)).max():g}, which is too large for fp16."
         raise VlmconvertError(message, "Use fp32 for this submodel.")
+    return result
+
+
+def _converted(
+    weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
+) -> kernels.Quantized:
+    ((values, stored_as),) = weights.runs(binding, start, count, count)
+    result = converted(values, stored_as, element_type, weights.name_of(binding))
     return kernels.Quantized(result.copy(), np.empty(0, np.float16))
 
 

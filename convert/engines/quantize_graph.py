@@ -7,13 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vlmconvert.core import upstream
+from vlmconvert.core.repository import read_range
 from vlmconvert.ir.floats import untouched_zeros
 from vlmconvert.ir.retype import retype
+from vlmconvert.ir.weights import parameter_name
 from vlmconvert.kinds import FLOAT_FORMATS, QUANTIZED, WeightFormat
 
 from ..compress.nncf_job import quantize
 from ..compress.skeleton import Binding, Part, Skeleton
+from ..compress.writer import converted
 from ..plan.model import SubmodelPlan
 
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
@@ -26,8 +31,23 @@ def formatted(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
     if plan.compression.weights == WeightFormat.STORED:
         shutil.copyfile(traced.xml, xml)
     else:
-        retype(traced.xml, xml, FLOAT_FORMATS[plan.compression.weights], only=set(traced.bindings))
+        changed = retype(traced.xml, xml, FLOAT_FORMATS[plan.compression.weights])
+        _convert_literals(traced, Skeleton(xml, {}), set(changed) - traced.bindings.keys())
     return Skeleton(xml, traced.bindings)
+
+
+def _convert_literals(traced: Skeleton, retyped: Skeleton, ids: set[str]) -> None:
+    """Append the weights that were traced with their values, in the type that the graph now declares."""
+    before = {slot.id: slot for slot in traced.slots()}
+    offsets = []
+    with retyped.literals.open("ab") as file:
+        for slot in retyped.slots():
+            offsets.append(file.tell() if slot.id in ids else slot.offset)
+            if slot.id in ids:
+                old = before[slot.id]
+                stored = np.frombuffer(read_range(traced.literals, old.offset, old.size), old.type.storage)
+                file.write(converted(stored, old.type, slot.type, parameter_name(slot.name)).data)
+    retyped.xml.write_bytes(retyped.text_with(offsets).encode())
 
 
 def _quantized(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
@@ -49,6 +69,7 @@ def _quantized(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
             weights.append((constants[name], by_name[name]))
             continue
         for part, constant in {"values": constants[name], **parts}.items():
-            weights.append((constant, replace(by_name[name], part=part, weight=name)))
+            join = by_name[name].join if part == "values" else None
+            weights.append((constant, replace(by_name[name], part=part, weight=name, join=join)))
     assert by_name.keys() <= constants.keys(), "NNCF has changed how it names a compressed weight"
     return save_hollow(model, weights, xml)

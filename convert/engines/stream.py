@@ -19,7 +19,6 @@ from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.toolchains import library_versions
-from vlmconvert.kinds import FLOATS
 from vlmconvert.modeldir.files import CONFIG, GENERATION
 
 from .. import cache
@@ -31,7 +30,8 @@ from ..plan.model import Plan, SubmodelPlan
 from ..source.tensors import Tensor
 from ..source.weight_files import tensors_in
 from ..trace.full_job import trace_request
-from ..trace.weightless_job import LEARNED, WeightlessTrace, integer_bytes, save_processors, trace_weightless
+from ..trace.stand_ins import bytes_of, traced_with_values
+from ..trace.weightless_job import LEARNED, WeightlessTrace, save_processors, trace_weightless
 from .assemble_job import TRACE_ENDED, Assemble, assemble
 
 _VOLATILE = ("_name_or_path", "transformers_version")
@@ -66,9 +66,9 @@ def _stable(config: Any) -> Any:
     )
 
 
-def _identity(source: Path, tensor: Tensor) -> tuple[str, tuple[int, ...], str, str]:
-    """What a traced graph depends on. That includes the values of integer tensors, and not those of weights."""
-    values = "" if tensor.dtype in FLOATS else hashlib.sha256(integer_bytes(source, tensor)).hexdigest()
+def _identity(source: Path, tensor: Tensor, real: frozenset[str]) -> tuple[str, tuple[int, ...], str, str]:
+    """What a traced graph depends on."""
+    values = hashlib.sha256(bytes_of(source, tensor)).hexdigest() if tensor.name in real else ""
     return tensor.name, tensor.shape, tensor.dtype.name, values
 
 
@@ -78,6 +78,7 @@ class _Build:
         self.source = source
         self.folder = folder
         self.tensors = tensors
+        self.real = traced_with_values(tensors, plan.source.family)
         self.runner = runner
         self.traced = runner.folder / "skeletons"
         self.formatted = runner.folder / "formatted"
@@ -91,7 +92,7 @@ class _Build:
             if path.name not in (CONFIG, GENERATION) and not path.name.endswith((".safetensors", ".index.json"))
         }
         code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
-        shapes = sorted(_identity(source, tensor) for tensor in tensors)
+        shapes = sorted(_identity(source, tensor, self.real) for tensor in tensors)
         config = _stable(read_json_object(source / CONFIG))
         self.graph_key = cache.key(
             "graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype.name
@@ -127,11 +128,13 @@ class _Build:
             return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
 
         unused = self.plan.source.family.unused_tensors
-        # The exporter gets a folder without the weights, so that no real value can slip into a cached graph.
+        # The exporter gets a folder without the weights, so that a cached graph holds no value that its key lacks.
         bare = Path(
             shutil.copytree(self.source, self.runner.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
         )
-        request = WeightlessTrace(trace_request(self.plan, bare, self.traced), self.source, self.tensors, unused)
+        request = WeightlessTrace(
+            trace_request(self.plan, bare, self.traced), self.source, self.tensors, self.real, unused
+        )
         # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
         works = (assembler(self.parts[:1]), assembler(self.parts[1:]))
         with contextlib.ExitStack() as stack:

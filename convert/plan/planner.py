@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -109,7 +108,6 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
     if asked not in (AUTO, *Engine):
         raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed((AUTO, *Engine), 'or')}.")
     types = {tensor.dtype.checkpoint_name for tensor in source.tensors if tensor.dtype not in (*FLOATS, *INDEX_TYPES)}
-    pattern, why = source.family.unstreamable_tensors
     obstacles = {
         "an OpenVINO directory is already traced": source.is_openvino,
         "the checkpoint is not in safetensors": not source.adapter and source.stored.files[0].endswith(".bin"),
@@ -117,7 +115,6 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
         "a submodel comes from ONNX": any(part.onnx for part in submodels),
         "a ratio below 1 ranks the layers by their weights": any(part.compression.ratio < 1 for part in submodels),
         "the family's submodels are not known": not source.family.known,
-        why: any(re.search(pattern, tensor.name) for tensor in source.tensors),
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
     if reason and asked == Engine.STREAM:

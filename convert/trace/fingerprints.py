@@ -62,10 +62,6 @@ class Fingerprints:
                     (Binding(name, transform), places, values)
                 )
 
-    @property
-    def names(self) -> set[str]:
-        return set(self._prints)
-
     def stand_in(self, tensor: Tensor) -> Array:
         """The tensor's bytes."""
         data = untouched_zeros(tensor.count * tensor.dtype.size)

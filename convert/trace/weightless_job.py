@@ -14,16 +14,16 @@ from vlmconvert.core import upstream
 from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import read_range
 from vlmconvert.core.textfiles import write_json
-from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType
+from vlmconvert.kinds import F32, FLOATS, NumberType
 from vlmconvert.modeldir.files import CONFIG
 
 from ..compress.skeleton import Unstreamable
 from ..source.tensors import Tensor
-from .fingerprints import Fingerprints, may_depend_on_weights
-from .full_job import Trace, export_through, import_less, keep_own_types
+from .fingerprints import may_depend_on_weights
+from .full_job import Trace, export_through, import_less
+from .stand_ins import StandIns
 
 LEARNED = "learned.json"
 """Which keys of the exported config.json are tensors."""
@@ -34,13 +34,10 @@ class WeightlessTrace:
     trace: Trace
     checkpoint: Path
     tensors: tuple[Tensor, ...]
+    real: frozenset[str]
+    """The tensors that are traced with their values, and so become part of the graphs."""
     unused: str
     """A pattern for the tensors that the family's graphs may leave out."""
-
-
-def integer_bytes(source: Path, tensor: Tensor) -> bytes:
-    """Integers are indices and masks, not weights. They go into the graph, and so into the cache's key."""
-    return read_range(source / tensor.file, tensor.offset or 0, tensor.count * tensor.dtype.size)
 
 
 def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
@@ -61,37 +58,11 @@ def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
 class _Tracer:
     def __init__(self, request: WeightlessTrace) -> None:
         self.request = request
-        self.prints = Fingerprints(request.tensors)
-        self.bound: set[str] = set()
-        self.loaded: set[str] = set()
-        self.buffers: set[bytes] = set()
+        self.stand_ins = StandIns(request.checkpoint, request.tensors, request.real)
 
     def load(self, from_pretrained: Callable[..., Any], model_class: Any, folder: str, **options: Any) -> Any:
-        """transformers itself renames, ties and checks the stand-ins, exactly as it would the real tensors."""
-        import torch
-
-        state = {}
-        for tensor in self.request.tensors:
-            if tensor.dtype in FLOATS:
-                values = torch.from_numpy(self.prints.stand_in(tensor)).view(getattr(torch, tensor.dtype.torch_name))
-            else:
-                data = integer_bytes(self.request.checkpoint, tensor)
-                values = torch.from_numpy(np.frombuffer(data, tensor.dtype.storage).copy())
-            state[tensor.name] = values.reshape(tensor.shape)
-        model = load_completely(from_pretrained, None, **options, state_dict=dict(state))
-        keep_own_types(model, self.request.tensors, self.request.trace.dtype, lambda tensor: state[tensor.name])
+        model = self.stand_ins.load(from_pretrained, self.request.trace.dtype, options)
         model.config.name_or_path = folder
-
-        for name, values in model.state_dict().items():
-            if values.is_floating_point() and values.numel():
-                element_type = {torch.bfloat16: BF16, torch.float16: F16}.get(values.dtype, F32)
-                stored = values.contiguous().reshape(-1).view(torch.uint8).numpy().view(element_type.storage)
-                if binding := self.prints.identify(stored, element_type):
-                    self.loaded.add(binding.tensor)
-                elif may_depend_on_weights(stored, element_type):
-                    raise Unstreamable(f"transformers puts {name} together from other tensors as it loads them")
-        computed = (buffer for buffer in model.buffers() if buffer.is_floating_point() and not buffer.isnan().any())
-        self.buffers = {buffer.float().numpy().tobytes() for buffer in computed}
         return model
 
     def save(self, model: Any, path: Path) -> None:
@@ -104,10 +75,9 @@ class _Tracer:
             if element_type not in FLOATS or not constant.get_byte_size():
                 continue
             stored = constant.data.reshape(-1).view(element_type.storage)
-            if binding := self.prints.identify(stored, element_type):
+            if binding := self.stand_ins.bind(stored, element_type):
                 weights.append((constant, binding))
-                self.bound.add(binding.tensor)
-            elif may_depend_on_weights(stored, element_type) and stored.tobytes() not in self.buffers:
+            elif self.stand_ins.is_computed(stored, element_type):
                 raise Unstreamable(f"the constant {shortened(constant.get_friendly_name())!r} is computed from weights")
         skeleton = save_hollow(model, weights, Path(path))
         for slot in skeleton.slots():  # the bodies of loops, which the walk above does not enter
@@ -127,16 +97,15 @@ class _Tracer:
             if "NaN" not in json.dumps(value):
                 continue
             values = np.array(value if isinstance(value, list) else [0], np.float32)
-            if not (binding := self.prints.identify(values.reshape(-1), F32)) or binding.transform != "copy":
+            if not (binding := self.stand_ins.bind(values.reshape(-1), F32)) or binding.transform != "copy":
                 raise Unstreamable(f"{key} in config.json is computed from weights")
             learned[key] = {"tensor": binding.tensor, "shape": values.shape}
-            self.bound.add(binding.tensor)
         write_json(output / CONFIG, {**config, **dict.fromkeys(learned)})
         write_json(output / LEARNED, learned)
 
     def check_all_are_bound(self) -> None:
         """A tensor that transformers does not load is unused. For any other, the family has to say so."""
-        if unbound := sorted(name for name in self.loaded - self.bound if not re.search(self.request.unused, name)):
+        if unbound := [name for name in self.stand_ins.unbound() if not re.search(self.request.unused, name)]:
             raise Unstreamable(f"no constant of the graphs is {listed(unbound, 'or', most=3)}")
 
 

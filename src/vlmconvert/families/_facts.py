@@ -164,8 +164,8 @@ class Family:
     """The ends of the names of tensors that every checkpoint has, and whose absence no other tensor would show."""
     second_names: dict[str, str] = field(default_factory=dict)
     """Names under which a checkpoint may hold a tensor again, each with the tensor's own. Both are plain names."""
-    unstreamable_tensors: tuple[str, str] = ("(?!)", "")
-    """A pattern for the tensors that the stream engine cannot follow into the graphs, and the reason."""
+    computed_tensors: str = "(?!)"
+    """A pattern for the small tensors that tracing computes with. The stream engine traces with their real values."""
     tied_by_default: bool = False
     """Unless config.json says otherwise, the output layer is the token table."""
     scales_embeddings: bool = False

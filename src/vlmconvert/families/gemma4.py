@@ -23,10 +23,6 @@ FAMILY = Family(
         markers={"<|image>": ("boi_token_id",), "<|image|>": ("image_token_id",), "<image|>": ("eoi_token_id",)},
         genai_defaults=(),
     ),
-    unstreamable_tensors=(
-        r"\.(in|out)put_(min|max)$",
-        "its clipping bounds are single numbers, too small to tell apart",
-    ),
     tied_by_default=True,
     scales_embeddings=True,
     every_layer_has_kv=False,

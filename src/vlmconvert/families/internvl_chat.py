@@ -68,7 +68,7 @@ FAMILY = Family(
         genai_suffix="\n",
     ),
     decoder=Decoder(r"^mlp1\.[23]\."),
-    unstreamable_tensors=(r"embeddings\.position_embedding$", "its encoder slices its position embeddings"),
+    computed_tensors=r"embeddings\.position_embedding$",
     optimum_needs_template=False,
     evidence="stand-in",
 )

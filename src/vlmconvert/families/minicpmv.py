@@ -191,7 +191,7 @@ FAMILY = Family(
     embedding_scale_key="scale_emb",
     decoder=Decoder(stream_rows=r"^resampler\.proj$", model_types=("qwen2",)),
     needed_tensors=(*SIGLIP_TENSORS, "resampler.query", "resampler.proj", "attn.in_proj_weight", "ln_post.weight"),
-    unstreamable_tensors=(r"^resampler\.query$", "its resampler computes on its weights"),
+    computed_tensors=r"^resampler\.(query$|ln_q\.|attn\.in_proj_)",
     optimum_needs_template=False,
     evidence="stand-in",
 )

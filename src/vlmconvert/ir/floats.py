@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from vlmconvert.kinds import BF16, NumberType
 
 Array = NDArray[Any]
+_UNRESERVED = 0x4000 if sys.platform == "linux" else 0
+"""MAP_NORESERVE, without which Linux refuses a mapping that is larger than its memory."""
 
 TRANSFORMS: dict[str, Callable[[Array], Array]] = {
     "copy": lambda values: values,
@@ -39,7 +41,7 @@ def untouched_zeros(size: int) -> Array:
     """Bytes that take no memory until they are written, and none for being read."""
     if sys.platform == "win32":
         return np.frombuffer(mmap.mmap(-1, max(1, size)), np.uint8)[:size]
-    pages = mmap.mmap(-1, max(1, size), flags=mmap.MAP_PRIVATE)
+    pages = mmap.mmap(-1, max(1, size), flags=mmap.MAP_PRIVATE | _UNRESERVED)
     if hasattr(mmap, "MADV_NOHUGEPAGE"):  # or one written byte would cost two megabytes
         pages.madvise(mmap.MADV_NOHUGEPAGE)
     return np.frombuffer(pages, np.uint8)[:size]

@@ -10,8 +10,8 @@ from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import BF16, F16, F32, NumberType
 
 
-def retype(xml: Path, output: Path, wanted: NumberType, only: set[str] | None = None) -> list[str]:
-    """Returns the ids of the constants that changed, out of `only` if that is given.
+def retype(xml: Path, output: Path, wanted: NumberType) -> list[str]:
+    """Returns the ids of the constants that changed.
 
     Norms and other vectors that were traced in f32 stay so: they are small, and sensitive. So does a table
     of rotary angles, which looks like a weight.
@@ -32,7 +32,7 @@ def retype(xml: Path, output: Path, wanted: NumberType, only: set[str] | None = 
             for reader in its_readers
         )
         is_weight = (stored in (F16, BF16) and is_widened) or (stored == F32 and layer.get("name") in matrices)
-        if not is_weight or stored == wanted or (only is not None and id not in only):
+        if not is_weight or stored == wanted:
             continue
         count = math.prod(size or 0 for size in parse_shape(data.attrib["shape"]) or ())
         data.attrib |= {"element_type": wanted.name, "size": str(count * wanted.size)}
