@@ -127,7 +127,8 @@ class _Build:
 
             return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
 
-        unused = self.plan.source.family.unused_tensors
+        family = self.plan.source.family
+        unused = f"{family.unused_tensors}|{family.unexported_tensors}"
         # The exporter gets a folder without the weights, so that a cached graph holds no value that its key lacks.
         bare = Path(
             shutil.copytree(self.source, self.runner.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))

@@ -16,11 +16,15 @@ def is_matrix(tensor: Tensor) -> bool:
     return sum(size > 1 for size in tensor.shape) >= 2
 
 
+def is_expert(name: str) -> bool:
+    return ".experts." in name
+
+
 def takes_four_bits(tensor: Tensor, submodel: Submodel) -> bool:
     """Convolutions, the output layer and tables inside a larger submodel stay int8."""
     if submodel.is_table:
         return len(tensor.shape) == 2
-    is_linear = len(tensor.shape) == 2 or (len(tensor.shape) == 3 and ".experts." in tensor.name)
+    is_linear = len(tensor.shape) == 2 or (len(tensor.shape) == 3 and is_expert(tensor.name))
     return (
         tensor.is_linear is not False
         and is_linear

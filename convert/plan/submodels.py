@@ -1,12 +1,22 @@
 """Settle each submodel's compression: the recipe's settings, then defaults that fit its layers and the device."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.families import Role, Submodel
-from vlmconvert.kinds import AUTO, CHANNEL_WISE, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, Device, WeightFormat
+from vlmconvert.families import Family, Role, Submodel
+from vlmconvert.kinds import (
+    AUTO,
+    CHANNEL_WISE,
+    FLOAT_FORMATS,
+    FOUR_BITS,
+    INTEGER_FORMATS,
+    QUANTIZED,
+    Device,
+    WeightFormat,
+)
 from vlmconvert.modeldir import npu
 from vlmconvert.modeldir.target import Target
 
@@ -43,7 +53,8 @@ def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[
             verdicts.refuse(f"submodels.{name}", f"{family.title} has no submodel {shortened(name)!r}.", fix)
     tensors: dict[str, list[Tensor]] = {name: [] for name in names}
     for tensor in source.tensors:
-        tensors[source.owner_of(tensor).name].append(tensor)
+        if not re.search(family.unexported_tensors, tensor.name):
+            tensors[source.owner_of(tensor).name].append(tensor)
     if not source.is_openvino and not any(map(is_output_layer, tensors[Role.LANGUAGE])):
         # Tied to the embeddings, and exported as a second copy.
         tensors[Role.LANGUAGE] += [
@@ -73,6 +84,8 @@ def _plan_one(
     weights = _weight_format(submodel, tensors, stated, verdicts, on_npu=on_npu, static=static)
     patterns = tuple(stated.get("ignored_layers", ()))
     ignored = _ignored(patterns, tensors, key, verdicts)
+    if weights not in FLOAT_FORMATS:
+        ignored |= _never_compressed(source.family, tensors, verdicts)
     grouped = [tensor for tensor in tensors if layers.takes_four_bits(tensor, submodel) and tensor.name not in ignored]
     fitting = _fitting_group_sizes(grouped, on_npu=on_npu)
     layerwise = plan_layerwise(submodel, weights, stated, source, verdicts)
@@ -159,8 +172,20 @@ def _ignored(patterns: tuple[str, ...], tensors: list[Tensor], key: str, verdict
             examples = listed((tensor.name.removesuffix(".weight") for tensor in matrices), most=4)
             fix = f"Give whole parts of a name, with * as a wildcard. The layers are {examples}."
             verdicts.refuse(f"{key}.ignored_layers", f"No layer of this submodel matches {shortened(pattern)!r}.", fix)
+        if experts := sorted(filter(layers.is_expert, found)):
+            message = f"{shortened(pattern)!r} finds experts, such as {shortened(experts[0], 120)}."
+            fix = "Name other layers. The graph holds the experts fused, under names of its own."
+            verdicts.refuse(f"{key}.ignored_layers", message, fix)
         ignored |= found
     return frozenset(ignored)
+
+
+def _never_compressed(family: Family, tensors: list[Tensor], verdicts: Verdicts) -> frozenset[str]:
+    matrices = filter(layers.is_matrix, tensors)
+    names = sorted(tensor.name for tensor in matrices if re.search(family.uncompressed_tensors, tensor.name))
+    if names:
+        verdicts.note(f"As with optimum-cli, the build leaves {listed(names, most=1)} uncompressed.")
+    return frozenset(names)
 
 
 def _offer(fitting: tuple[int, ...]) -> str:

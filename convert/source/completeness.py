@@ -69,6 +69,8 @@ def refuse_incomplete(name: str, tensors: tuple[Tensor, ...], family: Family, co
         raise UsageError(message, "Save the whole model, not its language model alone.")
     if token_table(used, family) is None:
         raise UsageError(f"{name} lacks the token embeddings, embed_tokens.weight.", SAVE_WHOLE)
+    if not family.has_regular_layers:
+        return
     if absent := [part.name for part in family.submodels if part.required and part.name not in owners]:
         raise UsageError(f"{name} has no weights for {listed(absent)}.", SAVE_WHOLE)
 

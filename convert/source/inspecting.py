@@ -60,6 +60,9 @@ def inspect_source(recipe: Recipe) -> Source:
         small_files=small_files(model, base, beside, with_code=trusted),
         template=chat_template(source.repositories),
     )
+    if family.default_template and not source.template:
+        note = f"{family.title} has no chat template, so the build adds one that writes the prompt that it expects."
+        source = replace(source, template=family.default_template, notes=(*source.notes, note))
     _refuse_lacking_files(source, recipe)
     return source.stamped()
 

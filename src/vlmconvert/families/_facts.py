@@ -135,6 +135,8 @@ class Family:
     """False where the NPU plugin takes the prompt whole, however high its limit."""
     optimum_needs_template: bool = True
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
+    default_template: str | None = None
+    """For a model that comes without a chat template: one that writes the prompt that it was trained on."""
     always_adds_start: bool = False
     """Its processor and GenAI let the tokenizer start each piece of text, whatever the template has written."""
     maker_turns_thinking_off: bool = False
@@ -160,6 +162,12 @@ class Family:
     """Weights that the export copies into config.json, with their length; None is the language width."""
     unused_tensors: str = "(?!)"
     """A pattern for the tensors that its graphs may leave out, although transformers loads them."""
+    unexported_tensors: str = "(?!)"
+    """A pattern for the parts of a checkpoint that belong to no submodel, such as an audio encoder."""
+    uncompressed_tensors: str = "(?!)"
+    """A pattern for the layers that optimum-intel never compresses."""
+    has_regular_layers: bool = True
+    """False where some layers lack tensors that others have, so that only loading can find a missing one."""
     needed_tensors: tuple[str, ...] = ()
     """The ends of the names of tensors that every checkpoint has, and whose absence no other tensor would show."""
     second_names: dict[str, str] = field(default_factory=dict)
@@ -171,6 +179,8 @@ class Family:
     scales_embeddings: bool = False
     """Its embedding layer multiplies each row by a constant."""
     evidence: Literal["real weights", "random weights", "stand-in", "not built here"] = "not built here"
+    why_not_built: str = ""
+    """For the table of families. Remote code is reason enough, and needs none."""
     known: bool = True
 
     @property

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from PIL.Image import Image
 
@@ -17,7 +18,7 @@ class Processing:
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         if not getattr(self.processor, "chat_template", None):
             # Without one on the processor, optimum-intel writes a prompt of its own, which lacks the system message.
-            self.processor.chat_template = self.tokenizer.chat_template
+            self.processor.chat_template = self.tokenizer.chat_template or prompter.family.default_template
 
     def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
         owner = self.processor if self.prompter.takes_parts else self.tokenizer
@@ -34,7 +35,8 @@ class Processing:
         if self.prompter.takes_parts:
             prompt = self.render(messages)
             special = self._lacks_start(prompt)
-            return self.processor(text=prompt, images=images or None, add_special_tokens=special, return_tensors="pt")
+            inputs = self.processor(text=prompt, images=images or None, add_special_tokens=special, return_tensors="pt")
+            return inputs.to(torch.float32)  # Llama 4's pixels come in bf16
         if len(messages) > 1 or len(images) > 1:
             raise Unsupported("optimum-intel prepares one message and one image for a family with remote code")
         return model.preprocess_inputs(text, next(iter(images), None), self.processor, self.tokenizer, model.config)
