@@ -78,7 +78,8 @@ class _Tracer:
             if binding := self.stand_ins.bind(stored, element_type):
                 weights.append((constant, binding))
             elif self.stand_ins.is_computed(stored, element_type):
-                raise Unstreamable(f"the constant {shortened(constant.get_friendly_name())!r} is computed from weights")
+                name = shortened(constant.get_friendly_name())
+                raise Unstreamable(f"the constant {name!r} is computed from weights")
         skeleton = save_hollow(model, weights, Path(path))
         for slot in skeleton.slots():  # the bodies of loops, which the walk above does not enter
             if slot.id is None and slot.type in FLOATS:
@@ -96,7 +97,9 @@ class _Tracer:
         for key, value in config.items():
             if "NaN" not in json.dumps(value):
                 continue
-            values = np.array(value if isinstance(value, list) else [0], np.float32)
+            # transformers 5 writes a NaN as {"__float__": "NaN"}.
+            numbers = json.loads(json.dumps(value), object_hook=lambda _: np.nan)
+            values = np.array(numbers if isinstance(numbers, list) else [0], np.float32)
             if not (binding := self.stand_ins.bind(values.reshape(-1), F32)) or binding.transform != "copy":
                 raise Unstreamable(f"{key} in config.json is computed from weights")
             learned[key] = {"tensor": binding.tensor, "shape": values.shape}
