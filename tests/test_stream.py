@@ -14,7 +14,6 @@ from tests.support.files import edit_json, hashes
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert import cache as graph_cache
 from vlmconvert.families import family_of
-from vlmconvert.kinds import Engine
 
 QWEN = "qwen2_5_vl"
 FORMATS = {
@@ -29,8 +28,6 @@ FORMATS = {
     "nf4": {"weights": "nf4", "group_size": 32},
     "nf4-rows": {"weights": "nf4", "group_size": -1},
 }
-# The exporter slices one tensor of MiniCPM-V's resampler into three, which does not bind.
-STREAMED = [family for family in WITH_CHECKPOINT if family != "minicpmv"]
 
 
 def in_format(family, name):
@@ -50,7 +47,7 @@ def by_the_optimum_engine(store, family, dtype, output, overrides):
 
 
 def combinations():
-    for family in STREAMED:
+    for family in WITH_CHECKPOINT:
         for dtype in (None, "bfloat16", "float16") if family == QWEN else (None,):
             for name in FORMATS if dtype != "float16" else ("fp32", "fp16", "int4"):
                 every_time = (family, dtype, name) in [
@@ -197,22 +194,16 @@ def test_the_same_bytes_with_a_cold_cache_as_with_a_warm_one(store, tmp_path, mo
 
 @pytest.mark.slow
 def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path, monkeypatch):
-    # As for a family whose plan cannot know that it does not stream.
-    monkeypatch.setattr("vlmconvert.convert.plan.planner._engine", lambda *_: Engine.STREAM)
+    expected = hashes(store.build("minicpmv"), "*_model.bin")
+    # As for a family that does not state which tensors it computes with.
+    monkeypatch.setattr("vlmconvert.convert.engines.stream.traced_with_values", lambda *_: frozenset())
+    monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
 
     result = build_from(store.checkpoint("minicpmv"), tmp_path / "out", everywhere("minicpmv", "fp16"), checks="static")
 
     assert re.search(r"optimum engine was used, because the constant .* is computed from weights", result.notes[0])
     assert json.loads((result.directory / "vlmconvert.json").read_text())["source"]["engine"] == "optimum"
-    assert hashes(result.directory, "*_model.bin") == hashes(store.build("minicpmv"), "*_model.bin")
-
-
-def test_the_plan_names_the_engine_that_will_run(store, tmp_path):
-    assert (
-        "optimum engine, transformers" in build_from(store.checkpoint("minicpmv"), tmp_path / "out", dry_run=True).plan
-    )
-    with pytest.raises(vlmconvert.UsageError, match="cannot be streamed, because its resampler"):
-        streamed(store.checkpoint("minicpmv"), tmp_path / "out")
+    assert hashes(result.directory, "*_model.bin") == expected
 
 
 def test_a_method_that_needs_the_weights_is_planned_for_the_optimum_engine(store, tmp_path):

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._facts import Family, Window
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows, single
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import PLAIN
+from vlmconvert.families._tiling import nearest_grid
 
-_MOST_TILES = 12
-_COUNTS = range(1, _MOST_TILES + 1)
-_GRIDS = [Size(across, count // across) for count in _COUNTS for across in _COUNTS if not count % across]
+_COUNTS = range(1, 13)
 
 
 def _tile_edge(settings: Settings) -> int:
@@ -25,18 +24,8 @@ def _patches(settings: Settings) -> int:
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
-    real = single if settings.genai else float
     edge = _tile_edge(settings)
-    aspect = real(size.width / size.height)
-
-    def distance(grid: Size) -> float:
-        return abs(real(aspect - real(grid.width / grid.height)))
-
-    best = Size(1, 1)
-    for grid in _GRIDS:
-        half_filled = size.width * size.height > edge**2 * grid.width * grid.height / 2
-        if distance(grid) < distance(best) or (distance(grid) == distance(best) and half_filled):
-            best = grid
+    best = nearest_grid(size, edge, _COUNTS, genai=settings.genai)
     tiles = best.width * best.height + (best != (1, 1))
     count = tiles * settings.rows_per_tile(_patches(settings) // 4)
     pixels = Size(best.width * edge, best.height * edge)
@@ -68,7 +57,7 @@ FAMILY = Family(
         genai_suffix="\n",
     ),
     decoder=Decoder(r"^mlp1\.[23]\."),
-    computed_tensors=r"embeddings\.position_embedding$",
+    computed_tensors=r"embeddings\.(class|position)_embedding$",
     optimum_needs_template=False,
     evidence="stand-in",
 )

@@ -1,3 +1,4 @@
+import torch
 from torch import nn
 from transformers import PretrainedConfig, PreTrainedModel, Qwen2Config, Qwen2ForCausalLM
 
@@ -21,17 +22,33 @@ class Block(nn.Module):
         return hidden + nn.functional.scaled_dot_product_attention(self.attn(hidden), hidden, hidden)
 
 
-class Encoder(nn.Module):
+class Embeddings(nn.Module):
+    """Like the real one, it slices its positions into those of a class token and of the patches, and scales these."""
+
     def __init__(self, config):
         super().__init__()
         width, patch = config.hidden_size, config.patch_size
+        self.side = config.image_size // patch
         self.patch_embedding = nn.Conv2d(3, width, patch, stride=patch)
-        self.position_embedding = nn.Embedding((config.image_size // patch) ** 2, width)
-        self.encoder = nn.ModuleDict({"layers": nn.ModuleList([Block(width)])})
+        self.class_embedding = nn.Parameter(torch.zeros(1, 1, width))
+        self.position_embedding = nn.Parameter(torch.zeros(1, 1 + self.side**2, width))
 
     def forward(self, pixels):
-        patches = self.patch_embedding(pixels).flatten(2).transpose(1, 2)
-        return self.encoder.layers[0](patches + self.position_embedding.weight)
+        patches = self.patch_embedding(pixels)
+        grid = self.position_embedding[:, 1:].float().unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
+        patches = patches + nn.functional.interpolate(grid, (self.side, self.side), mode="bicubic")
+        first = self.class_embedding.expand(patches.shape[0], 1, -1)
+        return torch.cat([first + self.position_embedding[:, :1], patches.flatten(2).transpose(1, 2)], 1)
+
+
+class Encoder(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.embeddings = Embeddings(config)
+        self.encoder = nn.ModuleDict({"layers": nn.ModuleList([Block(config.hidden_size)])})
+
+    def forward(self, pixels):
+        return self.encoder.layers[0](self.embeddings(pixels))[:, 1:]
 
 
 class InternVLStandin(PreTrainedModel):
