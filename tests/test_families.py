@@ -6,7 +6,7 @@ import pytest
 
 import vlmconvert
 from tests.support.runtime import observe
-from tests.support.store import FAMILIES, WITH_CHECKPOINT, build_from, python, toolchain_of
+from tests.support.store import FAMILIES, OTHER_FAMILIES, WITH_CHECKPOINT, build_from, python
 from vlmconvert.core.toolchains import installed_toolchain
 from vlmconvert.families import all_families, family_of
 
@@ -54,13 +54,7 @@ def test_each_family_builds_validates_and_generates(store, family, weights):
 )
 def test_fp16_gives_the_greedy_tokens_of_transformers(store, family, runtime):
     edge = NATIVE_EDGE.get(family, 448)
-
-    def ask_transformers(folder):
-        folder.mkdir()
-        answer = python(toolchain_of(family), "-m", "tests.support.reference", store.checkpoint(family), edge, TOKENS)
-        (folder / "tokens.json").write_text(answer)
-
-    expected = json.loads((store.once(f"reference-{family}", ask_transformers) / "tokens.json").read_text())
+    expected = store.reference(family, edge, TOKENS)
 
     assert observe(store.build(family), family, runtime=runtime, size=(edge, edge), tokens=TOKENS)["tokens"] == expected
     assert len(set(expected)) > 3
@@ -90,8 +84,9 @@ def test_a_family_without_image_facts_builds_with_the_general_checks_and_a_note(
 def test_evidence_is_claimed_only_for_families_with_a_checkpoint():
     claimed = {name: family for name, family in all_families().items() if family.evidence != "not built here"}
 
-    assert sorted(claimed) == sorted(WITH_CHECKPOINT)
+    assert sorted(claimed) == sorted(WITH_CHECKPOINT + OTHER_FAMILIES)
     assert all((family.evidence == "stand-in") == family.remote_code for family in claimed.values())
+    assert all(family.why_not_built or family.remote_code for family in all_families().values() if not family.is_proven)
 
 
 @pytest.mark.slow

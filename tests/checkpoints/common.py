@@ -104,8 +104,10 @@ def randomize(model, tokenizer, embedding_scale=1.0):
         noise = torch.randn(parameter.shape, generator=generator)
         if parameter is model.get_input_embeddings().weight:
             value = noise * embedding_scale
-        elif parameter.ndim == 1:
-            value = (parameter if name.endswith("weight") else 0) + noise * 0.02
+        elif parameter.ndim <= 1:
+            value = (parameter if name.endswith(("weight", "scale")) else 0) + noise * 0.02
+        elif ".experts." in name:
+            value = noise / parameter.shape[-1] ** 0.5
         else:
             value = noise / (1 if "position_embedding" in name or name.endswith("_GN") else parameter[0].numel() ** 0.5)
         parameter.copy_(value.half().float())

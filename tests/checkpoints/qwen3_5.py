@@ -8,7 +8,7 @@ from tests.checkpoints.qwen3_vl import ROPE, processor
 TEMPLATE = chatml(IMAGE, unless_thinking=NO_THOUGHTS)
 
 
-def create(folder):
+def tokenizer_and_settings():
     tokenizer = make_tokenizer(SPECIAL, TEMPLATE, eos_token="<|im_end|>", pad_token="<|endoftext|>")
     text = {
         **DECODER,
@@ -21,5 +21,10 @@ def create(folder):
         "rope_parameters": {**ROPE, "rope_theta": 10000.0, "partial_rotary_factor": 0.5},
     }
     vision = {**VISION, "num_position_embeddings": 64}
-    config = transformers.Qwen3_5Config(text_config=text, vision_config=vision, **token_ids(tokenizer))
+    return tokenizer, {"text_config": text, "vision_config": vision, **token_ids(tokenizer)}
+
+
+def create(folder):
+    tokenizer, settings = tokenizer_and_settings()
+    config = transformers.Qwen3_5Config(**settings)
     save(folder, transformers.Qwen3_5ForConditionalGeneration(config), processor(tokenizer))

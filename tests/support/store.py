@@ -21,8 +21,15 @@ ROOT = Path(__file__).parents[2]
 STATIC_SIZE = (336, 224)
 START_TOKEN_DIFFERS = ("gemma3", "llava", "llava_next")
 """The families whose exports by optimum-cli have TOK009."""
+OTHER_FAMILIES = [
+    *("deepseek_ocr2", "gemma3n", "gemma4", "gemma4_unified", "got_ocr2"),
+    *("llama4", "llava_next_video", "muse_glimmer", "qwen3_5_moe"),
+]
+"""To save time, only test_other_families.py takes these."""
 WITH_CHECKPOINT = [
-    name for name in all_families() if (ROOT / "tests/checkpoints" / f"{name.replace('-', '_')}.py").exists()
+    name
+    for name in all_families()
+    if (ROOT / "tests/checkpoints" / f"{name.replace('-', '_')}.py").exists() and name not in OTHER_FAMILIES
 ]
 FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
 """Those whose image facts are known too."""
@@ -37,13 +44,18 @@ def python(toolchain, *arguments):
     return done.stdout
 
 
+def facts_of(name):
+    """Take the name of a checkpoint, which is its family's unless it is a second one of that family."""
+    return family_of({"gemma4_moe": "gemma4"}.get(name, name))
+
+
 def toolchain_of(family):
-    return choose_toolchain(family_of(family))
+    return choose_toolchain(facts_of(family))
 
 
 def everywhere(family, value, key="weights"):
     """Overrides that give every submodel one setting."""
-    return {f"submodels.{part.name}.{key}": value for part in family_of(family).submodels if part.required}
+    return {f"submodels.{part.name}.{key}": value for part in facts_of(family).submodels if part.required}
 
 
 def build_from(source, output, overrides=None, **options):
@@ -106,13 +118,24 @@ class Store:
             script=code,
         )
 
+    def reference(self, family, edge, tokens):
+        """transformers' greedy tokens for one question about an image."""
+
+        def ask(folder):
+            folder.mkdir()
+            command = ["-m", "tests.support.reference", self.checkpoint(family), edge, tokens]
+            (folder / "tokens.json").write_text(python(toolchain_of(family), *command))
+
+        folder = self.once(f"reference-{family}-{edge}-{tokens}", ask, by_vlmconvert=False)
+        return json.loads((folder / "tokens.json").read_text())
+
     def export(self, family, *options, checkpoint=None):
         """By optimum-cli, in fp16 unless told otherwise."""
         options = options or ("--weight-format", "fp16")
 
         def export(folder):
             command = ["-m", "optimum.commands.optimum_cli", "export", "openvino", "--task", "image-text-to-text"]
-            trust = ["--trust-remote-code"] if family_of(family).remote_code else []
+            trust = ["--trust-remote-code"] if facts_of(family).remote_code else []
             python(
                 toolchain_of(family),
                 *command,

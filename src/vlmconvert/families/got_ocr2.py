@@ -1,6 +1,31 @@
-"""GOT-OCR 2."""
+"""GOT-OCR 2. It reads the text of an image, and the user's words choose the task, as `OCR:` does."""
 
 from vlmconvert.families._facts import Family, Window
 from vlmconvert.families._submodels import PLAIN
 
-FAMILY = Family("got_ocr2", "GOT-OCR 2", PLAIN, transformers=Window(highest="4.57.6"))
+RELATIVE_POSITIONS = r"\.rel_pos_[hw]$"
+"""SAM's encoder scales these tables to its windows."""
+_TEMPLATE = """\
+<|im_start|>system
+You should follow the instructions carefully and explain your answers in detail.<|im_end|>
+{%- for message in messages %}<|im_start|>{{ message['role'] + '\\n' }}
+{%- set parts = [{'type': 'text', 'text': message['content']}] if message['content'] is string else message['content'] %}
+{%- for part in parts %}
+{%- if part['type'] == 'image' %}<img>{{ '<imgpad>' * 256 }}</img>{{ '\\n' }}
+{%- elif message['role'] == 'user' %} {{ part['text'] | trim }} {% else %}{{ part['text'] }}{% endif %}
+{%- endfor %}<|im_end|>
+{%- endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"""
+
+FAMILY = Family(
+    "got_ocr2",
+    "GOT-OCR 2",
+    PLAIN,
+    transformers=Window(highest="4.57.6"),
+    optimum_needs_template=False,
+    default_template=_TEMPLATE,
+    computed_tensors=RELATIVE_POSITIONS,
+    has_regular_layers=False,
+    tied_by_default=True,
+    evidence="random weights",
+)

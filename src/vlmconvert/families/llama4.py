@@ -4,5 +4,10 @@ from vlmconvert.families._facts import Family, Window
 from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language, vision
 
 FAMILY = Family(
-    "llama4", "Llama 4", (language(), TEXT_EMBEDDINGS, vision(output_rank=None)), transformers=Window(highest="4.57.6")
+    "llama4",
+    "Llama 4",
+    (language(), TEXT_EMBEDDINGS, vision(output_rank=None)),
+    transformers=Window(highest="4.57.6"),
+    has_regular_layers=False,
+    evidence="random weights",
 )

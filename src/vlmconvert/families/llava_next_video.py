@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from vlmconvert.families import llava_next
-from vlmconvert.families._facts import Family, Submodel, Window
+from vlmconvert.families._facts import Family, Port, Submodel, Window
 from vlmconvert.families._imaging import NORMALIZATION
-from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language, vision
+from vlmconvert.families._submodels import FLOAT, TEXT_EMBEDDINGS, language, vision
+
+_FEATURES = (Port("image_features", FLOAT, 3),)
 
 FAMILY = Family(
     "llava_next_video",
@@ -14,8 +16,8 @@ FAMILY = Family(
         language(),
         TEXT_EMBEDDINGS,
         vision(tensors=r"vision_tower\.|image_newline"),
-        Submodel("vision_resampler", r"vision_resampler\."),
-        Submodel("multi_modal_projector", r"multi_modal_projector\."),
+        Submodel("vision_resampler", r"vision_resampler\.", _FEATURES),
+        Submodel("multi_modal_projector", r"multi_modal_projector\.", _FEATURES),
     ),
     transformers=Window(highest="4.57.6"),
     genai_since="2025.4",
@@ -23,4 +25,7 @@ FAMILY = Family(
     imaging=replace(llava_next.IMAGING, genai_defaults=NORMALIZATION),
     image_rows_from="multi_modal_projector",
     learned_values=llava_next.FAMILY.learned_values,
+    unused_tensors=llava_next.FAMILY.unused_tensors,
+    has_regular_layers=False,
+    evidence="random weights",
 )

@@ -12,4 +12,5 @@ FAMILY = replace(
     packages=(),
     genai_since=None,
     imaging=None,
+    why_not_built="optimum-intel reads settings and layers that only the makers' code has",
 )

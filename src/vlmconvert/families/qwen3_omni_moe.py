@@ -23,5 +23,6 @@ FAMILY = Family(
     ),
     transformers=Window("5.0", pin="5.5.4"),
     genai_since="2026.3",
+    why_not_built="the tests have no small checkpoint of its speech models",
     text_sections=("thinker_config.text_config",),
 )

@@ -45,8 +45,8 @@ def _input_shape(layout: ImageLayout) -> list[int]:
 def _patches(model: Model, layout: ImageLayout) -> tuple[int, int]:
     """How many sequences the encoder attends over, and their length."""
     shape = _input_shape(layout)
-    if len(shape) == 2:
-        return 1, shape[0]
+    if len(shape) <= 3:  # the processor has cut the patches, and the last axis holds the pixels of each
+        return 1, shape[-2]
     kernels = [layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution")]
     if not kernels or not kernels[0]:
         raise Blocked("the vision graph does not show its patch size")
