@@ -9,8 +9,8 @@ _TEMPLATE = """\
 <|im_start|>system
 You should follow the instructions carefully and explain your answers in detail.<|im_end|>
 {%- for message in messages %}<|im_start|>{{ message['role'] + '\\n' }}
-{%- set parts = [{'type': 'text', 'text': message['content']}] if message['content'] is string else message['content'] %}
-{%- for part in parts %}
+{%- set content = message['content'] %}
+{%- for part in ([{'type': 'text', 'text': content}] if content is string else content) %}
 {%- if part['type'] == 'image' %}<img>{{ '<imgpad>' * 256 }}</img>{{ '\\n' }}
 {%- elif message['role'] == 'user' %} {{ part['text'] | trim }} {% else %}{{ part['text'] }}{% endif %}
 {%- endfor %}<|im_end|>
