@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vlmconvert.core import upstream
+from vlmconvert.core import upstream_nncf
 from vlmconvert.ir.floats import Array, widened
 from vlmconvert.kinds import BF16, I4, I8, NF4, U4, U8, NumberType
 
@@ -105,7 +105,7 @@ def _range_with_zero(groups: Array, stored_as: NumberType) -> tuple[Array, Array
 
 def quantize_with_nncf(values: Array, axes: tuple[int, ...], element_type: NumberType) -> Quantized:
     """The general kernel: any format, along any axes."""
-    quantized, scale, zero_point = upstream.compress_tensor(values, axes, MODES[element_type])
+    quantized, scale, zero_point = upstream_nncf.compress_tensor(values, axes, MODES[element_type])
     if element_type in (I4, U4) and quantized.size == values.size:
         quantized = packed(quantized.astype(np.uint8))
     return Quantized(quantized.reshape(-1).view(np.uint8), scale, zero_point)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vlmconvert.core import upstream
+from vlmconvert.core import upstream_nncf
 from vlmconvert.core.repository import read_range
 from vlmconvert.ir.floats import untouched_zeros
 from vlmconvert.ir.retype import retype
@@ -58,7 +58,7 @@ def _quantized(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
     largest = max((math.prod(constant.shape) for constant in constants_of(model)), default=0)
     zeros = untouched_zeros(2 * largest)
     is_weight: Callable[[int], bool] = addresses.__contains__
-    with upstream.compression_without_arithmetic(is_weight, zeros):
+    with upstream_nncf.compression_without_arithmetic(is_weight, zeros):
         model = quantize(model, plan)
 
     constants = {constant.get_friendly_name(): constant for constant in constants_of(model)}

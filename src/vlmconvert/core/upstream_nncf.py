@@ -1,0 +1,61 @@
+"""The one place that uses NNCF's private names. Every import is inside a function, since only workers may load it."""
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_NNCF_LOCK = threading.Lock()
+
+
+def compress_tensor(values: Any, axes: tuple[int, ...], mode: str) -> tuple[Any, Any, Any]:
+    """NNCF's own quantization of one f32 array: values, scales and zero points. nf4 values come packed."""
+    import nncf
+    import openvino
+    from nncf.quantization.algorithms.weight_compression.config import WeightCompressionConfig
+    from nncf.quantization.algorithms.weight_compression.weight_lowering import compress_weight
+    from nncf.tensor import Tensor
+
+    with _NNCF_LOCK:  # it shares one inference request between all callers
+        result = compress_weight(Tensor(values), axes, WeightCompressionConfig(nncf.CompressWeightsMode(mode), -1))
+        quantized = result.tensor.data
+        if isinstance(quantized, openvino.Tensor):
+            quantized = quantized.data
+        elif mode == "nf4":
+            quantized = openvino.opset13.constant(quantized, openvino.Type.nf4).data
+        zero_point = None if result.zero_point is None else result.zero_point.as_numpy_tensor().data.astype("uint8")
+        return quantized.copy(), result.scale.data.copy(), zero_point
+
+
+@contextlib.contextmanager
+def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any) -> Iterator[None]:
+    """Let `nncf.compress_weights` edit the graph, and give it `zeros` for the weights at the addresses named."""
+    import openvino
+    from nncf.quantization.algorithms.weight_compression import openvino_backend as backend
+    from nncf.quantization.algorithms.weight_compression.parameters import CompressedWeight
+    from nncf.quantization.algorithms.weight_compression.weight_lowering import reshape_weight_for_grouped_quantization
+    from nncf.tensor import Tensor
+
+    def blank(shape: tuple[int, ...], element_type: Any) -> Any:
+        size = -(-math.prod(shape) * element_type.bitwidth // 8)
+        return Tensor(openvino.Tensor(zeros[:size], openvino.Shape(shape), element_type))
+
+    def only_shapes(weight: Any, axes: Any, config: Any, precomputed: Any = None) -> Any:
+        if not is_weight(weight.data.data.ctypes.data):
+            return original(weight, axes, config, precomputed)
+        if config.group_size != -1:
+            weight, axes = reshape_weight_for_grouped_quantization(weight, axes, config.group_size)
+        shape = tuple(weight.shape)
+        element_type = backend.DTYPE_MAP[config.compression_dtype]
+        reduced = {axis % len(shape) for axis in ((axes,) if isinstance(axes, int) else axes)}
+        per_group = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+        zero_point = blank(per_group, element_type) if config.is_asym_mode else None
+        return CompressedWeight(blank(shape, element_type), blank(per_group, openvino.Type.f16), zero_point)
+
+    original = backend.compress_weight
+    backend.compress_weight = only_shapes
+    try:
+        yield
+    finally:
+        backend.compress_weight = original
