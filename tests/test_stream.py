@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -214,3 +215,43 @@ def test_a_method_that_needs_the_weights_is_planned_for_the_optimum_engine(store
     assert "The optimum engine is used, because a ratio below 1" in plan
     with pytest.raises(vlmconvert.UsageError, match="cannot be streamed"):
         streamed(store.checkpoint(QWEN), tmp_path / "out", overrides)
+
+
+def pickled(source, change=lambda values: values, **options):
+    """Replace a checkpoint's safetensors by a .bin, with a buffer of integers as older ones have."""
+    import torch
+
+    state = {name: torch.from_numpy(values) for name, values in load_file(source / "model.safetensors").items()}
+    state = {name: change(values) for name, values in state.items()} | {"visual.position_ids": torch.arange(9)[None]}
+    torch.save(state, source / "pytorch_model.bin", **options)
+    (source / "model.safetensors").unlink()
+    return source
+
+
+@pytest.mark.parametrize("repacked", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_a_pickled_checkpoint_streams(store, copy_of, tmp_path, repacked):
+    source = pickled(copy_of(store.checkpoint(QWEN)))
+    if repacked:  # without torch's alignment
+        original = (source / "pytorch_model.bin").rename(tmp_path / "original.bin")
+        with zipfile.ZipFile(original) as old, zipfile.ZipFile(source / "pytorch_model.bin", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name))
+
+    built, _ = streamed(source, tmp_path / "out", everywhere(QWEN, "fp16"))
+
+    assert hashes(built, "*_model.bin") == hashes(store.build(QWEN), "*_model.bin")
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"_use_new_zipfile_serialization": False}, {"change": lambda v: v.T.contiguous().T if v.ndim == 2 else v}],
+    ids=["old format", "transposed"],
+)
+def test_a_pickle_that_cannot_be_mapped_is_planned_for_the_optimum_engine(store, copy_of, tmp_path, how):
+    source = pickled(copy_of(store.checkpoint(QWEN)), **how)
+
+    plan = build_from(source, tmp_path / "out", dry_run=True).plan
+
+    assert "The optimum engine is used, because the checkpoint is a .bin" in plan
+    with pytest.raises(vlmconvert.UsageError, match="cannot be streamed"):
+        streamed(source, tmp_path / "out")

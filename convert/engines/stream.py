@@ -78,6 +78,7 @@ class _Build:
         self.source = source
         self.folder = folder
         self.tensors = tensors
+        self.weight_files = {tensor.file for tensor in tensors}
         self.real = traced_with_values(tensors, plan.source.family)
         self.runner = runner
         self.traced = runner.folder / "skeletons"
@@ -89,7 +90,7 @@ class _Build:
         hashes = {
             path.name: sha256_of(path)
             for path in sorted(source.iterdir())
-            if path.name not in (CONFIG, GENERATION) and not path.name.endswith((".safetensors", ".index.json"))
+            if path.name not in (CONFIG, GENERATION, *self.weight_files) and not path.name.endswith(".index.json")
         }
         code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
         shapes = sorted(_identity(source, tensor, self.real) for tensor in tensors)
@@ -130,9 +131,7 @@ class _Build:
         family = self.plan.source.family
         unused = f"{family.unused_tensors}|{family.unexported_tensors}"
         # The exporter gets a folder without the weights, so that a cached graph holds no value that its key lacks.
-        bare = Path(
-            shutil.copytree(self.source, self.runner.folder / "bare", ignore=shutil.ignore_patterns("*.safetensors"))
-        )
+        bare = Path(shutil.copytree(self.source, self.runner.folder / "bare", ignore=lambda *_: self.weight_files))
         request = WeightlessTrace(
             trace_request(self.plan, bare, self.traced), self.source, self.tensors, self.real, unused
         )

@@ -108,9 +108,10 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
     if asked not in (AUTO, *Engine):
         raise UsageError(f"{asked!r} is not an engine.", f"Choose {listed((AUTO, *Engine), 'or')}.")
     types = {tensor.dtype.checkpoint_name for tensor in source.tensors if tensor.dtype not in (*FLOATS, *INDEX_TYPES)}
+    is_scattered = not source.adapter and any(tensor.offset is None for tensor in source.tensors)
     obstacles = {
         "an OpenVINO directory is already traced": source.is_openvino,
-        "the checkpoint is not in safetensors": not source.adapter and source.stored.files[0].endswith(".bin"),
+        "the checkpoint is a .bin that does not hold each tensor's bytes in order": is_scattered,
         f"the checkpoint has tensors in {listed(sorted(types))}": types,
         "a submodel comes from ONNX": any(part.onnx for part in submodels),
         "a ratio below 1 ranks the layers by their weights": any(part.compression.ratio < 1 for part in submodels),

@@ -15,14 +15,17 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import RemoteFile, Repository
 from vlmconvert.core.textfiles import is_lfs_pointer
 from vlmconvert.core.wording import shortened
-from vlmconvert.kinds import BF16, F16, F32, F64, FLOATS, NumberType
+from vlmconvert.kinds import BF16, BOOLEAN, F16, F32, F64, FLOATS, I32, I64, U8, NumberType
 
 _LONGEST_HEADER = 100 << 20  # the safetensors format's own limit
 _FIRST_READ = 256 << 10
 _STORAGES = {"FloatStorage": F32, "HalfStorage": F16, "BFloat16Storage": BF16, "DoubleStorage": F64}
+_STORAGES |= {"LongStorage": I64, "IntStorage": I32, "ByteStorage": U8, "BoolStorage": BOOLEAN}
 _SAMPLED = 64
 _COMPARED_AT_ONCE = 16 << 20
 _ALIGNMENT = 64
+_ZIP_HEADER = struct.Struct("<26xHH")
+"""It ends with the lengths of the two fields that lie between it and an entry's bytes."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,7 @@ class _Pickled(NamedTuple):
 
 
 def _rebuilt(storage: tuple[NumberType, str], first: int, shape: tuple[int, ...], strides: Any, *_: Any) -> _Pickled:
-    in_order = all(stride == math.prod(shape[axis + 1 :]) for axis, stride in enumerate(strides))
+    in_order = all(shape[axis] == 1 or stride == math.prod(shape[axis + 1 :]) for axis, stride in enumerate(strides))
     return _Pickled(storage[0], storage[1] if in_order else None, first, shape)
 
 
@@ -191,12 +194,12 @@ def _pickled(repository: Repository, file: str, start: bytes) -> list[Tensor]:
             state = load(
                 archive.open(next((name for name in archive.namelist() if name.endswith("data.pkl")), "data.pkl"))
             )
-            starts = _storage_starts(archive)
+            starts = _storage_starts(archive, repository, file)
     else:  # the old format: a magic number, a version and the platform come first
         state = [load(stream) for _ in range(4)][-1]
 
     def offset(tensor: _Pickled) -> int | None:
-        known = tensor.storage in starts and tensor.dtype in FLOATS
+        known = tensor.storage in starts and tensor.dtype.size
         return starts[tensor.storage] + tensor.first * tensor.dtype.size if known else None
 
     if not all(isinstance(one.dtype, NumberType) for one in state.values()):
@@ -204,11 +207,16 @@ def _pickled(repository: Repository, file: str, start: bytes) -> list[Tensor]:
     return [Tensor(name, tuple(map(int, one.shape)), one.dtype, file, offset(one)) for name, one in state.items()]
 
 
-def _storage_starts(archive: zipfile.ZipFile) -> dict[str | None, int]:
-    """torch stores each tensor's bytes uncompressed and aligned, with only a short descriptor behind them."""
+def _storage_starts(archive: zipfile.ZipFile, repository: Repository, file: str) -> dict[str | None, int]:
+    """On the Hub, where each look is a request, they are inferred from how torch aligns its entries."""
     starts: dict[str | None, int] = {}
     for entry, following in itertools.pairwise(sorted(archive.infolist(), key=lambda entry: entry.header_offset)):
         folder, _, key = entry.filename.rpartition("/")
-        if folder.endswith("/data") and entry.compress_type == zipfile.ZIP_STORED:
+        if not folder.endswith("/data") or entry.compress_type != zipfile.ZIP_STORED:
+            continue
+        if repository.commit:
             starts[key] = (following.header_offset - entry.file_size) // _ALIGNMENT * _ALIGNMENT
+        else:
+            header = repository.read(file, entry.header_offset, _ZIP_HEADER.size)
+            starts[key] = entry.header_offset + _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(header))
     return starts
