@@ -15,6 +15,8 @@ from tests.support.files import edit_json, hashes
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert import cache as graph_cache
 from vlmconvert.families import family_of
+from vlmconvert.ir.graph import parse_graph
+from vlmconvert.ir.weights import weights_of
 
 QWEN = "qwen2_5_vl"
 FORMATS = {
@@ -26,6 +28,7 @@ FORMATS = {
     "int4-symmetric": {"weights": "int4", "symmetric": True, "group_size": 64},
     "int4-rows": {"weights": "int4", "symmetric": False, "group_size": -1},
     "int4-symmetric-rows": {"weights": "int4", "symmetric": True, "group_size": -1},
+    "int4-ratio": {"weights": "int4", "ratio": 0.6},
     "nf4": {"weights": "nf4", "group_size": 32},
     "nf4-rows": {"weights": "nf4", "group_size": -1},
 }
@@ -207,14 +210,19 @@ def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path, monkeypatch
     assert hashes(result.directory, "*_model.bin") == expected
 
 
-def test_a_method_that_needs_the_weights_is_planned_for_the_optimum_engine(store, tmp_path):
-    overrides = {"submodels.language": {"weights": "int4", "ratio": 0.8}}
+@pytest.mark.slow
+def test_a_ratio_ranks_the_layers_of_each_fine_tune_anew(store, fine_tune, tmp_path):
+    overrides = {"submodels.language": {"weights": "int4", "ratio": 0.2}}
 
-    plan = build_from(store.checkpoint(QWEN), tmp_path / "out", overrides, dry_run=True).plan
+    def in_four_bits(source, output):
+        graph = parse_graph((streamed(source, output, overrides)[0] / "openvino_language_model.xml").read_text())
+        return {weight.parameter_name for weight in weights_of(graph) if weight.format == "int4"}
 
-    assert "The optimum engine is used, because a ratio below 1" in plan
-    with pytest.raises(vlmconvert.UsageError, match="cannot be streamed"):
-        streamed(store.checkpoint(QWEN), tmp_path / "out", overrides)
+    before = in_four_bits(store.checkpoint(QWEN), tmp_path / "before")
+    layer = min(before).partition("layers.")[2]
+    after = in_four_bits(fine_tune(f"layers.{layer}", lambda values, _: values / 100), tmp_path / "after")
+
+    assert min(before) not in after
 
 
 def pickled(source, change=lambda values: values, **options):

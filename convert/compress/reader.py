@@ -1,5 +1,6 @@
 """Read the values of a bound constant from the checkpoint, a stretch at a time."""
 
+import math
 import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from vlmconvert.kinds import F32, NumberType
 
 from ..source.tensors import Tensor
 from .skeleton import Binding
+
+_PIECE = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ class WeightReader:
         """In f32, and in one run."""
         ((values, stored_as),) = self.runs(binding, start, count, count)
         return widened(values, stored_as)
+
+    def pieces(self, binding: Binding, shape: tuple[int, ...], whole_axes: tuple[int, ...]) -> Iterator[Array]:
+        """In f32, cut along the first axis unless that has to stay whole."""
+        per_row = math.prod(shape[1:])
+        is_whole = binding.transform == "transposed" or any(axis % len(shape) == 0 for axis in whole_axes)
+        rows = shape[0] if is_whole else max(1, _PIECE // per_row)
+        for first in range(0, shape[0], rows):
+            taken = min(rows, shape[0] - first)
+            yield self.floats(binding, first * per_row, taken * per_row).reshape(taken, *shape[1:])
 
     def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
         """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""

@@ -68,7 +68,7 @@ def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
         emit(Step(stage))
         xml = request.formatted / plan.submodel.xml
         if not bindings_file(xml).exists():
-            formatted(load_skeleton(request.traced / plan.submodel.xml), plan, xml).save()
+            formatted(load_skeleton(request.traced / plan.submodel.xml), plan, weights, xml).save()
         records[plan.submodel.bin] = write_model(
             load_skeleton(xml), weights, request.output / plan.submodel.xml, advance
         )

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ import numpy as np
 
 from vlmconvert.core import upstream_nncf
 from vlmconvert.core.repository import read_range
-from vlmconvert.ir.floats import untouched_zeros
+from vlmconvert.ir.floats import Array, untouched_zeros
 from vlmconvert.ir.retype import retype
 from vlmconvert.ir.weights import parameter_name
 from vlmconvert.kinds import FLOAT_FORMATS, QUANTIZED, WeightFormat
 
 from ..compress.nncf_job import quantize
+from ..compress.reader import WeightReader
 from ..compress.skeleton import Binding, Part, Skeleton
 from ..compress.writer import converted
 from ..plan.model import SubmodelPlan
@@ -24,9 +25,10 @@ from ..plan.model import SubmodelPlan
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
 
 
-def formatted(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
+def formatted(traced: Skeleton, plan: SubmodelPlan, reader: WeightReader, xml: Path) -> Skeleton:
+    """The weights are read only for a ratio below 1, which ranks the layers by them."""
     if plan.compression.weights in QUANTIZED:
-        return _quantized(traced, plan, xml)
+        return _quantized(traced, plan, reader, xml)
     shutil.copyfile(traced.literals, xml.with_suffix(".bin"))
     if plan.compression.weights == WeightFormat.STORED:
         shutil.copyfile(traced.xml, xml)
@@ -50,15 +52,18 @@ def _convert_literals(traced: Skeleton, retyped: Skeleton, ids: set[str]) -> Non
     retyped.xml.write_bytes(retyped.text_with(offsets).encode())
 
 
-def _quantized(traced: Skeleton, plan: SubmodelPlan, xml: Path) -> Skeleton:
+def _quantized(traced: Skeleton, plan: SubmodelPlan, reader: WeightReader, xml: Path) -> Skeleton:
     from ..trace.hollow import constants_of, read_hollow, save_hollow
 
     model, _memory, addresses = read_hollow(traced)
     by_name = {slot.name: traced.bindings[slot.id] for slot in traced.slots() if slot.id in traced.bindings and slot.id}
     largest = max((math.prod(constant.shape) for constant in constants_of(model)), default=0)
     zeros = untouched_zeros(2 * largest)
-    is_weight: Callable[[int], bool] = addresses.__contains__
-    with upstream_nncf.compression_without_arithmetic(is_weight, zeros):
+
+    def pieces_of(address: int, shape: tuple[int, ...], axes: tuple[int, ...]) -> Iterator[Array] | None:
+        return reader.pieces(addresses[address], shape, axes) if address in addresses else None
+
+    with upstream_nncf.compression_without_arithmetic(addresses, zeros), upstream_nncf.ranking_through(pieces_of):
         model = quantize(model, plan)
 
     constants = {constant.get_friendly_name(): constant for constant in constants_of(model)}

@@ -46,6 +46,8 @@ def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> dict[st
     else:
         records = build.with_trace()
     for part in build.parts:
+        if part.compression.ratio < 1:  # other weights may rank the layers otherwise
+            continue
         cache.store(
             build.format_key(part),
             f"{part.submodel.name} in {part.compression.plain}",

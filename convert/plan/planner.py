@@ -114,7 +114,6 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
         "the checkpoint is a .bin that does not hold each tensor's bytes in order": is_scattered,
         f"the checkpoint has tensors in {listed(sorted(types))}": types,
         "a submodel comes from ONNX": any(part.onnx for part in submodels),
-        "a ratio below 1 ranks the layers by their weights": any(part.compression.ratio < 1 for part in submodels),
         "the family's submodels are not known": not source.family.known,
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)

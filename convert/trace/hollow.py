@@ -60,8 +60,8 @@ def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Sk
     return Skeleton(xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, binding in bindings.items()})
 
 
-def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, set[int]]:
-    """The model, the zeros that its weights lie in, and the address of each weight."""
+def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, dict[int, Binding]]:
+    """The model, the zeros that its weights lie in, and its weights by their addresses."""
     literals = np.fromfile(skeleton.literals, np.uint8)
     slots = skeleton.slots()
     offsets = []
@@ -75,6 +75,8 @@ def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, set[int]]:
     memory[: len(literals)] = literals
     model = openvino.Core().read_model(skeleton.text_with(offsets), openvino.Tensor(memory, shared_memory=True))
     addresses = {
-        memory.ctypes.data + at for slot, at in zip(slots, offsets, strict=True) if slot.id in skeleton.bindings
+        memory.ctypes.data + at: binding
+        for slot, at in zip(slots, offsets, strict=True)
+        if (binding := skeleton.bindings.get(slot.id or ""))
     }
     return model, memory, addresses

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 _NNCF_LOCK = threading.Lock()
@@ -29,7 +29,7 @@ def compress_tensor(values: Any, axes: tuple[int, ...], mode: str) -> tuple[Any,
 
 
 @contextlib.contextmanager
-def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any) -> Iterator[None]:
+def compression_without_arithmetic(addresses: Container[int], zeros: Any) -> Iterator[None]:
     """Let `nncf.compress_weights` edit the graph, and give it `zeros` for the weights at the addresses named."""
     import openvino
     from nncf.quantization.algorithms.weight_compression import openvino_backend as backend
@@ -42,7 +42,7 @@ def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any)
         return Tensor(openvino.Tensor(zeros[:size], openvino.Shape(shape), element_type))
 
     def only_shapes(weight: Any, axes: Any, config: Any, precomputed: Any = None) -> Any:
-        if not is_weight(weight.data.data.ctypes.data):
+        if weight.data.data.ctypes.data not in addresses:
             return original(weight, axes, config, precomputed)
         if config.group_size != -1:
             weight, axes = reshape_weight_for_grouped_quantization(weight, axes, config.group_size)
@@ -59,3 +59,27 @@ def compression_without_arithmetic(is_weight: Callable[[int], bool], zeros: Any)
         yield
     finally:
         backend.compress_weight = original
+
+
+@contextlib.contextmanager
+def ranking_through(
+    pieces_of: Callable[[int, tuple[int, ...], tuple[int, ...]], Iterator[Any] | None],
+) -> Iterator[None]:
+    """Let NNCF rank each weight by `pieces_of(address, shape, axes)`: its real values in f32, or None if it holds them.
+
+    The rank is by the worst row, so no piece may cut through the axes that a row runs along.
+    """
+    from nncf.quantization.algorithms.weight_compression import mixed_precision
+    from nncf.tensor import Tensor
+
+    def error(weight: Any, axes: tuple[int, ...], config: Any, reduction: str) -> Any:
+        assert reduction == "max_mean", "NNCF has changed how it ranks weights"
+        pieces = pieces_of(weight.data.data.ctypes.data, tuple(weight.shape), axes)
+        return max(original(piece, axes, config, reduction) for piece in (map(Tensor, pieces) if pieces else [weight]))
+
+    original = mixed_precision.get_integer_quantization_error
+    mixed_precision.get_integer_quantization_error = error
+    try:
+        yield
+    finally:
+        mixed_precision.get_integer_quantization_error = original
