@@ -18,7 +18,7 @@ from vlmconvert.ir.scan import count_not_finite, pieces
 from vlmconvert.ir.weights import parameter_name, weights_of
 from vlmconvert.kinds import FLOAT_FORMATS, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, WeightFormat
 
-from ..plan.model import SubmodelPlan
+from ..plan.model import NO_FALLBACK, SubmodelPlan
 from ..source.tensors import Tensor
 from .calibration import calibration_options
 from .reader import WeightReader, not_finite
@@ -75,10 +75,14 @@ def quantize(model: Any, plan: SubmodelPlan, activations: tuple[Path, ...] = ())
         options |= {
             "group_size": compression.group_size,
             "ratio": compression.ratio,
-            "all_layers": plan.submodel.is_table,
+            "all_layers": compression.all_layers or plan.submodel.is_table,
+            "backup_mode": compression.backup_precision and nncf.BackupMode(compression.backup_precision),
         }
     if compression.is_calibrated:
         options |= calibration_options(compression, plan.submodel.name, activations)
+    if compression.group_size_fallback != NO_FALLBACK:
+        advanced = options.setdefault("advanced_parameters", nncf.AdvancedCompressionParameters())
+        advanced.group_size_fallback_mode = nncf.GroupSizeFallbackMode(compression.group_size_fallback)
     model = nncf.compress_weights(model, mode=nncf.CompressWeightsMode(mode), **options)
     # As optimum-cli does: the f16 KV cache is for uncompressed models, and runtimes choose one for the others.
     if model.has_rt_info(["runtime_options", "KV_CACHE_PRECISION"]):

@@ -20,9 +20,9 @@ def is_expert(name: str) -> bool:
     return ".experts." in name
 
 
-def takes_four_bits(tensor: Tensor, submodel: Submodel) -> bool:
-    """Convolutions, the output layer and tables inside a larger submodel stay int8."""
-    if submodel.is_table:
+def takes_four_bits(tensor: Tensor, submodel: Submodel, *, all_layers: bool = False) -> bool:
+    """Convolutions never do. The output layer and tables inside a larger submodel do with `all_layers`."""
+    if submodel.is_table or (all_layers and (is_output_layer(tensor) or _TABLE.search(tensor.name))):
         return len(tensor.shape) == 2
     is_linear = len(tensor.shape) == 2 or (len(tensor.shape) == 3 and is_expert(tensor.name))
     return (

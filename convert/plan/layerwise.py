@@ -9,7 +9,7 @@ from vlmconvert.kinds import WeightFormat
 
 from ..source.decoder_tensors import UnknownDecoder, decoder_tensors, language_config
 from ..source.model import Source
-from .model import METHODS
+from .model import METHODS, NO_FALLBACK
 from .verdicts import Verdicts
 
 
@@ -74,6 +74,8 @@ def _against_fitting(weights: WeightFormat | None, stated: dict[str, Any]) -> st
         f"it makes int4 weights, and not {weights}": weights not in (None, WeightFormat.INT4),
         "it makes symmetric weights": stated.get("symmetric") is False,
         "it takes no ratio below 1": stated.get("ratio", 1) < 1,
+        "it rounds the decoder's layers alone, and takes no all_layers": stated.get("all_layers", False),
+        "it takes one group size for all layers": stated.get("group_size_fallback", NO_FALLBACK) != NO_FALLBACK,
         "it takes the place of awq, scale_estimation and gptq": any(map(stated.get, METHODS)),
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)

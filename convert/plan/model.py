@@ -18,6 +18,9 @@ from .quality import QualityPlan
 METHODS = ("awq", "scale_estimation", "gptq")
 BY_WEIGHTS = "weight_quantization_error"
 BY_ACTIVATIONS = "max_activation_variance"
+NO_FALLBACK = "error"
+LAYOUT_SETTINGS = ("all_layers", "backup_precision", "group_size_fallback")
+"""They choose which layers get 4 bits and what the others get, and have optimum-cli's names and values."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Compression:
     sensitivity: str = BY_WEIGHTS
     layerwise: bool = False
     rotate: bool = False
+    all_layers: bool = False
+    backup_precision: str | None = None
+    """None leaves it to NNCF."""
+    group_size_fallback: str = NO_FALLBACK
 
     @property
     def plain(self) -> "Compression":
@@ -42,13 +49,19 @@ class Compression:
         """By NNCF."""
         return bool(self.methods) or self.sensitivity != BY_WEIGHTS
 
+    @property
+    def layout(self) -> dict[str, Any]:
+        """Those of LAYOUT_SETTINGS that are not as usual."""
+        usual = Compression(self.weights)
+        return {key: getattr(self, key) for key in LAYOUT_SETTINGS if getattr(self, key) != getattr(usual, key)}
+
     def as_recipe(self) -> dict[str, Any]:
         """Only the settings that bear on this format."""
         settings: dict[str, Any] = {"weights": self.weights.value}
         if self.weights in INTEGER_FORMATS:
             settings["symmetric"] = self.symmetric
         if self.weights in FOUR_BITS:
-            settings |= {"group_size": self.group_size, "ratio": self.ratio}
+            settings |= {"group_size": self.group_size, "ratio": self.ratio, **self.layout}
         settings |= dict.fromkeys(self.methods, True)
         if self.is_calibrated and self.ratio < 1:
             settings["sensitivity"] = self.sensitivity
@@ -73,7 +86,8 @@ class Compression:
         recovery = self.methods if self.sensitivity == BY_WEIGHTS else (*self.methods, self.sensitivity)
         if recovery:
             words.append(f"with {listed(recovery)}")
-        return ", ".join([" ".join(words), *["rotated"] * self.rotate, *["layerwise"] * self.layerwise])
+        layout = [key if value is True else f"{key} {value}" for key, value in self.layout.items()]
+        return ", ".join([" ".join(words), *layout, *["rotated"] * self.rotate, *["layerwise"] * self.layerwise])
 
 
 @dataclass(frozen=True)

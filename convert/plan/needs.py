@@ -1,5 +1,6 @@
 """Estimate the output, the disk and the memory that a build takes."""
 
+import math
 import shutil
 import sys
 from dataclasses import replace
@@ -30,6 +31,7 @@ _RUN_MEMORY_PER_BYTE = 2.0
 _REFERENCE_MEMORY_PER_WEIGHT = 6
 _CALIBRATION_MEMORY_PER_WEIGHT = 12
 _GRAPH_BYTES_PER_TENSOR = 6000
+_SMALLEST_ADJUSTED_GROUP = 32
 _MEMORY_SHARE = 0.8
 _DISK_MARGIN = 1.05
 MERGED_SHARD_BYTES = 500_000_000
@@ -39,14 +41,19 @@ def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
     compression = plan.compression
     if compression.weights in FLOAT_FORMATS or not layers.is_matrix(tensor):
         return tensor.count * FLOAT_FORMATS.get(compression.weights, F32).size
-    if tensor.name in plan.ignored:
-        return tensor.count * (tensor.dtype if tensor.dtype in FLOATS else F32).size
-    as_int8 = tensor.count + 3 * tensor.shape[0]
-    if compression.weights not in FOUR_BITS or not layers.takes_four_bits(tensor, plan.submodel):
-        return as_int8
-    groups = tensor.shape[0] if compression.group_size == CHANNEL_WISE else tensor.count / compression.group_size
+    as_stored = tensor.count * (tensor.dtype if tensor.dtype in FLOATS else F32).size
+    is_four_bit = compression.weights in FOUR_BITS
+    is_four_bit &= layers.takes_four_bits(tensor, plan.submodel, all_layers=compression.all_layers)
+    misfits = is_four_bit and tensor.shape[-1] % compression.group_size != 0
+    if tensor.name in plan.ignored or (misfits and compression.group_size_fallback == "ignore"):
+        return as_stored
+    as_backup = as_stored if compression.backup_precision == "none" else tensor.count + 3 * tensor.shape[0]
+    group_size = math.gcd(tensor.shape[-1], 1 << 16) if misfits else compression.group_size
+    if not is_four_bit or (misfits and group_size < _SMALLEST_ADJUSTED_GROUP):
+        return as_backup
+    groups = tensor.shape[0] if group_size == CHANNEL_WISE else tensor.count / group_size
     as_four_bits = tensor.count / 2 + groups * (2 if compression.symmetric else 2.5)
-    return compression.ratio * as_four_bits + (1 - compression.ratio) * as_int8
+    return compression.ratio * as_four_bits + (1 - compression.ratio) * as_backup
 
 
 def _merge_memory(source: Source) -> float:

@@ -27,7 +27,7 @@ from ..source.tensors import Tensor
 from . import layers
 from .ladder import RECOVERY, ladder
 from .layerwise import plan_layerwise
-from .model import BY_ACTIVATIONS, BY_WEIGHTS, METHODS, Compression, SubmodelPlan
+from .model import BY_ACTIVATIONS, BY_WEIGHTS, LAYOUT_SETTINGS, METHODS, NO_FALLBACK, Compression, SubmodelPlan
 from .verdicts import Verdicts
 
 USUAL_GROUP_SIZES = (128, 64, 32)
@@ -37,7 +37,7 @@ _APPLIES_TO: dict[str, tuple[str, ...]] = {
     "symmetric": (*INTEGER_FORMATS, AUTO),
     "ignored_layers": (*QUANTIZED, AUTO),
     **dict.fromkeys(("group_size", *METHODS), (*FOUR_BITS, AUTO)),
-    **dict.fromkeys(("ratio", "sensitivity"), FOUR_BITS),
+    **dict.fromkeys(("ratio", "sensitivity", *LAYOUT_SETTINGS), FOUR_BITS),
     "layerwise": (*FOUR_BITS, AUTO),
 }
 
@@ -86,7 +86,10 @@ def _plan_one(
     ignored = _ignored(patterns, tensors, key, verdicts)
     if weights not in FLOAT_FORMATS:
         ignored |= _never_compressed(source.family, tensors, verdicts)
-    grouped = [tensor for tensor in tensors if layers.takes_four_bits(tensor, submodel) and tensor.name not in ignored]
+    layout = {setting: stated[setting] for setting in LAYOUT_SETTINGS if setting in stated}
+    all_layers = layout.get("all_layers", False)
+    compressed = (tensor for tensor in tensors if tensor.name not in ignored)
+    grouped = [tensor for tensor in compressed if layers.takes_four_bits(tensor, submodel, all_layers=all_layers)]
     fitting = _fitting_group_sizes(grouped, on_npu=on_npu)
     layerwise = plan_layerwise(submodel, weights, stated, source, verdicts)
     symmetric = stated.get("symmetric", on_npu or submodel.role != Role.LANGUAGE or bool(weights and layerwise.fits))
@@ -100,12 +103,16 @@ def _plan_one(
         # Intel's NPU guide asks for every layer in 4 bits.
         rungs = ladder(compression, sizes if grouped else (), methods, layerwise, may_mix=not on_npu)
     else:
-        group_size = stated.get("group_size", _usual_group_size(weights, tensors, fitting, on_npu=on_npu))
-        _refuse_misfit(group_size, grouped, fitting, key, verdicts)
+        falls_back = layout.get("group_size_fallback", NO_FALLBACK) != NO_FALLBACK
+        usable = USUAL_GROUP_SIZES if falls_back else fitting
+        group_size = stated.get("group_size", _usual_group_size(weights, tensors, usable, on_npu=on_npu))
+        if not falls_back:
+            _refuse_misfit(group_size, grouped, fitting, key, verdicts)
         ratio = float(stated.get("ratio", 1))
         compression = Compression(
             weights, symmetric, group_size, ratio, patterns, methods, sensitivity, layerwise.fits, layerwise.rotates
         )
+        compression = replace(compression, **layout)
     if on_npu:
         _judge_for_npu(rungs[0] if rungs else compression, target, key, verdicts)
     return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)
@@ -204,7 +211,8 @@ def _refuse_misfit(
             f"group_size {group_size} does not divide the {channels} input channels of "
             f"{counted(len(misfits), 'layer')}, such as {shortened(misfits[0].name, 120)}."
         )
-        verdicts.refuse(f"{key}.group_size", message, f"{_offer(fitting)} Left out, it is chosen to fit.")
+        fix = f"{_offer(fitting)} Left out, it is chosen to fit. `group_size_fallback: adjust` chooses it by layer."
+        verdicts.refuse(f"{key}.group_size", message, fix)
 
 
 def _judge_for_npu(compression: Compression, target: Target, key: str, verdicts: Verdicts) -> None:
