@@ -148,7 +148,7 @@ def _text(plan: Plan, folder: Path) -> str:
         f"  runtime: {target.runtime}  # this family runs in {listed(family.runtimes)}",
         *(["  # With `tiles: 1` under prompt, it also runs in genai and ovms."] if family.genai_form else []),
         "",
-        "# weights: fp32, fp16, int8, int4 or nf4",
+        "# weights: fp32, fp16, int8, int4, nf4, mxfp4 or cb4",
         "submodels:",
         *(line for part in plan.submodels for line in _submodel(part, plan.needs.output[part.submodel.name])),
         "",

@@ -12,6 +12,8 @@ FAMILY = "qwen2_5_vl"
 LANGUAGE = "openvino_language_model.bin"
 # The MLP's last layer has 256 input channels, and the others 128.
 CASES = {
+    "mxfp4": ({"weights": "mxfp4"}, "--group-size 32", "mxfp4 group 32 ("),
+    "cb4": ({"weights": "cb4", "group_size": 64}, "--group-size 64", "cb4 group 64 ("),
     "all layers": ({"weights": "int4", "all_layers": True}, "--all-layers", "int4 asymmetric group 128"),
     "no backup": ({"weights": "int4", "backup_precision": "none"}, "--backup-precision none", "fp32 ("),
     "symmetric backup": ({"weights": "int4", "backup_precision": "int8_sym"}, "--backup-precision int8_sym", "int8 ("),
@@ -50,6 +52,8 @@ def test_streamed_weights_equal_optimum_clis(store, tmp_path, settings, options,
 @pytest.mark.parametrize(
     ("settings", "says"),
     [
+        ({"weights": "mxfp4", "group_size": 64}, "always has groups of 32"),
+        ({"weights": "mxfp4", "group_size_fallback": "adjust"}, "cannot be adjusted"),
         ({"weights": "int4", "group_size": 256}, "group_size_fallback: adjust"),
         ({"weights": "int4", "layerwise": True, "all_layers": True}, "takes no all_layers"),
         ({"weights": "int4", "layerwise": True, "group_size_fallback": "adjust"}, "one group size"),

@@ -56,6 +56,7 @@ def test_the_names_that_streaming_replaces_are_still_called():
     assert "save_model(model, path, compress_to_fp16)" in inspect.getsource(convert._save_model)
     assert "_apply_model_size_based_quantization(" in inspect.getsource(main_export)
     assert "= compress_weight(" in inspect.getsource(OVWeightCompressionAlgoBackend._create_compression_subgraph)
+    assert "= create_ov_codebook_subgraph(" in inspect.getsource(OVWeightCompressionAlgoBackend)
     assert "= get_integer_quantization_error(" in inspect.getsource(DataFreeCriterion)
     assert "self.height // self.patch_size" in inspect.getsource(DummyQwen2VLVisionEmbedInputGenerator.generate)
 

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from vlmconvert.core import upstream_nncf
-from vlmconvert.ir.floats import Array, widened
-from vlmconvert.kinds import BF16, I4, I8, NF4, U4, U8, NumberType
+from vlmconvert.ir.floats import Array, narrowed, widened
+from vlmconvert.kinds import BF16, CB4, F4E2M1, F8E4M3, F8E8M0, I4, I8, NF4, U4, U8, NumberType
 
 _EPSILON = np.finfo(np.float32).eps
 _ROUNDER = np.float32(3 << 22)
 """Adding this rounds to the nearest even integer and leaves it in the lowest bits."""
 _buffers = threading.local()
-MODES = {I8: "int8_sym", U8: "int8_asym", I4: "int4_sym", U4: "int4_asym", NF4: "nf4"}
+INTEGER_MODES = {I8: "int8_sym", U8: "int8_asym", I4: "int4_sym", U4: "int4_asym"}
+_MODES = INTEGER_MODES | {NF4: "nf4", F4E2M1: "mxfp4", F8E4M3: "mxfp8_e4m3", CB4: "cb4"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ def packed(nibbles: Array) -> Array:
     return pairs.astype(np.uint8)
 
 
+def stored_scale(scale: Array, element_type: NumberType) -> Array:
+    """Take f32 values, which for f8e8m0 are powers of two."""
+    return (scale.view(np.uint32) >> 23).astype(np.uint8) if element_type == F8E8M0 else narrowed(scale, element_type)
+
+
 def _scratch(name: str, count: int, dtype: Any) -> Array:
     """A thread's own buffer. Fresh memory for each block would cost more than the arithmetic."""
     size = count * np.dtype(dtype).itemsize
@@ -48,7 +54,7 @@ def _scratch(name: str, count: int, dtype: Any) -> Array:
 
 def quantize(groups: Array, stored_as: NumberType, element_type: NumberType) -> Quantized:
     """Each row of `groups` gets one scale. A weight that is not finite gives a scale that is not."""
-    if element_type == NF4:
+    if element_type not in INTEGER_MODES:
         return quantize_with_nncf(widened(groups, stored_as), (1,), element_type)
     levels = 1 << element_type.bits
     values = _scratch("values", groups.size, np.float32).reshape(groups.shape)
@@ -105,7 +111,7 @@ def _range_with_zero(groups: Array, stored_as: NumberType) -> tuple[Array, Array
 
 def quantize_with_nncf(values: Array, axes: tuple[int, ...], element_type: NumberType) -> Quantized:
     """The general kernel: any format, along any axes."""
-    quantized, scale, zero_point = upstream_nncf.compress_tensor(values, axes, MODES[element_type])
+    quantized, scale, zero_point = upstream_nncf.compress_tensor(values, axes, _MODES[element_type])
     if element_type in (I4, U4) and quantized.size == values.size:
         quantized = packed(quantized.astype(np.uint8))
     return Quantized(quantized.reshape(-1).view(np.uint8), scale, zero_point)

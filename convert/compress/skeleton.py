@@ -50,6 +50,8 @@ class Binding:
     """For a part, the id of the constant that holds the values."""
     join: Join | None = None
     """Set where `tensor` is the model's name for values that the checkpoint does not hold as one tensor."""
+    in_codebook: bool = False
+    """Whether the values are stored as indices into cb4's table."""
 
 
 @dataclass(frozen=True)

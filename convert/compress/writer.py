@@ -19,7 +19,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hashes import FileRecord
 from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.ir.scan import count_not_finite
-from vlmconvert.kinds import F16, NF4, U4, NumberType
+from vlmconvert.kinds import CB4, F16, U4, NumberType
 
 from . import kernels
 from .reader import WeightReader, not_finite
@@ -55,15 +55,16 @@ def _quantized(
     name = weights.name_of(binding)
     group = _group_size(slot, scale)
     # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
-    is_ours = group is not None and slot.type != NF4
+    element_type = CB4 if binding.in_codebook else slot.type
+    is_ours = group is not None and element_type in kernels.INTEGER_MODES
     step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
     blocks = []
     for values, stored_as in weights.runs(binding, start, count, step):
         if group:
-            block = kernels.quantize(values.reshape(-1, group), stored_as, slot.type)
+            block = kernels.quantize(values.reshape(-1, group), stored_as, element_type)
         else:
             axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
-            block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, slot.type)
+            block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, element_type)
         largest = np.abs(block.scale).max()
         if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
             raise not_finite(name)
@@ -74,7 +75,7 @@ def _quantized(
     zero_points = [block.zero_point.reshape(-1) for block in blocks if block.zero_point is not None]
     return kernels.Quantized(
         np.concatenate([block.values.reshape(-1) for block in blocks]),
-        narrowed(np.concatenate([block.scale.reshape(-1) for block in blocks]), F16),
+        kernels.stored_scale(np.concatenate([block.scale.reshape(-1) for block in blocks]), scale.type),
         np.concatenate(zero_points) if zero_points else None,
     )
 

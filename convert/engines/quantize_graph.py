@@ -13,7 +13,7 @@ from vlmconvert.core import upstream_nncf
 from vlmconvert.core.repository import read_range
 from vlmconvert.ir.floats import Array, untouched_zeros
 from vlmconvert.ir.retype import retype
-from vlmconvert.ir.weights import parameter_name
+from vlmconvert.ir.weights import CODEBOOK_INDICES, parameter_name
 from vlmconvert.kinds import FLOAT_FORMATS, QUANTIZED, WeightFormat
 
 from ..compress.nncf_job import quantize
@@ -73,8 +73,10 @@ def _quantized(traced: Skeleton, plan: SubmodelPlan, reader: WeightReader, xml: 
         if not parts:
             weights.append((constants[name], by_name[name]))
             continue
-        for part, constant in {"values": constants[name], **parts}.items():
-            join = by_name[name].join if part == "values" else None
-            weights.append((constant, replace(by_name[name], part=part, weight=name, join=join)))
+        in_codebook = name + CODEBOOK_INDICES in constants
+        values = name + CODEBOOK_INDICES if in_codebook else name
+        binding = replace(by_name[name], weight=values, in_codebook=in_codebook)
+        weights.append((constants[values], replace(binding, part="values")))
+        weights += [(constant, replace(binding, part=part, join=None)) for part, constant in parts.items()]
     assert by_name.keys() <= constants.keys(), "NNCF has changed how it names a compressed weight"
     return save_hollow(model, weights, xml)

@@ -13,7 +13,9 @@ from vlmconvert.kinds import (
     FLOAT_FORMATS,
     FOUR_BITS,
     INTEGER_FORMATS,
+    MX_GROUP_SIZE,
     QUANTIZED,
+    USUAL_FOUR_BITS,
     Device,
     WeightFormat,
 )
@@ -36,8 +38,10 @@ _INT4_FROM = 1e9
 _APPLIES_TO: dict[str, tuple[str, ...]] = {
     "symmetric": (*INTEGER_FORMATS, AUTO),
     "ignored_layers": (*QUANTIZED, AUTO),
-    **dict.fromkeys(("group_size", *METHODS), (*FOUR_BITS, AUTO)),
-    **dict.fromkeys(("ratio", "sensitivity", *LAYOUT_SETTINGS), FOUR_BITS),
+    "group_size": (*FOUR_BITS, AUTO),
+    **dict.fromkeys(METHODS, (*USUAL_FOUR_BITS, AUTO)),
+    "sensitivity": USUAL_FOUR_BITS,
+    **dict.fromkeys(("ratio", *LAYOUT_SETTINGS), FOUR_BITS),
     "layerwise": (*FOUR_BITS, AUTO),
 }
 
@@ -106,7 +110,9 @@ def _plan_one(
         falls_back = layout.get("group_size_fallback", NO_FALLBACK) != NO_FALLBACK
         usable = USUAL_GROUP_SIZES if falls_back else fitting
         group_size = stated.get("group_size", _usual_group_size(weights, tensors, usable, on_npu=on_npu))
-        if not falls_back:
+        if weights == WeightFormat.MXFP4:
+            _judge_mxfp4(group_size, layout, grouped, key, verdicts)
+        elif not falls_back:
             _refuse_misfit(group_size, grouped, fitting, key, verdicts)
         ratio = float(stated.get("ratio", 1))
         compression = Compression(
@@ -148,6 +154,8 @@ def _fitting_group_sizes(grouped: list[Tensor], *, on_npu: bool) -> tuple[int, .
 
 
 def _usual_group_size(weights: WeightFormat, tensors: list[Tensor], fitting: tuple[int, ...], *, on_npu: bool) -> int:
+    if weights == WeightFormat.MXFP4:
+        return MX_GROUP_SIZE
     if weights not in FOUR_BITS or not fitting:
         return CHANNEL_WISE
     is_large = sum(tensor.count for tensor in tensors) > npu.NPU_CHANNEL_WISE_FROM
@@ -213,6 +221,21 @@ def _refuse_misfit(
         )
         fix = f"{_offer(fitting)} Left out, it is chosen to fit. `group_size_fallback: adjust` chooses it by layer."
         verdicts.refuse(f"{key}.group_size", message, fix)
+
+
+def _judge_mxfp4(group_size: int, layout: dict[str, Any], grouped: list[Tensor], key: str, verdicts: Verdicts) -> None:
+    always = f"mxfp4 always has groups of {MX_GROUP_SIZE}"
+    fallback = layout.get("group_size_fallback", NO_FALLBACK)
+    misfit = next((tensor for tensor in grouped if tensor.shape[-1] % MX_GROUP_SIZE), None)
+    if group_size != MX_GROUP_SIZE:
+        verdicts.refuse(f"{key}.group_size", f"{always}.", "Leave group_size out.")
+    if fallback == "adjust":
+        verdicts.refuse(f"{key}.group_size_fallback", f"{always}, so they cannot be adjusted.", "Use ignore.")
+    if misfit and fallback == NO_FALLBACK:
+        message = (
+            f"{always}, which do not divide the {misfit.shape[-1]} input channels of {shortened(misfit.name, 120)}."
+        )
+        verdicts.refuse(f"{key}.weights", message, "Set group_size_fallback: ignore, or use int4.")
 
 
 def _judge_for_npu(compression: Compression, target: Target, key: str, verdicts: Verdicts) -> None:

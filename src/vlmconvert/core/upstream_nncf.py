@@ -10,22 +10,28 @@ _NNCF_LOCK = threading.Lock()
 
 
 def compress_tensor(values: Any, axes: tuple[int, ...], mode: str) -> tuple[Any, Any, Any]:
-    """NNCF's own quantization of one f32 array: values, scales and zero points. nf4 values come packed."""
+    """NNCF's own quantization of one f32 array: values, scales and zero points. Only integers may come unpacked."""
     import nncf
     import openvino
     from nncf.quantization.algorithms.weight_compression.config import WeightCompressionConfig
+    from nncf.quantization.algorithms.weight_compression.constants import CB4_QUANTILES
+    from nncf.quantization.algorithms.weight_compression.openvino_backend import DTYPE_MAP
     from nncf.quantization.algorithms.weight_compression.weight_lowering import compress_weight
     from nncf.tensor import Tensor
 
+    codebook = Tensor(CB4_QUANTILES) if mode == "cb4" else None
+    config = WeightCompressionConfig(nncf.CompressWeightsMode(mode), -1, codebook)
+    # Given a small NumPy array and not a graph's tensor, NNCF makes every zero of mxfp4 negative.
+    weight = Tensor(values).as_openvino_tensor() if mode == "mxfp4" else Tensor(values)
     with _NNCF_LOCK:  # it shares one inference request between all callers
-        result = compress_weight(Tensor(values), axes, WeightCompressionConfig(nncf.CompressWeightsMode(mode), -1))
+        result = compress_weight(weight, axes, config)
         quantized = result.tensor.data
         if isinstance(quantized, openvino.Tensor):
             quantized = quantized.data
-        elif mode == "nf4":
-            quantized = openvino.opset13.constant(quantized, openvino.Type.nf4).data
+        elif not config.is_integer:
+            quantized = openvino.opset13.constant(quantized, DTYPE_MAP[config.compression_dtype]).data
         zero_point = None if result.zero_point is None else result.zero_point.as_numpy_tensor().data.astype("uint8")
-        return quantized.copy(), result.scale.data.copy(), zero_point
+        return quantized.copy(), result.scale.as_numpy_tensor().data.copy(), zero_point
 
 
 @contextlib.contextmanager
@@ -51,14 +57,27 @@ def compression_without_arithmetic(addresses: Container[int], zeros: Any) -> Ite
         reduced = {axis % len(shape) for axis in ((axes,) if isinstance(axes, int) else axes)}
         per_group = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
         zero_point = blank(per_group, element_type) if config.is_asym_mode else None
-        return CompressedWeight(blank(shape, element_type), blank(per_group, openvino.Type.f16), zero_point)
+        scale = blank(per_group, openvino.Type.f8e8m0 if config.mode.startswith("mx") else openvino.Type.f16)
+        return CompressedWeight(blank(shape, element_type), scale, zero_point, codebook=config.codebook_values)
 
-    original = backend.compress_weight
-    backend.compress_weight = only_shapes
+    def lookup_without_copy(codebook: Any, indexes: Any, dtype: Any, name: str) -> Any:
+        if not isinstance(indexes.data, openvino.Tensor):
+            return lookup(codebook, indexes, dtype, name)
+        gather = lookup(codebook, Tensor(zeros[:2]), dtype, name)
+        widening = gather.input_value(1).get_node()
+        own_name = widening.input_value(0).get_node().get_friendly_name()
+        shared = openvino.opset13.constant(indexes.data, shared_memory=True, name=own_name)
+        widening.input(0).replace_source_output(shared.output(0))
+        widening.validate_and_infer_types()
+        gather.validate_and_infer_types()
+        return gather
+
+    original, lookup = backend.compress_weight, backend.create_ov_codebook_subgraph
+    backend.compress_weight, backend.create_ov_codebook_subgraph = only_shapes, lookup_without_copy
     try:
         yield
     finally:
-        backend.compress_weight = original
+        backend.compress_weight, backend.create_ov_codebook_subgraph = original, lookup
 
 
 @contextlib.contextmanager

@@ -66,8 +66,14 @@ U8 = NumberType("u8", 8, "unsigned", "U8", "U8", "uint8")
 I4 = NumberType("i4", 4, "signed", "I4")
 U4 = NumberType("u4", 4, "unsigned", "U4")
 NF4 = NumberType("nf4", 4, "other", "NF4")
+F4E2M1 = NumberType("f4e2m1", 4, "other", "F4E2M1")
+F8E4M3 = NumberType("f8e4m3", 8, "other", "F8E4M3")
+F8E8M0 = NumberType("f8e8m0", 8, "other", "F8E8M0")
+"""A power of two: the exponent of an f32 alone."""
+CB4 = NumberType("cb4", 4, "other")
+"""An index into NNCF's table of 16 fp8 values. A graph declares it as u4."""
 BOOLEAN = NumberType("boolean", 8, "boolean", "BOOL", "BOOL", "bool", 9)
-_KNOWN = (F64, F32, F16, BF16, I64, I32, I8, U8, I4, U4, NF4, BOOLEAN)
+_KNOWN = (F64, F32, F16, BF16, I64, I32, I8, U8, I4, U4, NF4, F4E2M1, F8E4M3, F8E8M0, BOOLEAN)
 
 FLOATS = (F32, F16, BF16)
 """Those that uncompressed weights are stored in."""
@@ -81,6 +87,8 @@ class WeightFormat(enum.StrEnum):
     INT8 = "int8"
     INT4 = "int4"
     NF4 = "nf4"
+    MXFP4 = "mxfp4"
+    CB4 = "cb4"
     STORED = "stored"
     """Each weight keeps its type from the source. It is for the export that others are compared with."""
 
@@ -102,7 +110,10 @@ _FORMATS = {
 FLOAT_FORMATS = {WeightFormat.FP32: F32, WeightFormat.FP16: F16}
 INTEGER_FORMATS = (WeightFormat.INT8, WeightFormat.INT4)
 """These are symmetric, or have a zero point."""
-FOUR_BITS = (WeightFormat.INT4, WeightFormat.NF4)
+USUAL_FOUR_BITS = (WeightFormat.INT4, WeightFormat.NF4)
+"""Those that can be calibrated, and that Intel advises for the NPU."""
+FOUR_BITS = (*USUAL_FOUR_BITS, WeightFormat.MXFP4, WeightFormat.CB4)
 QUANTIZED = (WeightFormat.INT8, *FOUR_BITS)
 CHANNEL_WISE = -1
 """The group size that gives each row one scale."""
+MX_GROUP_SIZE = 32

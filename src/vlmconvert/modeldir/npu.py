@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vlmconvert.core.wording import listed
-from vlmconvert.kinds import CHANNEL_WISE, FOUR_BITS, Npu, NumberType, WeightFormat
+from vlmconvert.kinds import CHANNEL_WISE, USUAL_FOUR_BITS, Npu, NumberType, WeightFormat
 
 GROUP_MULTIPLE = 64
 
@@ -39,7 +39,7 @@ class NpuFormat:
         """Say what speaks against a format that is not refused."""
         if not npus and (refusal := self.refusal(self.refused_by)):
             return refusal
-        if self.weights not in FOUR_BITS:
+        if self.weights not in USUAL_FOUR_BITS:
             return f"Intel's NPU guide asks for symmetric int4 or nf4 weights, not {self.weights}; this may be slow."
         if self.weights == WeightFormat.INT4 and not self.symmetric:
             return "Intel's NPU guide asks for symmetric weights."
