@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmconvert.core.errors import UsageError, nearest
-from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Role, Submodel
 from vlmconvert.kinds import (
     AUTO,
@@ -13,7 +13,6 @@ from vlmconvert.kinds import (
     FLOAT_FORMATS,
     FOUR_BITS,
     INTEGER_FORMATS,
-    MX_GROUP_SIZE,
     QUANTIZED,
     USUAL_FOUR_BITS,
     Device,
@@ -27,12 +26,12 @@ from ..source.onnx_submodel import inspect_onnx
 from ..source.tensor_names import is_output_layer
 from ..source.tensors import Tensor
 from . import layers
+from .groups import USUAL_GROUP_SIZES, fitting_group_sizes, judge_mxfp4, refuse_misfit, usual_group_size
 from .ladder import RECOVERY, ladder
 from .layerwise import plan_layerwise
 from .model import BY_ACTIVATIONS, BY_WEIGHTS, LAYOUT_SETTINGS, METHODS, NO_FALLBACK, Compression, SubmodelPlan
 from .verdicts import Verdicts
 
-USUAL_GROUP_SIZES = (128, 64, 32)
 _INT4_FROM = 1e9
 """Smaller language models lose too much in 4 bits, and are small enough in 8."""
 _APPLIES_TO: dict[str, tuple[str, ...]] = {
@@ -94,7 +93,7 @@ def _plan_one(
     all_layers = layout.get("all_layers", False)
     compressed = (tensor for tensor in tensors if tensor.name not in ignored)
     grouped = [tensor for tensor in compressed if layers.takes_four_bits(tensor, submodel, all_layers=all_layers)]
-    fitting = _fitting_group_sizes(grouped, on_npu=on_npu)
+    fitting = fitting_group_sizes(grouped, on_npu=on_npu)
     layerwise = plan_layerwise(submodel, weights, stated, source, verdicts)
     symmetric = stated.get("symmetric", on_npu or submodel.role != Role.LANGUAGE or bool(weights and layerwise.fits))
     methods, sensitivity = _recovery(stated, () if weights else RECOVERY, submodel, key, verdicts)
@@ -102,18 +101,18 @@ def _plan_one(
     rungs: tuple[Compression, ...] = ()
     if weights is None:
         sizes = (stated["group_size"],) if "group_size" in stated else (CHANNEL_WISE, *fitting[:1])
-        _refuse_misfit(sizes[-1], grouped, fitting, key, verdicts)
+        refuse_misfit(sizes[-1], grouped, fitting, key, verdicts)
         compression = Compression(WeightFormat.INT8, symmetric, ignored_layers=patterns)
         # Intel's NPU guide asks for every layer in 4 bits.
         rungs = ladder(compression, sizes if grouped else (), methods, layerwise, may_mix=not on_npu)
     else:
         falls_back = layout.get("group_size_fallback", NO_FALLBACK) != NO_FALLBACK
         usable = USUAL_GROUP_SIZES if falls_back else fitting
-        group_size = stated.get("group_size", _usual_group_size(weights, tensors, usable, on_npu=on_npu))
+        group_size = stated.get("group_size", usual_group_size(weights, tensors, usable, on_npu=on_npu))
         if weights == WeightFormat.MXFP4:
-            _judge_mxfp4(group_size, layout, grouped, key, verdicts)
+            judge_mxfp4(group_size, layout, grouped, key, verdicts)
         elif not falls_back:
-            _refuse_misfit(group_size, grouped, fitting, key, verdicts)
+            refuse_misfit(group_size, grouped, fitting, key, verdicts)
         ratio = float(stated.get("ratio", 1))
         compression = Compression(
             weights, symmetric, group_size, ratio, patterns, methods, sensitivity, layerwise.fits, layerwise.rotates
@@ -146,20 +145,6 @@ def _weight_format(
         if weights not in formats and stated.pop(setting, None) is not None:
             verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
     return None if weights == AUTO else WeightFormat(weights)
-
-
-def _fitting_group_sizes(grouped: list[Tensor], *, on_npu: bool) -> tuple[int, ...]:
-    usable = [size for size in USUAL_GROUP_SIZES if not (on_npu and size % npu.GROUP_MULTIPLE)]
-    return tuple(size for size in usable if grouped and all(tensor.shape[-1] % size == 0 for tensor in grouped))
-
-
-def _usual_group_size(weights: WeightFormat, tensors: list[Tensor], fitting: tuple[int, ...], *, on_npu: bool) -> int:
-    if weights == WeightFormat.MXFP4:
-        return MX_GROUP_SIZE
-    if weights not in FOUR_BITS or not fitting:
-        return CHANNEL_WISE
-    is_large = sum(tensor.count for tensor in tensors) > npu.NPU_CHANNEL_WISE_FROM
-    return CHANNEL_WISE if on_npu and (is_large or weights == WeightFormat.NF4) else fitting[0]
 
 
 def _recovery(
@@ -201,41 +186,6 @@ def _never_compressed(family: Family, tensors: list[Tensor], verdicts: Verdicts)
     if names:
         verdicts.note(f"As with optimum-cli, the build leaves {listed(names, most=1)} uncompressed.")
     return frozenset(names)
-
-
-def _offer(fitting: tuple[int, ...]) -> str:
-    return (
-        f"Use group_size: {fitting[0]}, or -1 for channel-wise." if fitting else "Use group_size: -1, for channel-wise."
-    )
-
-
-def _refuse_misfit(
-    group_size: int, grouped: list[Tensor], fitting: tuple[int, ...], key: str, verdicts: Verdicts
-) -> None:
-    misfits = [tensor for tensor in grouped if group_size != CHANNEL_WISE and tensor.shape[-1] % group_size]
-    if misfits:
-        channels = listed(sorted({tensor.shape[-1] for tensor in misfits}))
-        message = (
-            f"group_size {group_size} does not divide the {channels} input channels of "
-            f"{counted(len(misfits), 'layer')}, such as {shortened(misfits[0].name, 120)}."
-        )
-        fix = f"{_offer(fitting)} Left out, it is chosen to fit. `group_size_fallback: adjust` chooses it by layer."
-        verdicts.refuse(f"{key}.group_size", message, fix)
-
-
-def _judge_mxfp4(group_size: int, layout: dict[str, Any], grouped: list[Tensor], key: str, verdicts: Verdicts) -> None:
-    always = f"mxfp4 always has groups of {MX_GROUP_SIZE}"
-    fallback = layout.get("group_size_fallback", NO_FALLBACK)
-    misfit = next((tensor for tensor in grouped if tensor.shape[-1] % MX_GROUP_SIZE), None)
-    if group_size != MX_GROUP_SIZE:
-        verdicts.refuse(f"{key}.group_size", f"{always}.", "Leave group_size out.")
-    if fallback == "adjust":
-        verdicts.refuse(f"{key}.group_size_fallback", f"{always}, so they cannot be adjusted.", "Use ignore.")
-    if misfit and fallback == NO_FALLBACK:
-        message = (
-            f"{always}, which do not divide the {misfit.shape[-1]} input channels of {shortened(misfit.name, 120)}."
-        )
-        verdicts.refuse(f"{key}.weights", message, "Set group_size_fallback: ignore, or use int4.")
 
 
 def _judge_for_npu(compression: Compression, target: Target, key: str, verdicts: Verdicts) -> None:
