@@ -66,9 +66,10 @@ def export_through(request: Trace, load: Callable[..., Any], emit: Emit[Step]) -
     from optimum.exporters.openvino import main_export
     from optimum.intel import OVConfig
 
-    def announced(*arguments: Any, **options: Any) -> Any:
+    def announced(from_pretrained: Callable[..., Any], model_class: type, *arguments: Any, **options: Any) -> Any:
         emit(Step("Loading the model"))
-        model = load(*arguments, **options)
+        upstream.skip_video_table(model_class)
+        model = load(from_pretrained, model_class, *arguments, **options)
         upstream.use_own_encoder_config(model)
         emit(Step("Tracing the submodels"))
         return model

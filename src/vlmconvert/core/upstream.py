@@ -109,6 +109,13 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
         convert.save_model, exporter._apply_model_size_based_quantization = original
 
 
+def skip_video_table(model_class: type) -> None:
+    """MiniCPM-V 4.5's resampler takes 3 GB to make a table of 72,000 moments. No exported graph has an input for them."""
+    resampler = getattr(sys.modules[model_class.__module__], "Resampler", None)
+    if resampler and hasattr(resampler, "_set_temporal_pos_cache"):
+        resampler._set_temporal_pos_cache = lambda *_: None
+
+
 def older_tensor_names(model: Any) -> dict[str, str] | None:
     """How transformers renames the tensors of a checkpoint that an earlier release saved."""
     return getattr(model, "_checkpoint_conversion_mapping", None) or None

@@ -43,10 +43,15 @@ class Resampler(nn.Module):
         width = config.hidden_size
         self.query = nn.Parameter(torch.empty(config.query_num, width))
         self.kv_proj = nn.Linear(config.vision_config.hidden_size, width, bias=False)
-        self.attn = nn.MultiheadAttention(width, num_heads=2)
+        self.attn = nn.MultiheadAttention(width, num_heads=max(2, width // 128))
         self.proj = nn.Parameter(torch.empty(width, width))
         for name in ("ln_q", "ln_kv", "ln_post"):
             self.add_module(name, nn.LayerNorm(width))
+        self._set_temporal_pos_cache(72_000)
+
+    def _set_temporal_pos_cache(self, moments):
+        """Version 4.5 makes a table of this size for videos."""
+        self.register_buffer("moments", torch.ones(moments, self.proj.shape[0]), persistent=False)
 
 
 class MiniCPMVStandin(PreTrainedModel):
