@@ -34,11 +34,11 @@ class Embeddings(nn.Module):
         self.position_embedding = nn.Parameter(torch.zeros(1, 1 + self.side**2, width))
 
     def forward(self, pixels):
-        patches = self.patch_embedding(pixels)
+        patches = self.patch_embedding(pixels).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.class_embedding.expand(patches.shape[0], 1, -1), patches], 1)
         grid = self.position_embedding[:, 1:].float().unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
-        patches = patches + nn.functional.interpolate(grid, (self.side, self.side), mode="bicubic")
-        first = self.class_embedding.expand(patches.shape[0], 1, -1)
-        return torch.cat([first + self.position_embedding[:, :1], patches.flatten(2).transpose(1, 2)], 1)
+        scaled = nn.functional.interpolate(grid, (self.side, self.side), mode="bicubic").flatten(2).transpose(1, 2)
+        return tokens + torch.cat([self.position_embedding[:, :1], scaled.to(tokens.dtype)], 1)
 
 
 class Encoder(nn.Module):
