@@ -1,13 +1,13 @@
 """python -m benchmarks [PART...]: print the tables of the pages on performance, devices, quality and the NPU.
 
-The parts are 2b, smolvlm, 7b, memory, publish, quality, layerwise-256m, layerwise-500m, layerwise-2b,
+The parts are 2b, smolvlm, 7b, large, memory, publish, quality, layerwise-256m, layerwise-500m, layerwise-2b,
 layerwise-7b, task, npu-formats and npu-cost. They need Linux, 24 GB of memory and 45 GB of disk, in VLMCONVERT_BENCH or
 else output/benchmarks. The last two need Wine.
 """
 
 import sys
 
-from benchmarks.converting import memory, seven_billion, smolvlm, two_billion
+from benchmarks.converting import large, memory, seven_billion, smolvlm, two_billion
 from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_256m, layerwise_500m
 from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.publishing import publish
@@ -19,6 +19,7 @@ PARTS = {
     "2b": two_billion,
     "smolvlm": smolvlm,
     "7b": seven_billion,
+    "large": large,
     "memory": memory,
     "publish": publish,
     "quality": quality,

@@ -1,23 +1,20 @@
 """python -m benchmarks.checkpoints NAME SEED FOLDER [LAYERS]: random bf16 weights at a real model's sizes."""
 
 import json
-import random
-import struct
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from benchmarks.random_files import full_size_tokenizer, write_weights
 from tests.checkpoints.qwen2_vl import SPECIAL, TEMPLATE, token_ids
 
-TOKENS = 151_643
-SHARD_BYTES = 4 << 30
 ROPE = {"rope_theta": 1e6, "rope_scaling": {"type": "mrope", "mrope_section": [16, 24, 24]}}
 TEXT = {"num_hidden_layers": 28, "max_position_embeddings": 32768, "rms_norm_eps": 1e-6, **ROPE}
-MODELS = {
+QWENS = {
     "qwen2-vl-2b": (
         transformers.Qwen2VLConfig,
         transformers.Qwen2VLProcessor,
@@ -35,74 +32,78 @@ MODELS = {
 }
 
 
-def full_size_tokenizer():
-    """As many tokens and merges as Qwen's, since converting and checking a tokenizer costs by its size."""
-    chance, tokens = random.Random(0), sorted(pre_tokenizers.ByteLevel.alphabet())
-    vocabulary, merges, pieces = {token: id for id, token in enumerate(tokens)}, [], list("Ġetaoinshrdlucmfwyp")
-    while len(vocabulary) < TOKENS:
-        left, right = chance.choice(pieces), chance.choice(pieces)
-        if left + right not in vocabulary and "Ġ" not in right:
-            vocabulary[left + right] = len(vocabulary)
-            merges.append((left, right))
-            pieces += [left + right] if len(left + right) < 5 else []
-    tokenizer = Tokenizer(models.BPE(vocabulary, merges))
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    tokenizer.add_special_tokens(SPECIAL)
-    named = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": None}
-    return transformers.Qwen2TokenizerFast(tokenizer_object=tokenizer, chat_template=TEMPLATE, **named)
+def shapes_of(make_model, config):
+    with torch.device("meta"):
+        return {name: tensor.shape for name, tensor in make_model(config).state_dict().items()}
 
 
-def write_shard(path, shapes, generator):
-    header, end = {"__metadata__": {"format": "pt"}}, 0
-    for name, shape in shapes.items():
-        header[name] = {"dtype": "BF16", "shape": list(shape), "data_offsets": [end, end := end + 2 * shape.numel()]}
-    text = json.dumps(header).encode()
-    bell = torch.from_numpy(generator.standard_normal(1 << 16, np.float32))
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text) + -len(text) % 8) + text + b" " * (-len(text) % 8))
-        for name, shape in shapes.items():
-            is_norm = len(shape) == 1 and name.endswith("weight")
-            palette = (is_norm + 0.02 * bell).bfloat16().view(torch.int16).numpy()
-            for start in range(0, shape.numel(), 1 << 22):
-                file.write(
-                    palette[generator.integers(1 << 16, size=min(1 << 22, shape.numel() - start), dtype=np.uint16)]
-                )
-
-
-def create(name, seed, folder, layers=TEXT["num_hidden_layers"]):
-    config_class, processor_class, text, vision = MODELS[name]
-    tokenizer, tied = full_size_tokenizer(), text["tie_word_embeddings"]
-    config = config_class(
-        text_config=TEXT | text | {"num_hidden_layers": layers},
-        vision_config=vision,
-        tie_word_embeddings=tied,
-        **token_ids(tokenizer),
-    )
-    config.dtype = config.text_config.dtype = "bfloat16"
+def save_configs(config, tokenizer, folder):
+    config.dtype = config.get_text_config().dtype = "bfloat16"
     config.save_pretrained(folder)
     transformers.GenerationConfig(eos_token_id=tokenizer.eos_token_id).save_pretrained(folder)
+
+
+def qwen(name, folder, layers=TEXT["num_hidden_layers"]):
+    config_class, processor_class, text, vision = QWENS[name]
+    tokenizer = full_size_tokenizer(SPECIAL, TEMPLATE)
+    tied = text["tie_word_embeddings"]
+    text = TEXT | text | {"num_hidden_layers": layers}
+    config = config_class(text_config=text, vision_config=vision, tie_word_embeddings=tied, **token_ids(tokenizer))
+    save_configs(config, tokenizer, folder)
     images = transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056)
-    processor_class(images, tokenizer, transformers.Qwen2VLVideoProcessor(), chat_template=TEMPLATE).save_pretrained(
-        folder
-    )
+    processor = processor_class(images, tokenizer, transformers.Qwen2VLVideoProcessor(), chat_template=TEMPLATE)
+    processor.save_pretrained(folder)
+    shapes = shapes_of(transformers.AutoModelForImageTextToText.from_config, config)
+    if tied:
+        del shapes["lm_head.weight"]
+    # Under the names that the Hub's checkpoints have.
+    return {
+        key.replace("model.language_model.", "model.").replace("model.visual.", "visual."): shape
+        for key, shape in shapes.items()
+    }
 
-    with torch.device("meta"):
-        model = transformers.AutoModelForImageTextToText.from_config(config)
-    shards = [{}]
-    for key, tensor in model.state_dict().items():
-        if sum(2 * shape.numel() for shape in shards[-1].values()) > SHARD_BYTES:
-            shards.append({})
-        if not (tied and key == "lm_head.weight"):  # under the names that the Hub's checkpoints have
-            shards[-1][key.replace("model.language_model.", "model.").replace("model.visual.", "visual.")] = (
-                tensor.shape
-            )
-    files = {f"model-{index:05}.safetensors": shard for index, shard in enumerate(shards, 1)}
-    generator = np.random.default_rng(seed)
-    for file, shard in files.items():
-        write_shard(folder / file, shard, generator)
-    index = {"metadata": {}, "weight_map": {key: file for file, shard in files.items() for key in shard}}
-    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
 
+def minicpm(folder):
+    """The tests' stand-in for the maker's code."""
+    from tests.checkpoints import minicpmv
+
+    tokenizer = full_size_tokenizer(minicpmv.SPECIAL, minicpmv.TEMPLATE, "<unk>")
+    tokenizer.save_pretrained(folder)
+    text = {"hidden_size": 4096, "intermediate_size": 12288, "num_attention_heads": 32, "num_key_value_heads": 8}
+    text |= {"num_hidden_layers": 36, "vocab_size": 151_748, "eos_token_id": tokenizer.eos_token_id}
+    vision = {"hidden_size": 1152, "intermediate_size": 4304, "num_attention_heads": 16, "num_hidden_layers": 27}
+    vision |= {"image_size": 980, "patch_size": 14}
+    config = minicpmv.MiniCPMVStandinConfig(vision, **text, query_num=64, use_image_id=True, patch_size=14)
+    config.auto_map = {
+        "AutoConfig": "minicpmv.MiniCPMVStandinConfig",
+        "AutoModelForCausalLM": "minicpmv.MiniCPMVStandin",
+    }
+    save_configs(config, tokenizer, folder)
+    shutil.copy(sys.modules[type(config).__module__].__file__, folder)
+    settings = {"image_processor_type": "CLIPImageProcessor", "norm_mean": [0.5] * 3, "norm_std": [0.5] * 3}
+    settings |= {"max_slice_nums": 9, "scale_resolution": 448, "patch_size": 14}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return shapes_of(minicpmv.MiniCPMVStandin, config)
+
+
+def qwen_moe(folder, layers=40):
+    from tests.checkpoints import qwen3_5, qwen3_vl
+
+    tokenizer = full_size_tokenizer(SPECIAL, qwen3_5.TEMPLATE)
+    rope = qwen3_vl.ROPE | {"mrope_section": [11, 11, 10], "rope_theta": 1e7, "partial_rotary_factor": 0.25}
+    text = {"hidden_size": 2048, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256}
+    text |= {"num_experts": 256, "num_experts_per_tok": 8, "moe_intermediate_size": 512}
+    text |= {"shared_expert_intermediate_size": 512, "linear_num_key_heads": 16, "linear_num_value_heads": 32}
+    text |= {"num_hidden_layers": layers, "vocab_size": 248_320, "rope_parameters": rope}
+    vision = {"depth": 27, "hidden_size": 1152, "intermediate_size": 4304, "num_heads": 16, "out_hidden_size": 2048}
+    config = transformers.Qwen3_5MoeConfig(text_config=text, vision_config=vision, **token_ids(tokenizer))
+    save_configs(config, tokenizer, folder)
+    qwen3_vl.processor(tokenizer).save_pretrained(folder)
+    return shapes_of(transformers.Qwen3_5MoeForConditionalGeneration, config)
+
+
+MODELS = {name: partial(qwen, name) for name in QWENS} | {"minicpm-v-4.5": minicpm, "qwen3.5-35b-a3b": qwen_moe}
 
 if __name__ == "__main__":
-    create(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]), *map(int, sys.argv[4:]))
+    name, seed, folder, *layers = sys.argv[1:]
+    write_weights(Path(folder), MODELS[name](Path(folder), *map(int, layers)), int(seed))

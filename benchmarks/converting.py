@@ -3,13 +3,13 @@
 import filecmp
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import vlmconvert
 from benchmarks.measuring import Cost, measure
-from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, row, size_of, table
+from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, require, row, size_of, table
+from tests.support.store import python, toolchain_of
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_image
@@ -53,11 +53,11 @@ def read_into_memory(model: Path | str) -> None:
                 pass
 
 
-def checkpoint(name: str, seed: int, *layers: int) -> Path:
+def checkpoint(name: str, seed: int, *layers: int, family: str = "qwen2_vl") -> Path:
+    """`family` decides which release of transformers writes it."""
     folder = FOLDER / "-".join(map(str, (name, seed, *layers)))
     if not (folder / "model.safetensors.index.json").exists():
-        command = [sys.executable, "-m", "benchmarks.checkpoints", name, str(seed), folder, *map(str, layers)]
-        subprocess.run(command, check=True)
+        python(toolchain_of(family), "-m", "benchmarks.checkpoints", name, seed, folder, *layers)
     return folder
 
 
@@ -71,7 +71,7 @@ def build(
     name: str, model: Path | str, output: str, language: dict, *, cold: bool = True, engine: str = "stream"
 ) -> Cost:
     (recipe := FOLDER / "recipe.json").write_text(
-        json.dumps({"source": {"model": str(model)}, "submodels": {"language": language}})
+        json.dumps({"source": {"model": str(model), "trust_remote_code": True}, "submodels": {"language": language}})
     )
     if cold:
         shutil.rmtree(CACHE, ignore_errors=True)
@@ -134,6 +134,20 @@ def seven_billion() -> None:
     build("vlmconvert, cold", model, "7b", INT4)
     build("vlmconvert, with the graphs cached", model, "7b", INT4, cold=False)
     fresh("7b")
+
+
+def large() -> None:
+    costs("Other families, int4 symmetric, group 128")
+    models = {
+        "MiniCPM-V-4.5's dimensions": ("minicpm-v-4.5", 0),
+        "Qwen3.5-35B-A3B's widths, 12 layers": ("qwen3.5-35b-a3b", 0, 12),
+    }
+    for (title, which), family in zip(models.items(), ("minicpmv", "qwen3_5_moe"), strict=True):
+        model = checkpoint(*which, family=family)
+        cost = build(f"{title}, {byte_size(size_of(model))}", model, "large", INT4)
+        fresh("large")
+        fresh(model.name)
+        require(memory=cost.memory <= 3e9)
 
 
 def memory() -> None:

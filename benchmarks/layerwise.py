@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.converting import checkpoint
 from benchmarks.measuring import Cost, measure
 from benchmarks.quality import GPTQ, GROUPS, ROWS
-from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, row, table
+from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, require, row, table
 from vlmconvert.convert.plan.model import Needs
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES, LAYERWISE_SAMPLES
@@ -58,11 +58,6 @@ def loss(name: str, model: str, language: dict, samples: int = LAYERWISE_SAMPLES
     figures = built.checks["quality"]
     row(name, f"{figures['top1']:.3f}", f"{figures['kl']:.3f}", *built.cells)
     return figures["kl"]
-
-
-def require(**goals: bool) -> None:
-    if missed := [name for name, is_met in goals.items() if not is_met]:
-        raise SystemExit(f"Missed: {', '.join(missed)}")
 
 
 def layerwise_256m() -> None:

@@ -28,3 +28,8 @@ def size_of(folder: Path) -> int:
 def fresh(name: str) -> Path:
     shutil.rmtree(FOLDER / name, ignore_errors=True)
     return FOLDER / name
+
+
+def require(**goals: bool) -> None:
+    if missed := [name for name, is_met in goals.items() if not is_met]:
+        raise SystemExit(f"Missed: {', '.join(missed)}")

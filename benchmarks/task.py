@@ -6,10 +6,10 @@ import statistics
 from pathlib import Path
 
 import vlmconvert
-from benchmarks.layerwise import LAYERWISE, SMOLVLM2, require
+from benchmarks.layerwise import LAYERWISE, SMOLVLM2
 from benchmarks.quality import ROWS
 from benchmarks.receipts import QUESTION, write_receipts
-from benchmarks.setting import CACHE, FOLDER, row, table
+from benchmarks.setting import CACHE, FOLDER, require, row, table
 from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES
 from vlmconvert.evaluation.result_text import as_text
 

@@ -5,11 +5,13 @@ from tests.checkpoints.standins.minicpmv import MiniCPMVStandin, MiniCPMVStandin
 TEMPLATE = chatml(None, system=SYSTEM, unless_thinking=NO_THOUGHTS)
 
 
+SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<unk>"]
+SPECIAL += [f"<{slash}{name}>" for name in ("image", "slice", "image_id") for slash in ("", "/")]
+
+
 def create(folder):
-    special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<unk>"]
-    special += [f"<{slash}{name}>" for name in ("image", "slice", "image_id") for slash in ("", "/")]
     named = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": "<unk>"}
-    tokenizer = make_tokenizer(special, TEMPLATE, **named)
+    tokenizer = make_tokenizer(SPECIAL, TEMPLATE, **named)
     config = MiniCPMVStandinConfig(
         **DECODER,
         eos_token_id=tokenizer.eos_token_id,
