@@ -33,6 +33,7 @@ class LayerwiseCost:
     products: float
     """The operations of the matrix products over tokens, which take bf16 where the CPU has it."""
     others: float
+    """Those of solving, whose few large products run at the CPU's full speed."""
     memory: int
     disk: int
 
@@ -40,7 +41,7 @@ class LayerwiseCost:
     def seconds(self) -> float:
         """On this machine's CPU."""
         gain = _GAIN_OF_BF16 if this_cpu().has_bf16 else 1
-        return (self.products / gain + self.others) / (_SHARE_OF_PEAK_SPEED * _peak_speed())
+        return (self.products / (gain * _SHARE_OF_PEAK_SPEED) + self.others) / _peak_speed()
 
 
 @functools.cache
@@ -49,10 +50,11 @@ def _peak_speed() -> float:
     import numpy as np
 
     matrix = np.ones((1024, 1024), np.float32)
+    product = np.empty_like(matrix)
     times = []
-    for _ in range(8):
+    for _ in range(16):
         start = time.perf_counter()
-        matrix @ matrix
+        np.matmul(matrix, matrix, out=product)
         times.append(time.perf_counter() - start)
     return 2 * len(matrix) ** 3 / min(times)
 
