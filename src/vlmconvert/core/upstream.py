@@ -110,7 +110,7 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
 
 
 def skip_video_table(model_class: type) -> None:
-    """MiniCPM-V 4.5's resampler takes 3 GB to make a table of 72,000 moments. No exported graph has an input for them."""
+    """MiniCPM-V 4.5's resampler takes 3 GB to make a table of 72,000 moments. No exported graph uses it."""
     resampler = getattr(sys.modules[model_class.__module__], "Resampler", None)
     if resampler and hasattr(resampler, "_set_temporal_pos_cache"):
         resampler._set_temporal_pos_cache = lambda *_: None
