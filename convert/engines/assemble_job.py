@@ -12,6 +12,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import QUANTIZED
 
+from ..compress import kernels
 from ..compress.reader import WeightReader
 from ..compress.skeleton import bindings_file, load_skeleton
 from ..compress.writer import write_model
@@ -61,6 +62,7 @@ def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
                 break
             if needs_nncf and request.traced.exists():  # the trace has done its own importing, and leaves a core idle
                 importlib.import_module("nncf")
+                kernels.load()
             time.sleep(0.05)
             continue
         waiting.remove(plan)

@@ -1,16 +1,14 @@
 """The stream engine: trace the architecture without its weights, and stream the weights through the result.
 
-One worker traces, and two others stream each submodel as soon as it is traced. They meet in the folder of traced
+One worker traces, and another streams each submodel as soon as it is traced. They meet in the folder of traced
 skeletons. A skeleton is whole once its bindings file exists, and the file TRACE_ENDED says that no more will come.
 Skeletons are cached, so a second build of the same architecture only streams.
 """
 
-import contextlib
 import hashlib
 import json
 import shutil
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -115,20 +113,15 @@ class _Build:
         for path in processor.iterdir():
             shutil.copyfile(path, self.traced / path.name)
         self._write_small_files()
-        return self._assemble(self.runner, self.parts)
+        return self._assemble(self.runner)
 
     def with_trace(self) -> dict[str, FileRecord]:
         """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""
         traced = threading.Event()
-        done: dict[str, int] = dict.fromkeys((part.submodel.name for part in self.parts), 0)
 
-        def assembler(parts: tuple[SubmodelPlan, ...]) -> Callable[[JobRunner], dict[str, FileRecord]]:
-            def report(step: Step) -> None:
-                done[parts[0].submodel.name] = step.done or done.get(parts[0].submodel.name, 0)
-                if traced.is_set():
-                    self.runner.progress(Step("Streaming the weights", sum(done.values()), self._bytes_of(self.parts)))
-
-            return lambda quiet: self._assemble(replace(quiet, progress=report), parts)
+        def report(step: Step) -> None:
+            if traced.is_set():
+                self.runner.progress(step)
 
         family = self.plan.source.family
         unused = f"{family.unused_tensors}|{family.unexported_tensors}"
@@ -137,14 +130,11 @@ class _Build:
         request = WeightlessTrace(
             trace_request(self.plan, bare, self.traced), self.source, self.tensors, self.real, unused
         )
-        # Two workers, so that NNCF can edit the last graph while the language model is still streaming.
-        works = (assembler(self.parts[:1]), assembler(self.parts[1:]))
-        with contextlib.ExitStack() as stack:
-            futures = [stack.enter_context(in_background(self.runner, work)) for work in works]
+        with in_background(self.runner, lambda quiet: self._assemble(replace(quiet, progress=report))) as streaming:
             self._keep_trace(self._trace(request))
             traced.set()
             self._write_small_files()
-            return {file: record for future in futures for file, record in future.result().items()}
+            return streaming.result()
 
     def _trace(self, request: WeightlessTrace) -> str | None:
         try:
@@ -193,14 +183,10 @@ class _Build:
             config[key] = values.reshape(learned["shape"]).tolist()
         write_json(self.folder / CONFIG, config)
 
-    def _bytes_of(self, parts: tuple[SubmodelPlan, ...]) -> int:
-        return sum(self.plan.needs.output[part.submodel.name] for part in parts)
-
-    def _assemble(self, runner: JobRunner, parts: tuple[SubmodelPlan, ...]) -> dict[str, FileRecord]:
+    def _assemble(self, runner: JobRunner) -> dict[str, FileRecord]:
         self.formatted.mkdir(exist_ok=True)
-        for part in parts:
+        for part in self.parts:
             cache.restore(self.format_key(part), self.formatted)
-        request = Assemble(
-            parts, self.traced, self.formatted, self.source, self.tensors, self.folder, self._bytes_of(parts)
-        )
+        size = sum(self.plan.needs.output[part.submodel.name] for part in self.parts)
+        request = Assemble(self.parts, self.traced, self.formatted, self.source, self.tensors, self.folder, size)
         return runner.run(assemble, request, "Starting to stream the weights")
