@@ -1,6 +1,8 @@
 """Our kernels, the writer and the fingerprints, without a model."""
 
+import hashlib
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vlmconvert.convert.compress import kernels
+from vlmconvert.convert.compress.bin_file import BinFile
 from vlmconvert.convert.compress.skeleton import Binding
-from vlmconvert.convert.compress.writer import _Bin
 from vlmconvert.convert.source.tensors import Tensor
 from vlmconvert.convert.trace.fingerprints import Fingerprints, may_depend_on_weights
 from vlmconvert.ir.floats import narrowed, widened
@@ -60,15 +62,16 @@ def test_a_weight_that_is_not_finite_always_shows_in_its_scale(element_type, val
 
 
 @settings(max_examples=200)
-@given(st.lists(st.lists(st.sampled_from([b"a" * 64, b"b" * 64]), min_size=1, max_size=3), max_size=8))
+@given(st.lists(st.lists(st.sampled_from([b"a" * 64, b"b" * 64, b"c" * 300_000]), min_size=1, max_size=3), max_size=8))
 def test_every_constant_reads_back_and_none_is_stored_twice(constants):
-    output = _Bin(file := io.BytesIO())
-
-    offsets = [output.add(pieces, 64 * len(pieces)) for pieces in constants]
+    with ThreadPoolExecutor(1) as hasher:
+        output = BinFile(file := io.BytesIO(), hasher)
+        offsets = [output.add(pieces, sum(map(len, pieces))) for pieces in constants]
 
     wholes = [b"".join(pieces) for pieces in constants]
     assert [file.getvalue()[at : at + len(whole)] for at, whole in zip(offsets, wholes, strict=True)] == wholes
     assert len(file.getvalue()) == output.size == sum(map(len, set(wholes)))
+    assert output.record.sha256 == hashlib.sha256(file.getvalue()).hexdigest()
 
 
 @pytest.mark.parametrize("shape", [(8, 16), (256, 512)])

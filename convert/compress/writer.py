@@ -4,7 +4,6 @@ Memory stays within a few blocks per core, plus the scales of one tensor.
 """
 
 import collections
-import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,6 +21,7 @@ from vlmconvert.ir.scan import count_not_finite
 from vlmconvert.kinds import CB4, F16, U4, NumberType
 
 from . import kernels
+from .bin_file import writing_bin
 from .reader import WeightReader, not_finite
 from .skeleton import Binding, Skeleton, Slot
 
@@ -120,64 +120,16 @@ def _in_order(tasks: Iterable[WriteTask]) -> Iterator[kernels.Quantized]:
             yield ahead.popleft().result()
 
 
-class _Bin:
-    """Appends constants. Like OpenVINO's own serializer, it writes equal ones once."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.digest = hashlib.sha256()
-        self.size = 0
-        self._by_start: dict[tuple[int, bytes], list[int]] = collections.defaultdict(list)
-
-    def add(self, pieces: Iterable[bytes | Array], size: int) -> int:
-        """Returns the offset. Pieces are held back only for as long as they equal an earlier constant's."""
-        offset = self.size
-        matched = 0
-        twins: list[int] | None = None
-        for piece in pieces:
-            data = memoryview(piece) if isinstance(piece, bytes) else piece.data.cast("B")
-            if twins is None:
-                earlier = self._by_start[size, bytes(data[:64])]
-                twins = list(earlier)
-            if still := [twin for twin in twins if self._read(twin + matched, len(data)) == data]:
-                twins = still
-                matched += len(data)
-                continue
-            if twins:
-                for at in range(0, matched, _BLOCK):
-                    self._write(memoryview(self._read(twins[0] + at, min(_BLOCK, matched - at))))
-            twins = []
-            self._write(data)
-        if twins:
-            return twins[0]
-        assert self.size == offset + size, "a constant came out in another size than its graph declares"
-        if twins is not None:
-            earlier.append(offset)
-        return offset
-
-    def _read(self, offset: int, length: int) -> bytes:
-        self._file.seek(offset)
-        data = self._file.read(length)
-        self._file.seek(self.size)
-        return data
-
-    def _write(self, data: memoryview) -> None:
-        self._file.write(data)
-        self.digest.update(data)
-        self.size += len(data)
-
-
 def write_replacing(original: Path, replaced: Mapping[int, Callable[[], Array]], xml: Path) -> FileRecord:
     """Copy a graph with new bytes for some constants, which are named by their place among its slots."""
     skeleton = Skeleton(original, {})
-    with xml.with_suffix(".bin").open("w+b") as file, skeleton.literals.open("rb") as literals:
-        output = _Bin(file)
+    with writing_bin(xml.with_suffix(".bin")) as output, skeleton.literals.open("rb") as literals:
         offsets = [
             output.add([replaced[place]().reshape(-1)] if place in replaced else _literal(slot, literals), slot.size)
             for place, slot in enumerate(skeleton.slots())
         ]
     xml.write_bytes(skeleton.text_with(offsets).encode())
-    return FileRecord(output.size, output.digest.hexdigest())
+    return output.record
 
 
 def _literal(slot: Slot, literals: BinaryIO) -> Iterator[bytes]:
@@ -215,8 +167,7 @@ def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: C
             whole = np.concatenate(beside.pop((binding.weight, str(binding.part))))
             yield kernels.packed(whole) if slot.type == U4 else whole
 
-    with xml.with_suffix(".bin").open("w+b") as file, skeleton.literals.open("rb") as literals:
-        output = _Bin(file)
+    with writing_bin(xml.with_suffix(".bin")) as output, skeleton.literals.open("rb") as literals:
         offsets = [output.add(pieces(slot, literals), slot.size) for slot in slots]
     xml.write_bytes(skeleton.text_with(offsets).encode())
-    return FileRecord(output.size, output.digest.hexdigest())
+    return output.record
