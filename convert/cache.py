@@ -1,4 +1,4 @@
-"""Weightless graphs, processor files and tokenizer IRs, kept by everything that they depend on.
+"""Weightless graphs, processor files, tokenizer IRs and token counts, kept by everything that they depend on.
 
 An entry appears by a rename and is checked against its hashes when read, so a damaged one is only a miss.
 """

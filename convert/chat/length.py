@@ -1,9 +1,11 @@
 """Measure a source's chat template with its own tokenizer."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from vlmconvert.core.hashes import sha256_of
+from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout
 from vlmconvert.modeldir.chat_template import special_tokens_in
@@ -11,9 +13,12 @@ from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG, is_t
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.tokenizer_stages import MEMORY_LIMIT, TOKENIZER_SECONDS
 
+from .. import cache
 from ..source.gathering import copy_small
 from ..source.model import Source
 from .length_job import CountTokens, count_tokens
+
+_LENGTHS = "lengths.json"
 
 
 @dataclass(frozen=True)
@@ -24,24 +29,24 @@ class TemplateLengths:
     with_images: int
 
 
-_measured: dict[str, TemplateLengths] = {}
-"""The recipes of a matrix ask the same question."""
-
-
 def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> TemplateLengths:
     """Raises WorkerFailure if the tokenizer does not load or the template does not render."""
     assert source.template
-    key = repr((source.identity, source.template, genai, layouts))
-    if key not in _measured:
-        files = list(filter(is_tokenizer_file, source.small_files))
-        if ORIGINAL_TOKENIZER in files:
-            files = [ORIGINAL_TOKENIZER]
-        special_tokens = special_tokens_in(source.json(TOKENIZER_CONFIG))
-        with tempfile.TemporaryDirectory() as folder:
-            for file in files:
-                copy_small(source.small_files[file].fetch([file]) / file, Path(folder, file))
+    files = list(filter(is_tokenizer_file, source.small_files))
+    if ORIGINAL_TOKENIZER in files:
+        files = [ORIGINAL_TOKENIZER]
+    special_tokens = special_tokens_in(source.json(TOKENIZER_CONFIG))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for file in files:
+            copy_small(source.small_files[file].fetch([file]) / file, folder / file)
+        hashes = {file: sha256_of(folder / file) for file in files}
+        form = source.family.model_type, source.family.relabel is not None, genai
+        key = cache.key("lengths", hashes, source.template, special_tokens, form, repr(layouts))
+        if not cache.restore(key, folder):
             prompter = Prompter(source.family, genai)
-            request = CountTokens(Path(folder), source.template, special_tokens, prompter, ([], layouts))
+            request = CountTokens(folder, source.template, special_tokens, prompter, ([], layouts))
             counts = run_worker(count_tokens, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
-        _measured[key] = TemplateLengths(*counts)
-    return _measured[key]
+            write_json(folder / _LENGTHS, asdict(TemplateLengths(*counts)))
+            cache.store(key, "lengths of a chat template", [folder / _LENGTHS])
+        return TemplateLengths(**read_json_object(folder / _LENGTHS))
