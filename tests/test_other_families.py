@@ -43,7 +43,8 @@ def test_fp16_gives_the_greedy_tokens_of_transformers(store, name):
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_streamed_int4_weights_equal_those_from_optimum_clis_export(store, tmp_path, name):
-    overrides = {"submodels.language": {"weights": "int4", "group_size": 32}}
+    # Some of Gemma 3n's layers have four input channels.
+    overrides = {"submodels.language": {"weights": "int4", "group_size": 32, "group_size_fallback": "adjust"}}
     exported = store.export(name, "--library", "transformers")
 
     ours = build_from(store.checkpoint(name), tmp_path / "ours", overrides, checks="static", engine="stream")
