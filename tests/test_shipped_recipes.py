@@ -12,6 +12,7 @@ from vlmconvert.recipes import shipped_recipes
 
 FAMILY_BY_PREFIX = {
     "gemma-3": "gemma3",
+    "gemma-4": "gemma4",
     "internvl": "internvl_chat",
     "llava-1.5": "llava",
     "llava-next": "llava_next",
@@ -20,7 +21,8 @@ FAMILY_BY_PREFIX = {
     "qwen2-vl": "qwen2_vl",
     "qwen2.5-vl": "qwen2_5_vl",
     "qwen3-vl": "qwen3_vl",
-    "qwen3.5": "qwen3_5",
+    "qwen3.5-4b": "qwen3_5",
+    "qwen3.5-35b": "qwen3_5_moe",
     "smolvlm": "idefics3",
 }
 
