@@ -62,7 +62,7 @@ def vary_single_numbers(model):
 
 def create(folder, **text):
     tokenizer, ids = tokenizer_and_ids()
-    per_layer = {"hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": DECODER["vocab_size"]}
+    per_layer = {"hidden_size_per_layer_input": 64, "vocab_size_per_layer_input": DECODER["vocab_size"]}
     vision = {"patch_size": 16, "num_key_value_heads": 2, "head_dim": 32, "position_embedding_size": 640}
     audio = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "output_proj_dims": 32}
     config = transformers.Gemma4Config(
