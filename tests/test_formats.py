@@ -62,3 +62,32 @@ def test_streamed_weights_equal_optimum_clis(store, tmp_path, settings, options,
 def test_what_cannot_be_combined_is_refused_in_the_plan(store, tmp_path, settings, says):
     with pytest.raises(vlmconvert.UsageError, match=says):
         build_from(store.checkpoint(FAMILY), tmp_path / "out", {"submodels.language": settings}, dry_run=True)
+
+
+@pytest.mark.slow
+def test_with_int8_activations_the_cpu_multiplies_integers_and_the_answers_stay_close(store, tmp_path):
+    import openvino
+
+    overrides = {"submodels.vision_embeddings.activations": "int8", "calibration.samples": 6}
+
+    result = build_from(store.checkpoint("llava"), tmp_path / "out", overrides, checks="quality")
+
+    compiled = openvino.compile_model(result.directory / "openvino_vision_embeddings_model.xml", "CPU")
+    steps = [node.get_rt_info() for node in compiled.get_runtime_model().get_ops()]
+    types = [step["runtimePrecision"].astype(str) for step in steps if step["layerType"] == "FullyConnected"]
+    assert types
+    assert set(types) <= {"u8", "i8"}
+    assert result.report.findings == ()
+    assert result.report.quality.kl < 0.05
+    assert result.submodels[-1].format == "int8, with quantized activations"
+    stored = load_recipe(result.directory / "vlmconvert.json", {"source.model": str(store.checkpoint("llava"))})
+    assert make_plan(stored).submodels[-1].compression.int8_activations
+
+
+@pytest.mark.parametrize("submodel", ["language", "text_embeddings", "vision_embeddings"])
+def test_int8_activations_are_for_symmetric_vision_submodels(store, tmp_path, submodel):
+    overrides = {f"submodels.{submodel}": {"weights": "int8", "activations": "int8", "symmetric": False}}
+    says = "the weights are symmetric" if submodel == "vision_embeddings" else "compute on an image"
+
+    with pytest.raises(vlmconvert.UsageError, match=says):
+        build_from(store.checkpoint(FAMILY), tmp_path / "out", overrides, dry_run=True)

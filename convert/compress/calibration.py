@@ -26,12 +26,31 @@ def _inputs(call: Call) -> Any:
     return inputs.get("", inputs)
 
 
-def calibration_options(compression: Compression, submodel: str, activations: tuple[Path, ...]) -> dict[str, Any]:
-    import nncf
-
+def _all_calls(submodel: str, activations: tuple[Path, ...]) -> list[Call]:
     calls = [call for file in activations for call in _calls(submodel, file)]
     if not calls:
         raise UsageError(f"No calibration sample reaches the {submodel} submodel.", "Add samples with a picture.")
+    return calls
+
+
+def quantize_activations(model: Any, submodel: str, activations: tuple[Path, ...], ignored_scope: Any) -> Any:
+    """With int8 weights. For a transformer, NNCF first moves each channel's outliers into the weights."""
+    import nncf
+
+    calls = _all_calls(submodel, activations)
+    return nncf.quantize(
+        model,
+        nncf.Dataset(calls, _inputs),
+        subset_size=len(calls),
+        model_type=nncf.ModelType.TRANSFORMER,
+        ignored_scope=ignored_scope,
+    )
+
+
+def calibration_options(compression: Compression, submodel: str, activations: tuple[Path, ...]) -> dict[str, Any]:
+    import nncf
+
+    calls = _all_calls(submodel, activations)
     # Each method has its own, smaller default.
     advanced = nncf.AdvancedCompressionParameters()
     for parameters in (advanced.awq_params, advanced.scale_estimation_params, advanced.gptq_params):

@@ -20,7 +20,7 @@ from vlmconvert.kinds import FLOAT_FORMATS, FOUR_BITS, INTEGER_FORMATS, QUANTIZE
 
 from ..plan.model import NO_FALLBACK, SubmodelPlan
 from ..source.tensors import Tensor
-from .calibration import calibration_options
+from .calibration import calibration_options, quantize_activations
 from .reader import WeightReader, not_finite
 from .skeleton import Binding, Skeleton
 from .writer import write_model
@@ -70,6 +70,8 @@ def quantize(model: Any, plan: SubmodelPlan, activations: tuple[Path, ...] = ())
     if compression.weights in INTEGER_FORMATS:
         mode += "_sym" if compression.symmetric else "_asym"
     options: dict[str, Any] = {"ignored_scope": nncf.IgnoredScope(names=_ignored_nodes(model, plan))}
+    if compression.int8_activations:
+        return quantize_activations(model, plan.submodel.name, activations, options["ignored_scope"])
     if compression.weights in FOUR_BITS:
         # Unless told, NNCF keeps every lookup table in int8, even one that is the whole submodel.
         options |= {

@@ -38,6 +38,7 @@ class Compression:
     backup_precision: str | None = None
     """None leaves it to NNCF."""
     group_size_fallback: str = NO_FALLBACK
+    int8_activations: bool = False
 
     @property
     def plain(self) -> "Compression":
@@ -47,7 +48,7 @@ class Compression:
     @property
     def is_calibrated(self) -> bool:
         """By NNCF."""
-        return bool(self.methods) or self.sensitivity != BY_WEIGHTS
+        return bool(self.methods) or self.sensitivity != BY_WEIGHTS or self.int8_activations
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -65,6 +66,8 @@ class Compression:
         settings |= dict.fromkeys(self.methods, True)
         if self.is_calibrated and self.ratio < 1:
             settings["sensitivity"] = self.sensitivity
+        if self.int8_activations:
+            settings["activations"] = WeightFormat.INT8.value
         if self.layerwise:
             settings["layerwise"] = True
         if self.layerwise or self.rotate:
@@ -84,6 +87,8 @@ class Compression:
             if self.ratio < 1:
                 words.append(f"ratio {self.ratio:g}")
         recovery = self.methods if self.sensitivity == BY_WEIGHTS else (*self.methods, self.sensitivity)
+        if self.int8_activations:
+            words.append("with int8 activations")
         if recovery:
             words.append(f"with {listed(recovery)}")
         layout = [key if value is True else f"{key} {value}" for key, value in self.layout.items()]

@@ -36,6 +36,7 @@ _INT4_FROM = 1e9
 """Smaller language models lose too much in 4 bits, and are small enough in 8."""
 _APPLIES_TO: dict[str, tuple[str, ...]] = {
     "symmetric": (*INTEGER_FORMATS, AUTO),
+    "activations": (WeightFormat.INT8,),
     "ignored_layers": (*QUANTIZED, AUTO),
     "group_size": (*FOUR_BITS, AUTO),
     **dict.fromkeys(METHODS, (*USUAL_FOUR_BITS, AUTO)),
@@ -118,6 +119,9 @@ def _plan_one(
             weights, symmetric, group_size, ratio, patterns, methods, sensitivity, layerwise.fits, layerwise.rotates
         )
         compression = replace(compression, **layout)
+        if stated.get("activations") == WeightFormat.INT8:
+            _judge_activations(submodel, symmetric, key, verdicts)
+            compression = replace(compression, int8_activations=True)
     if on_npu:
         _judge_for_npu(rungs[0] if rungs else compression, target, key, verdicts)
     return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)
@@ -186,6 +190,14 @@ def _never_compressed(family: Family, tensors: list[Tensor], verdicts: Verdicts)
     if names:
         verdicts.note(f"As with optimum-cli, the build leaves {listed(names, most=1)} uncompressed.")
     return frozenset(names)
+
+
+def _judge_activations(submodel: Submodel, symmetric: bool, key: str, verdicts: Verdicts) -> None:
+    if submodel.takes_tokens or submodel.is_table:
+        message = f"int8 activations are for the submodels that compute on an image, and {submodel.name} does not."
+        verdicts.refuse(f"{key}.activations", message, "Set it for the vision encoder.")
+    elif not symmetric:
+        verdicts.refuse(f"{key}.symmetric", "With int8 activations, the weights are symmetric.", "Leave it out.")
 
 
 def _judge_for_npu(compression: Compression, target: Target, key: str, verdicts: Verdicts) -> None:

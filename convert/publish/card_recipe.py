@@ -36,6 +36,5 @@ def _submodels(manifest: Manifest) -> list[dict[str, object]]:
 
 
 def _may_calibrate(manifest: Manifest) -> bool:
-    return any(
-        part.get("weights") == AUTO or any(map(part.get, (*METHODS, "sensitivity"))) for part in _submodels(manifest)
-    )
+    settings = (*METHODS, "sensitivity", "activations")
+    return any(part.get("weights") == AUTO or any(map(part.get, settings)) for part in _submodels(manifest))

@@ -105,9 +105,9 @@ def describe_formats(graph: Graph) -> str:
     counts: Counter[str] = Counter()
     for weight in weights_of(graph):
         counts[str(weight)] += math.prod(weight.values.shape)
-    if len(counts) < 2:
-        return next(iter(counts), "no weights")
-    return ", ".join(f"{name} ({count / max(1, counts.total()):.0%})" for name, count in counts.most_common())
+    shares = (f"{name} ({count / max(1, counts.total()):.0%})" for name, count in counts.most_common())
+    formats = next(iter(counts), "no weights") if len(counts) < 2 else ", ".join(shares)
+    return f"{formats}, with quantized activations" if graph.of_type("FakeQuantize") else formats
 
 
 def table_rows(graph: Graph) -> int | None:
