@@ -1,8 +1,8 @@
 """python -m benchmarks [PART...]: print the tables of the pages on performance, devices, quality and the NPU.
 
-The parts are 2b, smolvlm, 7b, large, memory, publish, quality, layerwise-256m, layerwise-500m, layerwise-2b,
-layerwise-7b, task, npu-formats and npu-cost. They need Linux, 24 GB of memory and 45 GB of disk, in VLMCONVERT_BENCH or
-else output/benchmarks. The last two need Wine.
+The parts are 2b, smolvlm, 7b, large, memory, publish, quality, activations, layerwise-256m, layerwise-500m,
+layerwise-2b, layerwise-7b, task, npu-formats and npu-cost. They need Linux, 24 GB of memory and 70 GB of disk, in
+VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
 """
 
 import sys
@@ -11,7 +11,7 @@ from benchmarks.converting import large, memory, seven_billion, smolvlm, two_bil
 from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_256m, layerwise_500m
 from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.publishing import publish
-from benchmarks.quality import quality
+from benchmarks.quality import activations, quality
 from benchmarks.setting import FOLDER
 from benchmarks.task import task
 
@@ -23,6 +23,7 @@ PARTS = {
     "memory": memory,
     "publish": publish,
     "quality": quality,
+    "activations": activations,
     "layerwise-256m": layerwise_256m,
     "layerwise-500m": layerwise_500m,
     "layerwise-2b": layerwise_2b,
