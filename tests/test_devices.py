@@ -1,12 +1,14 @@
 """The NPU's pipeline, load settings, OVMS and memory, as far as a machine without them can tell."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from google.protobuf.text_format import ParseError
 
 import vlmconvert
+from tests.support.cases import CASES
 from tests.support.commands import invoke
 from tests.support.files import edit_json
 from tests.support.ovms_schema import read_graph
@@ -249,3 +251,13 @@ def test_a_device_that_does_not_exist_cannot_be_allowed(store, monkeypatch):
 
     assert result.exit_code == 2
     assert "VLMCONVERT_DEVICES names cuda" in result.stderr
+
+
+def test_a_failed_call_is_an_error_with_one_thread_too(store, copy_of):
+    (case,) = (case for case in CASES if (case.rule, case.name) == ("PARAM005", "extra input"))
+    folder = copy_of(sound := store.export(case.family))
+    case.damage(folder, store)
+    one_thread = {"INFERENCE_NUM_THREADS": 1}
+
+    assert re.search(case.proof, observe(folder, case.family, extra=one_thread))
+    assert observe(sound, case.family, extra=one_thread)["tokens"] == observe(sound, case.family)["tokens"]

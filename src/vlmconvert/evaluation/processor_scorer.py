@@ -14,8 +14,10 @@ from vlmconvert.evaluation import unmerged
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
 from vlmconvert.evaluation.streamed_source import load_streamed
 from vlmconvert.families import Array, Role
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.load_options import EXACT
+from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.sessions import Unsupported
 
@@ -30,7 +32,7 @@ def _load_directory(model: ScoredModel, *, compile: bool) -> Any:
         model.folder,
         export=False,
         compile=compile,
-        ov_config={"CACHE_DIR": "", **EXACT},
+        ov_config={"CACHE_DIR": "", **keeping_errors(EXACT, Device.CPU)},
         trust_remote_code=model.trust_remote_code,
     )
 

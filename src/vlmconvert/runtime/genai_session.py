@@ -11,6 +11,7 @@ from PIL.Image import Image
 
 from vlmconvert.modeldir.prompts import Codec
 from vlmconvert.runtime.codecs import GenAICodec
+from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
 
 
@@ -37,8 +38,9 @@ class _Recorder(genai.StreamerBase):  # type: ignore[misc]
 class GenAISession:
     def __init__(self, load: Load) -> None:
         backend = {"ATTENTION_BACKEND": load.backend.value} if load.backend else {}
+        properties = keeping_errors(load.properties, load.device)
         watch = Stopwatch()
-        self._pipeline = genai.VLMPipeline(load.folder, load.device.plugin, **backend, **load.properties)
+        self._pipeline = genai.VLMPipeline(load.folder, load.device.plugin, **backend, **properties)
         self.load_seconds = watch.elapsed_ms / 1000
         self._prompter = load.prompter
         self._tokenizer = self._pipeline.get_tokenizer()

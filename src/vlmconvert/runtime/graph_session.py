@@ -15,6 +15,7 @@ from vlmconvert.modeldir.prompts import IMAGE_ROW
 from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.runtime.compiler.settings import static_graph
+from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported
 
 
@@ -71,7 +72,7 @@ class GraphSession:
                 properties = dict(submodel.cpu_properties) | precision
             elif device == Device.NPU and not load.stands_in_for:
                 properties = properties | static_graph(self._family, submodel)
-            compiled = self._core.compile_model(model, device.plugin, properties)
+            compiled = self._core.compile_model(model, device.plugin, keeping_errors(properties, device))
             self.requests[key] = compiled.create_infer_request()
             self.load_seconds += watch.elapsed_ms / 1000
         return self.requests[key]

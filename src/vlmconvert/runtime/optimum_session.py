@@ -9,6 +9,7 @@ from optimum.intel import OVModelForVisualCausalLM
 from PIL.Image import Image
 
 from vlmconvert.modeldir.prompts import Message
+from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
 
@@ -35,7 +36,7 @@ class OptimumSession:
         self.codec = Processing(load.folder, load.prompter, load.trust_remote_code)
         self._tokenizer = self.codec.tokenizer
         # On a GPU the default is a cache inside the model's directory.
-        properties = {"CACHE_DIR": "", **load.properties}
+        properties = {"CACHE_DIR": "", **keeping_errors(load.properties, load.device)}
         watch = Stopwatch()
         self._model = OVModelForVisualCausalLM.from_pretrained(
             load.folder,
