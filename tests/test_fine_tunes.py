@@ -15,7 +15,6 @@ from tests.support.store import build_from, everywhere, python, toolchain_of
 from tests.support.tensor_files import read_tensors, write_tensors
 from vlmconvert.convert.trace.merge_job import merge_request
 from vlmconvert.core.toolchains import with_peft
-from vlmconvert.kinds import Engine
 
 QWEN = "qwen2_5_vl"
 ADAPTER = """
@@ -145,10 +144,10 @@ def test_a_source_that_is_saved_again_during_the_build_fails_it(store, copy_of, 
 
 
 @pytest.mark.slow
-def test_a_fallback_is_refused_before_it_starts_if_memory_is_short(store, copy_of, tmp_path, monkeypatch):
-    source = copy_of(store.checkpoint("minicpmv"))
-    # As a family would be whose plan cannot know that it does not stream.
-    monkeypatch.setattr("vlmconvert.convert.plan.planner._engine", lambda *_: Engine.STREAM)
+def test_a_fallback_is_refused_before_it_starts_if_memory_is_short(store, tmp_path, monkeypatch):
+    source = store.checkpoint("minicpmv")
+    # As for a family that does not state which tensors it computes with.
+    monkeypatch.setattr("vlmconvert.convert.engines.stream.traced_with_values", lambda *_: frozenset())
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1 << 34, available=1 << 20))
     monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(free=0))
 
