@@ -36,7 +36,9 @@ def test_no_dynamic_operation_remains_and_no_weight_is_copied(store, family):
         model = openvino.Core().read_model(folder / xml, folder / bin)
         assert all(port.get_partial_shape().is_static for node in model.get_ops() for port in node.outputs()), xml
         assert not model.get_variables()
-    assert vlmconvert.validate(folder).findings == ()
+    # The image is 10.5 of Qwen3-VL's cells wide, and GenAI rounds that another way than transformers.
+    expected = ["PROMPT010"] if family == "qwen3_vl" else []
+    assert [finding.rule for finding in vlmconvert.validate(folder).findings] == expected
 
 
 @pytest.mark.parametrize("family", COVERED)

@@ -43,10 +43,8 @@ def encode_prompts(request: EncodePrompts, emit: Emit[Step]) -> list[Path]:
     return files
 
 
-def _arrays(rows: Array, positions: Array, is_image: Array, features: Array | None = None) -> dict[str, Array]:
+def _arrays(rows: Array, positions: Array, is_image: Array, features: Array) -> dict[str, Array]:
     """As the fields of a Chunk."""
-    if features is None:
-        features = np.zeros((is_image.sum(), 0, rows.shape[1]), np.float32)
     return {"rows": rows, "positions": positions.T.astype(np.int64), "is_image": is_image, "features": features}
 
 
@@ -54,7 +52,12 @@ def _by_graphs(load: Load) -> Encode:
     from vlmconvert.runtime.graph_session import GraphSession
 
     session = GraphSession(replace(load, properties={}))  # with the CPU's shortcuts, as a runtime encodes an image
-    return lambda sample: _arrays(*session.embedded(sample.prompt, sample.open_images()))
+
+    def encode(sample: Sample) -> dict[str, Array]:
+        step = session.embedded(sample.prompt, sample.open_images())
+        return _arrays(step.rows, step.positions, step.is_image, step.features)
+
+    return encode
 
 
 def _by_optimum(model: ScoredModel) -> Encode:
@@ -66,10 +69,6 @@ def _by_optimum(model: ScoredModel) -> Encode:
         fed = upstream.language_inputs_of(reader.model, reader.inputs(sample.prompt, sample.open_images()))
         rows = np.asarray(fed["inputs_embeds"])[0]
         positions = np.asarray(fed["position_ids"]).reshape(-1, len(rows))
-        if "deepstack_visual_embeds" not in fed:
-            return _arrays(rows, positions, np.zeros(len(rows), bool))
-        is_image = np.asarray(fed["visual_pos_masks"])[0]
-        features = np.asarray(fed["deepstack_visual_embeds"])[:, : is_image.sum()]
-        return _arrays(rows, positions, is_image, features.swapaxes(0, 1))
+        return _arrays(rows, positions, np.zeros(len(rows), bool), np.zeros((0, 0, rows.shape[1]), np.float32))
 
     return encode

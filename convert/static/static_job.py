@@ -1,7 +1,7 @@
 """Write the static graphs, and make sure that no dynamic operation is left in them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.wording import counted, shortened
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.families import Family, LanguageStep, Role, Settings, Submodel
+from vlmconvert.families import CallGraph, Family, Role, Settings, Submodel
 from vlmconvert.modeldir.files import STATIC_FOLDER, STATIC_INDEX
 from vlmconvert.modeldir.static_set import StaticShapes, phases_of, static_file
 
@@ -41,7 +41,7 @@ def write_static_graphs(request: MakeStatic, emit: Emit[Step]) -> None:
         for phase in phases_of(submodel):
             graph = StaticGraph(folder / submodel.xml)
             if phase:
-                _fix_for_text(graph, request.family, submodel, phase, shapes)
+                _fix_for_text(graph, request, submodel, phase)
             else:
                 graph.fix_inputs(vision_shapes[submodel.name])
                 graph.multiply_patches()
@@ -66,7 +66,7 @@ def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]
             model = openvino.Core().read_model(request.folder / request.family.submodel(name).xml)
             try:
                 model.reshape({model.input(port or 0): list(shape) for port, shape in fed[name].items()})
-                outputs[name] = np.zeros(list(model.output(0).shape), np.float32)
+                outputs[name] = [np.zeros(list(output.shape), np.float32) for output in model.outputs]
             except RuntimeError as error:
                 message = f"The {name} graph does not take the shapes {fed[name]}, which its settings call for."
                 raise VlmconvertError(
@@ -75,11 +75,12 @@ def _vision_shapes(request: MakeStatic) -> dict[str, Mapping[str, Sequence[int]]
         return outputs[name]
 
     assert request.family.encoder
-    request.family.encoder.encode(note, request.settings, Image.new("RGB", request.shapes.image_size))
+    request.family.encoder.encode(CallGraph(note), request.settings, Image.new("RGB", request.shapes.image_size))
     return fed
 
 
-def _fix_for_text(graph: StaticGraph, family: Family, submodel: Submodel, phase: str, shapes: StaticShapes) -> None:
+def _fix_for_text(graph: StaticGraph, request: MakeStatic, submodel: Submodel, phase: str) -> None:
+    shapes = request.shapes
     new = shapes.max_prompt_len if phase == "prefill" else 1
     past = 0 if phase == "prefill" else shapes.capacity - 1
     if submodel.role == Role.TEXT_EMBEDDINGS:
@@ -87,9 +88,9 @@ def _fix_for_text(graph: StaticGraph, family: Family, submodel: Submodel, phase:
         return
     inputs = graph.inputs()
     width = int(inputs["inputs_embeds"].findall("output/port/dim")[-1].text or 0)
-    assert family.encoder
-    is_image = np.zeros(new, bool)
-    step = LanguageStep(np.empty((new, width)), family.encoder.positions(is_image, []), is_image, np.ones(past + new))
+    assert request.family.encoder
+    step = request.family.encoder.text_step(request.settings, np.empty((new, width)))
+    step = replace(step, mask=np.ones(past + new))
     ports = [port for port in submodel.inputs or () if port.name in inputs]
     graph.fix_inputs({port.name: port.feed(step).shape for port in ports if port.feed})
     graph.expose_cache(past)

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from PIL.Image import Image
 
 from vlmconvert.evaluation.scorers import Inputs, ScoredAnswer, Tap
-from vlmconvert.families import Array, LanguageStep, Role
+from vlmconvert.families import Array, Role
 from vlmconvert.runtime.graph_session import GraphSession
 from vlmconvert.runtime.sessions import Load
 
@@ -16,23 +15,24 @@ class GraphScorer(GraphSession):
         super().__init__(load)
         self._tap = tap
 
-    def _run(self, name: str, inputs: Inputs, phase: str = "") -> Array:
+    def _run(self, name: str, inputs: Inputs, phase: str = "") -> list[Array]:
         run = super()._run
         if self._family.submodel(name).takes_tokens:
             return run(name, inputs, phase)
-        return self._tap.call(name, inputs, lambda fed: [run(name, fed, phase)])[0]
+        return self._tap.call(name, inputs, lambda fed: run(name, fed, phase))
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         self.forget()
         return self.follow(text, images, self.say(text, images, most_tokens).tokens)
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
-        rows, positions, is_image = self.embedded(text, images, tokens[:-1])
+        step = self.embedded(text, images, tokens[:-1])
         request = self.language("")
         request.reset_state()
-        inputs = self.language_inputs(request, LanguageStep(rows, positions, is_image, np.ones(len(rows))))
+        inputs = self.language_inputs(request, step)
         self._tap.note(Role.LANGUAGE, inputs)
-        return ScoredAnswer(tokens, request.infer(inputs)["logits"][0, -len(tokens) :].copy(), rows[is_image])
+        logits = request.infer(inputs)["logits"][0, -len(tokens) :].copy()
+        return ScoredAnswer(tokens, logits, step.rows[step.is_image])
 
     def decode(self, tokens: list[int]) -> str:
         return self.codec.decode(tokens)

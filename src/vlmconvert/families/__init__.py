@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 
 from vlmconvert.families._decoder import Decoder, Sublayer
-from vlmconvert.families._encoder import Array, Encoded, Encoder, LanguageStep
+from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
 from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
 from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure
 from vlmconvert.families._relabel import LABEL, RELABELLED_FROM, Relabel
@@ -20,6 +20,7 @@ __all__ = [
     "ROW",
     "TRAINER_WRAPPERS",
     "Array",
+    "CallGraph",
     "Claim",
     "Decoder",
     "Encoded",

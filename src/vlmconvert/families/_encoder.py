@@ -12,8 +12,16 @@ from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 
 Array = NDArray[Any]
-CallGraph = Callable[[str, dict[str, Array]], Array]
-"""Calls a submodel by its name, with inputs by theirs. An empty name is the first input."""
+
+
+@dataclass(frozen=True)
+class CallGraph:
+    """Calls a submodel by its name, with inputs by theirs. An empty name is the first input."""
+
+    all_outputs: Callable[[str, dict[str, Array]], list[Array]]
+
+    def __call__(self, submodel: str, inputs: dict[str, Array]) -> Array:
+        return self.all_outputs(submodel, inputs)[0]
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class Encoded:
     rows: Array
     grid: Size | None = None
     """The rows across and down, where the language model takes positions in two dimensions."""
+    features: Array | None = None
+    """For each row, what is added to it after each of the language model's first layers."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class LanguageStep:
     is_image: Array
     mask: Array
     """Over the earlier tokens and the new ones."""
+    features: Array
+    """Those of the image tokens among the rows, as in `Encoded`."""
 
 
 def consecutive_positions(is_image: Array, images: list[Encoded]) -> Array:
@@ -48,3 +60,10 @@ class Encoder:
     """The graphs' shapes depend on the image's size, so static graphs take one size only."""
     positions: Callable[[Array, list[Encoded]], Array] = consecutive_positions
     """Numbers a prompt's tokens, given which of them are image tokens."""
+    feature_levels: Callable[[Settings], int] = lambda _: 0
+
+    def text_step(self, settings: Settings, rows: Array) -> LanguageStep:
+        """For rows of text with nothing before them."""
+        is_image = np.zeros(len(rows), bool)
+        features = np.zeros((0, self.feature_levels(settings), rows.shape[1]), np.float32)
+        return LanguageStep(rows, self.positions(is_image, []), is_image, np.ones(len(rows)), features)

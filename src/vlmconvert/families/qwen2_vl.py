@@ -113,6 +113,12 @@ def encode(
     image: Image,
     windows: Callable[[Settings, Size], dict[str, Array]] | None = None,
 ) -> Encoded:
+    cells = grid(settings, Size(*image.size))
+    inputs = merger_inputs(run, settings, image)
+    return Encoded(run("merger", inputs | (windows(settings, cells) if windows else {})), cells)
+
+
+def merger_inputs(run: CallGraph, settings: Settings, image: Image) -> dict[str, Array]:
     patch, merge = patch_and_merge(settings)
     cells = grid(settings, Size(*image.size))
     pixels = normalized(image.resize([count * merge * patch for count in cells], Resampling.BICUBIC), settings)
@@ -121,12 +127,11 @@ def encode(
     blocks = pixels.reshape(3, cells.height, merge, patch, cells.width, merge, patch).transpose(1, 4, 2, 5, 0, 3, 6)
     frames = np.repeat(blocks[:, :, :, :, :, None], settings.preprocessor.count("temporal_patch_size", 2), axis=5)
     count = cells.width * cells.height * merge**2
-    inputs = {
+    return {
         "hidden_states": run(Role.VISION, {"hidden_states": frames.reshape(count, -1)}),
         "attention_mask": np.zeros((1, count, count), np.float32),
         "rotary_pos_emb": _rotary_angles(settings, cells, merge),
     }
-    return Encoded(run("merger", inputs | (windows(settings, cells) if windows else {})), cells)
 
 
 def _rotary_angles(settings: Settings, grid: Size, merge: int) -> Array:

@@ -22,4 +22,6 @@ FAMILY = replace(
     genai_since="2026.2",
     every_layer_has_kv=False,
     decoder=None,
+    # Static graphs expose a KV cache, and the linear layers keep another state.
+    imaging=replace(qwen3_vl.IMAGING, encoder=None),
 )

@@ -1,6 +1,7 @@
 """Answer through the graphs themselves, the static ones where there are any, on any OpenVINO device."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import openvino
 from PIL import ImageOps
 from PIL.Image import Image, Resampling
 
-from vlmconvert.families import Array, LanguageStep, Role, Size
+from vlmconvert.families import Array, CallGraph, LanguageStep, Role, Size
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import IMAGE_ROW
@@ -77,12 +78,12 @@ class GraphSession:
             self.load_seconds += watch.elapsed_ms / 1000
         return self.requests[key]
 
-    def _run(self, name: str, inputs: dict[str, Array], phase: str = "") -> Array:
+    def _run(self, name: str, inputs: dict[str, Array], phase: str = "") -> list[Array]:
         outputs = self._request(name, phase).infer({port or 0: value for port, value in inputs.items()})
-        return np.asarray(outputs[0])
+        return list(outputs.values())
 
-    def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> tuple[Array, Array, Array]:
-        """The language model's rows for a prompt and the start of its answer, their positions, and which are images."""
+    def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> LanguageStep:
+        """What the language model is given for a prompt and the start of its answer."""
         setup = self._setup
         imaging = self._family.imaging
         assert imaging and imaging.layout
@@ -94,13 +95,16 @@ class GraphSession:
             raise Unsupported(
                 f"the prompt takes {len(ids):,} tokens, and the graphs hold {setup.shapes.max_prompt_len:,}"
             )
-        encoded = [self._encoder.encode(self._run, setup.settings, image) for image in images]
+        encoded = [self._encoder.encode(CallGraph(self._run), setup.settings, image) for image in images]
 
         is_image = ids == IMAGE_ROW
         rows = self._embed(np.where(is_image, 0, ids), "prefill")
         if encoded:
             rows[is_image] = np.concatenate([image.rows for image in encoded])
-        return rows, self._encoder.positions(is_image, encoded), is_image
+        features = np.zeros((is_image.sum(), self._encoder.feature_levels(setup.settings), rows.shape[1]), np.float32)
+        if found := [image.features for image in encoded if image.features is not None]:
+            features = np.concatenate(found)
+        return LanguageStep(rows, self._encoder.positions(is_image, encoded), is_image, np.ones(len(rows)), features)
 
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
@@ -110,11 +114,12 @@ class GraphSession:
         self._has_answered = True
         setup = self._setup
         watch = Stopwatch()
-        rows, positions, is_image = self.embedded(text, images)
+        prompt = self.embedded(text, images)
+        length = len(prompt.rows)
         image_ms = watch.elapsed_ms if images else None
         model = _StaticLanguage(self) if self._is_static(Role.LANGUAGE) else _StatefulLanguage(self)
-        room = setup.shapes.capacity - len(rows) if setup.shapes and self._is_static(Role.LANGUAGE) else max_new_tokens
-        logits = model.step(rows, positions, is_image)
+        room = setup.shapes.capacity - length if setup.shapes and self._is_static(Role.LANGUAGE) else max_new_tokens
+        logits = model.step(prompt)
 
         tokens: list[int] = []
         score = 0.0
@@ -130,9 +135,10 @@ class GraphSession:
                 on_text(answer[len(shown) :])
                 shown = answer
             if last:
-                return Answer(answer, tokens, score, len(rows), finished, int(is_image.sum()), watch.timing(image_ms))
-            position = np.full((len(positions), 1), positions.max() + len(tokens))
-            logits = model.step(self._embed(np.array(tokens[-1:]), "decode"), position, np.zeros(1, bool))
+                image_tokens = int(prompt.is_image.sum())
+                return Answer(answer, tokens, score, length, finished, image_tokens, watch.timing(image_ms))
+            step = self._encoder.text_step(setup.settings, self._embed(np.array(tokens[-1:]), "decode"))
+            logits = model.step(replace(step, positions=step.positions + prompt.positions.max() + len(tokens)))
 
     def _embed(self, ids: Array, phase: str) -> Array:
         shapes = self._setup.shapes
@@ -141,7 +147,8 @@ class GraphSession:
             if shapes and phase == "prefill" and self._is_static(Role.TEXT_EMBEDDINGS)
             else len(ids)
         )
-        rows: Array = self._run(Role.TEXT_EMBEDDINGS, {"": _left_padded(ids, length)[None]}, phase)[0, -len(ids) :]
+        padded = self._run(Role.TEXT_EMBEDDINGS, {"": _left_padded(ids, length)[None]}, phase)[0]
+        rows: Array = padded[0, -len(ids) :]
         scale = self._setup.settings.config.get(self._family.embedding_scale_key)
         return rows * np.float32(scale or 1)
 
@@ -167,11 +174,9 @@ class _StatefulLanguage:
         self._length = 0
         self._request.reset_state()
 
-    def step(self, rows: Array, positions: Array, is_image: Array) -> Array:
-        self._length += len(rows)
-        inputs = self._session.language_inputs(
-            self._request, LanguageStep(rows, positions, is_image, np.ones(self._length))
-        )
+    def step(self, step: LanguageStep) -> Array:
+        self._length += len(step.rows)
+        inputs = self._session.language_inputs(self._request, replace(step, mask=np.ones(self._length)))
         return np.asarray(self._request.infer(inputs, share_outputs=True)["logits"][0, -1]).copy()
 
 
@@ -183,16 +188,17 @@ class _StaticLanguage:
         self._length = 0
         self._cache: dict[str, Array] = {}
 
-    def step(self, rows: Array, positions: Array, is_image: Array) -> Array:
+    def step(self, step: LanguageStep) -> Array:
         request = self._session.language("decode" if self._cache else "prefill")
         shapes = {name: list(port.shape) for port in request.model_inputs for name in port.names}
         new = shapes["inputs_embeds"][1]
         seen = shapes["attention_mask"][1]
-        self._length += len(rows)
-        step = LanguageStep(
-            rows=_left_padded(rows, new),
-            positions=_left_padded(positions, new, 1),
-            is_image=_left_padded(is_image, new),
+        self._length += len(step.rows)
+        step = replace(
+            step,
+            rows=_left_padded(step.rows, new),
+            positions=_left_padded(step.positions, new, 1),
+            is_image=_left_padded(step.is_image, new),
             mask=_left_padded(np.ones(self._length), seen),
         )
         inputs = self._session.language_inputs(request, step)
