@@ -1,4 +1,5 @@
 import json
+import pickle
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -87,6 +88,10 @@ def test_evidence_is_claimed_only_for_families_with_a_checkpoint():
     assert sorted(claimed) == sorted(WITH_CHECKPOINT + OTHER_FAMILIES)
     assert all((family.evidence == "stand-in") == family.remote_code for family in claimed.values())
     assert all(family.why_not_built or family.remote_code for family in all_families().values() if not family.is_proven)
+
+
+def test_every_family_can_be_sent_to_a_worker():
+    assert pickle.loads(pickle.dumps(all_families())).keys() == all_families().keys()
 
 
 @pytest.mark.slow

@@ -51,6 +51,10 @@ def consecutive_positions(is_image: Array, images: list[Encoded]) -> Array:
     return np.arange(len(is_image))[None]
 
 
+def no_features(_: Settings) -> int:
+    return 0
+
+
 @dataclass(frozen=True)
 class Encoder:
     """Every call of a graph takes one tile or slice. A build learns the static shapes by watching `encode`."""
@@ -60,7 +64,8 @@ class Encoder:
     """The graphs' shapes depend on the image's size, so static graphs take one size only."""
     positions: Callable[[Array, list[Encoded]], Array] = consecutive_positions
     """Numbers a prompt's tokens, given which of them are image tokens."""
-    feature_levels: Callable[[Settings], int] = lambda _: 0
+    feature_levels: Callable[[Settings], int] = no_features
+    """How many language layers get features of their own from the image."""
 
     def text_step(self, settings: Settings, rows: Array) -> LanguageStep:
         """For rows of text with nothing before them."""
