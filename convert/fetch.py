@@ -19,7 +19,7 @@ def fetch(plan: Plan, runner: JobRunner) -> Path:
     for_tokenizer = with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))
     for toolchain in filter(None, (plan.toolchain, for_tokenizer, plan.quality.dataset_toolchain)):
         provide(toolchain, runner.progress)  # before the download, since it may be refused
-    gather(plan.source, folder, plan.toolchain, runner.progress)
+    gather(plan.source, folder, plan.toolchain, runner.progress, [part.submodel for part in plan.submodels])
     if plan.source.adapter:
         runner.run(merge, merge_request(plan, folder), "Merging the adapter")
     if plan.target.runtime == Runtime.OVMS and plan.source.template:  # it reads this file, and so misses GenAI's edits

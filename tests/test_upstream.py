@@ -50,11 +50,12 @@ def test_model_loading_can_still_be_intercepted(store):
 def test_the_names_that_streaming_replaces_are_still_called():
     from nncf.quantization.algorithms.weight_compression.mixed_precision import DataFreeCriterion
     from nncf.quantization.algorithms.weight_compression.openvino_backend import OVWeightCompressionAlgoBackend
-    from optimum.exporters.openvino import convert, main_export
+    from optimum.exporters.openvino import convert, main_export, model_patcher
     from optimum.exporters.openvino.input_generators import DummyQwen2VLVisionEmbedInputGenerator
 
     assert "save_model(model, path, compress_to_fp16)" in inspect.getsource(convert._save_model)
     assert "_apply_model_size_based_quantization(" in inspect.getsource(main_export)
+    assert "_load_mtp_weights(mtp_module, model)" in inspect.getsource(model_patcher.Qwen3_5MTPModule)
     assert "= compress_weight(" in inspect.getsource(OVWeightCompressionAlgoBackend._create_compression_subgraph)
     assert "= create_ov_codebook_subgraph(" in inspect.getsource(OVWeightCompressionAlgoBackend)
     assert "= get_integer_quantization_error(" in inspect.getsource(DataFreeCriterion)

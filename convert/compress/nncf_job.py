@@ -1,6 +1,7 @@
 """Bring one submodel to its weight format."""
 
 import math
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,6 +134,8 @@ def _ignored_nodes(model: Any, plan: SubmodelPlan) -> list[str]:
         names = listed(sorted(plan.ignored), most=3)
         message = f"ignored_layers finds {names}, which the {plan.submodel.name} graph does not use."
         raise VlmconvertError(message, "Remove that entry.")
+    if pattern := plan.submodel.weightless_nodes:
+        nodes |= {node.get_friendly_name() for node in model.get_ops() if re.search(pattern, node.get_friendly_name())}
     return sorted(nodes)
 
 

@@ -25,7 +25,7 @@ from ..source.model import Source
 from ..source.onnx_submodel import inspect_onnx
 from ..source.tensor_names import is_output_layer
 from ..source.tensors import Tensor
-from . import layers
+from . import draft_head, layers
 from .groups import USUAL_GROUP_SIZES, fitting_group_sizes, judge_mxfp4, refuse_misfit, usual_group_size
 from .ladder import RECOVERY, ladder
 from .layerwise import plan_layerwise
@@ -65,9 +65,9 @@ def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[
             replace(table, name=layers.OUTPUT_LAYER) for table in tensors[Role.TEXT_EMBEDDINGS][:1]
         ]
     wanted = [submodel for submodel in family.submodels if submodel.required or tensors[submodel.name]]
-    for submodel in [submodel for submodel in wanted if submodel.switched_off_by and not source.is_openvino]:
-        verdicts.note(f"The {submodel.name} submodel is left out; generation does not need it.")
-        wanted.remove(submodel)
+    for head in (submodel for submodel in family.submodels if submodel.switched_off_by and not source.is_openvino):
+        if not draft_head.is_kept(head, source, verdicts, is_stored=head in wanted):
+            wanted = [submodel for submodel in wanted if submodel != head]
     return tuple(_plan_one(submodel, tensors[submodel.name], source, target, verdicts) for submodel in wanted)
 
 
@@ -76,6 +76,8 @@ def _plan_one(
 ) -> SubmodelPlan:
     key = f"submodels.{submodel.name}"
     stated: dict[str, Any] = dict(verdicts.recipe.get(key) or {})
+    if submodel.switched_off_by:
+        stated = draft_head.usable_settings(stated, key, verdicts)
     onnx = verdicts.recipe.path(f"{key}.onnx") if "onnx" in stated else None
     if onnx:
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from vlmconvert.core import textfiles, upstream
 from vlmconvert.core.paths import link
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.toolchains import Toolchain, provide
+from vlmconvert.families import Submodel
 from vlmconvert.modeldir.files import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
 
 from .model import Source
@@ -18,9 +20,12 @@ from .older_form import for_transformers_4
 from .stale_settings import with_local_code, without_removed_classes
 
 
-def gather(source: Source, folder: Path, toolchain: Toolchain, progress: Progress) -> None:
+def gather(
+    source: Source, folder: Path, toolchain: Toolchain, progress: Progress, planned: Collection[Submodel] = ()
+) -> None:
     """The source's own files are never changed: small ones are copied and weights are linked.
 
+    An optional submodel that is not `planned` is switched off in the config.
     With an adapter, the model as it is stored goes to `unmerged_folder`, and `folder` is left without weights.
     """
     fetched = {id(repository): repository.fetch(files, progress) for repository, files in source.needed}
@@ -29,7 +34,7 @@ def gather(source: Source, folder: Path, toolchain: Toolchain, progress: Progres
         place.mkdir()
         for file, repository in source.small_files.items():
             copy_small(fetched[id(repository)] / file, place / file)
-        _write_settings(source, config, place, toolchain)
+        _write_settings(source, _switched_off(config, source, planned), place, toolchain)
     for file in source.stored.files:
         link(fetched[id(source.model)] / file, stored / file)
     if source.stored.index:
@@ -43,14 +48,20 @@ def write_index(path: Path, files: dict[str, str]) -> None:
     textfiles.write_json(path, {"metadata": {}, "weight_map": files})
 
 
+def _switched_off(config: dict[str, Any], source: Source, planned: Collection[Submodel]) -> dict[str, Any]:
+    config = copy.deepcopy(config)
+    left_out = (submodel for submodel in source.family.submodels if submodel not in planned)
+    for key in filter(None, (submodel.switched_off_by for submodel in left_out)):
+        for section in (config, config.get("text_config") or {}):
+            section.update({key: 0} if key in section and not source.is_openvino else {})
+    return config
+
+
 def _write_settings(source: Source, config: dict[str, Any], folder: Path, toolchain: Toolchain) -> None:
     settings = {file: source.json(file) for file in SETTINGS_FILES if file in source.small_files}
-    settings[CONFIG] = copy.deepcopy(config)
+    settings[CONFIG] = config
     if not source.family.remote_code:  # transformers has the classes, and the exporter is written against them
         settings[CONFIG].pop("auto_map", None)
-    for key in filter(None, (submodel.switched_off_by for submodel in source.family.submodels)):
-        for section in (settings[CONFIG], settings[CONFIG].get("text_config") or {}):
-            section.update({key: 0} if key in section and not source.is_openvino else {})
     if Version(toolchain.transformers) < Version("5"):
         settings = for_transformers_4(settings)
     if not source.family.remote_code:

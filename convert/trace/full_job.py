@@ -15,6 +15,7 @@ from vlmconvert.kinds import F32, FLOATS, NumberType
 from ..plan.model import Plan
 from ..source.tensors import Tensor
 from ..source.weight_files import tensors_in
+from .draft_head import fill_from_files
 from .tensor_reader import TensorReader
 
 
@@ -58,6 +59,7 @@ def trace(request: Trace, emit: Emit[Step]) -> None:
     def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
         return load_checkpoint(request, from_pretrained, *arguments, **options)
 
+    upstream.fill_draft_heads_with(lambda head: fill_from_files(head, request.source))
     export_through(request, load, emit)
 
 

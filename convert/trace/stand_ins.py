@@ -17,6 +17,7 @@ from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType
 from ..compress.reader import not_finite
 from ..compress.skeleton import Binding, Unstreamable
 from ..source.tensors import Tensor
+from .draft_head import fill_head
 from .experts import Joined, fuse_experts
 from .fingerprints import Fingerprints, may_depend_on_weights
 from .full_job import keep_own_types
@@ -53,12 +54,19 @@ class StandIns:
 
     def load(self, from_pretrained: Callable[..., Any], dtype: NumberType, options: dict[str, Any]) -> Any:
         """transformers itself renames, ties and checks the stand-ins, exactly as it would the real tensors."""
-        import torch
-
         tensors = [one.tensor for one in self._given.values()]
-        state = {one.name: self._values(one) if one.name in self._real else self._stand_in(one) for one in tensors}
+        state = {tensor.name: self._traced_values(tensor) for tensor in tensors}
         model = load_completely(from_pretrained, None, **options, state_dict=dict(state))
         keep_own_types(model, tensors, dtype, lambda tensor: state[tensor.name])
+        self._note_loaded(model)
+        return model
+
+    def fill_draft_head(self, head: Any) -> None:
+        fill_head(head, self._given.values(), lambda one: self._traced_values(one.tensor))
+        self._note_loaded(head)
+
+    def _note_loaded(self, model: Any) -> None:
+        import torch
 
         for name, values in model.state_dict(keep_vars=True).items():
             if not values.is_floating_point() or not values.numel():
@@ -73,7 +81,6 @@ class StandIns:
                 raise Unstreamable(f"transformers puts {name} together from other tensors as it loads them")
         computed = (buffer for buffer in model.buffers() if buffer.is_floating_point() and not buffer.isnan().any())
         self._known += {buffer.float().numpy().tobytes() for buffer in computed}
-        return model
 
     def bind(self, stored: Array, element_type: NumberType) -> Binding | None:
         """The weight that a flat constant is, if it is one."""
@@ -97,6 +104,9 @@ class StandIns:
     def _is_bound_in_halves(self, name: str) -> bool:
         halves = {half.tensor.name for half in self._marked[name].halves()}
         return bool(halves) and halves <= self._bound
+
+    def _traced_values(self, tensor: Tensor) -> Any:
+        return self._values(tensor) if tensor.name in self._real else self._stand_in(tensor)
 
     def _values(self, tensor: Tensor) -> Any:
         data = np.frombuffer(bytes_of(self._checkpoint, tensor), np.uint8).copy()

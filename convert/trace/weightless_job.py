@@ -46,6 +46,7 @@ def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
     import_less(request.trace)
     upstream.skip_garbage_collection()
     tracer = _Tracer(request)
+    upstream.fill_draft_heads_with(tracer.stand_ins.fill_draft_head)
     try:
         with upstream.graph_saving_through(tracer.save):
             export_through(request.trace, tracer.load, emit)

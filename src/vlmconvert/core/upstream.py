@@ -109,6 +109,13 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
         convert.save_model, exporter._apply_model_size_based_quantization = original
 
 
+def fill_draft_heads_with(fill: Callable[[Any], None]) -> None:
+    """optimum-intel reads Qwen3.5's draft head from the files itself, and leaves random what it does not find."""
+    from optimum.exporters.openvino import model_patcher
+
+    model_patcher._load_mtp_weights = lambda head, _: fill(head)
+
+
 def skip_video_table(model_class: type) -> None:
     """MiniCPM-V 4.5's resampler takes 3 GB to make a table of 72,000 moments. No exported graph uses it."""
     resampler = getattr(sys.modules[model_class.__module__], "Resampler", None)

@@ -56,6 +56,8 @@ class Submodel:
     stem: str = ""
     is_table: bool = False
     """It looks rows up, so its weights are not those of a linear layer."""
+    weightless_nodes: str = ""
+    """A pattern for the nodes that multiply by a constant which is no weight, and which NNCF would take for one."""
     static_needs_floats: bool = False
     """OpenVINO 2026.4's CPU plugin cannot compile its static graph with quantized weights."""
     cpu_properties: tuple[tuple[str, str], ...] = ()
@@ -70,7 +72,7 @@ class Submodel:
     """The only pipeline type with which OVMS serves a directory that holds it."""
     required: bool = True
     switched_off_by: str = ""
-    """For one that a build leaves out: the key of the language config that is set to 0 for that."""
+    """For a draft head, which is built on request: the key of the language config that is 0 without it."""
 
     @property
     def role(self) -> Role | None:

@@ -6,6 +6,15 @@ from vlmconvert.families import qwen3_vl
 from vlmconvert.families._facts import Port, Submodel, Window
 from vlmconvert.families._submodels import INTEGER, TEXT_EMBEDDINGS, language
 
+DRAFT_HEAD = Submodel(
+    "mtp",
+    r"^mtp\.",
+    weightless_nodes=r"rotary_emb/aten::matmul",
+    required=False,
+    switched_off_by="mtp_num_hidden_layers",
+)
+"""For speculative decoding. transformers drops it on loading, so no fine-tune has one."""
+
 FAMILY = replace(
     qwen3_vl.FAMILY,
     model_type="qwen3_5",
@@ -15,8 +24,7 @@ FAMILY = replace(
         language(positions=Port("position_ids", INTEGER, 3, leading=4)),
         TEXT_EMBEDDINGS,
         *qwen3_vl.VISION,
-        # The draft head for speculative decoding. transformers drops it on loading, so no fine-tune has one.
-        Submodel("mtp", r"^mtp\.", required=False, switched_off_by="mtp_num_hidden_layers"),
+        DRAFT_HEAD,
     ),
     transformers=Window("5.2.0", "5.2.99", pin="5.2.0"),
     genai_since="2026.2",
