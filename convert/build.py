@@ -16,7 +16,7 @@ from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import write_page
 
 from .engines.select import export
-from .fetch import fetch
+from .fetch import fetching
 from .jobs import JobRunner
 from .layerwise.stage import refuse_without_device
 from .output.check_failed import CheckFailed
@@ -104,21 +104,20 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
         folder = staged.model
 
         refuse_without_device(plan, runner)
-        source = fetch(plan, runner)
+        with fetching(plan, runner) as source:
+            variants = VariantStore(plan, source.folder, runner)
+            comparison = Comparison(variants)
+            tuned = tune(plan, comparison)
+            plan = tuned.plan
 
-        variants = VariantStore(plan, source, runner)
-        comparison = Comparison(variants)
-        tuned = tune(plan, comparison)
-        plan = tuned.plan
-
-        basis = variants.in_basis(plan.language.compression.rotate)
-        with converting_tokenizer(plan, source, runner) as tokenizer:
-            if tuned.calibrated:
-                exported = basis.copy_out(tuned.calibrated, folder)
-            else:
-                exported = export(plan, basis.source, folder, runner)
-            plan = replace(plan, engine=exported.engine)
-            changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
+            basis = variants.in_basis(plan.language.compression.rotate)
+            with converting_tokenizer(plan, source.folder, runner) as tokenizer:
+                if tuned.calibrated:
+                    exported = basis.copy_out(tuned.calibrated, folder)
+                else:
+                    exported = export(plan, basis.source, folder, source.runner, source.pending)
+                plan = replace(plan, engine=exported.engine)
+                changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
 
         hashes = {} if plan.source.is_relabelled else exported.hashes  # relabelling extends a .bin
         held_out = None

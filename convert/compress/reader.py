@@ -5,6 +5,7 @@ import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ class WeightReader:
     folder: Path
     tensors: Mapping[str, Tensor]
 
+    needs_torch: ClassVar[bool] = False
+
     def name_of(self, binding: Binding) -> str:
         return binding.tensor if binding.join else self.tensors[binding.tensor].name
 
@@ -31,7 +34,7 @@ class WeightReader:
         stretches = list(binding.join.stretches(start, count)) if binding.join else [(binding.tensor, start, count)]
         tensor = self.tensors[stretches[0][0]]
         element_type = tensor.dtype
-        mapped = [self._mapped(self.tensors[name], first, length) for name, first, length in stretches]
+        mapped = [self.stretch(self.tensors[name], first, length) for name, first, length in stretches]
         stored = mapped[0] if len(mapped) == 1 else np.concatenate(mapped)
         for run in (stored[at : at + step] for at in range(0, count, step)):
             if binding.transform == "transposed":  # its one run is the whole tensor
@@ -57,7 +60,7 @@ class WeightReader:
             taken = min(rows, shape[0] - first)
             yield self.floats(binding, first * per_row, taken * per_row).reshape(taken, *shape[1:])
 
-    def _mapped(self, tensor: Tensor, start: int, count: int) -> Array:
+    def stretch(self, tensor: Tensor, start: int, count: int) -> Array:
         """Only this stretch is mapped, and only while the array lives, so it never adds up in memory."""
         width = tensor.dtype.size
         first = (tensor.offset or 0) + start * width

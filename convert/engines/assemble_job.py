@@ -17,7 +17,6 @@ from ..compress.reader import WeightReader
 from ..compress.skeleton import bindings_file, load_skeleton
 from ..compress.writer import write_model
 from ..plan.model import SubmodelPlan
-from ..source.tensors import Tensor
 from .quantize_graph import formatted
 
 TRACE_ENDED = "ended"
@@ -29,17 +28,16 @@ class Assemble:
     traced: Path
     formatted: Path
     """A skeleton that is here already, from the cache, is used as it is."""
-    source: Path
-    tensors: tuple[Tensor, ...]
+    weights: WeightReader
     output: Path
     expected_bytes: int
 
 
 def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
     """Returns the record of each .bin."""
-    upstream.without_packages("torch", "onnx")
+    weights = request.weights
+    upstream.without_packages("onnx", *(() if weights.needs_torch else ("torch",)))
     gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
-    weights = WeightReader(request.source, {tensor.name: tensor for tensor in request.tensors})
     records = {}
     waiting = list(request.plans)
     done = 0

@@ -1,6 +1,7 @@
 """Write a plan's submodels and the exporter's small files, with whichever engine can."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,10 +10,12 @@ from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.kinds import Engine
 
+from ..compress.reader import WeightReader
 from ..compress.skeleton import Unstreamable
 from ..jobs import JobRunner
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs, refuse_without_disk, refuse_without_memory
+from ..source.weight_files import tensors_in
 from . import optimum, stream
 
 
@@ -25,17 +28,29 @@ class Exported:
     notes: tuple[str, ...] = ()
 
 
-def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> Exported:
+@dataclass(frozen=True)
+class Pending:
+    """Weights that the stream engine can read, though they are not in the source folder yet."""
+
+    reader: WeightReader
+    complete: Callable[[], None]
+    """Returns when they are."""
+
+
+def export(plan: Plan, source: Path, folder: Path, runner: JobRunner, pending: Pending | None = None) -> Exported:
     if plan.engine == Engine.OPTIMUM:
         optimum.export(plan, source, folder, runner)
         return Exported(Engine.OPTIMUM)
+    weights = pending.reader if pending else WeightReader(source, {one.name: one for one in tensors_in(source)})
     try:
-        return Exported(Engine.STREAM, stream.export(plan, source, folder, runner))
+        return Exported(Engine.STREAM, stream.export(plan, source, weights, folder, runner))
     except Unstreamable as reason:
-        return _fall_back(plan, reason, source, folder, runner)
+        return _fall_back(plan, reason, source, folder, runner, pending)
 
 
-def _fall_back(plan: Plan, reason: Unstreamable, source: Path, folder: Path, runner: JobRunner) -> Exported:
+def _fall_back(
+    plan: Plan, reason: Unstreamable, source: Path, folder: Path, runner: JobRunner, pending: Pending | None
+) -> Exported:
     if not plan.may_fall_back:
         raise VlmconvertError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.") from reason
     note = f"The optimum engine was used, because {reason}."
@@ -45,5 +60,7 @@ def _fall_back(plan: Plan, reason: Unstreamable, source: Path, folder: Path, run
     plan = replace(plan, needs=estimate_needs(plan.source, plan.submodels, plan.checks, Engine.OPTIMUM))
     refuse_without_memory(plan.needs, str(reason))
     refuse_without_disk(plan, folder)
+    if pending:
+        pending.complete()
     optimum.export(plan, source, folder, runner)
     return Exported(Engine.OPTIMUM, notes=(note,))

@@ -25,19 +25,19 @@ from ..compress.skeleton import Binding, Unstreamable, bindings_file
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
 from ..plan.model import Plan, SubmodelPlan
+from ..plan.streaming import traced_with_values
 from ..source.tensors import Tensor
-from ..source.weight_files import tensors_in
 from ..trace.full_job import trace_request
-from ..trace.stand_ins import bytes_of, traced_with_values
+from ..trace.stand_ins import bytes_of
 from ..trace.weightless_job import LEARNED, WeightlessTrace, save_processors, trace_weightless
 from .assemble_job import TRACE_ENDED, Assemble, assemble
 
 _VOLATILE = ("_name_or_path", "transformers_version")
 
 
-def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> dict[str, FileRecord]:
+def export(plan: Plan, source: Path, weights: WeightReader, folder: Path, runner: JobRunner) -> dict[str, FileRecord]:
     """Returns the record of each .bin. Raises Unstreamable."""
-    build = _Build(plan, source, folder, tensors_in(source), runner)
+    build = _Build(plan, source, weights, folder, runner)
     if cache.restore(build.graph_key, build.traced):
         runner.progress(Step("Using the cached graphs"))
         records = build.from_cache()
@@ -73,12 +73,14 @@ def _identity(source: Path, tensor: Tensor, real: frozenset[str]) -> tuple[str, 
 
 
 class _Build:
-    def __init__(self, plan: Plan, source: Path, folder: Path, tensors: tuple[Tensor, ...], runner: JobRunner) -> None:
+    def __init__(self, plan: Plan, source: Path, weights: WeightReader, folder: Path, runner: JobRunner) -> None:
+        tensors = tuple(weights.tensors.values())
         self.plan = plan
         self.source = source
         self.folder = folder
+        self.weights = weights
         self.tensors = tensors
-        self.weight_files = {tensor.file for tensor in tensors}
+        self.weight_files = {*plan.source.stored.files, *(tensor.file for tensor in tensors)}
         self.real = traced_with_values(tensors, plan.source.family)
         self.runner = runner
         self.traced = runner.folder / "skeletons"
@@ -93,7 +95,7 @@ class _Build:
             if path.name not in (CONFIG, GENERATION, *self.weight_files) and not path.name.endswith(".index.json")
         }
         code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
-        shapes = sorted(_identity(source, tensor, self.real) for tensor in tensors)
+        shapes = sorted(_identity(weights.folder, tensor, self.real) for tensor in tensors)
         config = _stable(read_json_object(source / CONFIG))
         self.graph_key = cache.key(
             "graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype.name
@@ -128,7 +130,7 @@ class _Build:
         # The exporter gets a folder without the weights, so that a cached graph holds no value that its key lacks.
         bare = Path(shutil.copytree(self.source, self.runner.folder / "bare", ignore=lambda *_: self.weight_files))
         request = WeightlessTrace(
-            trace_request(self.plan, bare, self.traced), self.source, self.tensors, self.real, unused
+            trace_request(self.plan, bare, self.traced), self.weights.folder, self.tensors, self.real, unused
         )
         with in_background(self.runner, lambda quiet: self._assemble(replace(quiet, progress=report))) as streaming:
             self._keep_trace(self._trace(request))
@@ -174,10 +176,9 @@ class _Build:
             internal.append(GENERATION)
         collect_small_files(self.source, self.traced, self.folder, leave_out=internal)
         config = read_json_object(self.folder / CONFIG)
-        weights = WeightReader(self.source, {t.name: t for t in self.tensors})
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
-            count = weights.tensors[learned["tensor"]].count
-            values = weights.floats(Binding(learned["tensor"]), 0, count)
+            count = self.weights.tensors[learned["tensor"]].count
+            values = self.weights.floats(Binding(learned["tensor"]), 0, count)
             if not (abs(values) < float("inf")).all():
                 raise not_finite(learned["tensor"])
             config[key] = values.reshape(learned["shape"]).tolist()
@@ -188,5 +189,5 @@ class _Build:
         for part in self.parts:
             cache.restore(self.format_key(part), self.formatted)
         size = sum(self.plan.needs.output[part.submodel.name] for part in self.parts)
-        request = Assemble(self.parts, self.traced, self.formatted, self.source, self.tensors, self.folder, size)
+        request = Assemble(self.parts, self.traced, self.formatted, self.weights, self.folder, size)
         return runner.run(assemble, request, "Starting to stream the weights")

@@ -20,9 +20,11 @@ from . import layers
 from .layerwise_cost import layerwise_cost
 from .model import Needs, Plan, SubmodelPlan
 from .quality import QualityPlan
+from .streaming import merges_while_streaming
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
+_TORCH = 300e6
 _EXPORT_MEMORY_PER_BYTE = 0.9
 _STREAM_MEMORY = 1350e6
 _STREAM_MEMORY_PER_TENSOR = 500e3
@@ -57,10 +59,17 @@ def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:
 
 
 def _merge_memory(source: Source) -> float:
-    """One shard, and a few copies in fp32 of the largest tensor that is computed."""
+    """A few copies in fp32 of the largest tensor that is computed."""
     changes = source.adapter.changes if source.adapter else ()
-    largest = max(tensor.count for tensor in source.tensors) * source.dtype.size
-    return max(MERGED_SHARD_BYTES, largest) + 12 * max((change.result.count for change in changes), default=0)
+    return 12 * max((change.result.count for change in changes), default=0)
+
+
+def _stream_memory(source: Source, *, merges_first: bool) -> float:
+    streaming = _STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors)
+    if merges_first:
+        shard = max(MERGED_SHARD_BYTES, max(tensor.count for tensor in source.tensors) * source.dtype.size)
+        return max(streaming, _LIBRARIES + shard + _merge_memory(source))
+    return streaming + (_TORCH + _merge_memory(source) if source.adapter else 0)
 
 
 def reference_memory(source: Source) -> float:
@@ -90,9 +99,9 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     uncompressed = [plan.weight_count * source.dtype.size for plan in submodels]
     traced = 0 if source.is_openvino else sum(uncompressed)
     memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
+    merges_first = bool(source.adapter) and not merges_while_streaming(source, submodels, checks, engine)
     if engine == Engine.STREAM:
-        merging = _merge_memory(source) if source.adapter else 0
-        memory = max(_STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors), _LIBRARIES + merging)
+        memory = _stream_memory(source, merges_first=merges_first)
         if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
             memory += traced
     generating = _LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())
@@ -111,7 +120,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     return Needs(
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,
-        temporary_disk=traced * (bool(source.adapter) + (engine == Engine.OPTIMUM))
+        temporary_disk=traced * (merges_first + (engine == Engine.OPTIMUM))
         + _SKELETON_BYTES_PER_TENSOR * len(source.tensors)
         + output["tokenizer and configs"]
         + int(beside),

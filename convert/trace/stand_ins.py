@@ -1,7 +1,6 @@
 """Load a model with stand-ins for its weights, and tell which of them a constant of its graphs is."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 
 from vlmconvert.core.repository import read_range
 from vlmconvert.core.upstream import load_completely
-from vlmconvert.families import Family
 from vlmconvert.ir.floats import Array, widened
 from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType
 
@@ -21,15 +19,6 @@ from .draft_head import fill_head
 from .experts import Joined, fuse_experts
 from .fingerprints import Fingerprints, may_depend_on_weights
 from .full_job import keep_own_types
-
-
-def traced_with_values(tensors: Iterable[Tensor], family: Family) -> frozenset[str]:
-    """Indices and masks, single numbers, which have no room for marks, and what the family computes with."""
-    return frozenset(
-        tensor.name
-        for tensor in tensors
-        if tensor.dtype not in FLOATS or tensor.count == 1 or re.search(family.computed_tensors, tensor.name)
-    )
 
 
 def bytes_of(source: Path, tensor: Tensor) -> bytes:

@@ -1,0 +1,88 @@
+"""The export starts before the download has ended, and before an adapter is merged."""
+
+import time
+
+import pytest
+
+from tests.support.commands import spawn
+from tests.support.files import hashes
+from tests.support.hub import serve
+from tests.support.store import build_from, toolchain_of
+from vlmconvert.core.toolchains import with_peft
+
+FAMILY = "llava"
+SHARDED = "model.save_pretrained(to, max_shard_size='400KB'); processor.save_pretrained(to)"
+LORA = """
+import peft
+torch.manual_seed(0)
+targets = ["q_proj", "down_proj", "embed_tokens"]
+config = peft.LoraConfig(r=4, target_modules=targets, modules_to_save=["lm_head"], init_lora_weights=False)
+peft.get_peft_model(model, config).save_pretrained(to)
+"""
+PATIENCE_SECONDS = 300
+
+
+@pytest.fixture
+def sharded(store):
+    return store.resaved(FAMILY, "in-shards", SHARDED)
+
+
+def at_last_shard(hub, folder, act):
+    """`act` answers the request for the whole of the last shard, as a fault of the Hub does."""
+    last = max(folder.glob("*.safetensors")).name
+
+    def fault(handler):
+        hub.faults["download"].append(fault)
+        is_whole = handler.command == "GET" and "Range" not in handler.headers
+        return act() if is_whole and handler.path.endswith(last) else None
+
+    hub.faults["download"] = [fault]
+
+
+def test_a_hub_model_is_written_while_its_last_shard_is_still_to_come(sharded, recipe, tmp_path):
+    written = []
+
+    def wait_for_output():
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not written and time.monotonic() < deadline:
+            written.extend(tmp_path.glob(".out.vlmconvert/*/model/openvino_*_model.bin"))
+            time.sleep(0.1)
+
+    with serve(tmp_path / "home", {"owner/tiny": sharded}) as hub:
+        at_last_shard(hub, sharded, wait_for_output)
+        built = spawn("build", recipe("owner/tiny"), "-o", tmp_path / "out", "--checks", "static", env=hub.env)
+    local = build_from(sharded, tmp_path / "local", checks="static")
+
+    assert built.returncode == 0, built.stderr
+    assert written
+    assert hashes(tmp_path / "out", "openvino_*") == hashes(local.directory, "openvino_*")
+
+
+def test_a_download_that_fails_is_named_as_the_cause(sharded, recipe, tmp_path):
+    with serve(tmp_path / "home", {"owner/tiny": sharded}) as hub:
+        at_last_shard(hub, sharded, lambda: 401)
+        built = spawn("build", recipe("owner/tiny"), "-o", tmp_path / "out", env=hub.env)
+
+    assert built.returncode != 0
+    assert "owner/tiny" in built.stderr.partition("error: ")[2].splitlines()[0]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["int4", "fp32"])
+def test_an_adapter_that_is_merged_while_streaming_gives_the_bytes_of_a_merged_checkpoint(store, tmp_path, weights):
+    source = store.checkpoint(FAMILY, "bfloat16")
+    adapter = store.resaved(FAMILY, "random-adapter", LORA, with_peft(toolchain_of(FAMILY)))
+    overrides = {"source.adapter": str(adapter), "submodels.language.weights": weights}
+    shards = []
+
+    def look(_):
+        shards.extend(tmp_path.glob(".streamed.vlmconvert/*/source/*.safetensors"))
+
+    streamed = build_from(source, tmp_path / "streamed", overrides, checks="static", engine="stream", progress=look)
+    merged = build_from(source, tmp_path / "merged", overrides, checks="static", engine="optimum")
+    plain = build_from(source, tmp_path / "plain", {"submodels.language.weights": weights}, checks="static")
+
+    assert not shards
+    assert hashes(streamed.directory, "*_model.bin") == hashes(merged.directory, "*_model.bin")
+    assert hashes(streamed.directory, "*_model.bin") != hashes(plain.directory, "*_model.bin")
