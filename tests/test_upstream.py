@@ -62,6 +62,18 @@ def test_the_names_that_streaming_replaces_are_still_called():
     assert "self.height // self.patch_size" in inspect.getsource(DummyQwen2VLVisionEmbedInputGenerator.generate)
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously registered kernel")
+def test_attention_still_runs_through_the_kernel_that_a_trace_replaces():
+    import torch
+
+    ones = torch.ones(1, 2, 3, 8)
+    with upstream.attention_without_arithmetic():
+        skipped = torch.nn.functional.scaled_dot_product_attention(ones, ones, ones)
+
+    assert not skipped.any()
+    assert torch.nn.functional.scaled_dot_product_attention(ones, ones, ones).allclose(ones)
+
+
 def test_the_calls_that_a_comparison_taps_are_still_made():
     from optimum.intel.openvino import modeling_visual_language as modeling
 

@@ -48,7 +48,7 @@ def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
     tracer = _Tracer(request)
     upstream.fill_draft_heads_with(tracer.stand_ins.fill_draft_head)
     try:
-        with upstream.graph_saving_through(tracer.save):
+        with upstream.graph_saving_through(tracer.save), upstream.attention_without_arithmetic():
             export_through(request.trace, tracer.load, emit)
         tracer.check_all_are_bound()
     except Unstreamable as reason:

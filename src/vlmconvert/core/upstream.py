@@ -32,16 +32,42 @@ def without_packages(*names: str) -> None:
 
 
 def trace_with_small_images() -> None:
-    """Qwen's vision graphs take any size, and tracing keeps every activation: 3 GB at the exporter's own size."""
-    from optimum.exporters.openvino.input_generators import DummyQwen2VLVisionEmbedInputGenerator as Generator
+    """These graphs take any size, and tracing keeps activations: up to 3 GB at the exporter's own sizes."""
+    from optimum.exporters.openvino import input_generators
 
-    original = Generator.__init__
+    def qwen(generator: Any) -> None:
+        generator.height = generator.width = 3 * generator.patch_size * (generator.spatial_merge_size or 2)
 
-    def with_small_images(self: Any, *arguments: Any, **options: Any) -> None:
+    def minicpm(generator: Any) -> None:
+        generator.height = generator.width = 5 * generator.patch_size
+        generator.feat_size = 5 * 5
+
+    _after_init(input_generators.DummyQwen2VLVisionEmbedInputGenerator, qwen)
+    _after_init(input_generators.DummyMiniCPMVImageInputGenerator, minicpm)
+    _after_init(input_generators.DummyMiniCPMVResampleInputGenerator, minicpm)
+
+
+def _after_init(owner: Any, change: Callable[[Any], None]) -> None:
+    original = owner.__init__
+
+    def init(self: Any, *arguments: Any, **options: Any) -> None:
         original(self, *arguments, **options)
-        self.height = self.width = 3 * self.patch_size * (self.spatial_merge_size or 2)
+        change(self)
 
-    Generator.__init__ = with_small_images
+    owner.__init__ = init
+
+
+@contextlib.contextmanager
+def attention_without_arithmetic() -> Iterator[None]:
+    """A trace records the call and not its result, which takes minutes for an encoder of thousands of patches."""
+    import torch
+
+    def attention(query: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        return torch.zeros_like(query), query.new_zeros(query.shape[:-1], dtype=torch.float32)
+
+    with torch.library._scoped_library("aten", "IMPL") as kernels:
+        kernels.impl("_scaled_dot_product_flash_attention_for_cpu", attention, "CPU")
+        yield
 
 
 def use_own_encoder_config(model: Any) -> None:
