@@ -191,6 +191,8 @@ def _unmeasured_loss(plan: Plan, report: Report) -> list[str]:
     compression = plan.language.compression
     if compression.weights not in FOUR_BITS or compression.is_calibrated or compression.layerwise or report.quality:
         return []
+    if packing := plan.source.stored.packing:
+        return [f"The source was already quantized ({packing}), and what that loses was not measured."]
     remedy = ", and `layerwise: true` loses less" if unfit_source(plan.source) is None else ""
     return [
         f"The language model is plainly rounded to {compression.weights}, and what that loses was not measured. "

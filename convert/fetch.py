@@ -7,18 +7,20 @@ from pathlib import Path
 
 from vlmconvert.core.progress import Step
 from vlmconvert.core.toolchains import provide, with_openvino
-from vlmconvert.kinds import Runtime
+from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.files import TEMPLATE_JINJA
 from vlmconvert.modeldir.target import release
 
+from .compress.packed_reader import PackedReader
 from .downloading import ArrivingReader, downloading
 from .engines.select import Pending
 from .jobs import JobRunner
 from .plan.model import Plan
 from .plan.streaming import merges_while_streaming, streams_first, traced_with_values
-from .source.gathering import gather
+from .source.gathering import gather, unmerged_folder
 from .trace.merge_job import merge, merge_request
 from .trace.merging_reader import merging_reader
+from .trace.unpack_job import Unpack, unpack
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,12 @@ class Fetched:
 
 
 def fetch(plan: Plan, runner: JobRunner) -> Path:
-    """Download the source, merge its adapter, and return the folder."""
+    """Download the source, merge its adapter or unpack it, and return the folder."""
     folder = _laid_out(plan, runner)
     if plan.source.adapter:
         _merge(plan, folder, runner)
+    if plan.source.stored.packing:
+        _unpack(plan, folder, runner)
     return folder
 
 
@@ -42,7 +46,12 @@ def fetching(plan: Plan, runner: JobRunner) -> Iterator[Fetched]:
     """As `fetch`, but the export starts as early as it can. A download has ended when the block does."""
     source = plan.source
     is_to_download = source.model.missing_bytes(source.stored.files) > 0
-    if merges_while_streaming(source, plan.submodels, plan.checks, plan.engine):
+    if source.stored.packing:
+        folder = _laid_out(plan, runner)
+        if plan.checks == Checks.QUALITY:
+            _unpack(plan, folder, runner)
+        yield Fetched(folder, runner, Pending(_packed_reader(plan, folder), complete=None))
+    elif merges_while_streaming(source, plan.submodels, plan.checks, plan.engine):
         folder = _laid_out(plan, runner)
         pending = Pending(merging_reader(merge_request(plan, folder)), lambda: _merge(plan, folder, runner))
         yield Fetched(folder, runner, pending)
@@ -88,3 +97,13 @@ def _laid_out(plan: Plan, runner: JobRunner, *, with_weights: bool = True) -> Pa
 
 def _merge(plan: Plan, folder: Path, runner: JobRunner) -> None:
     runner.run(merge, merge_request(plan, folder), "Merging the adapter")
+
+
+def _packed_reader(plan: Plan, folder: Path) -> PackedReader:
+    source = plan.source
+    assert source.stored.packing
+    return PackedReader(unmerged_folder(folder), {one.name: one for one in source.tensors}, source.stored.packing)
+
+
+def _unpack(plan: Plan, folder: Path, runner: JobRunner) -> None:
+    runner.run(unpack, Unpack(_packed_reader(plan, folder), folder), "Unpacking the weights")

@@ -42,7 +42,7 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
             advised: dict[str, Any] = {}
             if _turns_thinking_off(plan):
                 advised["prompt"] = {"max_prompt_len": limit, "thinking": False}
-            if device == Device.NPU and unfit_source(plan.source) is None:
+            if device == Device.NPU and unfit_source(plan.source) is None and not plan.source.stored.packing:
                 advised["submodels"] = {plan.language.submodel.name: {"layerwise": True}}
             if advised:
                 plan = make_plan(recipe_from(data | advised, "init"))

@@ -14,6 +14,7 @@ from vlmconvert.ir.floats import TRANSFORMS, Array, widened
 from vlmconvert.kinds import F32, NumberType
 
 from ..source.tensors import Tensor
+from .kernels import Quantized
 from .skeleton import Binding
 
 _PIECE = 1 << 22
@@ -45,6 +46,12 @@ class WeightReader:
                 with np.errstate(all="ignore"):
                     computed = TRANSFORMS[binding.transform](widened(run, element_type))
                 yield computed, F32
+
+    def rounded(
+        self, binding: Binding, element_type: NumberType, group: int | None, start: int, count: int
+    ) -> Quantized | None:
+        """Whole groups of a constant, if the checkpoint already holds them in this type."""
+        return None
 
     def floats(self, binding: Binding, start: int, count: int) -> Array:
         """In f32, and in one run."""

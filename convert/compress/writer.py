@@ -54,6 +54,9 @@ def _quantized(
 ) -> kernels.Quantized:
     name = weights.name_of(binding)
     group = _group_size(slot, scale)
+    if kept := weights.rounded(binding, slot.type, group, start, count):
+        zero_point = None if kept.zero_point is None else kept.zero_point.reshape(-1)
+        return kernels.Quantized(kept.values, kernels.stored_scale(kept.scale.reshape(-1), scale.type), zero_point)
     # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
     element_type = CB4 if binding.in_codebook else slot.type
     is_ours = group is not None and element_type in kernels.INTEGER_MODES

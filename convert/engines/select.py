@@ -15,6 +15,7 @@ from ..compress.skeleton import Unstreamable
 from ..jobs import JobRunner
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs, refuse_without_disk, refuse_without_memory
+from ..source.formats import NAME_THE_ORIGINAL
 from ..source.weight_files import tensors_in
 from . import optimum, stream
 
@@ -33,8 +34,8 @@ class Pending:
     """Weights that the stream engine can read, though they are not in the source folder yet."""
 
     reader: WeightReader
-    complete: Callable[[], None]
-    """Returns when they are."""
+    complete: Callable[[], None] | None
+    """Returns when they are. None where only the stream engine can keep their values."""
 
 
 def export(plan: Plan, source: Path, folder: Path, runner: JobRunner, pending: Pending | None = None) -> Exported:
@@ -51,8 +52,11 @@ def export(plan: Plan, source: Path, folder: Path, runner: JobRunner, pending: P
 def _fall_back(
     plan: Plan, reason: Unstreamable, source: Path, folder: Path, runner: JobRunner, pending: Pending | None
 ) -> Exported:
+    refusal = f"The weights cannot be streamed, because {reason}."
+    if pending and not pending.complete:
+        raise VlmconvertError(refusal, NAME_THE_ORIGINAL) from reason
     if not plan.may_fall_back:
-        raise VlmconvertError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.") from reason
+        raise VlmconvertError(refusal, "Leave --engine out.") from reason
     note = f"The optimum engine was used, because {reason}."
     runner.progress(Step(note))
     shutil.rmtree(folder)
@@ -60,7 +64,7 @@ def _fall_back(
     plan = replace(plan, needs=estimate_needs(plan.source, plan.submodels, plan.checks, Engine.OPTIMUM))
     refuse_without_memory(plan.needs, str(reason))
     refuse_without_disk(plan, folder)
-    if pending:
+    if pending and pending.complete:
         pending.complete()
     optimum.export(plan, source, folder, runner)
     return Exported(Engine.OPTIMUM, notes=(note,))

@@ -84,7 +84,7 @@ def reference_fits(source: Source) -> bool:
 def streams_reference(source: Source) -> bool:
     """Whether transformers runs the source a layer at a time, which is slower."""
     family = source.family
-    is_mapped = source.adapter is not None or source.stored.files[0].endswith(".safetensors")
+    is_mapped = source.is_rewritten or source.stored.files[0].endswith(".safetensors")
     can_stream = is_mapped and family.decoder is not None and not family.remote_code and not source.is_openvino
     return can_stream and not reference_fits(source)
 
@@ -100,6 +100,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     traced = 0 if source.is_openvino else sum(uncompressed)
     memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
     merges_first = bool(source.adapter) and not merges_while_streaming(source, submodels, checks, engine)
+    unpacks = source.stored.packing is not None and checks == Checks.QUALITY
     if engine == Engine.STREAM:
         memory = _stream_memory(source, merges_first=merges_first)
         if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
@@ -120,7 +121,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     return Needs(
         download=sum(repository.missing_bytes(files) for repository, files in source.needed),
         output=output,
-        temporary_disk=traced * (merges_first + (engine == Engine.OPTIMUM))
+        temporary_disk=traced * (merges_first + unpacks + (engine == Engine.OPTIMUM))
         + _SKELETON_BYTES_PER_TENSOR * len(source.tensors)
         + output["tokenizer and configs"]
         + int(beside),

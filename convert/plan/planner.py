@@ -18,6 +18,7 @@ from vlmconvert.modeldir.target import Target, release, resolve_target
 from vlmconvert.runtime.compiler.choosing import GET_A_COMPILER, without_compiler
 
 from ..recipe.reading import Recipe, in_schema_order
+from ..source.formats import NAME_THE_ORIGINAL
 from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
@@ -117,6 +118,9 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
         "the family's submodels are not known": not source.family.known,
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
+    if source.stored.packing and (reason or asked == Engine.OPTIMUM):
+        message = f"Only the stream engine keeps the values of a quantized source{f', and {reason}' if reason else ''}."
+        raise UsageError(message, NAME_THE_ORIGINAL if reason else "Leave --engine out.")
     if reason and asked == Engine.STREAM:
         raise UsageError(f"The weights cannot be streamed, because {reason}.", "Leave --engine out.")
     if reason and asked == AUTO and not source.is_openvino:

@@ -25,7 +25,7 @@ from ..source.model import Source
 from ..source.onnx_submodel import inspect_onnx
 from ..source.tensor_names import is_output_layer
 from ..source.tensors import Tensor
-from . import draft_head, layers
+from . import draft_head, layers, packed
 from .groups import USUAL_GROUP_SIZES, fitting_group_sizes, judge_mxfp4, refuse_misfit, usual_group_size
 from .ladder import RECOVERY, ladder
 from .layerwise import plan_layerwise
@@ -86,12 +86,16 @@ def _plan_one(
             verdicts.refuse(f"{key}.onnx", error.message, error.fix)
     on_npu = submodel.role == Role.LANGUAGE and target.device == Device.NPU
     static = stated.get("static", target.device == Device.NPU)
+    if packing := source.stored.packing:
+        stated = packed.keeping_settings(stated, tensors, packing, key, verdicts, on_npu=on_npu)
 
     weights = _weight_format(submodel, tensors, stated, verdicts, on_npu=on_npu, static=static)
     patterns = tuple(stated.get("ignored_layers", ()))
     ignored = _ignored(patterns, tensors, key, verdicts)
     if weights not in FLOAT_FORMATS:
         ignored |= _never_compressed(source.family, tensors, verdicts)
+    if packing and weights in FOUR_BITS:
+        ignored |= packed.left_in_floats(submodel, tensors, packing, verdicts)
     layout = {setting: stated[setting] for setting in LAYOUT_SETTINGS if setting in stated}
     all_layers = layout.get("all_layers", False)
     compressed = (tensor for tensor in tensors if tensor.name not in ignored)

@@ -41,17 +41,19 @@ def untied(config: Json, family: Family) -> Json:
 
 
 def corrected(name: str, config: Json, tensors: tuple[Tensor, ...], family: Family) -> Corrected:
-    config = copy.deepcopy(config)
-    notes = [*_drop_quantization(config), *_tie(name, config, tensors, family), *_resize(name, config, tensors, family)]
+    method = stated_quantization(config)
+    config = without_quantization(config)
+    notes = [f"No weight is quantized, so quantization_config ({method}) in config.json is left out."] if method else []
+    notes += [*_tie(name, config, tensors, family), *_resize(name, config, tensors, family)]
     return Corrected(config, notes)
 
 
-def _drop_quantization(config: Json) -> list[str]:
-    method = stated_quantization(config)
+def without_quantization(config: Json) -> Json:
+    config = copy.deepcopy(config)
     for section in (config, *(value for value in config.values() if isinstance(value, dict))):
         for key in QUANTIZATION_KEYS:
             section.pop(key, None)
-    return [f"No weight is quantized, so quantization_config ({method}) in config.json is left out."] if method else []
+    return config
 
 
 def _tie(name: str, config: Json, tensors: tuple[Tensor, ...], family: Family) -> list[str]:

@@ -12,7 +12,7 @@ from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from .locating import read_json
 from .tensors import Tensor, safetensors_format
 
-_ORIGINAL = "Name the full-precision transformers checkpoint that it was made from."
+NAME_THE_ORIGINAL = "Name the full-precision transformers checkpoint that it was made from."
 _FOREIGN = {
     ".gguf": "GGUF",
     ".onnx": "ONNX",
@@ -70,7 +70,8 @@ def no_weights(repository: Repository) -> UsageError:
         for suffix, name in _FOREIGN.items():
             if file.endswith(suffix):
                 return UsageError(
-                    f"{repository.name} has its weights in {name} ({file}), which cannot be converted.", _ORIGINAL
+                    f"{repository.name} has its weights in {name} ({file}), which cannot be converted.",
+                    NAME_THE_ORIGINAL,
                 )
     return UsageError(
         f"{repository.name} holds no model weights.", "Name a folder or Hub model that save_pretrained wrote."
@@ -79,7 +80,9 @@ def no_weights(repository: Repository) -> UsageError:
 
 def refuse_mlx(repository: Repository, file: str) -> None:
     if file.endswith(".safetensors") and safetensors_format(repository, file) == "mlx":
-        raise UsageError(f"{repository.name} is an MLX conversion, whose tensors have other names and axes.", _ORIGINAL)
+        raise UsageError(
+            f"{repository.name} is an MLX conversion, whose tensors have other names and axes.", NAME_THE_ORIGINAL
+        )
 
 
 def stated_quantization(config: dict[str, Any]) -> str | None:
@@ -102,10 +105,10 @@ def refuse_quantized(repository: Repository, config: dict[str, Any], tensors: tu
     how = f", with {method}" if method else ""
     if eight_bits := [tensor for tensor in tensors if tensor.dtype.is_fp8]:
         which = f"{counted(len(eight_bits), 'tensor')} in FP8, such as {shortened(eight_bits[0].name, 120)}"
-        raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
+        raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", NAME_THE_ORIGINAL)
     for tensor in tensors:
         if is_quantized(tensor):
             which = f"{shortened(tensor.name, 120)}, in {shortened(tensor.dtype.checkpoint_name)}"
-            raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", _ORIGINAL)
+            raise UsageError(f"{repository.name} is already quantized{how}: it has {which}.", NAME_THE_ORIGINAL)
     if method in _QUANTIZES_AS_IT_RUNS:
-        raise UsageError(f"{repository.name} is already quantized{how}.", _ORIGINAL)
+        raise UsageError(f"{repository.name} is already quantized{how}.", NAME_THE_ORIGINAL)

@@ -32,14 +32,14 @@ def gather(
     """The source's own files are never changed: small ones are copied and weights are linked.
 
     An optional submodel that is not `planned` is switched off in the config.
-    With an adapter, the model as it is stored goes to `unmerged_folder`, and `folder` is left without weights.
+    A model that `is_rewritten` goes to `unmerged_folder` as it is stored, and `folder` is left without weights.
     """
     later = () if with_weights else source.stored.files
     fetched = {
         id(repository): repository.fetch((file for file in files if file not in later), progress)
         for repository, files in source.needed
     }
-    stored = unmerged_folder(folder) if source.adapter else folder
+    stored = unmerged_folder(folder) if source.is_rewritten else folder
     for place, config in {folder: source.config, stored: source.stored.config}.items():
         place.mkdir()
         for file, repository in source.small_files.items():

@@ -19,9 +19,10 @@ from ..recipe.problems import RecipeError
 from ..recipe.reading import Recipe
 from . import completeness, formats, weight_files
 from .adapter.inspecting import inspect_adapter, refuse_tokens_without_rows
-from .corrections import corrected
+from .corrections import corrected, without_quantization
 from .locating import open_location, read_json, read_small
 from .model import Checkpoint, Source
+from .packing import unpacked
 from .small_files import chat_template, small_files
 from .tensor_names import output_layer, token_table
 from .tensors import Tensor, are_equal
@@ -68,24 +69,28 @@ def inspect_source(recipe: Recipe) -> Source:
 
 
 def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Checkpoint:
-    found, tensors = weight_files.read_checkpoint(model)
+    found, stored = weight_files.read_checkpoint(model)
+    packing, tensors = unpacked(model.name, config, stored)
     formats.refuse_quantized(model, config, tensors)
     completeness.refuse_empty(model.name, tensors)
     if found.index:
-        weight_files.refuse_foreign_index(model, found.index, tensors, set(family.second_names))
+        weight_files.refuse_foreign_index(model, found.index, stored, set(family.second_names))
     if family.is_proven:
         completeness.refuse_incomplete(model.name, tensors, family, Values(CONFIG, config))
-    fitted = corrected(model.name, config, tensors, family)
+    fitted = corrected(model.name, without_quantization(config) if packing else config, tensors, family)
     notes = fitted.notes
     if unlisted := weight_files.unlisted_shards(model, found):
         notes.append(f"The index does not list {listed(unlisted, most=2)}, so those weights are not read.")
-    return Checkpoint(tuple(found.files), found.index, tensors, fitted.config, tuple(notes))
+    return Checkpoint(tuple(found.files), found.index, tensors, fitted.config, tuple(notes), packing)
 
 
 def _with_adapter(source: Source, recipe: Recipe) -> Source:
     if source.is_openvino:
         message = "An adapter cannot be merged into an OpenVINO directory."
         raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
+    if packing := source.stored.packing:
+        message = f"An adapter cannot be merged into weights that are already quantized, with {packing.method}."
+        raise RecipeError([recipe.problem("source.adapter", message, formats.NAME_THE_ORIGINAL)])
     repository = open_location(recipe, "source.adapter", "source.adapter_revision")
     adapter = inspect_adapter(repository, source.model, source.tensors, source.family, is_tied=_is_tied(source))
     tensors = adapter.applied_to(source.tensors, source.family)

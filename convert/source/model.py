@@ -20,6 +20,7 @@ from vlmconvert.modeldir.licences import is_licence_file
 from .adapter.inspecting import Adapter
 from .locating import read_json
 from .older_form import NESTED_SETTINGS
+from .packing import Packing
 from .small_files import TEMPLATE_FILES
 from .tensors import Tensor
 
@@ -33,6 +34,7 @@ class Checkpoint:
     tensors: tuple[Tensor, ...]
     config: dict[str, Any]
     notes: tuple[str, ...] = ()
+    packing: Packing | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Source:
     def family(self) -> Family:
         family = family_of(self.model_type)
         return family.genai_form if self.is_relabelled and family.genai_form else family
+
+    @property
+    def is_rewritten(self) -> bool:
+        """Whether the model's weights have to be computed from the files, by a merge or by unpacking."""
+        return bool(self.adapter or self.stored.packing)
 
     @property
     def dtype(self) -> NumberType:

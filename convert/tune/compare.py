@@ -124,6 +124,8 @@ class Comparison:
         if self.plan.source.is_openvino:
             return "the source directory"
         name = "the source in transformers" if self._in_transformers else "the source's uncompressed export"
+        if self.plan.source.stored.packing:
+            return f"{name}, with its 4-bit weights as vlmconvert unpacked them"
         if self._in_peft:
             return f"{name}, with the adapter unmerged in PEFT"
         return f"{name}, with the adapter as vlmconvert merged it" if self.plan.source.adapter else name
