@@ -10,6 +10,8 @@ from safetensors.torch import load_file, save_file
 import vlmconvert
 from tests.support.files import hashes
 from tests.support.store import build_from, everywhere
+from vlmconvert.convert.plan.planner import make_plan
+from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.runtime.load_options import EXACT
 
 pytestmark = pytest.mark.slow
@@ -121,3 +123,11 @@ def test_the_plan_says_what_becomes_of_the_head(store, tmp_path, has_head, setti
 
     assert {part.name: part.format.split()[0] for part in planned.submodels}.get("mtp") == weights
     assert any(note in one for one in planned.notes)
+
+
+def test_the_planned_memory_is_the_same_for_experts_apart_and_fused(store, recipe):
+    sources = [with_head(store, "qwen3_5_moe", fused=fused) for fused in (False, True)]
+
+    apart, fused = (make_plan(load_recipe(recipe(source))).needs.memory for source in sources)
+
+    assert apart == fused

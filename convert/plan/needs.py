@@ -20,7 +20,7 @@ from . import layers
 from .layerwise_cost import layerwise_cost
 from .model import Needs, Plan, SubmodelPlan
 from .quality import QualityPlan
-from .streaming import merges_while_streaming
+from .streaming import merges_while_streaming, traced_with_values
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
@@ -28,6 +28,8 @@ _TORCH = 300e6
 _EXPORT_MEMORY_PER_BYTE = 0.9
 _STREAM_MEMORY = 1350e6
 _STREAM_MEMORY_PER_TENSOR = 500e3
+_MEMORY_PER_TRACED_VALUE = 10
+_MEMORY_FOR_EXPERTS = 1000e6
 _SKELETON_BYTES_PER_TENSOR = 10_000
 _RUN_MEMORY_PER_BYTE = 2.0
 _REFERENCE_MEMORY_PER_WEIGHT = 6
@@ -64,8 +66,17 @@ def _merge_memory(source: Source) -> float:
     return 12 * max((change.result.count for change in changes), default=0)
 
 
+def _traced_values(source: Source) -> int:
+    real = traced_with_values(source.tensors, source.family)
+    return sum(tensor.count for tensor in source.tensors if tensor.name in real)
+
+
 def _stream_memory(source: Source, *, merges_first: bool) -> float:
-    streaming = _STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * len(source.tensors)
+    # The graph holds a layer's experts fused, however many tensors the checkpoint has for them.
+    others = sum(not layers.is_expert(tensor.name) for tensor in source.tensors)
+    streaming = _STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * others + _MEMORY_PER_TRACED_VALUE * _traced_values(source)
+    if others < len(source.tensors):
+        streaming += _MEMORY_FOR_EXPERTS
     if merges_first:
         shard = max(MERGED_SHARD_BYTES, max(tensor.count for tensor in source.tensors) * source.dtype.size)
         return max(streaming, _LIBRARIES + shard + _merge_memory(source))
@@ -123,6 +134,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
         output=output,
         temporary_disk=traced * (merges_first + unpacks + (engine == Engine.OPTIMUM))
         + _SKELETON_BYTES_PER_TENSOR * len(source.tensors)
+        + F32.size * _traced_values(source)
         + output["tokenizer and configs"]
         + int(beside),
         memory=int(memory),
