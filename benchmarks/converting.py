@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from tests.support.store import python, toolchain_of
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_image
-from vlmconvert.core.wording import byte_size
+from vlmconvert.core.wording import byte_size, counted
 
 INT4 = {"weights": "int4", "symmetric": True, "group_size": 128}
 # Reads every source file, and writes and hashes as many bytes as the output has.
@@ -68,7 +69,14 @@ def optimum_cli(model: Path | str, output: str, *options: object) -> Cost:
 
 
 def build(
-    name: str, model: Path | str, output: str, language: dict, *, cold: bool = True, engine: str = "stream"
+    name: str,
+    model: Path | str,
+    output: str,
+    language: dict,
+    *,
+    cold: bool = True,
+    engine: str = "stream",
+    cores: int = 0,
 ) -> Cost:
     (recipe := FOLDER / "recipe.json").write_text(
         json.dumps({"source": {"model": str(model), "trust_remote_code": True}, "submodels": {"language": language}})
@@ -78,6 +86,8 @@ def build(
     needs = make_plan(load_recipe(recipe), "static", engine).needs
     read_into_memory(model)
     command = [TOOLS / "vlmconvert", "build", recipe, "-o", fresh(output), "--checks", "static", "--engine", engine]
+    if cores:
+        command = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores])), *command]
     cost = measure(command, FOLDER, VLMCONVERT_CACHE=CACHE)
     planned = (
         needs.memory if cold else None,
@@ -101,6 +111,8 @@ def two_billion() -> None:
     theirs = optimum_cli(model, "2b-optimum-cli", "--weight-format", "int4", "--sym", "--group-size", 128, "--ratio", 1)
     cold = build("vlmconvert, cold", model, "2b", INT4)
     cached = build("vlmconvert, a fine-tune with the graphs cached", tuned, "2b-other", INT4, cold=False)
+    for cores in (count for count in (1, 2, 4, 8) if count < len(os.sched_getaffinity(0))):
+        build(f"The same on {counted(cores, 'core')}", tuned, "2b-other", INT4, cold=False, cores=cores)
     build("vlmconvert, `--engine optimum`", model, "2b-other", INT4, engine="optimum")
     read_into_memory(model)
     floor = [sys.executable, "-c", FLOOR, model, FOLDER / "floor.bin", size_of(FOLDER / "2b")]
