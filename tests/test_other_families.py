@@ -72,6 +72,13 @@ def test_the_token_count_is_genais(store, name):
         images = [openvino.Tensor(np.zeros((size.height, size.width, 3), np.uint8)) for size in sizes]
         return pipeline.generate("What is this?", images=images, max_new_tokens=1).perf_metrics.get_num_input_tokens()
 
+    if name == "llava_next_video":
+        # With patches this large, the thin image covers none.
+        prompts.remove(thin := [Size(2000, 45)])
+        with pytest.raises(ValueError, match="covers no patch"):
+            predicted(thin)
+        with pytest.raises(RuntimeError, match="current_height > padding"):
+            counted(thin)
     assert list(map(predicted, prompts)) == list(map(counted, prompts))
 
 
