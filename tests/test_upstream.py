@@ -55,7 +55,8 @@ def test_the_names_that_streaming_replaces_are_still_called():
 
     assert "save_model(model, path, compress_to_fp16)" in inspect.getsource(convert._save_model)
     assert "_apply_model_size_based_quantization(" in inspect.getsource(main_export)
-    assert "_load_mtp_weights(mtp_module, model)" in inspect.getsource(model_patcher.Qwen3_5MTPModule)
+    for head in (model_patcher.Qwen3_5MTPModule, model_patcher.Qwen3_5MoeMTPModule):
+        assert "_load_mtp_weights(mtp_module, model)" in inspect.getsource(head.from_pretrained_model)
     assert "= compress_weight(" in inspect.getsource(OVWeightCompressionAlgoBackend._create_compression_subgraph)
     assert "= create_ov_codebook_subgraph(" in inspect.getsource(OVWeightCompressionAlgoBackend)
     assert "= get_integer_quantization_error(" in inspect.getsource(DataFreeCriterion)
