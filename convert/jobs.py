@@ -41,7 +41,13 @@ class JobRunner:
     """Ends the jobs of a thread that Ctrl-C does not reach."""
 
     def run(
-        self, job: Callable[[Request, Emit[Step]], T], request: Request, stage: str, toolchain: Toolchain | None = None
+        self,
+        job: Callable[[Request, Emit[Step]], T],
+        request: Request,
+        stage: str,
+        toolchain: Toolchain | None = None,
+        *,
+        lean_heap: bool = False,
     ) -> T:
         packages = provide(toolchain, self.progress) if toolchain else None
         self.progress(Step(stage))
@@ -60,6 +66,7 @@ class JobRunner:
                 packages=packages,
                 stop=self.stop,
                 gives_way=self.stop is not None,
+                lean_heap=lean_heap,
             )
         except WorkerFailure as failure:
             raise self._explained(failure, stage) from failure

@@ -140,7 +140,8 @@ class _Build:
 
     def _trace(self, request: WeightlessTrace) -> str | None:
         try:
-            return self.runner.run(trace_weightless, request, "Starting optimum-intel", self.plan.toolchain)
+            stage = "Starting optimum-intel"
+            return self.runner.run(trace_weightless, request, stage, self.plan.toolchain, lean_heap=True)
         except JobFailed as error:  # a model's own code may insist on its real weights
             raise Unstreamable(f"tracing without them failed ({error.message.rstrip('.')})") from error
 

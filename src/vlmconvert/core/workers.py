@@ -37,6 +37,7 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),  # glibc would map and fault in each block of weights anew
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
+_LEAN_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 _BACKGROUND_NICENESS = 15
 
 
@@ -51,6 +52,7 @@ def run_worker(
     memory_limit: int | None = None,
     stop: threading.Event | None = None,
     gives_way: bool = False,
+    lean_heap: bool = False,
     inputs: Iterator[object] | None = None,
     on_peak_memory: Callable[[int], None] | None = None,
 ) -> Result:
@@ -58,9 +60,10 @@ def run_worker(
 
     `packages` shadows the installed ones. `silence_limit` is the time allowed between two events, without
     pauses; the job may change it. `stop` ends a job in a thread that Ctrl-C does not reach. Each of `inputs` is
-    made when the job asks for it.
+    made when the job asks for it. `lean_heap` is for a job that keeps small objects between large passing ones,
+    whose memory glibc could otherwise neither use again nor give back.
     """
-    environment = {**os.environ, **ENVIRONMENT}
+    environment = {**os.environ, **ENVIRONMENT, **(_LEAN_HEAP if lean_heap else {})}
     if packages:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(packages), environment.get("PYTHONPATH")]))
     # -P keeps the working directory, which may be a stranger's model, off the import path.
