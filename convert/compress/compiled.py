@@ -6,47 +6,68 @@ import numpy as np
 from vlmconvert.ir.floats import Array
 
 _EPSILON = np.finfo(np.float32).eps
+_ROUNDER = np.float32(1.5 * 2**23)
+"""Added to a small float, it leaves the nearest integer in the lowest bits, and the even one on a tie."""
+_ROUNDED_ZERO = _ROUNDER.view(np.int32)
 # Without fastmath, each operation rounds as NNCF's does.
 _compiled = numba.njit(nogil=True, error_model="numpy", cache=True)
 
 
 @_compiled
-def round_groups(bits: Array, levels: int, symmetric: bool) -> tuple[Array, Array, Array]:
-    """Take rows of bf16 or f32 values as unsigned integers. Return their levels, scales and zero points."""
+def round_groups(bits: Array, signed: Array, levels: int, symmetric: bool) -> tuple[Array, Array, Array]:
+    """Take rows of bf16 or f32 values, as unsigned and signed integers. Return levels, scales and zero points."""
     shift = np.uint32(32 - 8 * bits.itemsize)
-    lowest = np.float32(-levels // 2 if symmetric else 0)
-    highest = lowest + np.float32(levels - 1)
+    lowest = -levels // 2 if symmetric else 0
+    highest = lowest + levels - 1
+    lows, highs = _ranges_with_zero(bits, signed, shift)
+    scales, zero_points = _grids(lows, highs, np.float32(lowest), np.float32(highest), symmetric)
+    floor = np.int32(_ROUNDED_ZERO + lowest)
+    ceiling = np.int32(_ROUNDED_ZERO + highest)
     integers = np.empty(bits.shape, np.uint8)
-    scales = np.empty((len(bits), 1), np.float32)
-    zero_points = np.empty((len(bits), 1), np.uint8)
     for row in range(len(bits)):
         group = bits[row]
-        low, high = _range_with_zero(group, shift)
+        rounded = integers[row]
+        scale = scales[row]
+        zero_point = np.float32(zero_points[row])
+        for column in range(len(group)):
+            value = np.uint32(np.uint32(group[column]) << shift).view(np.float32)
+            rounded[column] = min(max(np.float32(value / scale + zero_point + _ROUNDER).view(np.int32), floor), ceiling)
+    return integers, scales, zero_points
+
+
+@_compiled
+def _ranges_with_zero(bits: Array, signed: Array, shift: np.uint32) -> tuple[Array, Array]:
+    """Floats order like their bits: unsigned, the most negative is the largest, and signed, the most positive."""
+    lows = np.empty(len(bits), np.uint32)
+    highs = np.empty(len(bits), np.int32)
+    for row in range(len(bits)):
+        group = bits[row]
+        signed_group = signed[row]
+        low = group[0]
+        high = signed_group[0]
+        for column in range(len(group)):
+            low = max(low, group[column])
+            high = max(high, signed_group[column])
+        lows[row] = max(np.uint32(np.uint32(low) << shift), np.uint32(1 << 31))
+        highs[row] = max(high, 0) << shift
+    return lows.view(np.float32), highs.view(np.float32)
+
+
+@_compiled
+def _grids(lows: Array, highs: Array, lowest: np.float32, highest: np.float32, symmetric: bool) -> tuple[Array, Array]:
+    scales = np.empty(len(lows), np.float32)
+    zero_points = np.empty(len(lows), np.uint8)
+    for row in range(len(lows)):
+        low = lows[row]
+        high = highs[row]
         # With symmetry, the largest magnitude becomes the lowest level, and a negative one wins a tie.
         extreme = low if np.isnan(low) or -low >= high else high
         scale = extreme / lowest if symmetric else (high - low) / highest
         if abs(scale) < _EPSILON:
             scale = _EPSILON
-        zero_point = np.float32(0) if symmetric else min(max(-np.rint(low / scale), lowest), highest)
-        scales[row, 0] = scale
-        zero_points[row, 0] = np.uint8(zero_point)
-        rounded = integers[row]
-        for column in range(len(group)):
-            value = np.uint32(np.uint32(group[column]) << shift).view(np.float32)
-            rounded[column] = np.int32(min(max(np.rint(value / scale + zero_point), lowest), highest))
-    return integers, scales, zero_points
-
-
-@numba.njit(inline="always")
-def _range_with_zero(group: Array, shift: np.uint32) -> tuple[np.float32, np.float32]:
-    """Floats order like their bits: unsigned, the most negative is the largest, and signed, the most positive."""
-    low = np.uint32(1 << 31)
-    high = np.int32(0)
-    for column in range(len(group)):
-        wide = np.uint32(np.uint32(group[column]) << shift)
-        low = max(low, wide)
-        high = max(high, np.int32(wide))
-    return np.uint32(low).view(np.float32), np.int32(high).view(np.float32)
+        scales[row] = scale
+        zero_points[row] = np.uint8(np.float32(0) if symmetric else min(max(-np.rint(low / scale), lowest), highest))
+    return scales, zero_points
 
 
 @_compiled

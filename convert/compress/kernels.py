@@ -45,9 +45,10 @@ def quantize(groups: Array, stored_as: NumberType, element_type: NumberType) -> 
     bits = np.ascontiguousarray(values).view(f"u{values.itemsize}")
     bits.flags.writeable = False  # Numba would compile the loop again for an array that is writable
     symmetric = element_type.kind == "signed"
-    integers, scale, zero_point = compiled.round_groups(bits, 1 << element_type.bits, symmetric)
+    signed = bits.view(f"i{bits.itemsize}")
+    integers, scale, zero_point = compiled.round_groups(bits, signed, 1 << element_type.bits, symmetric)
     stored = compiled.pack_nibbles(integers.reshape(-1)) if element_type.bits == 4 else integers.reshape(-1)
-    return Quantized(stored, scale, None if symmetric else zero_point)
+    return Quantized(stored, scale[:, None], None if symmetric else zero_point[:, None])
 
 
 def load() -> None:
