@@ -14,8 +14,9 @@ from vlmconvert.kinds import FOUR_BITS, Device
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 
 from .chat.edits import has_thinking_switch
+from .plan.compression import SubmodelPlan
 from .plan.layerwise import unfit_source
-from .plan.model import Plan, SubmodelPlan
+from .plan.model import Plan
 from .plan.planner import make_plan
 from .recipe.problems import RecipeError
 from .recipe.reading import recipe_from

@@ -7,7 +7,7 @@ import numpy as np
 
 from vlmconvert.core.errors import UsageError
 
-from ..plan.model import Compression
+from ..plan.compression import Compression
 
 Call = tuple[Path, str]
 """A file, and the start of the names of one call's inputs in it."""

@@ -19,7 +19,7 @@ from vlmconvert.ir.scan import count_not_finite, pieces
 from vlmconvert.ir.weights import parameter_name, weights_of
 from vlmconvert.kinds import FLOAT_FORMATS, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, WeightFormat
 
-from ..plan.model import NO_FALLBACK, SubmodelPlan
+from ..plan.compression import NO_FALLBACK, SubmodelPlan
 from ..source.tensors import Tensor
 from .calibration import calibration_options, quantize_activations
 from .reader import WeightReader, not_finite

@@ -20,7 +20,7 @@ from ..compress import kernels
 from ..compress.reader import WeightReader
 from ..compress.skeleton import bindings_file, load_skeleton
 from ..compress.writer import write_model
-from ..plan.model import SubmodelPlan
+from ..plan.compression import SubmodelPlan
 from .quantize_graph import formatted
 
 TRACE_ENDED = "ended"

@@ -10,7 +10,8 @@ from vlmconvert.kinds import WeightFormat
 from ..compress.nncf_job import Compress, compress
 from ..jobs import JobRunner
 from ..output.small_files import collect_small_files
-from ..plan.model import Compression, Plan, SubmodelPlan
+from ..plan.compression import Compression, SubmodelPlan
+from ..plan.model import Plan
 from ..trace.full_job import trace, trace_request
 
 

@@ -20,7 +20,7 @@ from ..compress.nncf_job import quantize
 from ..compress.reader import WeightReader
 from ..compress.skeleton import Binding, Part, Skeleton
 from ..compress.writer import converted
-from ..plan.model import SubmodelPlan
+from ..plan.compression import SubmodelPlan
 
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
 

@@ -25,7 +25,8 @@ from ..compress.reader import WeightReader, not_finite
 from ..compress.skeleton import Binding, Unstreamable, bindings_file
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
-from ..plan.model import Plan, SubmodelPlan
+from ..plan.compression import SubmodelPlan
+from ..plan.model import Plan
 from ..plan.streaming import traced_with_values
 from ..source.tensors import Tensor
 from ..trace.full_job import trace_request

@@ -6,7 +6,7 @@ from vlmconvert.families import Submodel
 from vlmconvert.kinds import AUTO
 
 from ..source.model import Source
-from .model import METHODS
+from .compression import METHODS
 from .verdicts import Verdicts
 
 _NEED_SAMPLES = (*METHODS, "sensitivity", "layerwise", "activations")

@@ -7,7 +7,7 @@ from vlmconvert.kinds import CHANNEL_WISE, FOUR_BITS, MX_GROUP_SIZE, WeightForma
 from vlmconvert.modeldir import npu
 
 from ..source.tensors import Tensor
-from .model import NO_FALLBACK
+from .compression import NO_FALLBACK
 from .verdicts import Verdicts
 
 USUAL_GROUP_SIZES = (128, 64, 32)

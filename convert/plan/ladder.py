@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from vlmconvert.kinds import WeightFormat
 
+from .compression import BY_ACTIVATIONS, Compression
 from .layerwise import Layerwise
-from .model import BY_ACTIVATIONS, Compression
 
 RECOVERY = ("awq", "gptq")
 """On SmolVLM, scale estimation on top of these adds more time than accuracy."""

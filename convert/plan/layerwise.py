@@ -9,7 +9,7 @@ from vlmconvert.kinds import WeightFormat
 
 from ..source.decoder_tensors import UnknownDecoder, decoder_tensors, language_config
 from ..source.model import Source
-from .model import METHODS, NO_FALLBACK
+from .compression import METHODS, NO_FALLBACK
 from .verdicts import Verdicts
 
 

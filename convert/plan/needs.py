@@ -17,8 +17,9 @@ from vlmconvert.kinds import CHANNEL_WISE, F32, FLOAT_FORMATS, FLOATS, FOUR_BITS
 from ..source.model import Source
 from ..source.tensors import Tensor
 from . import layers
+from .compression import SubmodelPlan
 from .layerwise_cost import layerwise_cost
-from .model import Needs, Plan, SubmodelPlan
+from .model import Needs, Plan
 from .quality import QualityPlan
 from .streaming import merges_while_streaming, traced_with_values
 

@@ -9,7 +9,7 @@ from vlmconvert.kinds import AUTO, FOUR_BITS, WeightFormat
 from ..source.packing import Packing
 from ..source.tensors import Tensor
 from . import layers
-from .model import METHODS
+from .compression import METHODS
 from .verdicts import Verdicts
 
 _FIX = "Leave it out, or name the full-precision checkpoint that the source was made from."

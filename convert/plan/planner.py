@@ -22,7 +22,8 @@ from ..source.formats import NAME_THE_ORIGINAL
 from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
-from .model import Plan, SubmodelPlan
+from .compression import SubmodelPlan
+from .model import Plan
 from .needs import estimate_needs, memory_notes, with_layerwise
 from .prompt import plan_budget
 from .quality import plan_quality

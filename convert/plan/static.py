@@ -8,7 +8,7 @@ from vlmconvert.kinds import Device
 from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
 from vlmconvert.modeldir.target import Target
 
-from .model import SubmodelPlan
+from .compression import SubmodelPlan
 from .verdicts import Verdicts
 
 

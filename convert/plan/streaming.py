@@ -8,7 +8,7 @@ from vlmconvert.kinds import FLOATS, Checks, Engine
 
 from ..source.model import Source
 from ..source.tensors import Tensor
-from .model import SubmodelPlan
+from .compression import SubmodelPlan
 
 
 def traced_with_values(tensors: Iterable[Tensor], family: Family) -> frozenset[str]:

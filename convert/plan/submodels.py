@@ -26,10 +26,10 @@ from ..source.onnx_submodel import inspect_onnx
 from ..source.tensor_names import is_output_layer
 from ..source.tensors import Tensor
 from . import draft_head, layers, packed
+from .compression import BY_ACTIVATIONS, BY_WEIGHTS, LAYOUT_SETTINGS, METHODS, NO_FALLBACK, Compression, SubmodelPlan
 from .groups import USUAL_GROUP_SIZES, fitting_group_sizes, judge_mxfp4, refuse_misfit, usual_group_size
 from .ladder import RECOVERY, ladder
 from .layerwise import plan_layerwise
-from .model import BY_ACTIVATIONS, BY_WEIGHTS, LAYOUT_SETTINGS, METHODS, NO_FALLBACK, Compression, SubmodelPlan
 from .verdicts import Verdicts
 
 _INT4_FROM = 1e9

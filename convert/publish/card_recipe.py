@@ -4,7 +4,7 @@ from vlmconvert.core.wording import listed
 from vlmconvert.kinds import AUTO
 from vlmconvert.modeldir.manifest import Manifest
 
-from ..plan.model import METHODS
+from ..plan.compression import METHODS
 from .floors import unchecked_floors
 
 

@@ -9,7 +9,8 @@ from vlmconvert.modeldir.files import is_submodel_file
 from vlmconvert.modeldir.model import Model
 
 from ..layerwise.stage import Fitted
-from ..plan.model import Compression, Plan, SubmodelPlan
+from ..plan.compression import Compression, SubmodelPlan
+from ..plan.model import Plan
 from .compare import Comparison
 from .fitting import fit
 

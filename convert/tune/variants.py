@@ -17,7 +17,8 @@ from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish
 from ..output.tokenizer import converting_tokenizer
-from ..plan.model import Compression, Plan, SubmodelPlan
+from ..plan.compression import Compression, SubmodelPlan
+from ..plan.model import Plan
 from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, unmerged_folder
 from ..trace.full_job import trace_request
