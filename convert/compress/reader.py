@@ -32,22 +32,18 @@ class WeightReader:
     def name_of(self, binding: Binding) -> str:
         return binding.tensor if binding.join else self.tensors[binding.tensor].name
 
-    def runs(self, binding: Binding, start: int, count: int, step: int) -> Iterator[tuple[Array, NumberType]]:
-        """A constant's values in runs, each with the type that it is in."""
+    def run(self, binding: Binding, start: int, count: int) -> tuple[Array, NumberType]:
+        """A run of a constant's values, and the type that it is in."""
         stretches = list(binding.join.stretches(start, count)) if binding.join else [(binding.tensor, start, count)]
         tensor = self.tensors[stretches[0][0]]
-        element_type = tensor.dtype
         mapped = [self.stretch(self.tensors[name], first, length) for name, first, length in stretches]
         stored = mapped[0] if len(mapped) == 1 else np.concatenate(mapped)
-        for run in (stored[at : at + step] for at in range(0, count, step)):
-            if binding.transform == "transposed":  # its one run is the whole tensor
-                yield run.reshape(tensor.shape).T.reshape(-1), element_type
-            elif binding.transform == "copy":
-                yield run, element_type
-            else:
-                with np.errstate(all="ignore"):
-                    computed = TRANSFORMS[binding.transform](widened(run, element_type))
-                yield computed, F32
+        if binding.transform == "transposed":  # its one run is the whole tensor
+            return stored.reshape(tensor.shape).T.reshape(-1), tensor.dtype
+        if binding.transform == "copy":
+            return stored, tensor.dtype
+        with np.errstate(all="ignore"):
+            return TRANSFORMS[binding.transform](widened(stored, tensor.dtype)), F32
 
     def rounded(
         self, binding: Binding, element_type: NumberType, group: int | None, start: int, count: int
@@ -56,9 +52,8 @@ class WeightReader:
         return None
 
     def floats(self, binding: Binding, start: int, count: int) -> Array:
-        """In f32, and in one run."""
-        ((values, stored_as),) = self.runs(binding, start, count, count)
-        return widened(values, stored_as)
+        """In f32."""
+        return widened(*self.run(binding, start, count))
 
     def pieces(self, binding: Binding, shape: tuple[int, ...], whole_axes: tuple[int, ...]) -> Iterator[Array]:
         """In f32, cut along the first axis unless that has to stay whole."""

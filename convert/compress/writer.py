@@ -25,9 +25,8 @@ from .bin_file import writing_bin
 from .reader import WeightReader, not_finite
 from .skeleton import Binding, Skeleton, Slot
 
-_BLOCK = 1 << 18
-"""Values in one call of a kernel: few enough to stay in the processor's cache."""
-_BLOCKS_PER_TASK = 8
+_BLOCK = 1 << 21
+"""Values in one call of a kernel: few enough to stay in the processor's last cache."""
 
 
 def converted(values: Array, stored_as: NumberType, element_type: NumberType, name: str) -> Array:
@@ -44,7 +43,7 @@ def converted(values: Array, stored_as: NumberType, element_type: NumberType, na
 def _converted(
     weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
 ) -> kernels.Quantized:
-    ((values, stored_as),) = weights.runs(binding, start, count, count)
+    values, stored_as = weights.run(binding, start, count)
     result = converted(values, stored_as, element_type, weights.name_of(binding))
     return kernels.Quantized(result.copy(), np.empty(0, np.float16))
 
@@ -57,30 +56,22 @@ def _quantized(
     if kept := weights.rounded(binding, slot.type, group, start, count):
         zero_point = None if kept.zero_point is None else kept.zero_point.reshape(-1)
         return kernels.Quantized(kept.values, kernels.stored_scale(kept.scale.reshape(-1), scale.type), zero_point)
-    # NNCF's kernel is called for the whole task, since it compiles a model for each new shape.
     element_type = CB4 if binding.in_codebook else slot.type
+    values, stored_as = weights.run(binding, start, count)
+    if group:
+        block = kernels.quantize(values.reshape(-1, group), stored_as, element_type)
+    else:
+        axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
+        block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, element_type)
+    largest = np.abs(block.scale).max()
     is_ours = group is not None and element_type in kernels.INTEGER_MODES
-    step = _whole_groups(_BLOCK, group) if group and is_ours and binding.transform != "transposed" else count
-    blocks = []
-    for values, stored_as in weights.runs(binding, start, count, step):
-        if group:
-            block = kernels.quantize(values.reshape(-1, group), stored_as, element_type)
-        else:
-            axes = tuple(axis for axis, size in enumerate(scale.shape) if size == 1)
-            block = kernels.quantize_with_nncf(widened(values, stored_as).reshape(slot.shape), axes, element_type)
-        largest = np.abs(block.scale).max()
-        if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
-            raise not_finite(name)
-        if not np.isfinite(narrowed(np.array(largest), F16)):
-            message = f"{name} needs a scale of {largest:g}, which is too large for fp16."
-            raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
-        blocks.append(block)
-    zero_points = [block.zero_point.reshape(-1) for block in blocks if block.zero_point is not None]
-    return kernels.Quantized(
-        np.concatenate([block.values.reshape(-1) for block in blocks]),
-        kernels.stored_scale(np.concatenate([block.scale.reshape(-1) for block in blocks]), scale.type),
-        np.concatenate(zero_points) if zero_points else None,
-    )
+    if not (is_ours and np.isfinite(largest)) and count_not_finite(values.data.cast("B"), stored_as):
+        raise not_finite(name)
+    if not np.isfinite(narrowed(np.array(largest), F16)):
+        message = f"{name} needs a scale of {largest:g}, which is too large for fp16."
+        raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
+    zero_point = None if block.zero_point is None else block.zero_point.reshape(-1)
+    return kernels.Quantized(block.values, kernels.stored_scale(block.scale.reshape(-1), scale.type), zero_point)
 
 
 def _group_size(slot: Slot, scale: Slot) -> int | None:
@@ -101,7 +92,7 @@ def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: WeightRead
     count = math.prod(slot.shape)
     group = _group_size(slot, scale) if scale else 1
     step = (
-        count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group) * _BLOCKS_PER_TASK
+        count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group)
     )
     work = (
         partial(_quantized, weights, binding, slot, scale)
