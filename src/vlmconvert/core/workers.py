@@ -34,6 +34,7 @@ ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "PYTHONHASHSEED": "0",  # set order reaches the names in a graph
     "PYTHONUTF8": "1",
+    "OPENBLAS_THREAD_TIMEOUT": "20",  # NumPy's idle threads would spin for a tenth of a second after its import
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),  # glibc would map and fault in each block of weights anew
     "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
 }
