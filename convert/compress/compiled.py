@@ -16,7 +16,7 @@ _compiled = numba.njit(nogil=True, error_model="numpy", cache=True)
 @_compiled
 def round_groups(bits: Array, signed: Array, levels: int, symmetric: bool) -> tuple[Array, Array, Array]:
     """Take rows of bf16 or f32 values, as unsigned and signed integers. Return levels, scales and zero points."""
-    shift = np.uint32(32 - 8 * bits.itemsize)
+    shift = np.uint32(8 * bits.itemsize & 16)  # the mask lets the compiler shift 32-bit lanes
     lowest = -levels // 2 if symmetric else 0
     highest = lowest + levels - 1
     lows, highs = _ranges_with_zero(bits, signed, shift)

@@ -91,9 +91,7 @@ WriteTask = Callable[[], kernels.Quantized]
 def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: WeightReader) -> list[WriteTask]:
     count = math.prod(slot.shape)
     group = _group_size(slot, scale) if scale else 1
-    step = (
-        count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group)
-    )
+    step = count if group is None or binding.transform == "transposed" else _whole_groups(_BLOCK, group)
     work = (
         partial(_quantized, weights, binding, slot, scale)
         if scale
