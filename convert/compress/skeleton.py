@@ -12,7 +12,7 @@ from vlmconvert.kinds import NumberType
 
 Part = Literal["values", "scale", "zero_point"]
 _CONSTANT = re.compile(
-    r'(?m)^(?P<indent>\t*)<layer id="(?P<id>\d+)" name="(?P<name>[^"]*)" type="Const"[^>]*>\s*'
+    r'<layer id="(?P<id>\d+)" name="(?P<name>[^"]*)" type="Const"[^>]*>\s*'
     r'<data element_type="(?P<type>\w+)" shape="(?P<shape>[^"]*)" offset="(?P<offset>\d+)" size="(?P<size>\d+)"'
 )
 
@@ -82,7 +82,7 @@ class Skeleton:
         text = self.xml.read_text("utf-8")
         slots = [
             Slot(
-                id=match["id"] if len(match["indent"]) == 2 else None,
+                id=match["id"] if text.endswith("\n\t\t", 0, match.start()) else None,
                 name=match["name"],
                 type=NumberType.from_ir(match["type"]),
                 shape=tuple(size or 0 for size in parse_shape(match["shape"]) or ()),
