@@ -206,11 +206,15 @@ def _ports(element: ElementTree.Element | None) -> dict[str, TensorType]:
         return {}
     ports = {}
     for port in element:
-        precision = port.get("precision", "")
-        names = tuple(filter(None, port.get("names", "").split(",")))
-        shape = tuple(_axis(child.text) for child in port if child.tag == "dim")
-        ports[port.get("id", "")] = TensorType(names, NumberType.from_ir(precision), shape)
+        axes = [child.text for child in port if child.tag == "dim"]
+        ports[port.get("id", "")] = _tensor_type(port.get("names", ""), port.get("precision", ""), *axes)
     return ports
+
+
+@functools.lru_cache(maxsize=256)
+def _tensor_type(names: str, precision: str, *axes: str | None) -> TensorType:
+    """Most of a graph's twenty thousand ports are alike."""
+    return TensorType(tuple(filter(None, names.split(","))), NumberType.from_ir(precision), tuple(map(_axis, axes)))
 
 
 def _info(element: ElementTree.Element | None, prefix: str) -> Iterator[tuple[str, str]]:
