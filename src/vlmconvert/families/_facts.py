@@ -24,6 +24,9 @@ class Role(StrEnum):
     VISION = "vision_embeddings"
 
 
+_ROLES = {role.value: role for role in Role}
+
+
 @dataclass(frozen=True)
 class Port:
     name: str
@@ -77,7 +80,7 @@ class Submodel:
     @property
     def role(self) -> Role | None:
         """None for a submodel that is the family's own."""
-        return next((role for role in Role if role == self.name), None)
+        return _ROLES.get(self.name)
 
     @property
     def takes_tokens(self) -> bool:
