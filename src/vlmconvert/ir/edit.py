@@ -33,6 +33,12 @@ class EditableGraph:
     def source(self, layer: Element, port: int) -> Address:
         return self.sources[layer.attrib["id"], str(port)]
 
+    def sources_of(self, layer: Element) -> list[Address]:
+        return [self.sources[layer.attrib["id"], port.attrib["id"]] for port in layer.iterfind("input/port")]
+
+    def connect(self, id: str, inputs: Sequence[Address]) -> None:
+        self.sources.update({(id, str(port)): source for port, source in enumerate(inputs)})
+
     def readers(self) -> dict[str, list[Address]]:
         readers = defaultdict(list)
         for target, source in self.sources.items():
@@ -53,10 +59,8 @@ class EditableGraph:
         self, name: str, kind: str, version: str, data: dict[str, str], inputs: Sequence[NumberType], output: NumberType
     ) -> Element:
         """Add a layer that nothing feeds yet."""
-        self._last_id += 1
-        layer = self.layers[str(self._last_id)] = Element(
-            "layer", id=str(self._last_id), name=name, type=kind, version=version
-        )
+        layer = Element("layer", id="", name=name, type=kind, version=version)
+        self.insert(layer)
         SubElement(layer, "data", data)
         if inputs:
             SubElement(layer, "input").extend(
@@ -65,13 +69,46 @@ class EditableGraph:
         SubElement(SubElement(layer, "output"), "port", id=str(len(inputs)), precision=output.precision)
         return layer
 
+    def insert(self, layer: Element) -> str:
+        """Give a layer an id, and return it."""
+        self._last_id += 1
+        layer.set("id", str(self._last_id))
+        self.layers[str(self._last_id)] = layer
+        return str(self._last_id)
+
+    def in_order(self) -> list[str]:
+        """Ids, each after those of its inputs, in the order in which OpenVINO writes an exported graph."""
+        parameters = [layer.attrib["id"] for layer in self.of_type("Parameter")]
+        results = [layer.attrib["id"] for layer in self.of_type("Result")]
+        assigns = sorted(self.of_type("Assign"), key=lambda layer: child(layer, "data").attrib["variable_id"])
+        sinks = [layer.attrib["id"] for layer in assigns]
+        done = dict.fromkeys(parameters)
+        pending = [*results, *sinks]
+        while pending:
+            waiting = [source for source, _ in self.sources_of(self.layers[pending[-1]]) if source not in done]
+            pending += reversed(waiting)
+            if not waiting:
+                done[pending.pop()] = None
+        ends = dict.fromkeys([*sinks, *results])
+        return [*(id for id in done if id not in ends), *ends]
+
+    def sort(self) -> dict[str, str]:
+        """Number the layers in order. Return each one's new id."""
+        ids = {old: str(new) for new, old in enumerate(self.in_order())}
+        self.layers = {new: self.layers[old] for old, new in ids.items()}
+        for id, layer in self.layers.items():
+            layer.set("id", id)
+        edges = sorted(self.sources.items(), key=lambda edge: int(ids[edge[1][0]]))
+        self.sources = {(ids[target[0]], target[1]): (ids[source[0]], source[1]) for target, source in edges}
+        return ids
+
     def _prune(self) -> None:
         needed = set()
         pending = [layer.attrib["id"] for layer in self.of_type("Result", "Parameter", "Assign")]
         while pending:
             if (id := pending.pop()) not in needed:
                 needed.add(id)
-                pending += [self.sources[id, port.attrib["id"]][0] for port in self.layers[id].iterfind("input/port")]
+                pending += [source for source, _ in self.sources_of(self.layers[id])]
         self.layers = {id: layer for id, layer in self.layers.items() if id in needed}
         self.sources = {target: source for target, source in self.sources.items() if target[0] in needed}
 
