@@ -55,6 +55,7 @@ def test_the_names_that_streaming_replaces_are_still_called():
     from optimum.exporters.openvino.input_generators import DummyQwen2VLVisionEmbedInputGenerator
 
     assert "save_model(model, path, compress_to_fp16)" in inspect.getsource(convert._save_model)
+    assert "export(\n                model=submodel," in inspect.getsource(convert.export_models)
     assert "save_preprocessors(preprocessors, model.config" in inspect.getsource(convert.export_from_model)
     assert "= load_preprocessors(" in inspect.getsource(main_export)
     assert "_apply_model_size_based_quantization(" in inspect.getsource(main_export)

@@ -39,7 +39,6 @@ class StandIns:
         self._known: list[bytes] = []
         """In f32, the vectors with real values and the buffers that the model computes from its config."""
         self._loaded: set[str] = set()
-        self._bound: set[str] = set()
 
     def load(self, from_pretrained: Callable[..., Any], dtype: NumberType, options: dict[str, Any]) -> Any:
         """transformers itself renames, ties and checks the stand-ins, exactly as it would the real tensors."""
@@ -55,13 +54,10 @@ class StandIns:
         self._note_loaded(head)
 
     def _note_loaded(self, model: Any) -> None:
-        import torch
-
         for name, values in model.state_dict(keep_vars=True).items():
             if not values.is_floating_point() or not values.numel():
                 continue
-            element_type = {torch.bfloat16: BF16, torch.float16: F16}.get(values.dtype, F32)
-            stored = values.detach().contiguous().reshape(-1).view(torch.uint8).numpy().view(element_type.storage)
+            stored, element_type = _flat(values)
             if binding := self._prints.identify(stored, element_type):
                 self._loaded.add(binding.tensor)
                 if self._marked[binding.tensor].holds_experts:
@@ -71,12 +67,18 @@ class StandIns:
         computed = (buffer for buffer in model.buffers() if buffer.is_floating_point() and not buffer.isnan().any())
         self._known += {buffer.float().numpy().tobytes() for buffer in computed}
 
+    def tensor_of(self, values: Any) -> str | None:
+        """The checkpoint's tensor that a parameter stands in for, whole and unchanged."""
+        binding = self._prints.identify(*_flat(values)) if values.is_floating_point() and values.numel() else None
+        if binding is None or binding.transform != "copy" or self._marked[binding.tensor].join:
+            return None
+        return binding.tensor
+
     def bind(self, stored: Array, element_type: NumberType) -> Binding | None:
         """The weight that a flat constant is, if it is one."""
         binding = self._prints.identify(stored, element_type)
         if binding is None:
             return None
-        self._bound.add(binding.tensor)
         return replace(binding, join=self._marked[binding.tensor].join)
 
     def is_computed(self, stored: Array, element_type: NumberType) -> bool:
@@ -86,13 +88,13 @@ class StandIns:
         data = widened(stored, element_type).tobytes()
         return not any(data in known for known in self._known)
 
-    def unbound(self) -> list[str]:
+    def unbound(self, bound: set[str]) -> list[str]:
         """What transformers has loaded, and no graph holds whole or in halves."""
-        return sorted(name for name in self._loaded - self._bound if not self._is_bound_in_halves(name))
+        return sorted(name for name in self._loaded - bound if not self._is_bound_in_halves(name, bound))
 
-    def _is_bound_in_halves(self, name: str) -> bool:
+    def _is_bound_in_halves(self, name: str, bound: set[str]) -> bool:
         halves = {half.tensor.name for half in self._marked[name].halves()}
-        return bool(halves) and halves <= self._bound
+        return bool(halves) and halves <= bound
 
     def _traced_values(self, tensor: Tensor) -> Any:
         return self._values(tensor) if tensor.name in self._real else self._stand_in(tensor)
@@ -125,6 +127,13 @@ class StandIns:
             return halves if halves and (count, dim) == (2, -2) else torch.chunk(parameter, count, dim)
 
         parameter.chunk = chunk
+
+
+def _flat(values: Any) -> tuple[Array, NumberType]:
+    import torch
+
+    element_type = {torch.bfloat16: BF16, torch.float16: F16}.get(values.dtype, F32)
+    return values.detach().contiguous().reshape(-1).view(torch.uint8).numpy().view(element_type.storage), element_type
 
 
 def _in_torch(data: Array, tensor: Tensor) -> Any:

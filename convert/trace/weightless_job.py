@@ -23,6 +23,8 @@ from ..compress.skeleton import Unstreamable
 from ..source.tensors import Tensor
 from .fingerprints import may_depend_on_weights
 from .full_job import Trace, export_through, import_less
+from .repeating import Irregular, Stack, repeat_layers
+from .shallow import EqualLayers, equal_layers_in, first_layers_of
 from .stand_ins import StandIns
 
 LEARNED = "learned.json"
@@ -48,7 +50,11 @@ def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
     tracer = _Tracer(request)
     upstream.fill_draft_heads_with(tracer.stand_ins.fill_draft_head)
     try:
-        with upstream.graph_saving_through(tracer.save), upstream.attention_without_arithmetic():
+        with (
+            upstream.submodel_export_through(tracer.export),
+            upstream.graph_saving_through(tracer.save),
+            upstream.attention_without_arithmetic(),
+        ):
             export_through(request.trace, tracer.load, emit)
         tracer.check_all_are_bound()
     except Unstreamable as reason:
@@ -60,11 +66,25 @@ class _Tracer:
     def __init__(self, request: WeightlessTrace) -> None:
         self.request = request
         self.stand_ins = StandIns(request.checkpoint, request.tensors, request.real)
+        self._bound: set[str] = set()
+        self._equal_layers: list[EqualLayers] = []
+        self._cut_short: list[Stack] = []
 
     def load(self, from_pretrained: Callable[..., Any], model_class: Any, folder: str, **options: Any) -> Any:
         model = self.stand_ins.load(from_pretrained, self.request.trace.dtype, options)
         model.config.name_or_path = folder
+        self._equal_layers = equal_layers_in(model, self.stand_ins.tensor_of)
         return model
+
+    def export(self, export_submodel: Callable[[], Any]) -> Any:
+        try:
+            self._cut_short = [layers.stack for layers in self._equal_layers]
+            with first_layers_of(self._equal_layers):
+                return export_submodel()
+        except Irregular as reason:
+            print(f"Tracing every layer, because {reason}.")
+        self._cut_short = []
+        return export_submodel()
 
     def save(self, model: Any, path: Path) -> None:
         from .hollow import constants_of, save_hollow
@@ -87,6 +107,8 @@ class _Tracer:
                 stored = np.frombuffer(read_range(skeleton.literals, slot.offset, slot.size), slot.type.storage)
                 if len(stored) and may_depend_on_weights(stored, slot.type):
                     raise Unstreamable(f"the constant {shortened(slot.name)!r} in a loop depends on weights")
+        skeleton = repeat_layers(skeleton, self._cut_short)
+        self._bound |= {binding.tensor for binding in skeleton.bindings.values()}
         skeleton.save()
 
     def _bind_config(self) -> None:
@@ -103,13 +125,15 @@ class _Tracer:
             values = np.array(numbers if isinstance(numbers, list) else [0], np.float32)
             if not (binding := self.stand_ins.bind(values.reshape(-1), F32)) or binding.transform != "copy":
                 raise Unstreamable(f"{key} in config.json is computed from weights")
+            self._bound.add(binding.tensor)
             learned[key] = {"tensor": binding.tensor, "shape": values.shape}
         write_json(output / CONFIG, {**config, **dict.fromkeys(learned)})
         write_json(output / LEARNED, learned)
 
     def check_all_are_bound(self) -> None:
         """A tensor that transformers does not load is unused. For any other, the family has to say so."""
-        if unbound := [name for name in self.stand_ins.unbound() if not re.search(self.request.unused, name)]:
+        unbound = [name for name in self.stand_ins.unbound(self._bound) if not re.search(self.request.unused, name)]
+        if unbound:
             raise Unstreamable(f"no constant of the graphs is {listed(unbound, 'or', most=3)}")
 
 

@@ -31,6 +31,17 @@ def without_packages(*names: str) -> None:
     sys.modules.update({name: None for name in names if name not in sys.modules})  # type: ignore[misc]
 
 
+@contextlib.contextmanager
+def for_now_without(package: str) -> Iterator[None]:
+    """Like `without_packages`, for one that another library may need later."""
+    without_packages(package)
+    try:
+        yield
+    finally:
+        if sys.modules[package] is None:
+            del sys.modules[package]
+
+
 def trace_with_small_images() -> None:
     """These graphs take any size, and tracing keeps activations: up to 3 GB at the exporter's own sizes."""
     from optimum.exporters.openvino import input_generators
@@ -133,6 +144,19 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
         yield
     finally:
         convert.save_model, exporter._apply_model_size_based_quantization = original
+
+
+@contextlib.contextmanager
+def submodel_export_through(run: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:
+    """`run` gets a function that traces and saves one submodel."""
+    from optimum.exporters.openvino import convert
+
+    original = convert.export
+    convert.export = lambda **options: run(lambda: original(**options))
+    try:
+        yield
+    finally:
+        convert.export = original
 
 
 def fill_draft_heads_with(fill: Callable[[Any], None]) -> None:
