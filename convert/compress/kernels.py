@@ -1,10 +1,11 @@
 """Quantize a block of rows. The integer formats have compiled loops, which tests hold byte-identical to NNCF's own."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from vlmconvert.core import upstream_nncf
+from vlmconvert.core import upstream, upstream_nncf
 from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.kinds import BF16, CB4, F4E2M1, F8E4M3, F8E8M0, I4, I8, NF4, U4, U8, NumberType
 
@@ -51,9 +52,11 @@ def quantize(groups: Array, stored_as: NumberType, element_type: NumberType) -> 
     return Quantized(stored, scale[:, None], None if symmetric else zero_point[:, None])
 
 
+@functools.cache
 def load() -> None:
     """Do now what would hold up the first call."""
-    quantize(np.zeros((1, 2), np.uint16), BF16, I4)
+    with upstream.for_now_without("scipy"):  # Numba would load its linear algebra
+        quantize(np.zeros((1, 2), np.uint16), BF16, I4)
 
 
 def quantize_with_nncf(values: Array, axes: tuple[int, ...], element_type: NumberType) -> Quantized:
