@@ -202,6 +202,6 @@ class _Build:
         for part in self.parts:
             cache.restore(self.format_key(part), self.formatted)
         sizes = {part.submodel.name: self.plan.needs.output[part.submodel.name] for part in self.parts}
-        smallest_first = tuple(sorted(self.parts, key=lambda part: sizes[part.submodel.name]))
-        request = Assemble(smallest_first, self.traced, self.formatted, self.weights, self.folder, sum(sizes.values()))
+        largest_first = tuple(sorted(self.parts, key=lambda part: -sizes[part.submodel.name]))
+        request = Assemble(largest_first, self.traced, self.formatted, self.weights, self.folder, sum(sizes.values()))
         return runner.run(assemble, request, "Starting to stream the weights")
