@@ -15,6 +15,7 @@ from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import write_page
 
+from .engines.head_start import ready_to_stream, stand_down_unless_needed
 from .engines.select import export
 from .fetch import fetching
 from .jobs import JobRunner
@@ -77,8 +78,10 @@ def build(
     """
     loaded = load_recipe(recipe, overrides)
     progress(Step("Planning"))
-    planned = plan_build(loaded, None if output is None else Path(output), checks=checks, engine=engine, force=force)
-    return dry_run_result(planned) if dry_run else run_build(planned, progress)
+    named = None if output is None else Path(output)
+    with ready_to_stream(dry_run=dry_run):
+        planned = plan_build(loaded, named, checks=checks, engine=engine, force=force)
+        return dry_run_result(planned) if dry_run else run_build(planned, progress)
 
 
 def dry_run_result(planned: PlannedBuild) -> BuildResult:
@@ -93,6 +96,7 @@ def dry_run_result(planned: PlannedBuild) -> BuildResult:
 
 def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
     plan = planned.plan
+    stand_down_unless_needed(plan)
     refuse_bad_destination(planned)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 import vlmconvert
@@ -16,6 +17,7 @@ from tests.support.store import ROOT
 from vlmconvert.convert.jobs import JobRunner, WorkerLost
 from vlmconvert.convert.trace.weightless_job import trace_weightless
 from vlmconvert.core.progress import silent
+from vlmconvert.core.workers import run_worker, standing_by
 from vlmconvert.runtime.devices import listed_devices
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -113,3 +115,24 @@ def test_fix_fails_when_its_worker_is_lost(store, copy_of, tmp_path, monkeypatch
     assert result.exit_code == 1
     assert "the worker was killed" in result.stderr
     assert not (tmp_path / "fixed").exists()
+
+
+def note_warm_up():
+    os.environ["WARM"] = "1"
+
+
+def say_if_warm(request, emit):
+    return "WARM" in os.environ
+
+
+def test_a_worker_that_stands_by_runs_one_job_and_never_outlives_its_block(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    before = psutil.Process().children()
+
+    with standing_by(say_if_warm, note_warm_up):
+        answers = [run_worker(say_if_warm, None) for _ in range(2)]
+    with standing_by(say_if_warm, note_warm_up):
+        assert len(psutil.Process().children()) == len(before) + 1
+
+    assert answers == [True, False]
+    assert psutil.Process().children() == before

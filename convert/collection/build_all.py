@@ -12,6 +12,7 @@ from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO
 
 from ..build import BuildResult, run_build
+from ..engines.head_start import ready_to_stream
 from ..output.check_failed import CheckFailed
 from ..planned import plan_build, refuse_bad_destination
 from ..recipe.reading import Overrides, Recipe, load_variants
@@ -56,19 +57,20 @@ def build_alone(
     progress: Progress,
 ) -> Outcome:
     """Build one recipe in this process, even if its output is up to date. A failure is an outcome."""
-    progress(Step("Planning"))
-    try:
-        planned = plan_build(recipe, output, checks=checks, engine=engine, force=force)
-        if dry_run:
-            return planned_outcome(recipe.name, planned)
-    except VlmconvertError as error:
-        return refused_outcome(recipe.name, output, error)
-    began = time.monotonic()
-    result: BuildResult | VlmconvertError
-    try:
-        result = run_build(planned, progress)
-    except VlmconvertError as error:
-        result = error
+    with ready_to_stream(dry_run=dry_run):
+        progress(Step("Planning"))
+        try:
+            planned = plan_build(recipe, output, checks=checks, engine=engine, force=force)
+            if dry_run:
+                return planned_outcome(recipe.name, planned)
+        except VlmconvertError as error:
+            return refused_outcome(recipe.name, output, error)
+        began = time.monotonic()
+        result: BuildResult | VlmconvertError
+        try:
+            result = run_build(planned, progress)
+        except VlmconvertError as error:
+            result = error
     return finished_outcome(recipe.name, planned.destination, (result, time.monotonic() - began))
 
 

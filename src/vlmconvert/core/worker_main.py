@@ -1,9 +1,9 @@
 """The worker's side of `workers.run_worker`."""
 
 import gc
-import importlib
 import os
 import pickle
+import pkgutil
 import signal
 import sys
 import threading
@@ -30,8 +30,8 @@ def _die_with(parent_id: int) -> None:
 
 
 def main() -> None:
-    module, function = sys.argv[1].split(":")
-    parent_id = int(sys.argv[2])
+    parent_id = int(sys.argv[1])
+    job_name, *warm_ups = sys.argv[2:]
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_die_with, args=(parent_id,), daemon=True).start()
 
@@ -50,8 +50,10 @@ def main() -> None:
 
     try:
         gc.disable()  # imports make many objects and no garbage
+        job = pkgutil.resolve_name(job_name)
+        for warm_up in warm_ups:
+            pkgutil.resolve_name(warm_up)()
         request = pickle.load(sys.stdin.buffer)
-        job = getattr(importlib.import_module(module), function)
         gc.freeze()
         gc.enable()
         send(Returned(job(request, Emit(send))))
