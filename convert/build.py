@@ -116,17 +116,12 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
 
             basis = variants.in_basis(plan.language.compression.rotate)
             with converting_tokenizer(plan, source.folder, runner) as tokenizer:
-
-                def finish_folder(graphs: Path) -> list[str]:
-                    return finish(folder, plan.source.family, plan.target, tokenizer.result(), graphs)
-
                 if tuned.calibrated:
                     exported = basis.copy_out(tuned.calibrated, folder)
-                    changes = finish_folder(folder)
                 else:
-                    exported = export(plan, basis.source, folder, source.runner, source.pending, finish_folder)
-                    changes = []
+                    exported = export(plan, basis.source, folder, source.runner, source.pending)
                 plan = replace(plan, engine=exported.engine)
+                changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
 
         hashes = {} if plan.source.is_relabelled else exported.hashes  # relabelling extends a .bin
         held_out = None

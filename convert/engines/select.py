@@ -38,41 +38,20 @@ class Pending:
     """Returns when they are. None where only the stream engine can keep their values."""
 
 
-def export(
-    plan: Plan,
-    source: Path,
-    folder: Path,
-    runner: JobRunner,
-    pending: Pending | None = None,
-    finish: Callable[[Path], list[str]] = lambda _: [],
-) -> Exported:
-    """`finish` completes the small files and says what it changed. It runs while weights stream, where it can.
-
-    It is given a folder whose graphs have their final shapes.
-    """
+def export(plan: Plan, source: Path, folder: Path, runner: JobRunner, pending: Pending | None = None) -> Exported:
     if plan.engine == Engine.OPTIMUM:
         optimum.export(plan, source, folder, runner)
-        return Exported(Engine.OPTIMUM, notes=tuple(finish(folder)))
+        return Exported(Engine.OPTIMUM)
     weights = pending.reader if pending else WeightReader(source, {one.name: one for one in tensors_in(source)})
-    edits_graphs = plan.source.family.relabel is not None
-    changes: list[str] = []
-
-    def meanwhile(graphs: Path) -> None:
-        if not edits_graphs:
-            changes.extend(finish(graphs))
-
     try:
-        hashes = stream.export(plan, source, weights, folder, runner, meanwhile)
+        return Exported(Engine.STREAM, stream.export(plan, source, weights, folder, runner))
     except Unstreamable as reason:
-        note = _fall_back(plan, reason, source, folder, runner, pending)
-        return Exported(Engine.OPTIMUM, notes=(note, *finish(folder)))
-    return Exported(Engine.STREAM, hashes, tuple(finish(folder) if edits_graphs else changes))
+        return _fall_back(plan, reason, source, folder, runner, pending)
 
 
 def _fall_back(
     plan: Plan, reason: Unstreamable, source: Path, folder: Path, runner: JobRunner, pending: Pending | None
-) -> str:
-    """Export with the optimum engine, and return the note that says why."""
+) -> Exported:
     refusal = f"The weights cannot be streamed, because {reason}."
     if pending and not pending.complete:
         raise VlmconvertError(refusal, NAME_THE_ORIGINAL) from reason
@@ -88,4 +67,4 @@ def _fall_back(
     if pending and pending.complete:
         pending.complete()
     optimum.export(plan, source, folder, runner)
-    return note
+    return Exported(Engine.OPTIMUM, notes=(note,))

@@ -9,7 +9,6 @@ import hashlib
 import json
 import shutil
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,15 +36,10 @@ from .assemble_job import TRACE_ENDED, Assemble, assemble
 _VOLATILE = ("_name_or_path", "transformers_version")
 
 
-def export(
-    plan: Plan, source: Path, weights: WeightReader, folder: Path, runner: JobRunner, meanwhile: Callable[[Path], None]
-) -> dict[str, FileRecord]:
-    """Returns the record of each .bin. Raises Unstreamable.
-
-    `meanwhile` is called while the weights stream, once the small files are written, with the folder of traced graphs.
-    """
+def export(plan: Plan, source: Path, weights: WeightReader, folder: Path, runner: JobRunner) -> dict[str, FileRecord]:
+    """Returns the record of each .bin. Raises Unstreamable."""
     build = _Build(plan, source, weights, folder, runner)
-    records = build.run(meanwhile)
+    records = build.run()
     for part in build.parts:
         if part.compression.ratio < 1:  # other weights may rank the layers otherwise
             continue
@@ -108,7 +102,7 @@ class _Build:
     def format_key(self, part: SubmodelPlan) -> str:
         return cache.key("format", self.graph_key, part.submodel.name, part.compression.plain.as_recipe())
 
-    def run(self, meanwhile: Callable[[Path], None]) -> dict[str, FileRecord]:
+    def run(self) -> dict[str, FileRecord]:
         """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""
         is_cached = cache.restore(self.graph_key, self.traced)
         traced = threading.Event()
@@ -131,7 +125,6 @@ class _Build:
                 self._keep_trace(self._trace())
                 traced.set()
             self._write_small_files()
-            meanwhile(self.traced)
             return streaming.result()
 
     def _restore_processor(self) -> None:

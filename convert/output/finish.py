@@ -11,11 +11,8 @@ from .relabel import relabel
 from .small_files import write_runtime_files
 
 
-def finish(folder: Path, family: Family, target: Target, tokenizer: Path, graphs: Path | None = None) -> list[str]:
-    """Add the converted tokenizer and the load settings, make the repairs, and return what they changed.
-
-    `graphs` is where to read shapes from, while those of `folder` are still being written.
-    """
+def finish(folder: Path, family: Family, target: Target, tokenizer: Path) -> list[str]:
+    """Add the converted tokenizer and the load settings, make the repairs, and return what they changed."""
     for file in tokenizer.iterdir():
         shutil.copyfile(file, folder / file.name)
     if family.relabel:
@@ -24,6 +21,6 @@ def finish(folder: Path, family: Family, target: Target, tokenizer: Path, graphs
         *repairs.flatten_preprocessor(folder, target),
         *repairs.align_templates(folder),
         # A build caps images to a stated limit only. `fix` also caps them to the context length.
-        *repairs.fit_prompts(folder, target, caps_images=target.max_prompt_len is not None, graphs=graphs),
-        *write_runtime_files(folder, target, graphs),
+        *repairs.fit_prompts(folder, target, caps_images=target.max_prompt_len is not None),
+        *write_runtime_files(folder, target),
     ]

@@ -86,9 +86,9 @@ def align_templates(folder: Path) -> Iterator[str]:
             yield f"Copied the template in {origin} to {listed(differing)}."
 
 
-def fit_prompts(folder: Path, target: Target, *, caps_images: bool, graphs: Path | None = None) -> Iterator[str]:
+def fit_prompts(folder: Path, target: Target, *, caps_images: bool) -> Iterator[str]:
     """Make the repairs that need a working tokenizer: the stop token, and the cap on image size."""
-    model = Model(open_directory(folder), target, open_directory(graphs) if graphs else None)
+    model = Model(open_directory(folder), target)
     try:
         tokenizers = inspect_tokenizers(model)
     except (Blocked, UnusableValue):

@@ -43,15 +43,15 @@ def without_paths(value: Any) -> Any:
     return {key: without_paths(inner) for key, inner in value.items() if key not in _PATH_KEYS}
 
 
-def write_runtime_files(output: Path, target: Target, graphs: Path | None = None) -> list[str]:
-    """Return what changed in a graph.pbtxt that was there. `graphs` is as for `finish`."""
+def write_runtime_files(output: Path, target: Target) -> list[str]:
+    """Return what changed in a graph.pbtxt that was there."""
     settings = {
         "runtime": target.runtime,
         "device": runtime_device_name(target),
         "properties": recommended_properties(target),
     }
     textfiles.write_json(output / PROPERTIES, settings)
-    model = Model(open_directory(output), target, open_directory(graphs) if graphs else None)
+    model = Model(open_directory(output), target)
     if OVMS_GRAPH in model.directory.sizes:
         return _follow_target(model) if target.device_is_stated else []
     if target.runtime == Runtime.OVMS:

@@ -46,8 +46,6 @@ class Model:
 
     directory: ModelDirectory
     target: Target
-    traced: ModelDirectory | None = None
-    """Graphs of the same shapes, for a directory whose own are still being written."""
 
     @property
     def family(self) -> Family:
@@ -88,7 +86,7 @@ class Model:
         return next((part.xml for part in self.submodels if part.name == name), f"openvino_{name}_model.xml")
 
     def graph(self, name: str) -> Graph:
-        return (self.traced or self.directory).graph(self.file_of(name))
+        return self.directory.graph(self.file_of(name))
 
     def submodel_table(self) -> list[tuple[str, str, int]]:
         """The name, the formats as read from the graph, and the bytes of each submodel that can be read."""
