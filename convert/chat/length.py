@@ -36,14 +36,15 @@ def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Template
     if ORIGINAL_TOKENIZER in files:
         files = [ORIGINAL_TOKENIZER]
     special_tokens = special_tokens_in(source.json(TOKENIZER_CONFIG))
+    paths = {file: source.small_files[file].fetch([file]) / file for file in files}
+    hashes = {file: sha256_of(path) for file, path in paths.items()}
+    form = source.family.model_type, source.family.relabel is not None, genai
+    key = cache.key("lengths", hashes, source.template, special_tokens, form, repr(layouts))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for file in files:
-            copy_small(source.small_files[file].fetch([file]) / file, folder / file)
-        hashes = {file: sha256_of(folder / file) for file in files}
-        form = source.family.model_type, source.family.relabel is not None, genai
-        key = cache.key("lengths", hashes, source.template, special_tokens, form, repr(layouts))
         if not cache.restore(key, folder):
+            for file, path in paths.items():
+                copy_small(path, folder / file)
             prompter = Prompter(source.family, genai)
             request = CountTokens(folder, source.template, special_tokens, prompter, ([], layouts))
             counts = run_worker(count_tokens, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
