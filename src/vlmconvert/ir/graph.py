@@ -153,6 +153,7 @@ def _constant(name: str, data: dict[str, str]) -> Constant:
     return Constant(name, kind, axes, offset, size)
 
 
+@functools.lru_cache(maxsize=8)  # a build reads its graphs as it finishes the directory, and as it checks it
 def parse_graph(text: str) -> Graph:
     """Raises ValueError with a cause that can follow the file's name."""
     collecting = gc.isenabled()
