@@ -6,7 +6,7 @@ from pathlib import Path
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import listed
-from vlmconvert.kinds import AUTO, FOUR_BITS, Checks, Repair
+from vlmconvert.kinds import AUTO, FOUR_BITS, QUANTIZED, Checks, Repair
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.model import Model
@@ -15,7 +15,7 @@ from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import write_page
 
-from .engines.head_start import ready_to_stream, stand_down_unless_needed
+from .engines.head_start import INSPECTING, STREAMING, ready_for, stand_down
 from .engines.select import export
 from .fetch import fetching
 from .jobs import JobRunner
@@ -27,6 +27,7 @@ from .output.staging import StagingArea, check_destination, staging
 from .output.tokenizer import converting_tokenizer
 from .plan.layerwise import unfit_source
 from .plan.model import Plan
+from .plan.streaming import streams_first
 from .plan.text import describe, describe_layerwise
 from .planned import PlannedBuild, plan_build, refuse_bad_destination
 from .recipe.reading import Overrides, load_recipe
@@ -79,7 +80,7 @@ def build(
     loaded = load_recipe(recipe, overrides)
     progress(Step("Planning"))
     named = None if output is None else Path(output)
-    with ready_to_stream(dry_run=dry_run):
+    with ready_for(STREAMING, dry_run=dry_run), ready_for(INSPECTING, dry_run=dry_run):
         planned = plan_build(loaded, named, checks=checks, engine=engine, force=force)
         return dry_run_result(planned) if dry_run else run_build(planned, progress)
 
@@ -96,7 +97,9 @@ def dry_run_result(planned: PlannedBuild) -> BuildResult:
 
 def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
     plan = planned.plan
-    stand_down_unless_needed(plan)
+    quantizes = any(part.compression.weights in QUANTIZED for part in plan.submodels)
+    if not quantizes or not streams_first(plan.submodels, plan.engine):
+        stand_down()
     refuse_bad_destination(planned)
     for note in plan.notes:
         progress(Step(f"Note: {note}"))

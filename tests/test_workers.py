@@ -128,10 +128,11 @@ def say_if_warm(request, emit):
 def test_a_worker_that_stands_by_runs_one_job_and_never_outlives_its_block(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     before = psutil.Process().children()
+    names = f"{__name__}:say_if_warm", f"{__name__}:note_warm_up"
 
-    with standing_by(say_if_warm, note_warm_up):
+    with standing_by(*names):
         answers = [run_worker(say_if_warm, None) for _ in range(2)]
-    with standing_by(say_if_warm, note_warm_up):
+    with standing_by(*names):
         assert len(psutil.Process().children()) == len(before) + 1
 
     assert answers == [True, False]

@@ -12,7 +12,7 @@ from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO
 
 from ..build import BuildResult, run_build
-from ..engines.head_start import ready_to_stream
+from ..engines.head_start import INSPECTING, ready_for
 from ..output.check_failed import CheckFailed
 from ..planned import plan_build, refuse_bad_destination
 from ..recipe.reading import Overrides, Recipe, load_variants
@@ -57,7 +57,7 @@ def build_alone(
     progress: Progress,
 ) -> Outcome:
     """Build one recipe in this process, even if its output is up to date. A failure is an outcome."""
-    with ready_to_stream(dry_run=dry_run):
+    with ready_for(INSPECTING, dry_run=dry_run):
         progress(Step("Planning"))
         try:
             planned = plan_build(recipe, output, checks=checks, engine=engine, force=force)

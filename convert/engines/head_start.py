@@ -1,22 +1,25 @@
-"""Planning leaves a core idle, on which the worker that streams the weights can load its kernel."""
+"""Importing and planning leave a core idle, on which a build's workers can load their libraries.
+
+The functions are given by name, so that a worker can start before this process has imported anything large.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 
 from vlmconvert.core.workers import dismiss, standing_by
-from vlmconvert.kinds import QUANTIZED
 
-from ..compress import kernels
-from ..plan.model import Plan
-from ..plan.streaming import streams_first
-from .assemble_job import assemble
-
-
-def ready_to_stream(*, dry_run: bool) -> AbstractContextManager[None]:
-    return nullcontext() if dry_run else standing_by(assemble, kernels.load)
+STREAMING = "vlmconvert.convert.engines.assemble_job:assemble"
+INSPECTING = "vlmconvert.runtime.tokenizer_job:probe"
+WARM_UPS = {
+    STREAMING: "vlmconvert.convert.compress.kernels:load",
+    INSPECTING: "vlmconvert.runtime.tokenizer_job:load_libraries",
+}
 
 
-def stand_down_unless_needed(plan: Plan) -> None:
-    """A worker that is not needed at once would only hold memory."""
-    quantizes = any(part.compression.weights in QUANTIZED for part in plan.submodels)
-    if not quantizes or not streams_first(plan.submodels, plan.engine):
-        dismiss(assemble)
+def ready_for(job: str, *, dry_run: bool) -> AbstractContextManager[None]:
+    return nullcontext() if dry_run else standing_by(job, WARM_UPS[job])
+
+
+def stand_down() -> None:
+    """A worker that is not needed soon would only hold memory."""
+    for job in WARM_UPS:
+        dismiss(job)

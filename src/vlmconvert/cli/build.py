@@ -59,6 +59,10 @@ def build(
       vlmconvert build smolvlm-256m -o smolvlm --set submodels.language.weights=fp16
       vlmconvert build collection.yaml -o models --jobs 2
     """
+    from vlmconvert.convert.engines.head_start import STREAMING, ready_for, stand_down
+
+    click.get_current_context().with_resource(ready_for(STREAMING, dry_run=options["dry_run"]))
+
     from vlmconvert.convert.collection.build_all import build_alone, build_loaded, load_all
     from vlmconvert.convert.planned import DEFAULT_FOLDER
 
@@ -70,6 +74,7 @@ def build(
         if is_one and not scheduler:
             outcomes = (build_alone(loaded[0], output, progress=display, **options),)
         else:
+            stand_down()
             rebuild = rebuild or is_one
             outcomes = build_loaded(
                 loaded, folders, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=display, **options

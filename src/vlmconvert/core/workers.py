@@ -41,8 +41,7 @@ ENVIRONMENT = {
 _LEAN_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 _BACKGROUND_NICENESS = 15
 _Process = subprocess.Popen[bytes]
-_Function = Callable[..., object]
-_waiting: dict[_Function, list[_Process]] = collections.defaultdict(list)
+_waiting: dict[str, list[_Process]] = collections.defaultdict(list)
 
 
 def run_worker(
@@ -67,8 +66,9 @@ def run_worker(
     made when the job asks for it. `lean_heap` is for a job that keeps small objects between large passing ones,
     whose memory glibc could otherwise neither use again nor give back.
     """
-    waiting = None if packages or lean_heap else _take_waiting(job)
-    with waiting or _start(job, packages=packages, lean_heap=lean_heap) as process:
+    name = f"{job.__module__}:{job.__name__}"
+    waiting = None if packages or lean_heap else _take_waiting(name)
+    with waiting or _start(name, packages=packages, lean_heap=lean_heap) as process:
         assert process.stdin and process.stdout and process.stderr
         if gives_way:
             with contextlib.suppress(psutil.Error):
@@ -106,8 +106,11 @@ def run_worker(
 
 
 @contextlib.contextmanager
-def standing_by(job: _Function, warm_up: Callable[[], None]) -> Iterator[None]:
-    """Start a worker now for a job that may be run within the block. It calls `warm_up` while it waits."""
+def standing_by(job: str, warm_up: str) -> Iterator[None]:
+    """Start a worker now for a job that may be run within the block. It calls `warm_up` while it waits.
+
+    Both are named as `module:function`.
+    """
     _waiting[job].append(_start(job, warm_up))
     try:
         yield
@@ -115,26 +118,25 @@ def standing_by(job: _Function, warm_up: Callable[[], None]) -> Iterator[None]:
         dismiss(job)
 
 
-def dismiss(job: _Function) -> None:
+def dismiss(job: str) -> None:
     """End a worker that stands by for a job, if there is one."""
     if process := _take_waiting(job):
         with process:
             process.kill()
 
 
-def _take_waiting(job: _Function) -> _Process | None:
+def _take_waiting(job: str) -> _Process | None:
     with contextlib.suppress(IndexError):
         return _waiting[job].pop()
     return None
 
 
-def _start(*functions: _Function, packages: Path | None = None, lean_heap: bool = False) -> _Process:
+def _start(*functions: str, packages: Path | None = None, lean_heap: bool = False) -> _Process:
     environment = {**os.environ, **ENVIRONMENT, **(_LEAN_HEAP if lean_heap else {})}
     if packages:
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(packages), environment.get("PYTHONPATH")]))
     # -P keeps the working directory, which may be a stranger's model, off the import path.
-    command = [sys.executable, "-P", "-m", "vlmconvert.core.worker_main", str(os.getpid())]
-    command += [f"{function.__module__}:{function.__name__}" for function in functions]
+    command = [sys.executable, "-P", "-m", "vlmconvert.core.worker_main", str(os.getpid()), *functions]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
 

@@ -6,12 +6,14 @@ before it still count.
 
 import contextlib
 import functools
+import importlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.core import upstream
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import ImageLayout
 from vlmconvert.modeldir.files import TOKENIZER
@@ -79,6 +81,13 @@ class StageEnded:
     stage: Stage[Any]
     result: Any = None
     failure: str | None = None
+
+
+def load_libraries() -> None:
+    """For a worker that waits for its request."""
+    upstream.without_packages("openvino.tools.ovc")
+    for library in ("tokenizers", "openvino_genai", "openvino_tokenizers"):
+        importlib.import_module(library)
 
 
 def probe(request: TokenizerRequest, emit: Emit[StageBegan | StageEnded]) -> None:
