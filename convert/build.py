@@ -18,11 +18,11 @@ from vlmconvert.validators.report.page import write_page
 from .engines.head_start import INSPECTING, STREAMING, ready_for, stand_down
 from .engines.select import export
 from .fetch import fetching
-from .jobs import JobRunner
+from .jobs import JobRunner, in_background
 from .layerwise.stage import refuse_without_device
 from .output.check_failed import CheckFailed
 from .output.finish import finish
-from .output.provenance import write_manifest
+from .output.provenance import record_weights, write_manifest
 from .output.staging import StagingArea, check_destination, staging
 from .output.tokenizer import converting_tokenizer
 from .plan.layerwise import unfit_source
@@ -124,9 +124,10 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
                 else:
                     exported = export(plan, basis.source, folder, source.runner, source.pending)
                 plan = replace(plan, engine=exported.engine)
-                changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
+                with in_background(runner, lambda _: record_weights(plan, folder, exported.hashes)) as hashing:
+                    changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
+                    hashes = hashing.result()
 
-        hashes = {} if plan.source.is_relabelled else exported.hashes  # relabelling extends a .bin
         held_out = None
         if plan.language.compression.layerwise:
             fitted = tuned.fitted or fit(plan, comparison, folder)

@@ -1,4 +1,4 @@
-"""Write the .bin of a graph, and hash it on the way."""
+"""Write the .bin of a graph, and hash it on the way if that is wanted."""
 
 import collections
 import contextlib
@@ -18,7 +18,7 @@ _BLOCK = 1 << 18
 class BinFile:
     """Appends constants. Like OpenVINO's own serializer, it writes equal ones once."""
 
-    def __init__(self, file: BinaryIO, hasher: Executor) -> None:
+    def __init__(self, file: BinaryIO, hasher: Executor | None) -> None:
         self._file = file
         self._hasher = hasher
         self._digest = hashlib.sha256()
@@ -26,8 +26,8 @@ class BinFile:
         self._by_start: dict[tuple[int, bytes], list[int]] = collections.defaultdict(list)
 
     @property
-    def record(self) -> FileRecord:
-        return FileRecord(self.size, self._digest.hexdigest())
+    def record(self) -> FileRecord | None:
+        return self._hasher and FileRecord(self.size, self._digest.hexdigest())
 
     def add(self, pieces: Iterable[bytes | Array], size: int) -> int:
         """Returns the offset. Pieces are held back only for as long as they equal an earlier constant's."""
@@ -62,7 +62,9 @@ class BinFile:
         return data
 
     def _write(self, data: memoryview) -> None:
-        if len(data) < _BLOCK:
+        if self._hasher is None:
+            self._file.write(data)
+        elif len(data) < _BLOCK:
             self._digest.update(data)
             self._file.write(data)
         else:
@@ -73,6 +75,6 @@ class BinFile:
 
 
 @contextlib.contextmanager
-def writing_bin(path: Path) -> Iterator[BinFile]:
+def writing_bin(path: Path, *, hashed: bool = True) -> Iterator[BinFile]:
     with path.open("w+b") as file, ThreadPoolExecutor(1) as hasher:
-        yield BinFile(file, hasher)
+        yield BinFile(file, hasher if hashed else None)

@@ -27,7 +27,7 @@ class WeightReader:
 
     needs_torch: ClassVar[bool] = False
     submodels_at_once: ClassVar[int] = 2
-    """Each .bin is hashed and written in order, which two files do on two cores."""
+    """Each .bin is written in order, which two files do on two cores."""
 
     def name_of(self, binding: Binding) -> str:
         return binding.tensor if binding.join else self.tensors[binding.tensor].name

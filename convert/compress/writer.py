@@ -121,6 +121,7 @@ def write_replacing(original: Path, replaced: Mapping[int, Callable[[], Array]],
             for place, slot in enumerate(skeleton.slots())
         ]
     xml.write_bytes(skeleton.text_with(offsets).encode())
+    assert output.record
     return output.record
 
 
@@ -129,8 +130,13 @@ def _literal(slot: Slot, literals: BinaryIO) -> Iterator[bytes]:
     yield from (literals.read(min(_BLOCK, slot.size - at)) for at in range(0, slot.size, _BLOCK))
 
 
-def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: Callable[[int], None]) -> FileRecord:
-    """Write the graph and its .bin, and return the record of the .bin. `advance` is told of each piece's bytes."""
+def write_model(
+    skeleton: Skeleton, weights: WeightReader, xml: Path, advance: Callable[[int], None], *, hashed: bool = False
+) -> FileRecord | None:
+    """Write the graph and its .bin, and return the record of a .bin that is `hashed`.
+
+    `advance` is told of each piece's bytes.
+    """
     slots = skeleton.slots()
     bindings = skeleton.bindings
     scales = {
@@ -159,7 +165,7 @@ def write_model(skeleton: Skeleton, weights: WeightReader, xml: Path, advance: C
             whole = np.concatenate(beside.pop((binding.weight, str(binding.part))))
             yield kernels.packed(whole) if slot.type == U4 else whole
 
-    with writing_bin(xml.with_suffix(".bin")) as output, skeleton.literals.open("rb") as literals:
+    with writing_bin(xml.with_suffix(".bin"), hashed=hashed) as output, skeleton.literals.open("rb") as literals:
         offsets = [output.add(pieces(slot, literals), slot.size) for slot in slots]
     xml.write_bytes(skeleton.text_with(offsets).encode())
     return output.record

@@ -38,7 +38,7 @@ class Assemble:
 
 
 def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
-    """Returns the record of each .bin."""
+    """Returns the record of the first plan's .bin. The others are hashed later, when a core is idle."""
     weights = request.weights
     upstream.without_packages("onnx", *(() if weights.needs_torch else ("torch",)))
     if weights.needs_torch:
@@ -47,7 +47,7 @@ def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
     meter = _Meter(emit, request.expected_bytes)
     # Not a `with` block: after an error, the worker must not wait for the other submodels.
     writers = ThreadPoolExecutor(weights.submodels_at_once)
-    writing: dict[str, Future[FileRecord]] = {}
+    writing: dict[str, Future[FileRecord | None]] = {}
     for plan in _as_traced(request, writing.values()):
         xml = request.formatted / plan.submodel.xml
         if not bindings_file(xml).exists():
@@ -57,10 +57,10 @@ def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
             kernels.load()  # here, since Numba and NNCF import the same packages, which is not safe in two threads
         writing[plan.submodel.bin] = writers.submit(_write, request, plan, meter)
     _raise_first_error(writing.values(), timeout=None)
-    return {file: written.result() for file, written in writing.items()}
+    return {file: record for file, written in writing.items() if (record := written.result())}
 
 
-def _as_traced(request: Assemble, writing: Collection[Future[FileRecord]]) -> Iterator[SubmodelPlan]:
+def _as_traced(request: Assemble, writing: Collection[Future[FileRecord | None]]) -> Iterator[SubmodelPlan]:
     waiting = list(request.plans)
     unformatted = [plan for plan in waiting if not bindings_file(request.formatted / plan.submodel.xml).exists()]
     needs_nncf = any(plan.compression.weights in QUANTIZED for plan in unformatted)
@@ -80,7 +80,7 @@ def _as_traced(request: Assemble, writing: Collection[Future[FileRecord]]) -> It
             time.sleep(0.05)
 
 
-def _raise_first_error(writing: Collection[Future[FileRecord]], timeout: float | None) -> None:
+def _raise_first_error(writing: Collection[Future[FileRecord | None]], timeout: float | None) -> None:
     for written in wait(writing, timeout, FIRST_EXCEPTION).done:
         written.result()
 
@@ -113,7 +113,8 @@ class _Meter:
                 self._emit(Step(self._stages[-1], min(self._done, self._expected_bytes), self._expected_bytes))
 
 
-def _write(request: Assemble, plan: SubmodelPlan, meter: _Meter) -> FileRecord:
+def _write(request: Assemble, plan: SubmodelPlan, meter: _Meter) -> FileRecord | None:
     with meter.stage(plan.stage):
         skeleton = load_skeleton(request.formatted / plan.submodel.xml)
-        return write_model(skeleton, request.weights, request.output / plan.submodel.xml, meter.advance)
+        xml = request.output / plan.submodel.xml
+        return write_model(skeleton, request.weights, xml, meter.advance, hashed=plan is request.plans[0])

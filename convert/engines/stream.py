@@ -37,7 +37,7 @@ _VOLATILE = ("_name_or_path", "transformers_version")
 
 
 def export(plan: Plan, source: Path, weights: WeightReader, folder: Path, runner: JobRunner) -> dict[str, FileRecord]:
-    """Returns the record of each .bin. Raises Unstreamable."""
+    """Returns the record of the largest .bin. Raises Unstreamable."""
     build = _Build(plan, source, weights, folder, runner)
     records = build.run()
     for part in build.parts:

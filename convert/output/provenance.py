@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.core.hashes import FileRecord, sha256_of
+from vlmconvert.core.hashes import FileRecord, record_file, sha256_of
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.kinds import Checks
@@ -68,6 +68,14 @@ def _adapter_record(adapter: Adapter | None) -> dict[str, Any]:
     weights = repository.fetch(adapter.weights[:1]) / adapter.weights[0]
     name = repository.name if repository.commit else None
     return {"adapter": {"model": name, "commit": repository.commit, "sha256": sha256_of(weights)}}
+
+
+def record_weights(plan: Plan, folder: Path, hashed: dict[str, FileRecord]) -> dict[str, FileRecord]:
+    """Return the records of the submodels' .bin files, where finishing the directory leaves them as they are."""
+    if plan.source.is_relabelled:
+        return {}
+    paths = (folder / part.submodel.bin for part in plan.submodels)
+    return {path.name: hashed.get(path.name) or record_file(path) for path in paths if path.exists()}
 
 
 def write_manifest(
