@@ -2,6 +2,9 @@
 
 import hashlib
 import io
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -85,3 +88,16 @@ def test_a_tensor_is_recognised_and_anything_else_made_of_it_is_noticed(shape):
         assert prints.identify(made.ravel(), F32) is None
         assert may_depend_on_weights(made.ravel(), F32)
     assert not may_depend_on_weights(np.linspace(0, 1, 64, dtype=np.float32), F32)
+
+
+def test_the_kernel_works_where_numba_has_no_folder_to_keep_it_in():
+    """As for a user with no home, in an installation that belongs to another."""
+    program = (
+        "import numpy; from vlmconvert.convert.compress.kernels import quantize; from vlmconvert.kinds import F32, I8;"
+        "print(*quantize(numpy.float32([[-8, 3]]), F32, I8).values.view('i1'))"
+    )
+    nowhere = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+
+    ran = subprocess.run([sys.executable, "-c", program], env=nowhere, capture_output=True, text=True, check=False)
+
+    assert ran.stdout.split() == ["-128", "48"], ran.stderr

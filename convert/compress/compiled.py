@@ -1,5 +1,9 @@
 """The loops that round to integers. Numba compiles them for this processor once, and keeps the result."""
 
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -9,8 +13,14 @@ _EPSILON = np.finfo(np.float32).eps
 _ROUNDER = np.float32(1.5 * 2**23)
 """Added to a small float, it leaves the nearest integer in the lowest bits, and the even one on a tie."""
 _ROUNDED_ZERO = _ROUNDER.view(np.int32)
-# Without fastmath, each operation rounds as NNCF's does.
-_compiled = numba.njit(nogil=True, error_model="numpy", cache=True)
+
+
+def _compiled(loop: Callable[..., Any]) -> Any:
+    # Without fastmath, each operation rounds as NNCF's does.
+    compiled = numba.njit(nogil=True, error_model="numpy")(loop)
+    with contextlib.suppress(RuntimeError):  # where Numba may write to no folder, each build compiles anew
+        compiled.enable_caching()
+    return compiled
 
 
 @_compiled
