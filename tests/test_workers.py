@@ -1,6 +1,7 @@
 """A paused worker is waited for, and a lost one is never taken for a pass."""
 
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.jobs import losing
 from tests.support.store import ROOT
+from vlmconvert.convert.engines.head_start import WARM_UPS
 from vlmconvert.convert.jobs import JobRunner, WorkerLost
 from vlmconvert.convert.trace.weightless_job import trace_weightless
 from vlmconvert.core.progress import silent
@@ -137,3 +139,10 @@ def test_a_worker_that_stands_by_runs_one_job_and_never_outlives_its_block(monke
 
     assert answers == [True, False]
     assert psutil.Process().children() == before
+
+
+@pytest.mark.parametrize("name", [*WARM_UPS, *WARM_UPS.values()])
+def test_a_builds_head_start_names_each_function_where_it_is_defined(name):
+    function = pkgutil.resolve_name(name)
+
+    assert f"{function.__module__}:{function.__name__}" == name
