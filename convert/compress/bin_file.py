@@ -27,7 +27,7 @@ class BinFile:
 
     @property
     def record(self) -> FileRecord | None:
-        return self._hasher and FileRecord(self.size, self._digest.hexdigest())
+        return FileRecord(self.size, self._digest.hexdigest()) if self._hasher else None
 
     def add(self, pieces: Iterable[bytes | Array], size: int) -> int:
         """Returns the offset. Pieces are held back only for as long as they equal an earlier constant's."""
