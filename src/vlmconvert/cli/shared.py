@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import shlex
 import shutil
 import signal
@@ -119,6 +120,8 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> None:
         with contextlib.suppress(ValueError):  # only the main thread may set a handler
             signal.signal(signal.SIGTERM, _interrupt)
+        gc.set_threshold(100_000)  # imports and graphs are many new objects and little garbage
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or NumPy's idle threads would spin after its import
         try:
             status = super().invoke(ctx)
         except KeyboardInterrupt:
