@@ -66,7 +66,9 @@ def _quantized(traced: Skeleton, plan: SubmodelPlan, reader: WeightReader, xml: 
     with upstream_nncf.formatting(addresses, zeros, pieces_of):
         model = quantize(model, plan)
 
-    constants = {constant.get_friendly_name(): constant for constant in constants_of(model)}
+    # A constant that NNCF has added without a name has a running number, which may also be a traced weight's name.
+    named_last = sorted(constants_of(model), key=lambda constant: constant.get_friendly_name() != constant.get_name())
+    constants = {constant.get_friendly_name(): constant for constant in named_last}
     weights: list[tuple[Any, Binding]] = []
     for name in by_name.keys() & constants.keys():
         parts = {part: constants[name + suffix] for suffix, part in _PARTS.items() if name + suffix in constants}
