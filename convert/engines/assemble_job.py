@@ -1,9 +1,7 @@
 """Format each skeleton and stream the weights through it, as soon as the trace has written it."""
 
-import contextlib
 import gc
 import importlib
-import threading
 import time
 from collections.abc import Collection, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -21,6 +19,7 @@ from ..compress.reader import WeightReader
 from ..compress.skeleton import bindings_file, load_skeleton
 from ..compress.writer import write_model
 from ..plan.compression import SubmodelPlan
+from .meter import Meter
 from .quantize_graph import formatted
 
 TRACE_ENDED = "ended"
@@ -44,15 +43,15 @@ def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
     if weights.needs_torch:
         importlib.import_module("torch")  # NNCF imports it too, and two threads must not start that at once
     gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
-    meter = _Meter(emit, request.expected_bytes)
+    meter = Meter(emit, request.expected_bytes)
     # Not a `with` block: after an error, the worker must not wait for the other submodels.
     writers = ThreadPoolExecutor(weights.submodels_at_once)
     writing: dict[str, Future[FileRecord | None]] = {}
     for plan in _as_traced(request, writing.values()):
         xml = request.formatted / plan.submodel.xml
         if not bindings_file(xml).exists():
-            emit(Step(plan.stage))
-            formatted(load_skeleton(request.traced / plan.submodel.xml), plan, weights, xml).save()
+            with meter.stage(plan.stage):
+                formatted(load_skeleton(request.traced / plan.submodel.xml), plan, weights, xml).save()
         if plan.compression.weights in QUANTIZED:
             kernels.load()  # here, since Numba and NNCF import the same packages, which is not safe in two threads
         writing[plan.submodel.bin] = writers.submit(_write, request, plan, meter)
@@ -85,35 +84,7 @@ def _raise_first_error(writing: Collection[Future[FileRecord | None]], timeout: 
         written.result()
 
 
-class _Meter:
-    """Reports the bytes that all writers have written, under the stage of the one that began last."""
-
-    def __init__(self, emit: Emit[Step], expected_bytes: int) -> None:
-        self._emit = emit
-        self._expected_bytes = expected_bytes
-        self._lock = threading.Lock()
-        self._stages: list[str] = []
-        self._done = 0
-        self._reported = 0.0
-
-    @contextlib.contextmanager
-    def stage(self, stage: str) -> Iterator[None]:
-        with self._lock:
-            self._stages.append(stage)
-            self._emit(Step(stage))
-        yield
-        with self._lock:
-            self._stages.remove(stage)
-
-    def advance(self, written: int) -> None:
-        with self._lock:
-            self._done += written
-            if time.monotonic() - self._reported > 0.2:
-                self._reported = time.monotonic()
-                self._emit(Step(self._stages[-1], min(self._done, self._expected_bytes), self._expected_bytes))
-
-
-def _write(request: Assemble, plan: SubmodelPlan, meter: _Meter) -> FileRecord | None:
+def _write(request: Assemble, plan: SubmodelPlan, meter: Meter) -> FileRecord | None:
     with meter.stage(plan.stage):
         skeleton = load_skeleton(request.formatted / plan.submodel.xml)
         xml = request.output / plan.submodel.xml
