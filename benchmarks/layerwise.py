@@ -1,6 +1,7 @@
 """What layerwise rounding gains and costs, beside NNCF's best method on the same samples."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,10 @@ class Built:
     def cells(self) -> list[str]:
         """Those of COSTS."""
         planned = duration(self.needs.layerwise.seconds) if self.needs.layerwise else ""
-        return [duration(self.cost.wall), planned, byte_size(self.cost.memory), byte_size(self.needs.memory)]
+        wall, memory = duration(self.cost.wall), byte_size(self.cost.memory)
+        if self.cost.was_stopped:
+            wall, memory = f"stopped unfinished after {wall}", f"at least {memory}"
+        return [wall, planned, memory, byte_size(self.needs.memory)]
 
     @property
     def is_as_planned(self) -> bool:
@@ -40,16 +44,19 @@ class Built:
         return all(abs(share - 1) <= PLAN_TOLERANCE for share in shares)
 
 
-def build(model: Path | str, language: dict, checks: str, samples: int, **prompt: int) -> Built:
+def build(
+    model: Path | str, language: dict, checks: str, samples: int, stop_after: float = math.inf, **prompt: int
+) -> Built:
     recipe = FOLDER / "recipe.json"
     settings = {"submodels": {"language": language}, "calibration": {"samples": samples}, "prompt": prompt}
     recipe.write_text(json.dumps({"source": {"model": str(model)}, "quality": {"min_top1": 0}, **settings}))
     needs = make_plan(load_recipe(recipe), checks).needs
     fresh("cache/fits")
     output = fresh("layerwise")
-    cost = measure(
-        [TOOLS / "vlmconvert", "build", recipe, "-o", output, "--checks", checks], FOLDER, VLMCONVERT_CACHE=CACHE
-    )
+    command = [TOOLS / "vlmconvert", "build", recipe, "-o", output, "--checks", checks]
+    cost = measure(command, FOLDER, stop_after=stop_after, VLMCONVERT_CACHE=CACHE)
+    if cost.was_stopped:
+        return Built(cost, needs, {})
     return Built(cost, needs, json.loads((output / "vlmconvert.json").read_bytes())["checks"])
 
 
@@ -75,8 +82,8 @@ def layerwise_500m() -> None:
     require(less_than_nncf=ours <= 0.6 * theirs)
 
 
-def timed(name: str, model: Path, language: dict) -> Built:
-    built = build(model, language, "static", TIMED_SAMPLES)
+def timed(name: str, model: Path, language: dict, stop_after: float = math.inf) -> Built:
+    built = build(model, language, "static", TIMED_SAMPLES, stop_after)
     row(name, *built.cells)
     return built
 
@@ -85,7 +92,8 @@ def layerwise_2b() -> None:
     table(f"Qwen2-VL-2B's dimensions, channel-wise int4, {TIMED_SAMPLES} samples", "", *COSTS)
     model = checkpoint("qwen2-vl-2b", 0)
     ours = timed("layerwise", model, ROWS | LAYERWISE)
-    theirs = timed("NNCF's GPTQ", model, ROWS | {"gptq": True})
+    # It would take hours, and is known to be the slower one as soon as it has had our time.
+    theirs = timed("NNCF's GPTQ", model, ROWS | {"gptq": True}, stop_after=ours.cost.wall)
     require(memory=ours.cost.memory <= 4e9, no_slower=ours.cost.wall <= theirs.cost.wall, plan=ours.is_as_planned)
 
 
