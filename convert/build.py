@@ -125,7 +125,7 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
                     exported = export(plan, basis.source, folder, source.runner, source.pending)
                 plan = replace(plan, engine=exported.engine)
                 with in_background(runner, lambda _: record_weights(plan, folder, exported.hashes)) as hashing:
-                    changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
+                    changes = finish(folder, plan.source.family, plan.target, tokenizer())
                     hashes = hashing.result()
 
         held_out = None

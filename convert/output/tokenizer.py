@@ -1,8 +1,7 @@
 """Convert a directory's tokenizer to IR, through the cache."""
 
 import contextlib
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from vlmconvert.core.hashes import sha256_of
@@ -55,15 +54,18 @@ def convert_tokenizer(
 
 
 @contextlib.contextmanager
-def converting_tokenizer(plan: Plan, source: Path, runner: JobRunner) -> Iterator[Future[Path]]:
-    """Convert the source's tokenizer in the background. The result is the folder with its files."""
+def converting_tokenizer(plan: Plan, source: Path, runner: JobRunner) -> Iterator[Callable[[], Path]]:
+    """Convert the source's tokenizer in the background. The call waits, and returns the folder with its files."""
+    trusted = plan.trust_remote_code and plan.source.family.remote_code
 
-    def work(quiet: JobRunner) -> Path:
+    def work(converting: JobRunner) -> Path:
         folder = runner.folder / "tokenizer"
         folder.mkdir()
-        trusted = plan.trust_remote_code and plan.source.family.remote_code
-        convert_tokenizer(source, folder, plan.source.family, plan.target, plan.toolchain, quiet, trusted=trusted)
+        convert_tokenizer(source, folder, plan.source.family, plan.target, plan.toolchain, converting, trusted=trusted)
         return folder
 
+    if trusted:  # remote code imports torch, which beside the trace would add most of a gigabyte to the peak
+        yield lambda: work(runner)
+        return
     with in_background(runner, work) as conversion:
-        yield conversion
+        yield conversion.result

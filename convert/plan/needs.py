@@ -31,7 +31,6 @@ _STREAM_MEMORY = 1350e6
 _STREAM_MEMORY_PER_TENSOR = 500e3
 _MEMORY_PER_TRACED_VALUE = 10
 _MEMORY_FOR_EXPERTS = 250e6
-_MEMORY_FOR_REMOTE_CODE = 600e6
 _SKELETON_BYTES_PER_TENSOR = 10_000
 _RUN_MEMORY_PER_BYTE = 2.0
 _REFERENCE_MEMORY_PER_WEIGHT = 6
@@ -79,8 +78,6 @@ def _stream_memory(source: Source, *, merges_first: bool) -> float:
     streaming = _STREAM_MEMORY + _STREAM_MEMORY_PER_TENSOR * others + _MEMORY_PER_TRACED_VALUE * _traced_values(source)
     if others < len(source.tensors):
         streaming += _MEMORY_FOR_EXPERTS
-    if source.family.remote_code:  # the tokenizer's worker imports torch too, and no import is left out
-        streaming += _MEMORY_FOR_REMOTE_CODE
     if merges_first:
         shard = max(MERGED_SHARD_BYTES, max(tensor.count for tensor in source.tensors) * source.dtype.size)
         return max(streaming, _LIBRARIES + shard + _merge_memory(source))

@@ -61,7 +61,7 @@ class VariantStore:
         folder.mkdir()
         with converting_tokenizer(plan, self.source, runner) as tokenizer:
             exported = export(plan, self.source, folder, runner)
-            changes = finish(folder, plan.source.family, plan.target, tokenizer.result())
+            changes = finish(folder, plan.source.family, plan.target, tokenizer())
         return folder, Exported(exported.engine, notes=(*exported.notes, *changes))
 
     def copy_out(self, mixed: Path, folder: Path) -> Exported:
