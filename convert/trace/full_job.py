@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.core import upstream, upstream_processors
+from vlmconvert.core import upstream, upstream_processors, upstream_remote_code
 from vlmconvert.core.progress import Step
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.worker_messages import Emit
@@ -70,13 +70,13 @@ def export_through(request: Trace, load: Callable[..., Any], emit: Emit[Step]) -
 
     def announced(from_pretrained: Callable[..., Any], model_class: type, *arguments: Any, **options: Any) -> Any:
         emit(Step("Loading the model"))
-        upstream.skip_video_table(model_class)
+        upstream_remote_code.skip_video_table(model_class)
         model = load(from_pretrained, model_class, *arguments, **options)
-        upstream.use_own_encoder_config(model)
+        upstream_remote_code.use_own_encoder_config(model)
         emit(Step("Tracing the submodels"))
         return model
 
-    upstream.restore_star_imports()
+    upstream_remote_code.restore_star_imports()
     upstream.skip_trace_check()
     upstream.trace_with_small_images()
     upstream_processors.share_tokenizers()
