@@ -70,13 +70,18 @@ def export_through(request: Trace, load: Callable[..., Any], emit: Emit[Step]) -
 
     def announced(from_pretrained: Callable[..., Any], model_class: type, *arguments: Any, **options: Any) -> Any:
         emit(Step("Loading the model"))
-        upstream_remote_code.skip_video_table(model_class)
+        if request.trust_remote_code:
+            upstream_remote_code.keep_tensor_names(model_class)
+            upstream_remote_code.tell_folder(model_class, str(request.source))
+            upstream_remote_code.skip_video_table(model_class)
         model = load(from_pretrained, model_class, *arguments, **options)
         upstream_remote_code.use_own_encoder_config(model)
         emit(Step("Tracing the submodels"))
         return model
 
-    upstream_remote_code.restore_star_imports()
+    if request.trust_remote_code:
+        upstream_remote_code.restore_removed_names()
+        upstream_remote_code.follow_indirect_imports()
     upstream.skip_trace_check()
     upstream.trace_with_small_images()
     upstream_processors.share_tokenizers()

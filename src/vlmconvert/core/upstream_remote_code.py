@@ -3,15 +3,47 @@
 import copy
 import sys
 import typing
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 
-def restore_star_imports() -> None:
-    """MiniCPM-V's code of 2024, which fine-tunes carry, gets `List` from a star import that torch no longer serves."""
+def restore_removed_names() -> None:
+    """Fine-tunes carry the makers' code as it was when they were trained."""
     import torch.nn.functional
+    import transformers
 
-    torch.nn.functional.List = typing.List  # noqa: UP006
+    torch.nn.functional.List = typing.List  # noqa: UP006  # MiniCPM-V gets it from a star import
+    transformers.LogitsWarper = transformers.LogitsProcessor  # MiniCPM-o names it in annotations
+
+
+def follow_indirect_imports() -> None:
+    """From a folder, transformers copies only the modules that a module imports itself, and then misses theirs."""
+    from transformers import dynamic_module_utils
+
+    check_packages = dynamic_module_utils.check_imports
+
+    def check_imports(file: str) -> list[str]:
+        check_packages(file)
+        return [Path(module).stem for module in dynamic_module_utils.get_relative_import_files(file)]
+
+    dynamic_module_utils.check_imports = check_imports
+
+
+def keep_tensor_names(model_class: Any) -> None:
+    """MAIRA-2 inherits LLaVA's table of new tensor names but keeps the old ones, so no tensor would be loaded."""
+    model_class._checkpoint_conversion_mapping = vars(model_class).get("_checkpoint_conversion_mapping", {})
+
+
+def tell_folder(model_class: Any, folder: str) -> None:
+    """Weights that come from memory leave the config without a path, and MiniCPM-o loads its processor from there."""
+    original = model_class.__init__
+
+    def init(model: Any, config: Any, *arguments: Any, **options: Any) -> None:
+        config.name_or_path = folder
+        original(model, config, *arguments, **options)
+
+    model_class.__init__ = init
 
 
 def skip_video_table(model_class: type) -> None:
