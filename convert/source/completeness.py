@@ -64,7 +64,8 @@ def refuse_empty(name: str, tensors: tuple[Tensor, ...]) -> None:
 def refuse_incomplete(name: str, tensors: tuple[Tensor, ...], family: Family, config: Values) -> None:
     """For a family whose checkpoints are known."""
     _refuse_wrapped(name, tensors)
-    used = [tensor for tensor in tensors if not family.owner_of(tensor.name).switched_off_by]
+    exported = (tensor for tensor in tensors if not re.search(family.unexported_tensors, tensor.name))
+    used = [tensor for tensor in exported if not family.owner_of(tensor.name).switched_off_by]
     owners = {family.owner_of(tensor.name).name for tensor in used}
     if Role.VISION not in owners:
         message = f"{name} has no weights for a vision encoder."
