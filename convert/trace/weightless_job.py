@@ -14,7 +14,7 @@ from vlmconvert.core import upstream, upstream_processors
 from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import read_range
 from vlmconvert.core.textfiles import write_json
-from vlmconvert.core.wording import listed, shortened
+from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import F32, FLOATS, NumberType
 from vlmconvert.modeldir.files import CONFIG
@@ -69,11 +69,15 @@ class _Tracer:
         self._bound: set[str] = set()
         self._equal_layers: list[EqualLayers] = []
         self._cut_short: list[Stack] = []
+        self._model: Any = None
+        self._loaded_names: set[str] = set()
 
     def load(self, from_pretrained: Callable[..., Any], model_class: Any, folder: str, **options: Any) -> Any:
         model = self.stand_ins.load(from_pretrained, self.request.trace.dtype, options)
         model.config.name_or_path = folder
         self._equal_layers = equal_layers_in(model, self.stand_ins.tensor_of)
+        self._model = model
+        self._loaded_names = set(dict(model.named_parameters()))
         return model
 
     def export(self, export_submodel: Callable[[], Any]) -> Any:
@@ -89,6 +93,7 @@ class _Tracer:
     def save(self, model: Any, path: Path) -> None:
         from .hollow import constants_of, save_hollow
 
+        self._check_nothing_loaded_later()
         self._bind_config()
         weights = []
         for constant in constants_of(model):
@@ -110,6 +115,13 @@ class _Tracer:
         skeleton = repeat_layers(skeleton, self._cut_short)
         self._bound |= {binding.tensor for binding in skeleton.bindings.values()}
         skeleton.save()
+
+    def _check_nothing_loaded_later(self) -> None:
+        """nanoLLaVA's code may fetch its encoder from another repository, whose values no cache key covers."""
+        if not self.request.trace.trust_remote_code:
+            return
+        if later := set(dict(self._model.named_parameters())) - self._loaded_names:
+            raise Unstreamable(f"the model's code takes {counted(len(later), 'tensor')} from outside the checkpoint")
 
     def _bind_config(self) -> None:
         output = self.request.trace.output
