@@ -15,6 +15,7 @@ from .compress.packed_reader import PackedReader
 from .downloading import ArrivingReader, downloading
 from .engines.select import Pending
 from .jobs import JobRunner
+from .output.repairs import hide_template_from_processor
 from .plan.model import Plan
 from .plan.streaming import merges_while_streaming, streams_first, traced_with_values
 from .source.gathering import gather, unmerged_folder
@@ -92,6 +93,7 @@ def _laid_out(plan: Plan, runner: JobRunner, *, with_weights: bool = True) -> Pa
     if plan.target.runtime == Runtime.OVMS and plan.source.template:  # it reads this file, and so misses GenAI's edits
         edited = plan.source.family.edited(plan.source.template)
         (folder / TEMPLATE_JINJA).write_bytes(edited.encode("utf-8", "replace"))
+    hide_template_from_processor(folder)
     return folder
 
 

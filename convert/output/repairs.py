@@ -20,8 +20,9 @@ from vlmconvert.modeldir.files import (
     PROCESSOR,
     SETTINGS_FILES,
     TEMPLATE_JINJA,
+    TOKENIZER_CONFIG,
 )
-from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.modeldir.target import Target
 from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.stop_tokens import stop_ids
@@ -84,6 +85,18 @@ def align_templates(folder: Path) -> Iterator[str]:
             (folder / TEMPLATE_JINJA).write_bytes(template.encode())
         if differing:
             yield f"Copied the template in {origin} to {listed(differing)}."
+    if hide_template_from_processor(folder) and origin == TEMPLATE_JINJA:
+        yield f"Moved the template to {TOKENIZER_CONFIG}, since the model's processor fails beside {TEMPLATE_JINJA}."
+
+
+def hide_template_from_processor(folder: Path) -> bool:
+    """Return whether the family needs that, and there was a template to move."""
+    family = family_if_any(open_directory(folder))
+    if not family or not family.processor_refuses_template or not (folder / TEMPLATE_JINJA).exists():
+        return False
+    update_json(folder / TOKENIZER_CONFIG, {"chat_template": open_directory(folder).text(TEMPLATE_JINJA)})
+    (folder / TEMPLATE_JINJA).unlink()
+    return True
 
 
 def fit_prompts(folder: Path, target: Target, *, caps_images: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from vlmconvert.core.paths import link
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.families import Submodel
-from vlmconvert.modeldir.files import CONFIG, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
+from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
 
 from .model import Source
 from .older_form import for_transformers_4
@@ -59,7 +59,7 @@ def write_index(path: Path, files: dict[str, str]) -> None:
 
 
 def _switched_off(config: dict[str, Any], source: Source, planned: Collection[Submodel]) -> dict[str, Any]:
-    config = copy.deepcopy(config)
+    config = copy.deepcopy(config) | dict.fromkeys(source.family.unexported_switches, False)
     left_out = (submodel for submodel in source.family.submodels if submodel not in planned)
     for key in filter(None, (submodel.switched_off_by for submodel in left_out)):
         for section in (config, config.get("text_config") or {}):
@@ -70,6 +70,8 @@ def _switched_off(config: dict[str, Any], source: Source, planned: Collection[Su
 def _write_settings(source: Source, config: dict[str, Any], folder: Path, toolchain: Toolchain) -> None:
     settings = {file: source.json(file) for file in SETTINGS_FILES if file in source.small_files}
     settings[CONFIG] = config
+    if source.family.default_preprocessor:
+        settings.setdefault(PREPROCESSOR, source.family.default_preprocessor)
     if not source.family.remote_code:  # transformers has the classes, and the exporter is written against them
         settings[CONFIG].pop("auto_map", None)
     if Version(toolchain.transformers) < Version("5"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from packaging.version import Version
 
@@ -142,6 +142,10 @@ class Family:
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
     default_template: str | None = None
     """For a model that comes without a chat template: one that writes the prompt that it was trained on."""
+    processor_refuses_template: bool = False
+    """Its transformers hands chat_template.jinja to the processor, which takes no such argument."""
+    default_preprocessor: dict[str, Any] = field(default_factory=dict)
+    """For a model whose code holds its image settings, as GenAI's does: the same as a preprocessor_config.json."""
     always_adds_start: bool = False
     """Its processor and GenAI let the tokenizer start each piece of text, whatever the template has written."""
     maker_turns_thinking_off: bool = False
@@ -169,6 +173,8 @@ class Family:
     """A pattern for the tensors that its graphs may leave out, although transformers loads them."""
     unexported_tensors: str = "(?!)"
     """A pattern for the parts of a checkpoint that belong to no submodel, such as an audio encoder."""
+    unexported_switches: tuple[str, ...] = ()
+    """The keys of config.json that are set to false, so that the model's code does not make such parts."""
     uncompressed_tensors: str = "(?!)"
     """A pattern for the layers that optimum-intel never compresses."""
     has_regular_layers: bool = True
