@@ -27,7 +27,7 @@ from vlmconvert.modeldir.files import (
     TOKENIZER_FILES,
     is_vocabulary,
 )
-from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.model import Model, family_if_any
 
 from ..check import Check, NotApplicable
 from ..rule import Fault, rule
@@ -91,6 +91,8 @@ def missing_file(model: Model, check: Check) -> Iterator[Fault]:
         needed = True
         with contextlib.suppress(Blocked):
             needed = not preprocessor_values(model.directory, model.target).data
+        if model.target.genai and (family := family_if_any(model.directory)) and family.default_preprocessor:
+            return
         repair = None
         with contextlib.suppress(Blocked):
             if model.directory.values(PROCESSOR).get("image_processor"):

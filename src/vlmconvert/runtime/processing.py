@@ -14,8 +14,14 @@ from vlmconvert.runtime.sessions import Unsupported
 class Processing:
     def __init__(self, folder: Path, prompter: Prompter, trust_remote_code: bool) -> None:
         self.prompter = prompter
-        self.processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trust_remote_code)
-        self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        if prompter.family.default_preprocessor:  # no processor joins the two
+            self.processor = transformers.AutoImageProcessor.from_pretrained(
+                folder, trust_remote_code=trust_remote_code
+            )
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        else:
+            self.processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trust_remote_code)
+            self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         if not getattr(self.processor, "chat_template", None):
             # Without one on the processor, optimum-intel writes a prompt of its own, which lacks the system message.
             self.processor.chat_template = self.tokenizer.chat_template or prompter.family.default_template

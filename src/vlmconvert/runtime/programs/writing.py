@@ -89,6 +89,7 @@ def python_program(folder: str, model: Model, revision: str | None = None) -> st
         has_blob=target.device == Device.NPU and precompiled_for(model.directory),
         blob=blob_file("{platform}"),
         remote_code=model.family.remote_code,
+        processor_class="AutoImageProcessor" if model.family.default_preprocessor else "AutoProcessor",
     )
 
 
