@@ -7,7 +7,7 @@ import pytest
 
 import vlmconvert
 from tests.support.runtime import observe
-from tests.support.store import FAMILIES, OTHER_FAMILIES, WITH_CHECKPOINT, build_from, python
+from tests.support.store import FAMILIES, OTHER_FAMILIES, RARER_REMOTE_CODE, WITH_CHECKPOINT, build_from, python
 from vlmconvert.core.toolchains import installed_toolchain
 from vlmconvert.families import all_families, family_of
 
@@ -85,7 +85,7 @@ def test_a_family_without_image_facts_builds_with_the_general_checks_and_a_note(
 def test_evidence_is_claimed_only_for_families_with_a_checkpoint():
     claimed = {name: family for name, family in all_families().items() if family.evidence != "not built here"}
 
-    assert sorted(claimed) == sorted(WITH_CHECKPOINT + OTHER_FAMILIES)
+    assert sorted(claimed) == sorted(WITH_CHECKPOINT + OTHER_FAMILIES + RARER_REMOTE_CODE)
     assert all((family.evidence == "stand-in") == family.remote_code for family in claimed.values())
     assert all(family.why_not_built or family.remote_code for family in all_families().values() if not family.is_proven)
 

@@ -26,10 +26,13 @@ OTHER_FAMILIES = [
     *("llama4", "llava_next_video", "muse_glimmer", "qwen3_5_moe"),
 ]
 """To save time, only test_other_families.py takes these."""
+RARER_REMOTE_CODE = ["llava-qwen2", "maira2", "minicpmo"]
+"""Only test_rarer_remote_code.py takes these."""
 WITH_CHECKPOINT = [
     name
     for name in all_families()
-    if (ROOT / "tests/checkpoints" / f"{name.replace('-', '_')}.py").exists() and name not in OTHER_FAMILIES
+    if (ROOT / "tests/checkpoints" / f"{name.replace('-', '_')}.py").exists()
+    and name not in OTHER_FAMILIES + RARER_REMOTE_CODE
 ]
 FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
 """Those whose image facts are known too."""

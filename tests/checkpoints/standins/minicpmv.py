@@ -21,7 +21,8 @@ class Layers(nn.Module):
     def forward(self, inputs_embeds, attention_mask, **_unused):
         hidden = inputs_embeds
         for layer in self.layers:
-            hidden = layer(hidden, attention_mask)
+            output = layer(hidden, attention_mask)
+            hidden = output[0] if isinstance(output, tuple) else output  # a tuple in MiniCPM-o's transformers
         return BaseModelOutput(last_hidden_state=hidden)
 
 
