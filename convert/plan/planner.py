@@ -191,6 +191,8 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
         notes.append(
             f"vlmconvert does not know the image preprocessing of {family.title}, so it gets the general checks only."
         )
+    if family.runtimes_differ:
+        notes.append(f"{family.runtimes_differ}, so answers about images will differ from the source's.")
     if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
         notes.append(f"The base supplies {listed(borrowed)}.")
     if ADAPTER_CONFIG in source.model.sizes and not source.adapter:

@@ -56,7 +56,8 @@ class Comparison:
         source = self.plan.source
         fits = reference_fits(source)
         self._is_streamed = streams_reference(source)
-        self._in_transformers = self._is_streamed or (fits and not source.is_openvino and not source.family.remote_code)
+        needs_export = source.is_openvino or source.family.remote_code or bool(source.family.runtimes_differ)
+        self._in_transformers = self._is_streamed or (fits and not needs_export)
         self._in_peft = fits and source.adapter is not None
 
     def measure(self, model: Model, trials: tuple[Trial, ...] = ()) -> Measured:

@@ -23,7 +23,7 @@ START_TOKEN_DIFFERS = ("gemma3", "llava", "llava_next")
 """The families whose exports by optimum-cli have TOK009."""
 OTHER_FAMILIES = [
     *("deepseek_ocr2", "gemma3n", "gemma4", "gemma4_unified", "got_ocr2"),
-    *("llama4", "llava_next_video", "muse_glimmer", "qwen3_5_moe"),
+    *("llama4", "llava_next_video", "muse_glimmer", "qwen3_5_moe", "qwen3_omni_moe"),
 ]
 """To save time, only test_other_families.py takes these."""
 RARER_REMOTE_CODE = ["llava-qwen2", "maira2", "minicpmo"]

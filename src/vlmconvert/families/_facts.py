@@ -133,6 +133,8 @@ class Family:
     genai_on_npu: bool = True
     genai_sdpa_drifts: bool = False
     """Without paged attention, GenAI numbers prompt positions from 1 and later ones from 0, so its tokens drift."""
+    runtimes_differ: str = ""
+    """Why no runtime answers like transformers, whatever the weights. Comparisons then use the uncompressed export."""
     genai_template_edits: tuple[tuple[str, str], ...] = ()
     """Patterns and their replacements, which GenAI's pipeline applies to the chat template before it uses it."""
     genai_edits_since: tuple[int, int] = (2026, 4)
