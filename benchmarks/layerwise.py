@@ -36,7 +36,7 @@ class Built:
         wall, memory = duration(self.cost.wall), byte_size(self.cost.memory)
         if self.cost.was_stopped:
             wall, memory = f"stopped unfinished after {wall}", f"at least {memory}"
-        return [wall, planned, memory, byte_size(self.needs.memory)]
+        return [wall, planned, memory, byte_size(max(self.needs.memory, self.needs.check_memory))]
 
     @property
     def is_as_planned(self) -> bool:
