@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import vlmconvert
 from benchmarks.converting import checkpoint
 from benchmarks.setting import FOLDER, fresh, row, table
 from vlmconvert.core.wording import byte_size
+from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.kinds import Npu
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import model_for
@@ -25,18 +27,29 @@ FORMATS = [
     *({"weights": "int8", "symmetric": symmetric} for symmetric in (True, False)),
     {"weights": "fp16"},
 ]
+COMPILES = "compiles"
+SECONDS = 600
+"""For one graph. The compiler gives no verdict on some formats."""
 
 
-def compile_all(folder: Path, npu: Npu) -> list[Verdict]:
+def verdicts(folder: Path, npu: Npu) -> Iterator[tuple[str, Verdict]]:
     """GenAI's graph, then the static ones. Without the rules, which would stop at a format, and without the cache."""
     compiler = offline_compiler()
-    verdicts = []
     for graph in npu_graphs(model_for(open_directory(folder), device="npu")):
         properties = graph.properties_for(compiler, npu)
-        verdicts.append(compile_graph(compiler, folder / graph.file, folder / graph.submodel.bin, properties, 3600))
-        if verdicts[-1].refusal:
-            print(f"{npu.label} said of {graph.file}: {verdicts[-1].refusal}", file=sys.stderr)
-    return verdicts
+        yield graph.file, compile_graph(compiler, folder / graph.file, folder / graph.submodel.bin, properties, SECONDS)
+
+
+def outcome(folder: Path, npu: Npu) -> str:
+    """The first graph that does not compile decides it."""
+    try:
+        for file, verdict in verdicts(folder, npu):
+            if verdict.refusal:
+                print(f"{npu.label} said of {file}: {verdict.refusal}", file=sys.stderr)
+                return "refused"
+    except WorkerFailure as failure:
+        return failure.what
+    return COMPILES
 
 
 def npu_formats() -> None:
@@ -51,8 +64,9 @@ def npu_formats() -> None:
             json.dumps({"source": {"model": str(source)}, "submodels": {"language": language | {"static": True}}})
         )
         built = vlmconvert.build(recipe, fresh("wide-built"), checks="static")
-        refusing = tuple(npu for npu in Npu if any(one.refusal for one in compile_all(built.directory, npu)))
-        row(built.submodels[0].format, *("refused" if npu in refusing else "compiles" for npu in Npu))
+        outcomes = {npu: outcome(built.directory, npu) for npu in Npu}
+        row(built.submodels[0].format, *outcomes.values())
+        refusing = tuple(npu for npu in Npu if outcomes[npu] != COMPILES)
         format = NpuFormat(language["weights"], language.get("symmetric", True), language.get("group_size", -1))
         if refusing != format.refused_by:
             mispredicted.append(language)
@@ -63,7 +77,6 @@ def npu_formats() -> None:
 def npu_cost() -> None:
     overrides = {"source.model": checkpoint("qwen2-vl-2b", 0), "submodels.language.layerwise": False}
     built = vlmconvert.build("qwen2-vl-2b-npu", fresh("2b-npu"), overrides=overrides, checks="static")
-    graphs = npu_graphs(model_for(open_directory(built.directory)))
     table("Qwen2-VL-2B for Lunar Lake", "Graph", "Compiles", "Wall", "Peak memory")
-    for graph, verdict in zip(graphs, compile_all(built.directory, Npu.LUNAR_LAKE), strict=True):
-        row(graph.file, verdict.refusal is None, f"{verdict.seconds:.0f} s", byte_size(verdict.peak_memory))
+    for file, verdict in verdicts(built.directory, Npu.LUNAR_LAKE):
+        row(file, verdict.refusal is None, f"{verdict.seconds:.0f} s", byte_size(verdict.peak_memory))
