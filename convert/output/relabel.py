@@ -1,11 +1,9 @@
 """Give an export the form in which GenAI runs it as LLaVA."""
 
-import shutil
 from pathlib import Path
 
 from vlmconvert.families import LABEL, RELABELLED_FROM, Array, Family, Role, relabelled_family
-from vlmconvert.ir.edit import EditableGraph, child
-from vlmconvert.kinds import NumberType
+from vlmconvert.ir.edit import EditableGraph
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
@@ -33,23 +31,11 @@ def relabel(folder: Path, family: Family, target: Target) -> None:
 
 def _freeze_inputs(xml: Path, values: dict[str, Array]) -> None:
     graph = EditableGraph(xml)
-    extended = xml.with_suffix(".partial")  # a copy, since the .bin may be a link to the user's file
-    shutil.copyfile(graph.weights, extended)
-    with extended.open("ab") as weights:
-        for layer in graph.of_type("Parameter"):
-            value = values.get(layer.attrib["name"])
-            if value is None:
-                continue
-            data = child(layer, "data")
-            stored = value.astype(NumberType.from_ir(data.attrib["element_type"]).storage).tobytes()
-            data.attrib |= {
-                "shape": ",".join(map(str, value.shape)),
-                "offset": str(weights.tell()),
-                "size": str(len(stored)),
-            }
-            weights.write(stored)
-            layer.attrib |= {"type": "Const", "version": "opset1"}
-            for dim, length in zip(layer.iterfind("output/port/dim"), value.shape, strict=True):
-                dim.text = str(length)
-    extended.replace(graph.weights)
+    for layer in graph.of_type("Parameter"):
+        name = layer.attrib["name"]
+        if name not in values:
+            continue
+        if graph.readers()[layer.attrib["id"]]:
+            graph.replace_with_constant(layer, name, values[name])
+        del graph.layers[layer.attrib["id"]]
     graph.write(xml)
