@@ -8,6 +8,7 @@ from typing import Any
 from vlmconvert.core.hashes import FileRecord, record_file, sha256_of
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.evaluation.agreement import HeldOut
+from vlmconvert.families import Role
 from vlmconvert.kinds import Checks
 from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.target import Target
@@ -72,9 +73,9 @@ def _adapter_record(adapter: Adapter | None) -> dict[str, Any]:
 
 def record_weights(plan: Plan, folder: Path, hashed: dict[str, FileRecord]) -> dict[str, FileRecord]:
     """Return the records of the submodels' .bin files, where finishing the directory leaves them as they are."""
-    if plan.source.is_relabelled:
-        return {}
-    paths = (folder / part.submodel.bin for part in plan.submodels)
+    family = plan.source.family
+    edited = Role.VISION if family.patch_positions or family.relabel else None
+    paths = (folder / part.submodel.bin for part in plan.submodels if part.submodel.name != edited)
     return {path.name: hashed.get(path.name) or record_file(path) for path in paths if path.exists()}
 
 

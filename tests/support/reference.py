@@ -25,6 +25,9 @@ if transformers.AutoConfig.from_pretrained(folder).model_type == "qwen3_omni_moe
     model.model.register_forward_pre_hook(with_genais_positions, with_kwargs=True)
 else:
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+if model.config.model_type in ("idefics3", "smolvlm"):  # transformers 4.57 numbers the patches 0, 0, 1 and so on
+    table = model.model.vision_model.embeddings.position_embedding
+    table.register_forward_pre_hook(lambda _, ids: (torch.arange(table.num_embeddings).expand_as(ids[0]),))
 picture = shape_image(*ONE_IMAGE.images[0], (edge, edge))
 if model.config.model_type == "got_ocr2":  # its processor writes the prompt for the task `OCR:`
     inputs = processor(picture, return_tensors="pt")

@@ -5,8 +5,10 @@ Every import is inside a function, since only workers may load these libraries.
 
 import ast
 import contextlib
+import functools
 import gc
 import importlib.metadata
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -137,6 +139,22 @@ def fill_draft_heads_with(fill: Callable[[Any], None]) -> None:
     from optimum.exporters.openvino import model_patcher
 
     model_patcher._load_mtp_weights = lambda head, _: fill(head)
+
+
+def correct_patch_positions(model: Any) -> None:
+    """transformers 4.55 to 4.57 moves each patch of these encoders up and left by one. Every tile is a full square."""
+    import torch
+
+    def right_positions(learned: int, _: Any, arguments: tuple[Any]) -> tuple[Any]:
+        (wrong,) = arguments
+        along = math.isqrt(wrong.shape[1])
+        steps = torch.arange(along) * learned // along
+        return ((steps[:, None] * learned + steps).flatten().expand_as(wrong),)
+
+    for module in model.modules():
+        if type(module).__name__ in ("Idefics3VisionEmbeddings", "SmolVLMVisionEmbeddings"):
+            hook = functools.partial(right_positions, module.num_patches_per_side)
+            module.position_embedding.register_forward_pre_hook(hook)
 
 
 def older_tensor_names(model: Any) -> dict[str, str] | None:

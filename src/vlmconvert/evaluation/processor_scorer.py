@@ -75,6 +75,7 @@ class ProcessorScorer:
         else:
             loader = transformers.AutoModelForImageTextToText.from_pretrained
             loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
+        upstream.correct_patch_positions(loaded)
         if model.adapter:
             unmerged.attach(loaded, model.adapter)
         table = loaded.get_input_embeddings()

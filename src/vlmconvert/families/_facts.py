@@ -12,7 +12,7 @@ from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, Encoder, LanguageStep
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._relabel import Relabel
-from vlmconvert.families._settings import Values
+from vlmconvert.families._settings import Settings, Values
 from vlmconvert.kinds import NumberType, Runtime
 
 
@@ -153,6 +153,8 @@ class Family:
     maker_turns_thinking_off: bool = False
     """The maker's own chat code passes `enable_thinking=False` to a template that has that switch."""
     imaging: Imaging | None = None
+    patch_positions: Callable[[Settings], Array] | None = None
+    """For an encoder that optimum-intel feeds wrong positions: the right ones, which go into its graph."""
     decoder: Decoder | None = None
     """None where the language model cannot be rotated or fitted layer by layer."""
     genai_form: "Family | None" = None

@@ -33,6 +33,7 @@ _AROUND = "<fake_token_around_image>"
 _OVERVIEW = "<global-img>"
 _MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_id",), _AROUND: ()}
 _LONGEST_EDGE = 4096  # the processor never goes past this
+_MOST_PATCHES_ALONG = 1024
 
 
 def tile_edge(settings: Settings) -> int:
@@ -111,17 +112,25 @@ def tile_cap(settings: Settings, most: int) -> dict[str, Any]:
     return {"do_resize": True, "size": {"longest_edge": longest}}
 
 
-def patch_inputs(settings: Settings) -> dict[str, Array]:
-    """What the encoder takes beside the pixels, which is the same for every tile."""
+def _patches(settings: Settings) -> Size:
     edge = tile_edge(settings)
-    patch = settings.config.count("vision_config.patch_size", 32)
-    patches = Size(edge // patch, edge // patch)
-    buckets = settings.config.count("vision_config.image_size", edge) // patch
-    return {
-        "patch_attention_mask": np.ones((1, *patches), bool),
-        # transformers 4.57 shrinks the coordinates by this much, which moves most patches down by one position.
-        "patch_position_ids": bucketed_positions(patches, buckets, shrink=1 - 1e-6),
-    }
+    along = edge // settings.config.count("vision_config.patch_size", 32)
+    if along > _MOST_PATCHES_ALONG:
+        raise UnusableValue(settings.preprocessor.file, "max_image_size.longest_edge", edge, "the edge of one tile")
+    return Size(along, along)
+
+
+def patch_positions(settings: Settings) -> Array:
+    """The same for every tile, since the processor stretches each to a full square."""
+    learned = settings.config.count("vision_config.image_size", tile_edge(settings))
+    buckets = learned // settings.config.count("vision_config.patch_size", 32)
+    return bucketed_positions(_patches(settings), buckets)
+
+
+def patch_inputs(settings: Settings) -> dict[str, Array]:
+    """What the encoder takes beside the pixels."""
+    mask = np.ones((1, *_patches(settings)), bool)
+    return {"patch_attention_mask": mask, "patch_position_ids": patch_positions(settings)}
 
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
@@ -195,6 +204,7 @@ _TILED = Family(
         Encoder(encode),
         tile_cap,
     ),
+    patch_positions=patch_positions,
     decoder=Decoder(r"modality_projection\.proj\."),
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
     evidence="real weights",
