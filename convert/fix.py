@@ -11,7 +11,7 @@ from typing import Any
 from vlmconvert.core.cache import new_log
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hashes import FileRecord, sha256_of
-from vlmconvert.core.paths import exists, nearest_existing, real_path, user_path
+from vlmconvert.core.paths import exists, nearest_existing, real_path, stamp_of, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, installed_toolchain
 from vlmconvert.core.wording import byte_size, listed
@@ -36,6 +36,7 @@ from vlmconvert.validators.report.model import Report
 
 from .jobs import JobRunner, WorkerLost
 from .output import repairs
+from .output.patch_positions import correct_patch_positions
 from .output.permissions import keep_as_private
 from .output.provenance import checks_record
 from .output.revise import has_own_server_graph, own_target, revised
@@ -79,11 +80,13 @@ def fix_directory(
     with staging(destination) as staged:
         _copy(original, files, staged.model, progress)
         copied = record_files(staged.model)
+        stamps = {file: stamp_of(staged.model / file) for file in copied if is_submodel_file(file)}
         is_for_another_server = target.runtime == Runtime.OVMS and target != own_target(original)
         if is_for_another_server and has_own_server_graph(before, original, copied.get(OVMS_GRAPH)):
             (staged.model / OVMS_GRAPH).unlink()
         changes = _repair(staged.model, target, JobRunner(staged.work, new_log("fix"), progress))
-        manifest = _manifest(before, original, copied, staged.model, target)
+        untouched = {file: copied[file] for file, stamp in stamps.items() if stamp_of(staged.model / file) == stamp}
+        manifest = _manifest(before, original, copied, untouched, staged.model, target)
         manifest.write(staged.model)
         repaired = Model(open_directory(staged.model, name=str(output)), target)
         report = examine(repaired, chosen_codes(), Options(progress=progress, repairs_made=frozenset(Repair)))
@@ -131,6 +134,7 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
     changes = [
         *repairs.save_as_utf8(folder),
         *repairs.flatten_preprocessor(folder, target),
+        *correct_patch_positions(folder, target),
         *repairs.align_templates(folder),
     ]
     if not had_template and (folder / TEMPLATE_JINJA).exists():
@@ -165,16 +169,23 @@ def _reason_to_convert(folder: Path, target: Target) -> str | None:
 
 
 def _manifest(
-    before: Manifest, original: ModelDirectory, copied: dict[str, FileRecord], folder: Path, target: Target
+    before: Manifest,
+    original: ModelDirectory,
+    copied: dict[str, FileRecord],
+    untouched: dict[str, FileRecord],
+    folder: Path,
+    target: Target,
 ) -> Manifest:
-    """`copied` are the files before the repairs. The manifest lists the model's, and marks the user's work as such."""
-    submodels = {file: record for file, record in copied.items() if is_submodel_file(file)}
+    """It lists the model's files, and marks the user's work as such.
+
+    `copied` are the files before the repairs, and `untouched` the submodels' files that no repair has changed.
+    """
     adopted_before = adopted_files(before, original.path)
     users = adopted_before | {file for file, record in copied.items() if record != before.files.get(file)}
     wanted = {*model_files(open_directory(folder)), *(before.files.keys() - adopted_before)}
     files = {
         file: record
-        for file, record in record_files(folder, submodels).items()
+        for file, record in record_files(folder, untouched).items()
         if file in wanted or is_licence_file(file)
     }
     adopted = {file: copied[file].sha256 for file in files if file in users and file in copied}
@@ -182,5 +193,6 @@ def _manifest(
         adopted[MANIFEST] = sha256_of(original.path / MANIFEST)
     manifest = revised(before, original, files, target)
     if before.is_binding:  # a repair changes no weights, so damaged ones must stay an error
-        files = files | {file: record for file, record in before.files.items() if is_submodel_file(file)}
+        damaged = [file for file, record in before.files.items() if copied.get(file) != record]
+        files = files | {file: before.files[file] for file in damaged if is_submodel_file(file)}
     return replace(manifest, files=files, adopted=adopted, checks={})

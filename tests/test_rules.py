@@ -16,6 +16,7 @@ from vlmconvert.validators.rules import RULES
 
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"RT002", "TOK007"}
+PROVED_ELSEWHERE = {"SHAPE009"}
 IN_TEST_NPU = {"NPU001", "NPU003", "NPU004"}
 IN_TEST_QUALITY = {"QUAL001", "QUAL002", "QUAL003"}
 # These need a GPU or OVMS to fail, and cite their sources.
@@ -27,8 +28,7 @@ def test_one_cause_gives_one_finding(case, store, copy_of):
     folder = copy_of(store.static(case.family) if case.static else store.export(case.family))
     case.damage(folder, store)
 
-    # optimum-cli's exports of LLaVA and Gemma 3 have TOK009 as they are.
-    ignored = [*case.target.get("ignore", ()), *(() if case.rule == "TOK009" else ["TOK009"])]
+    ignored = [*case.target.get("ignore", ()), *{"SHAPE009", "TOK009"} - {case.rule}]  # exports have these as they are
     report = vlmconvert.validate(folder, **case.target | {"ignore": ignored})
 
     assert [(finding.rule, finding.severity) for finding in report.findings] == [(case.rule, case.severity)], (
@@ -81,9 +81,10 @@ def test_no_proof_is_met_by_an_accident(accident):
 def test_every_rule_has_a_case_and_every_error_a_proof():
     assert {case.rule for case in CASES} | TESTED_BELOW | IN_TEST_NPU | IN_TEST_QUALITY == {rule.code for rule in RULES}
     errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith(("RUN", "QUAL"))}
-    assert errors - {case.rule for case in CASES if case.proof} == TESTED_BELOW | IN_TEST_NPU | CITED | {
-        "PROMPT011"
-    }  # no verdict
+    assert errors - {case.rule for case in CASES if case.proof} == {
+        *(*TESTED_BELOW, *PROVED_ELSEWHERE, *IN_TEST_NPU, *CITED),
+        "PROMPT011",  # no verdict
+    }
 
 
 def test_asymmetric_int4_is_refused_for_the_npu(store):

@@ -21,8 +21,7 @@ EDGE = 112
 
 @pytest.fixture
 def one_tile(store):
-    settings = everywhere("idefics3", "fp32") | {"prompt.tiles": 1}
-    return store.once("one-tile", lambda to: build_from(store.checkpoint("idefics3"), to, settings))
+    return store.one_tile()
 
 
 def test_genai_gives_the_tokens_of_the_source_without_image_splitting(store, one_tile):

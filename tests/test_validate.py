@@ -11,7 +11,7 @@ from tests.support import damage
 from tests.support.commands import invoke, spawn
 from tests.support.files import edit_json, hashes, overwrite, replace_text
 from tests.support.hub import serve
-from tests.support.store import FAMILIES, START_TOKEN_DIFFERS
+from tests.support.store import FAMILIES, faults_of_export
 from vlmconvert.core.hashes import FileRecord
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.manifest import Manifest
@@ -32,7 +32,7 @@ def faulty(store, copy_of):
 def test_optimum_clis_exports_give_no_finding_but_the_start_token(store, family):
     report = vlmconvert.validate(store.export(family))
 
-    assert [finding.rule for finding in report.findings] == (["TOK009"] if family in START_TOKEN_DIFFERS else [])
+    assert [finding.rule for finding in report.findings] == faults_of_export(family)
     assert {skipped.rule for skipped in report.skipped if skipped.applies} == {
         *("RUN001", "RUN002", "RUN003", "RUN004", "RUN007"),
         *("QUAL001", "QUAL002", "QUAL003"),
@@ -46,7 +46,7 @@ def test_optimum_clis_exports_give_no_finding_but_the_start_token(store, family)
 def test_a_run_covers_every_scenario_on_every_backend(store, family):
     report = vlmconvert.validate(store.export(family), run=True)
 
-    assert [finding.rule for finding in report.findings] == (["TOK009"] if family in START_TOKEN_DIFFERS else [])
+    assert [finding.rule for finding in report.findings] == faults_of_export(family)
     cold, warm, *others = report.runs
     assert (warm.scenarios, "RUN007" in report.passed) == (("one image from a warm cache",), True)
     assert [run.backend for run in (cold, *others)] == (["PA", "SDPA"] if report.runtime == "genai" else [""])

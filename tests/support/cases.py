@@ -168,6 +168,7 @@ CASES = [
         "idefics3",
         {"runtime": "genai"},
     ),
+    Case("SHAPE009", "fed positions", nothing, "up and left by one", family="idefics3"),
     Case("RT001", "optimum on npu", nothing, "cannot make", target={**NPU, **OPTIMUM}),
     Case(
         "RT001",
@@ -581,6 +582,7 @@ REPAIRED = {
         "PROMPT004-edited-file",
         "PROMPT008-npu",
     ),
+    "SHAPE009-fed-positions",
     *("PROMPT008-context", "PROMPT009-phone-photo", "MEM002-phone-photo"),
 }
 """The cases for which `fix` is advised."""

@@ -20,7 +20,7 @@ from vlmconvert.families import all_families, family_of
 ROOT = Path(__file__).parents[2]
 STATIC_SIZE = (336, 224)
 START_TOKEN_DIFFERS = ("gemma3", "llava", "llava_next")
-"""The families whose exports by optimum-cli have TOK009."""
+MISPLACE_PATCHES = ("idefics3", "smolvlm")
 OTHER_FAMILIES = [
     *("deepseek_ocr2", "gemma3n", "gemma4", "gemma4_unified", "got_ocr2"),
     *("llama4", "llava_next_video", "muse_glimmer", "qwen3_5_moe", "qwen3_omni_moe"),
@@ -45,6 +45,11 @@ def python(toolchain, *arguments):
     done = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def faults_of_export(family):
+    """The findings that optimum-cli's export has as it is."""
+    return [*["SHAPE009"] * (family in MISPLACE_PATCHES), *["TOK009"] * (family in START_TOKEN_DIFFERS)]
 
 
 def facts_of(name):
@@ -159,6 +164,11 @@ class Store:
         overrides = everywhere(family, "fp16") | everywhere(family, True, "static")
         overrides["prompt"] = {"image_size": "{}x{}".format(*STATIC_SIZE), "min_response_len": 64}
         return self.once(f"static-{family}", lambda to: build_from(self.export(family), to, overrides))
+
+    def one_tile(self):
+        """Idefics3 in its form for GenAI."""
+        settings = everywhere("idefics3", "fp32") | {"prompt.tiles": 1}
+        return self.once("one-tile", lambda to: build_from(self.checkpoint("idefics3"), to, settings))
 
     def build(self, family, weights="fp16"):
         return self.once(

@@ -10,6 +10,7 @@ from vlmconvert.kinds import Repair, Severity
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.patch_positions import BUILT_IN, wrong_positions
 from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
 
 from ..check import Check, NotApplicable
@@ -188,3 +189,27 @@ def preprocessor_copies_differ(model: Model, check: Check) -> Iterator[Fault]:
             fix = "Give both files the same values."
             yield Fault(PREPROCESSOR, message, fix, nested.get(key), flat.get(key), repair=Repair.ALIGN_IMAGE_SETTINGS)
             return
+
+
+@rule("SHAPE009", "error", after=("FILE005", "SHAPE005"), stops_others=False)
+def misplaced_patches(model: Model, check: Check) -> Iterator[Fault]:
+    """The vision graph of Idefics3 or SmolVLM sees each patch of an image in the wrong place.
+
+    With transformers 4.55 to 4.57, optimum-intel gives the patches the positions 0, 0, 1, 2 and so on along each side.
+    The model still answers fluently, but it reads less well, and its boxes lie too far up and left. Every export by
+    optimum-cli has this fault. A graph that holds the right positions itself is right whatever it is fed.
+    """
+    positions_for = model.family.patch_positions
+    if positions_for is None:
+        raise NotApplicable("it concerns Idefics3 and SmolVLM")
+    layer = wrong_positions(model.graph(Role.VISION), positions_for(model.settings).size)
+    if layer is None:
+        return
+    if layer.name == BUILT_IN:
+        message = "It holds the positions of the patches for another tile size than max_image_size gives."
+    elif layer.type == "Const":
+        message = "It holds positions that move each patch of an image up and left by one."
+    else:
+        message = "It takes its positions from optimum-intel, which moves each patch of an image up and left by one."
+    fix = "Build the model again with vlmconvert."
+    yield Fault(model.file_of(Role.VISION), message, fix, repair=Repair.CORRECT_PATCH_POSITIONS)

@@ -9,6 +9,7 @@ Severity = Literal["error", "warning", "note"]
 class Repair(StrEnum):
     SAVE_AS_UTF8 = "save-as-utf8"
     ALIGN_IMAGE_SETTINGS = "align-image-settings"
+    CORRECT_PATCH_POSITIONS = "correct-patch-positions"
     ALIGN_TEMPLATES = "align-templates"
     CONVERT_TOKENIZER = "convert-tokenizer"
     ADD_STOP_TOKEN = "add-stop-token"
