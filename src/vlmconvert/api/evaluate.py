@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vlmconvert.api.run import checked_load, settings_explained
+from vlmconvert.api.run import checked_load, refuse_wrong_answers, settings_explained
 from vlmconvert.api.source_answers import ask_source, plan_source
 from vlmconvert.convert import cache
 from vlmconvert.core.cache import cache_folder
@@ -110,6 +110,11 @@ def evaluate(
         rows.insert(0, scored(*ask_source(plan, str(against), progress), samples, chosen))
     for row in rows:
         notes += remarks.on_answers(row)
+    for model in runnable:
+        try:
+            refuse_wrong_answers(model)
+        except VlmconvertError as fault:
+            notes.append(f"{model.directory.name} has a fault that lowers its score. {fault.message} {fault.fix}")
     notes += remarks.on_images(runnable, has_source=plan is not None)
     notes += remarks.on_samples(samples)
 

@@ -21,13 +21,15 @@ from vlmconvert.validators.options import Options
 
 # The rules that cost no worker and no hashing.
 _QUICK_RULES = chosen_codes(["FILE", "RT001", "PARAM", "SHAPE", "STATIC"], ignore=["FILE010", "FILE012"])
+_ANSWERS_WRONGLY = chosen_codes(["SHAPE009"])
+"""The faults with which a model still runs."""
 
 
 def checked_load(
     model: Model, *, static: bool, trust_remote_code: bool, system: str | None = None, progress: Progress = silent
 ) -> Load:
     """Refuse what cannot run before anything is loaded."""
-    refuse_faulty(model, progress)
+    refuse_faulty(model, progress, _QUICK_RULES - _ANSWERS_WRONGLY)
     static = static or needs_static_graphs(model)
     _refuse_unrunnable(model, static, trust_remote_code)
     refuse_placeholders(model, system or "", "The system message")
@@ -95,8 +97,13 @@ class Reply:
         }
 
 
-def refuse_faulty(model: Model, progress: Progress = silent) -> None:
-    errors = examine(model, _QUICK_RULES, Options(progress=progress)).errors
+def refuse_wrong_answers(model: Model) -> None:
+    """`evaluate` does not, since what such a fault costs is a true result."""
+    refuse_faulty(model, codes=_ANSWERS_WRONGLY)
+
+
+def refuse_faulty(model: Model, progress: Progress = silent, codes: set[str] = _QUICK_RULES) -> None:
+    errors = examine(model, codes, Options(progress=progress)).errors
     if errors:
         first = errors[0]
         raise VlmconvertError(f"{first.file or model.directory.name}: {first.message} ({first.rule})", first.fix)

@@ -45,7 +45,7 @@ def run(
       vlmconvert run my-model --image photo.jpg --prompt "What is in the image?"
       vlmconvert run my-model --chat --system "Answer in one sentence."
     """
-    from vlmconvert.api.run import checked_load, refuse_conversation, settings_explained
+    from vlmconvert.api.run import checked_load, refuse_conversation, refuse_wrong_answers, settings_explained
     from vlmconvert.cli.dialogue import Dialogue
     from vlmconvert.modeldir.directory import open_directory
     from vlmconvert.modeldir.model import model_for
@@ -57,6 +57,7 @@ def run(
     with Display() as display:
         model = model_for(open_directory(directory, with_weights=True, progress=display), **target)
         load = checked_load(model, static=static, trust_remote_code=trust_remote_code, system=system, progress=display)
+        refuse_wrong_answers(model)
         if chat or system:
             refuse_conversation(model, load)
         if chat and load.graphs:
