@@ -35,4 +35,4 @@ class GraphScorer(GraphSession):
         return ScoredAnswer(tokens, logits, step.rows[step.is_image])
 
     def decode(self, tokens: list[int]) -> str:
-        return self.codec.decode(tokens)
+        return self.text.of(tokens)

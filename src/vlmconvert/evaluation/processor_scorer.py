@@ -1,5 +1,6 @@
 """Read through a transformers processor, with the source in transformers or a directory in optimum-intel."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,11 +16,16 @@ from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
 from vlmconvert.evaluation.streamed_source import load_streamed
 from vlmconvert.families import Array, Role
 from vlmconvert.kinds import Device
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.generation_settings import ids_in
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.lost_errors import keeping_errors
+from vlmconvert.runtime.markup import AnswerText, ids_after_answer
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.sessions import Unsupported
+from vlmconvert.runtime.stop_tokens import stated_stop_ids
 
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 """Inputs that grow with the text, and their value for a token of the answer."""
@@ -35,6 +41,16 @@ def _load_directory(model: ScoredModel, *, compile: bool) -> Any:
         ov_config={"CACHE_DIR": "", **keeping_errors(EXACT, Device.CPU)},
         trust_remote_code=model.trust_remote_code,
     )
+
+
+def _stop_ids(processing: Processing, model: ScoredModel) -> list[int]:
+    """As a build gives them to its result: the source's own, and the token with which the template ends a turn."""
+    tokenizer = processing.tokenizer
+    stated = stated_stop_ids(model_for(open_directory(model.processor))) or ids_in(tokenizer.eos_token_id)
+    added = tokenizer.added_tokens_decoder
+    with contextlib.suppress(Exception):  # a model with remote code may have no template that renders
+        stated += [id for id in ids_after_answer(processing, processing.prompter) if id in added][:1]
+    return stated
 
 
 class PromptReader:
@@ -62,11 +78,11 @@ class ProcessorScorer:
         reader = PromptReader(model, self._model)
         self._processing = reader.processing
         self._inputs = reader.inputs
+        self._text = AnswerText(self._processing, self._processing.prompter, model.processor)
         # A penalty or a stop token of the directory's own would make the two sides' answers differ.
-        tokenizer = self._processing.tokenizer
-        stops = [id for id, token in tokenizer.added_tokens_decoder.items() if token.special]
+        self._stops = _stop_ids(self._processing, model)
         self._model.generation_config = transformers.GenerationConfig(
-            eos_token_id=sorted({*stops, tokenizer.eos_token_id} - {None}), pad_token_id=tokenizer.pad_token_id
+            eos_token_id=self._stops or None, pad_token_id=self._processing.tokenizer.pad_token_id
         )
 
     def _load_checkpoint(self, model: ScoredModel) -> Any:
@@ -139,4 +155,4 @@ class ProcessorScorer:
         return ScoredAnswer(tokens, self._logits[0][-len(tokens) :].copy(), rows)
 
     def decode(self, tokens: list[int]) -> str:
-        return str(self._processing.tokenizer.decode(tokens, skip_special_tokens=True))
+        return self._text.of(tokens)

@@ -17,6 +17,9 @@ class Codec(Protocol):
     def encode(self, text: str, *, special: bool = False) -> list[int]:
         """With `special`, the tokenizer adds its own start and end tokens."""
 
+    def decode(self, ids: list[int], *, special: bool = False) -> str:
+        """With `special`, no token is left out."""
+
 
 def start_ids(codec: Codec) -> list[int]:
     """What the tokenizer puts before a text."""

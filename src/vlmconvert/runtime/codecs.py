@@ -1,4 +1,4 @@
-"""The two ways from messages to token ids: GenAI's, and the original tokenizer's with Jinja."""
+"""The ways from messages to token ids: GenAI's, and with Jinja the original tokenizer's or transformers'."""
 
 import datetime
 import json
@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from vlmconvert.modeldir.chat_template import special_tokens_in
 from vlmconvert.modeldir.prompts import Message
 
 
@@ -50,6 +51,22 @@ class OriginalCodec:
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=special).ids)
+
+    def decode(self, ids: list[int], *, special: bool = False) -> str:
+        return str(self.tokenizer.decode(ids, skip_special_tokens=not special))
+
+
+class TransformersCodec:
+    def __init__(self, tokenizer: Any, template: str = "") -> None:
+        self.tokenizer = tokenizer
+        self._template = template
+
+    def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
+        template = JinjaTemplate(self._template, special_tokens_in(self.tokenizer.special_tokens_map))
+        return template.render(messages, generation_prompt=generation_prompt)
+
+    def encode(self, text: str, *, special: bool = False) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=special))
 
     def decode(self, ids: list[int], *, special: bool = False) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=not special))

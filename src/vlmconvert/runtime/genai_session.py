@@ -12,23 +12,27 @@ from PIL.Image import Image
 from vlmconvert.modeldir.prompts import Codec
 from vlmconvert.runtime.codecs import GenAICodec
 from vlmconvert.runtime.lost_errors import keeping_errors
+from vlmconvert.runtime.markup import AnswerText
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
 
 
 class _Recorder(genai.StreamerBase):  # type: ignore[misc]
     """A result holds text only; the ids come through a streamer."""
 
-    def __init__(self, tokenizer: Any, on_text: Callable[[str], None] | None) -> None:
+    def __init__(self, tokenizer: Any, text: AnswerText, on_text: Callable[[str], None] | None) -> None:
         super().__init__()
         self.tokens: list[int] = []
         self.watch = Stopwatch()
-        self._text = genai.TextStreamer(tokenizer, on_text) if on_text else None
+        self._shows = text.shows
+        self._text = genai.TextStreamer(tokenizer, on_text, {"skip_special_tokens": False}) if on_text else None
 
     def write(self, token: int | list[int]) -> Any:
         for id in token if isinstance(token, list) else [token]:
             self.tokens.append(id)
             self.watch.note_token()
-        return self._text.write(token) if self._text else genai.StreamingStatus.RUNNING
+            if self._text and self._shows(id):
+                self._text.write(id)
+        return genai.StreamingStatus.RUNNING
 
     def end(self) -> None:
         if self._text:
@@ -45,6 +49,7 @@ class GenAISession:
         self._prompter = load.prompter
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
+        self._text = AnswerText(self.codec, load.prompter, load.folder)
         self.forget()
 
     def forget(self) -> None:
@@ -58,7 +63,7 @@ class GenAISession:
         config.do_sample = False
         config.num_beams = 1
         config.logprobs = 1
-        recorder = _Recorder(self._tokenizer, on_text)
+        recorder = _Recorder(self._tokenizer, self._text, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]
         self._history.append({"role": "user", "content": text})
         try:
@@ -67,10 +72,12 @@ class GenAISession:
             if "isnan(logits" not in str(error):  # how GenAI's sampler meets scores that are not numbers
                 raise
             return Answer("", recorder.tokens, math.nan, 0, finished=False)
-        self._history.append({"role": "assistant", "content": result.texts[0]})
+        # The detokenizer of another tool's directory drops the markup from the result's own text.
+        answer = self._text.of(recorder.tokens)
+        self._history.append({"role": "assistant", "content": answer})
         stopped = result.finish_reasons[0] == genai.GenerationFinishReason.STOP
         counters = result.perf_metrics
         timing = recorder.watch.timing(counters.get_prepare_embeddings_duration().mean if images else None)
         return Answer(
-            result.texts[0], recorder.tokens, result.scores[0], counters.get_num_input_tokens(), stopped, timing=timing
+            answer, recorder.tokens, result.scores[0], counters.get_num_input_tokens(), stopped, timing=timing
         )

@@ -17,6 +17,7 @@ from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.runtime.compiler.settings import static_graph
 from vlmconvert.runtime.lost_errors import keeping_errors
+from vlmconvert.runtime.markup import AnswerText
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported
 
 
@@ -43,6 +44,7 @@ class GraphSession:
         else:
             template = JinjaTemplate(self._setup.template, self._setup.special_tokens)
             self.codec = OriginalCodec(load.folder / ORIGINAL_TOKENIZER, template)
+        self.text = AnswerText(self.codec, load.prompter, load.folder)
         self.forget()
 
     def forget(self) -> None:
@@ -130,7 +132,7 @@ class GraphSession:
             watch.note_token()
             score -= float(np.log(np.exp(logits - logits.max()).sum()))
             finished = tokens[-1] in setup.stop_ids
-            answer = self.codec.decode(tokens)
+            answer = self.text.of(tokens)
             last = finished or len(tokens) >= min(max_new_tokens, room)
             if on_text and (last or not answer.endswith("\ufffd")):  # a character may span several tokens
                 on_text(answer[len(shown) :])

@@ -10,20 +10,24 @@ from PIL.Image import Image
 
 from vlmconvert.modeldir.prompts import Message
 from vlmconvert.runtime.lost_errors import keeping_errors
+from vlmconvert.runtime.markup import AnswerText
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
 
 
 class _Streamer(transformers.TextStreamer):  # type: ignore[misc]
-    def __init__(self, tokenizer: Any, on_text: Callable[[str], None] | None) -> None:
-        super().__init__(tokenizer, skip_prompt=True, skip_special_tokens=True)
+    def __init__(self, tokenizer: Any, text: AnswerText, on_text: Callable[[str], None] | None) -> None:
+        super().__init__(tokenizer, skip_prompt=True)
+        self._shows = text.shows
         self._on_text = on_text
         self.watch = Stopwatch()
 
     def put(self, value: Any) -> None:
-        if not self.next_tokens_are_prompt:
+        is_prompt = self.next_tokens_are_prompt
+        if not is_prompt:
             self.watch.note_token()
-        super().put(value)
+        if is_prompt or self._shows(value.item()):
+            super().put(value)
 
     def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
         if self._on_text:
@@ -35,6 +39,7 @@ class OptimumSession:
         self._prompter = load.prompter
         self.codec = Processing(load.folder, load.prompter, load.trust_remote_code)
         self._tokenizer = self.codec.tokenizer
+        self._text = AnswerText(self.codec, load.prompter, load.folder)
         # On a GPU the default is a cache inside the model's directory.
         properties = {"CACHE_DIR": "", **keeping_errors(load.properties, load.device)}
         watch = Stopwatch()
@@ -56,7 +61,7 @@ class OptimumSession:
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
-        streamer = _Streamer(self._tokenizer, on_text)
+        streamer = _Streamer(self._tokenizer, self._text, on_text)
         embedded_at = []
 
         def embed(*arguments: Any, **options: Any) -> Any:
@@ -83,7 +88,7 @@ class OptimumSession:
         score = sum(
             torch.log_softmax(logits[0], -1)[id].item() for logits, id in zip(output.logits, tokens, strict=True)
         )
-        answer = self._tokenizer.decode(tokens, skip_special_tokens=True)
+        answer = self._text.of(tokens)
         self._messages.append(self._prompter.message("assistant", answer))
         stops = self._model.generation_config.eos_token_id
         finished = tokens[-1] in (stops if isinstance(stops, list) else [stops])

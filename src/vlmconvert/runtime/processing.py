@@ -8,20 +8,21 @@ import transformers
 from PIL.Image import Image
 
 from vlmconvert.modeldir.prompts import Message, Prompter
+from vlmconvert.runtime.codecs import TransformersCodec
 from vlmconvert.runtime.sessions import Unsupported
 
 
-class Processing:
+class Processing(TransformersCodec):
     def __init__(self, folder: Path, prompter: Prompter, trust_remote_code: bool) -> None:
         self.prompter = prompter
         if prompter.family.default_preprocessor:  # no processor joins the two
             self.processor = transformers.AutoImageProcessor.from_pretrained(
                 folder, trust_remote_code=trust_remote_code
             )
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+            super().__init__(transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code))
         else:
             self.processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=trust_remote_code)
-            self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+            super().__init__(getattr(self.processor, "tokenizer", self.processor))
         if not getattr(self.processor, "chat_template", None):
             # Without one on the processor, optimum-intel writes a prompt of its own, which lacks the system message.
             self.processor.chat_template = self.tokenizer.chat_template or prompter.family.default_template
@@ -29,9 +30,6 @@ class Processing:
     def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
         owner = self.processor if self.prompter.takes_parts else self.tokenizer
         return str(owner.apply_chat_template(messages, add_generation_prompt=generation_prompt, tokenize=False))
-
-    def encode(self, text: str, *, special: bool = False) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=special))
 
     def _lacks_start(self, prompt: str) -> bool:
         return not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))

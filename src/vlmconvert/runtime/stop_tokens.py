@@ -1,6 +1,7 @@
 """The ids that end an answer in the target runtime."""
 
 from vlmconvert.modeldir.files import GENERATION
+from vlmconvert.modeldir.generation_settings import ids_in
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.tokenizer_stages import TokenizerResults
@@ -16,7 +17,7 @@ def stated_stop_ids(model: Model) -> list[int] | None:
         return None
     if not generation.data:
         stated = model.config.get(model.family.text_key(model.config, _KEY))
-    return [id for id in (stated if isinstance(stated, list) else [stated]) if type(id) is int]
+    return ids_in(stated)
 
 
 def stop_ids(model: Model, tokenizers: TokenizerResults) -> list[int]:
