@@ -6,13 +6,15 @@ from pathlib import Path
 
 from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
-from vlmconvert.families import Family
+from vlmconvert.families import Family, family_of
 from vlmconvert.modeldir.files import (
     TEMPLATE_JINJA,
     TOKENIZER_FILES,
     is_tokenizer_file,
 )
+from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.target import Target, release
+from vlmconvert.runtime.markup import stated_frame
 
 from .. import cache
 from ..jobs import JobRunner, in_background
@@ -33,9 +35,8 @@ def convert_tokenizer(
 ) -> None:
     """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
     _, template = editable_template(folder) or (None, None)
-    relabel = family.relabel if family else None
-    moves_start = not (family and family.always_adds_start)
-    request = ConvertTokenizer(folder, output, template, trusted, target.genai, moves_start, relabel)
+    family = family or family_of("")
+    request = ConvertTokenizer(folder, output, template, trusted, Prompter(family, target.genai))
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
     outputs = [output / file for file in TOKENIZER_FILES]
     if template:
@@ -45,7 +46,7 @@ def convert_tokenizer(
         for path in sorted(folder.iterdir())
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
-    settings = trusted, target.genai, moves_start, relabel is not None
+    settings = trusted, target.genai, family.model_type, family.relabel is not None, stated_frame(folder)
     key = cache.key("tokenizer", inputs, template, settings, library_versions(toolchain.pins))
     if not cache.restore(key, output):
         runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)

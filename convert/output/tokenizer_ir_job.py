@@ -9,12 +9,15 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.families import Relabel
 from vlmconvert.modeldir.chat_template import special_tokens_in
 from vlmconvert.modeldir.files import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
+from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.runtime.codecs import TransformersCodec
+from vlmconvert.runtime.markup import framing_ids
 from vlmconvert.runtime.tokenizer_stages import TOKENIZER_SECONDS
 
 from ..chat import edits
+from .detokenizer import drop_only
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,7 @@ class ConvertTokenizer:
     output: Path
     template: str | None
     trust_remote_code: bool
-    genai: bool
-    moves_start: bool
-    """Whether the start token is to come from the template alone."""
-    relabel: Relabel | None
+    prompter: Prompter
 
 
 def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
@@ -40,11 +40,13 @@ def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
     tokenizer.padding_side = tokenizer.truncation_side = "left"  # as generation needs it
     emit.limit_silence(TOKENIZER_SECONDS)
     template, adds_special = _fitted(request, tokenizer)
+    frame = framing_ids(TransformersCodec(tokenizer, template or ""), request.prompter, request.folder)
     emit.limit_silence(None)
     tokenizer.chat_template = template
     if not adds_special and tokenizer.num_special_tokens_to_add():
         _add_nothing(tokenizer)
     graphs = openvino_tokenizers.convert_tokenizer(tokenizer, with_detokenizer=True)
+    drop_only(graphs[1], frame)
     for graph, file in zip(graphs, (TOKENIZER, DETOKENIZER), strict=True):
         openvino.save_model(graph, request.output / file)
     if template:
@@ -58,22 +60,23 @@ def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool
     agree only if the template writes the start token and the IR adds nothing.
     """
     template = request.template
+    family = request.prompter.family
     if not template:
         return template, True
     special_tokens = special_tokens_in(tokenizer.special_tokens_map)
-    if request.genai:
-        template = edits.for_genai(template, special_tokens, request.relabel)
+    if request.prompter.genai:
+        template = edits.for_genai(template, special_tokens, family.relabel)
     try:
         prompt = edits.asked_as_genai_does(template, special_tokens)
     except Exception:  # a rule names the cause
         return request.template, True
-    if not request.moves_start:
+    if family.always_adds_start:
         return template, True
     plain = tokenizer.encode(prompt, add_special_tokens=False)
     start = tokenizer.encode("", add_special_tokens=True)[:1]
     if start != tokenizer.encode("a", add_special_tokens=True)[:1] or plain[:1] == start:
         return template, False
-    if not request.genai:
+    if not request.prompter.genai:
         return template, True
     # SentencePiece may put a space before a text, and none after a special token.
     token = tokenizer.convert_ids_to_tokens(start[0])
