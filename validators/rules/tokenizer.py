@@ -271,3 +271,19 @@ def detokenizer_has_other_special_tokens(model: Model, check: Check) -> Iterator
             f"It decodes the id {first.token_id} as {shortened(first.actual)!r}."
         )
         yield Fault(DETOKENIZER, message, AGAIN, first.expected, first.actual, repair=Repair.CONVERT_TOKENIZER)
+
+
+@rule("TOK011", "warning", needs=[TOKENIZERS], after=(*_LOADABLE, "TOK002", "TOK003"))
+def detokenizer_drops_markup(model: Model, check: Check) -> Iterator[Fault]:
+    """The detokenizer IR drops special tokens that can be part of an answer.
+
+    DocTags, and the marks around a box, are special tokens. As optimum-cli converts it, the detokenizer drops them all,
+    so GenAI and OVMS return a page without its structure. It should drop only the tokens that frame a conversation.
+    """
+    check.require_genai()
+    if check.has_finding("TOK010"):
+        raise Blocked("the detokenizer is another model's")
+    if dropped := check.read(TOKENIZERS)[stages.DROPPED_MARKUP]:
+        message = f"It drops {shortened(listed(dropped, most=4), 160)} from an answer."
+        fix = "Decode an answer's tokens with skip_special_tokens=False."
+        yield Fault(DETOKENIZER, message, fix, repair=Repair.CONVERT_TOKENIZER)

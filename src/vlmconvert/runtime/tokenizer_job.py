@@ -20,6 +20,7 @@ from vlmconvert.modeldir.files import TOKENIZER
 from vlmconvert.modeldir.prompts import Message, Prompter, start_ids
 from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
+from vlmconvert.runtime.markup import framing_ids, ids_after_answer, is_special
 from vlmconvert.runtime.tokenizer_stages import (
     QUESTION,
     Chat,
@@ -99,7 +100,9 @@ def probe(request: TokenizerRequest, emit: Emit[StageBegan | StageEnded]) -> Non
         stages.TRUNCATION: inspection.truncation,
         stages.ENCODING: inspection.encoding,
         stages.DECODING: inspection.decoding,
+        stages.FRAME: inspection.framing,
         stages.SPECIAL_DECODING: inspection.special_decoding,
+        stages.DROPPED_MARKUP: inspection.dropped_markup,
         stages.MARKERS: inspection.markers,
         stages.CHAT: inspection.chat,
         stages.LENGTHS: inspection.lengths,
@@ -126,6 +129,7 @@ class _Inspection:
         self.original: OriginalCodec | None = None
         self.ir: GenAICodec | None = None
         self.cut_at = math.inf
+        self.frame: frozenset[int] = frozenset()
 
     @property
     def codec(self) -> GenAICodec | OriginalCodec | None:
@@ -197,11 +201,22 @@ class _Inspection:
         spells_them = bool(tokens and self.ir.decode(list(tokens), special=True).strip())
         differing = []
         for id, token in tokens.items():
-            if shown := self.ir.decode([id]).strip():
+            shown = self.ir.decode([id]).strip()
+            if shown and (shown != token.strip() or id in self.frame):
                 differing.append(Difference(token, "", shown, is_certain=True, token_id=id))
             elif spells_them and (spelled := self.ir.decode([id], special=True).strip()) != token.strip():
                 differing.append(Difference(token, token, spelled, is_certain=True, token_id=id))
         return differing
+
+    def framing(self) -> frozenset[int]:
+        assert self.original
+        self.frame = framing_ids(self.original, self.prompter, self.request.folder)
+        return self.frame
+
+    def dropped_markup(self) -> list[str]:
+        assert self.ir
+        tokens = self._special_tokens().items()
+        return [token for id, token in tokens if id not in self.frame and token.strip() and not self.ir.decode([id])]
 
     def decoding(self) -> list[Difference]:
         assert self.original and self.ir
@@ -236,9 +251,8 @@ class _Inspection:
         first = message("user", QUESTION)
         reply = message("assistant", ANSWER)
         with_images = [codec.render([message("user", QUESTION, images)]) for images in range(3)]
-        answered = codec.render([first, reply], generation_prompt=False)
         second: list[Message] = [first, reply, message("user", "And what else?")]
-        ending = codec.encode(answered.rpartition(ANSWER)[2] or " ")[:8] if ANSWER in answered else []
+        ending = ids_after_answer(codec, self.prompter)
         special = ((id, codec.decode([id], special=True).strip()) for id in ending if self._is_special(id))
         return Chat(
             first_turn=with_images[0][-20000:],
@@ -249,9 +263,8 @@ class _Inspection:
 
     def _is_special(self, id: int) -> bool:
         assert self.codec
-        text = self.codec.decode([id], special=True).strip()
         added = self.original is not None and id in self.original.tokenizer.get_added_tokens_decoder()
-        return bool(text) and (added or not self.codec.decode([id]))
+        return is_special(self.codec, id) or (added and bool(self.codec.decode([id]).strip()))
 
     def lengths(self) -> Lengths:
         assert self.codec

@@ -99,6 +99,9 @@ TRUNCATION: Stage[Truncation] = Stage("truncation")
 ENCODING: Stage[list[Difference]] = Stage("encoding")
 DECODING: Stage[list[Difference]] = Stage("decoding")
 SPECIAL_DECODING: Stage[list[Difference]] = Stage("special_decoding")
+FRAME: Stage[frozenset[int]] = Stage("frame", TEMPLATE_SECONDS, _NO_RENDERING)
+"""Its result is the ids of the special tokens that are no part of an answer."""
+DROPPED_MARKUP: Stage[list[str]] = Stage("dropped_markup")
 MARKERS: Stage[dict[str, list[int]]] = Stage("markers")
 CHAT: Stage[Chat] = Stage("chat", TEMPLATE_SECONDS, _NO_RENDERING)
 LENGTHS: Stage[Lengths] = Stage("lengths")
@@ -121,10 +124,12 @@ def stage_needs(template_files: list[str], *, genai: bool) -> dict[Stage[Any], l
         TRUNCATION: [IR],
         ENCODING: [IR, ORIGINAL],
         DECODING: [IR, ORIGINAL],
-        SPECIAL_DECODING: [IR, ORIGINAL],
         MARKERS: [codec],
         CHAT: [codec, template],
         LENGTHS: [codec, template, CHAT],
+        FRAME: [ORIGINAL, CHAT],
+        SPECIAL_DECODING: [IR, FRAME],
+        DROPPED_MARKUP: [IR, FRAME],
     }
     if genai:
         needs[PROMPT_IDS] = [IR, ORIGINAL, template, CHAT]
