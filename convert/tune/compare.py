@@ -17,9 +17,10 @@ from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
 from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
-from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_answer, stored_file
-from vlmconvert.evaluation.answering import Said
+from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
+from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredModel
+from vlmconvert.evaluation.source_answers_job import answer_file, record_answers
 from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
@@ -116,9 +117,12 @@ class Comparison:
 
     def source_answers(self) -> tuple[Said, ...]:
         """To each probe."""
-        return tuple(
-            stored_answer(self._reference, probe, self.plan.quality.answer_tokens) for probe in self.feeding.probes
-        )
+        store = self._store("answers")
+        probes = self.feeding.probes
+        kept = [Said.read(answer_file(store, probe)) for probe in probes]
+        missing = [probe for probe, said in zip(probes, kept, strict=True) if said is None]
+        new = iter(self._ask_source(record_answers, missing, store) if missing else ())
+        return tuple(said or next(new) for said in kept)
 
     @property
     def reference_name(self) -> str:
@@ -147,11 +151,12 @@ class Comparison:
     def _reference(self) -> Path:
         store = self._store("checkpoint" if self._in_transformers else "export")
         if missing := [probe for probe in self.feeding.probes if not is_stored(store, probe)]:
-            toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
-            self._run(
-                agreement_job.record_reference, self._reference_model(), missing, store, "Asking the source", toolchain
-            )
+            self._ask_source(agreement_job.record_reference, missing, store)
         return store
+
+    def _ask_source(self, job: Callable[[ScoringRequest, Emit[Step]], T], samples: list[Sample], store: Path) -> T:
+        toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
+        return self._run(job, self._reference_model(), samples, store, "Asking the source", toolchain)
 
     def _reference_model(self) -> ScoredModel:
         source = self.variants.source

@@ -16,7 +16,6 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_failure import Shortage, shortage_of
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import ProbeResult
-from vlmconvert.evaluation.answering import Said
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap
 from vlmconvert.families import Array
 from vlmconvert.modeldir.rotation import rotated_back
@@ -34,7 +33,7 @@ class ScoringRequest:
     model: ScoredModel
     samples: tuple[Sample, ...]
     store: Path
-    """Holds one file for each sample: the source's reading, or for calibration what the graphs were fed."""
+    """Holds one file for each sample: the source's reading or answer, or for calibration what the graphs were fed."""
     memo: Path
     stage: str
     most_tokens: int
@@ -55,13 +54,6 @@ def is_stored(store: Path, sample: Sample) -> bool:
         return False
 
 
-def stored_answer(store: Path, sample: Sample, most_tokens: int) -> Said:
-    with np.load(stored_file(store, sample)) as stored:
-        if "left_out" in stored:
-            return Said("", refusal=str(stored["left_out"]))
-        return Said(str(stored["text"]).strip(), finished=len(stored["tokens"]) < most_tokens)
-
-
 def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:
     partial = store / f"partial-{os.getpid()}.npz"
     np.savez(partial, **arrays)
@@ -78,7 +70,7 @@ def _open_scorer(model: ScoredModel, tap: Tap) -> Scorer:
     return ProcessorScorer(model, tap)
 
 
-def _each(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Scorer, Tap, Sample]]:
+def each_sample(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Scorer, Tap, Sample]]:
     if not request.model.trust_remote_code:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
     tap = Tap(request.model, request.memo)
@@ -89,7 +81,7 @@ def _each(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Scorer, T
         yield scorer, tap, sample
 
 
-def _raise_if_out_of_memory(reason: Unsupported) -> None:
+def raise_if_out_of_memory(reason: Unsupported) -> None:
     """That is no limit of the model, and leaving the sample out would change the result."""
     if reason.__cause__ and shortage_of(reason.__cause__) is Shortage.MEMORY:
         raise reason.__cause__
@@ -101,11 +93,11 @@ def _log_softmax(logits: Array) -> Array:
 
 
 def record_reference(request: ScoringRequest, emit: Emit[Step]) -> None:
-    for scorer, _, sample in _each(request, emit):
+    for scorer, _, sample in each_sample(request, emit):
         try:
             scored = scorer.answer(sample.prompt, sample.open_images(), request.most_tokens)
         except Unsupported as reason:
-            _raise_if_out_of_memory(reason)
+            raise_if_out_of_memory(reason)
             _save(request.store, sample, {"left_out": str(reason)})
             continue
         if np.isnan(scored.logits).any():
@@ -119,13 +111,13 @@ def record_reference(request: ScoringRequest, emit: Emit[Step]) -> None:
 
 def record_activations(request: ScoringRequest, emit: Emit[Step]) -> None:
     """What each graph is fed for a sample and the model's own answer to it, as `call/submodel/port`."""
-    for scorer, tap, sample in _each(request, emit):
+    for scorer, tap, sample in each_sample(request, emit):
         try:
             tokens = scorer.answer(sample.prompt, sample.open_images(), request.most_tokens).tokens
             tap.fed.clear()
             scorer.follow(sample.prompt, sample.open_images(), tokens)
         except Unsupported as reason:
-            _raise_if_out_of_memory(reason)
+            raise_if_out_of_memory(reason)
             tap.fed.clear()
         calls = enumerate(tap.fed)
         _save(
@@ -158,7 +150,7 @@ def similarity(rows: Array, others: Array) -> float | None:
 def score(request: ScoringRequest, emit: Emit[Step]) -> list[ProbeResult | str]:
     """Return each probe's result, or why it was left out."""
     results: list[ProbeResult | str] = []
-    for scorer, _, probe in _each(request, emit):
+    for scorer, _, probe in each_sample(request, emit):
         with np.load(stored_file(request.store, probe)) as stored:
             source = dict(stored)
         try:
@@ -166,7 +158,7 @@ def score(request: ScoringRequest, emit: Emit[Step]) -> list[ProbeResult | str]:
                 raise Unsupported(str(source["left_out"]))
             results.append(_scored(scorer, probe, source, request))
         except Unsupported as reason:
-            _raise_if_out_of_memory(reason)
+            raise_if_out_of_memory(reason)
             results.append(str(reason))
     return results
 

@@ -9,7 +9,8 @@ from PIL import ImageOps
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.progress import Progress, Step
-from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.core.textfiles import read_json_object
+from vlmconvert.evaluation.said import Said, keep
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.conversation import hold_conversation
 from vlmconvert.runtime.conversation_job import Replied
@@ -19,19 +20,6 @@ from vlmconvert.samples.sample import Sample
 
 _WARM_UP = "Describe it."
 _WARM_UP_TOKENS = 4
-
-
-@dataclass(frozen=True)
-class Said:
-    """What a model did with one sample."""
-
-    text: str
-    finished: bool = True
-    refusal: str | None = None
-    """Why it could not take the sample."""
-    first_token_ms: float | None = None
-    image_ms: float | None = None
-    tokens_per_second: float | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +42,7 @@ class Answering:
     progress: Progress
 
     def run(self) -> Answers:
-        said = {number: kept for number in range(len(self.samples)) if (kept := self._read(number))}
+        said = {number: kept for number in range(len(self.samples)) if (kept := Said.read(self._file(number)))}
         resumed = len(said)
         costs = self.journal / "costs.json"
         if resumed == len(self.samples):
@@ -64,7 +52,7 @@ class Answering:
         peak = hold_conversation(self.model, self.load, self._questions(said, replies), replies.append, self.progress)
         ordered = tuple(said[number] for number in range(len(self.samples)))
         load_seconds = replies[-1].load_seconds if replies else None
-        _keep(costs, {"load_seconds": load_seconds, "peak_memory": peak})
+        keep(costs, {"load_seconds": load_seconds, "peak_memory": peak})
         return Answers(ordered, load_seconds, peak, resumed)
 
     def _questions(self, said: dict[int, Said], replies: list[Replied]) -> Iterator[Question]:
@@ -82,7 +70,7 @@ class Answering:
                 said[number] = _said(replies[-1])
             except UsageError as refusal:
                 said[number] = Said("", refusal=refusal.message)
-            _keep(self._file(number), asdict(said[number]))
+            said[number].keep(self._file(number))
 
     def _warm_up(self) -> Question:
         """With an image that no sample has, since GenAI would not read the same start of a prompt twice."""
@@ -93,18 +81,6 @@ class Answering:
 
     def _file(self, number: int) -> Path:
         return self.journal / f"{number}-{self.samples[number].identity}.json"
-
-    def _read(self, number: int) -> Said | None:
-        with contextlib.suppress(OSError, ValueError, TypeError):  # absent, or cut by a kill
-            return Said(**read_json_object(self._file(number)))
-        return None
-
-
-def _keep(path: Path, value: object) -> None:
-    """With a full or read-only cache the run goes on, and only cannot be resumed."""
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(exist_ok=True)
-        write_json(path, value)
 
 
 def _said(reply: Replied) -> Said:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from PIL.Image import Image
 
+from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import Inputs, ScoredAnswer, Tap
 from vlmconvert.families import Array, Role
 from vlmconvert.runtime.graph_session import GraphSession
@@ -20,6 +21,11 @@ class GraphScorer(GraphSession):
         if self._family.submodel(name).takes_tokens:
             return run(name, inputs, phase)
         return self._tap.call(name, inputs, lambda fed: run(name, fed, phase))
+
+    def reply(self, text: str, images: Sequence[Image], most_tokens: int) -> Said:
+        self.forget()
+        answer = self.say(text, images, most_tokens)
+        return Said(answer.text.strip(), answer.finished)
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         self.forget()

@@ -12,6 +12,7 @@ from PIL.Image import Image
 from vlmconvert.core import upstream
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.evaluation import unmerged
+from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
 from vlmconvert.evaluation.streamed_source import load_streamed
 from vlmconvert.families import Array, Role
@@ -117,13 +118,19 @@ class ProcessorScorer:
         upstream.tap_optimum_graphs(loaded, note, lambda stem, *rest: tap.call(stems[stem], *rest), stems)
         return loaded
 
-    def _generate(self, inputs: Any, image_count: int, most_tokens: int) -> tuple[Any, Array]:
+    def _generate(
+        self, inputs: Any, image_count: int, most_tokens: int, *, with_logits: bool = True
+    ) -> tuple[Any, Array]:
         """The output, and the image rows of the prompt."""
         self._embeddings.clear()
         self._logits.clear()
         try:
             output = self._model.generate(
-                **inputs, max_new_tokens=most_tokens, do_sample=False, return_dict_in_generate=True, output_logits=True
+                **inputs,
+                max_new_tokens=most_tokens,
+                do_sample=False,
+                return_dict_in_generate=True,
+                output_logits=with_logits,
             )
         except RuntimeError as error:
             if image_count > 1:  # some families are traced for one, as Mistral 3 is
@@ -137,6 +144,12 @@ class ProcessorScorer:
             row_id = self._processing.tokenizer.convert_tokens_to_ids(imaging.row_token)
         rows = self._embeddings[0] if self._embeddings and len(self._embeddings[0]) == len(ids) else None
         return output, np.zeros((0, 0), np.float32) if rows is None else rows[(ids == row_id) | (ids < 0)]
+
+    def reply(self, text: str, images: Sequence[Image], most_tokens: int) -> Said:
+        inputs = self._inputs(text, images)
+        output, _ = self._generate(inputs, len(images), most_tokens, with_logits=False)
+        tokens = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
+        return Said(self.decode(tokens).strip(), finished=tokens[-1] in self._stops)
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         output, rows = self._generate(self._inputs(text, images), len(images), most_tokens)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from vlmconvert.evaluation.answering import Answers, Said
+from vlmconvert.evaluation.answering import Answers
 from vlmconvert.evaluation.intervals import Estimate, difference, mean_score, spread
 from vlmconvert.evaluation.metrics import Metric, exact
+from vlmconvert.evaluation.said import Said
 from vlmconvert.samples.sample import Sample
 
 Interval = tuple[float, float]

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from PIL.Image import Image
 
+from vlmconvert.evaluation.said import Said
 from vlmconvert.families import Array, Family
 from vlmconvert.runtime.sessions import Load
 
@@ -43,6 +44,9 @@ class ScoredAnswer:
 
 
 class Scorer(Protocol):
+    def reply(self, text: str, images: Sequence[Image], most_tokens: int) -> Said:
+        """As `answer`, but the text alone, so that a long one takes no memory for its scores."""
+
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
         """Return the model's own greedy answer."""
 
