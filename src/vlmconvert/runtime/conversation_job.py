@@ -81,7 +81,7 @@ def _say(session: Session, question: Question, on_text: Callable[[str], None] | 
     try:
         answer = session.say(question.text, images, question.max_new_tokens, on_text)
     except Unsupported as reason:
-        raise UsageError(f"{reason}.", "Give fewer images or a shorter text.") from reason
+        raise UsageError(f"{reason}.", "Give other images or a shorter text.") from reason
     if math.isnan(answer.score):
         raise VlmconvertError("The model's scores are NaN, so it has no answer.", "Run `vlmconvert explain RUN003`.")
     return answer

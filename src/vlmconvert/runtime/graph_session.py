@@ -92,7 +92,10 @@ class GraphSession:
         assert imaging and imaging.layout
         if setup.shapes and self._encoder.shapes_follow_image:
             images = [ImageOps.pad(image, setup.shapes.image_size, Resampling.BICUBIC, "white") for image in images]
-        layouts = [imaging.layout(setup.settings, Size(*image.size), index) for index, image in enumerate(images)]
+        try:
+            layouts = [imaging.layout(setup.settings, Size(*image.size), index) for index, image in enumerate(images)]
+        except ValueError as reason:
+            raise Unsupported(f"the model refuses the image, because {reason}") from reason
         ids = np.array([*self._load.prompter.tokens(self.codec, text, layouts), *answer])
         if setup.shapes and len(ids) > setup.shapes.max_prompt_len:
             raise Unsupported(

@@ -7,8 +7,10 @@ import torch
 import transformers
 from PIL.Image import Image
 
+from vlmconvert.core.wording import shortened
 from vlmconvert.modeldir.prompts import Message, Prompter
 from vlmconvert.runtime.codecs import TransformersCodec
+from vlmconvert.runtime.scenarios import ordinary_image
 from vlmconvert.runtime.sessions import Unsupported
 
 
@@ -36,6 +38,15 @@ class Processing(TransformersCodec):
 
     def inputs(self, messages: list[Message], images: list[Image], text: str, model: Any) -> Any:
         """`text` is the last message's. For a family with remote code, optimum-intel's `model` knows the way."""
+        try:
+            return self._prepared(messages, images, text, model)
+        except (ValueError, TypeError, ArithmeticError, RuntimeError) as error:
+            if not images:
+                raise
+            self._prepared(messages, [ordinary_image()] * len(images), text, model)  # raises if the model is at fault
+            raise Unsupported(f"the model's processor refuses the image ({shortened(error, 120)})") from error
+
+    def _prepared(self, messages: list[Message], images: list[Image], text: str, model: Any) -> Any:
         if self.prompter.takes_parts:
             prompt = self.render(messages)
             special = self._lacks_start(prompt)

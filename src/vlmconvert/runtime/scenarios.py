@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from PIL.Image import Image
+
+from vlmconvert.core.images import shape_image
 from vlmconvert.families import ImageLayout
 
 
@@ -14,6 +17,11 @@ class Scenario:
     continues: bool = False
     fills: tuple[int, ImageLayout] | None = None
     """Pad the text until the prompt, with this image in it, has so many tokens."""
+
+
+def ordinary_image() -> Image:
+    """One that every family takes."""
+    return shape_image("green", "square", (448, 448))
 
 
 _ASK = "What colour is the shape?"
