@@ -5,21 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from PIL import ImageOps
-
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.progress import Progress, Step
 from vlmconvert.core.textfiles import read_json_object
 from vlmconvert.evaluation.said import Said, keep
 from vlmconvert.modeldir.model import Model
-from vlmconvert.runtime.conversation import hold_conversation
+from vlmconvert.runtime.conversation import RuntimeFailed, hold_conversation
 from vlmconvert.runtime.conversation_job import Replied
 from vlmconvert.runtime.questions import Attachment, Question, question_for
+from vlmconvert.runtime.scenarios import ordinary_image
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.sample import Sample
 
 _WARM_UP = "Describe it."
 _WARM_UP_TOKENS = 4
+_TOLERATED_FAILURES = 5
+"""If the runtime fails on more samples, and on most, the model is at fault."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,29 @@ class Answering:
             with contextlib.suppress(OSError, ValueError, TypeError):
                 return Answers(tuple(said.values()), **read_json_object(costs), resumed=resumed)
         replies: list[Replied] = []
-        peak = hold_conversation(self.model, self.load, self._questions(said, replies), replies.append, self.progress)
+        peak = self._ask_the_rest(said, replies)
         ordered = tuple(said[number] for number in range(len(self.samples)))
         load_seconds = replies[-1].load_seconds if replies else None
         keep(costs, {"load_seconds": load_seconds, "peak_memory": peak})
         return Answers(ordered, load_seconds, peak, resumed)
 
-    def _questions(self, said: dict[int, Said], replies: list[Replied]) -> Iterator[Question]:
-        """`replies` has grown by one whenever this goes on."""
+    def _ask_the_rest(self, said: dict[int, Said], replies: list[Replied]) -> int:
+        """Return the peak memory. A sample on which the runtime fails is noted, and the runtime is started again."""
+        failures = 0
+        while True:
+            asked: list[int] = []
+            try:
+                questions = self._questions(said, replies, asked)
+                return hold_conversation(self.model, self.load, questions, replies.append, self.progress)
+            except RuntimeFailed as failure:
+                failures += 1
+                is_the_models = not asked or failures > max(_TOLERATED_FAILURES, len(said) / 2)
+                if is_the_models or failure.is_the_machines:
+                    raise
+                said[asked[-1]] = Said("", refusal=failure.message)  # not kept, so that a later run tries it again
+
+    def _questions(self, said: dict[int, Said], replies: list[Replied], asked: list[int]) -> Iterator[Question]:
+        """`replies` has grown by one whenever this goes on. `asked` gets the number of each sample as it is put."""
         self.progress(Step("Warming up"))
         with contextlib.suppress(UsageError):
             yield self._warm_up()
@@ -66,7 +82,9 @@ class Answering:
             self.progress(Step(self.stage, len(said), len(self.samples), "samples"))
             images = list(map(Attachment, sample.images, sample.open_images()))
             try:
-                yield question_for(self.model, self.load, sample.prompt, images, self.max_new_tokens)
+                question = question_for(self.model, self.load, sample.prompt, images, self.max_new_tokens)
+                asked.append(number)
+                yield question
                 said[number] = _said(replies[-1])
             except UsageError as refusal:
                 said[number] = Said("", refusal=refusal.message)
@@ -74,9 +92,8 @@ class Answering:
 
     def _warm_up(self) -> Question:
         """With an image that no sample has, since GenAI would not read the same start of a prompt twice."""
-        images = []
-        if sample := next((sample for sample in self.samples if sample.images), None):
-            images.append(Attachment(sample.images[0], ImageOps.invert(sample.open_images()[0])))
+        has_images = any(sample.images for sample in self.samples)
+        images = [Attachment(Path(), ordinary_image())] if has_images else []
         return question_for(self.model, self.load, _WARM_UP, images, _WARM_UP_TOKENS)
 
     def _file(self, number: int) -> Path:

@@ -15,6 +15,15 @@ from vlmconvert.runtime.questions import Question, way_of
 from vlmconvert.runtime.sessions import Load
 
 
+class RuntimeFailed(VlmconvertError):
+    @property
+    def is_the_machines(self) -> bool:
+        """Whether it ran out of memory or was ended from outside, which says nothing about the question."""
+        failure = self.__cause__
+        assert isinstance(failure, WorkerFailure)
+        return failure.out_of_memory or not (failure.raised or failure.crashed)
+
+
 def hold_conversation(
     model: Model,
     load: Load,
@@ -43,5 +52,5 @@ def hold_conversation(
     except WorkerFailure as failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""
         fix = f"{fix_for(str(failure))} `vlmconvert validate` may name the cause. The log is {log}"
-        raise VlmconvertError(f"The runtime {failure.what}{detail}.", fix) from failure
+        raise RuntimeFailed(f"The runtime {failure.what}{detail}.", fix) from failure
     return peaks[0]
