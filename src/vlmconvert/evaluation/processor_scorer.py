@@ -11,6 +11,7 @@ from PIL.Image import Image
 
 from vlmconvert.core import upstream
 from vlmconvert.core.upstream import load_completely
+from vlmconvert.core.wording import shortened
 from vlmconvert.evaluation import unmerged
 from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
@@ -25,6 +26,7 @@ from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText, ids_after_answer
 from vlmconvert.runtime.processing import Processing
+from vlmconvert.runtime.scenarios import ordinary_image
 from vlmconvert.runtime.sessions import Unsupported
 from vlmconvert.runtime.stop_tokens import stated_stop_ids
 
@@ -73,12 +75,12 @@ class PromptReader:
 class ProcessorScorer:
     def __init__(self, model: ScoredModel, tap: Tap) -> None:
         self._family = model.family
+        self._is_checkpoint = model.is_checkpoint
         self._embeddings: list[Array] = []
         self._logits: list[Array] = []
         self._model = self._load_checkpoint(model) if model.is_checkpoint else self._load_graphs(model, tap)
-        reader = PromptReader(model, self._model)
-        self._processing = reader.processing
-        self._inputs = reader.inputs
+        self._reader = PromptReader(model, self._model)
+        self._processing = self._reader.processing
         self._text = AnswerText(self._processing, self._processing.prompter, model.processor)
         # A penalty or a stop token of the directory's own would make the two sides' answers differ.
         self._stops = _stop_ids(self._processing, model)
@@ -99,7 +101,7 @@ class ProcessorScorer:
         decoder = next(module for module in loaded.modules() if any(child is table for child in module.children()))
 
         def note(_: Any, __: Any, inputs: dict[str, Any]) -> None:
-            if inputs.get("inputs_embeds") is not None:
+            if inputs.get("inputs_embeds") is not None and not self._embeddings:
                 self._embeddings.append(inputs["inputs_embeds"][0].numpy().copy())
 
         decoder.register_forward_pre_hook(note, with_kwargs=True)
@@ -118,24 +120,32 @@ class ProcessorScorer:
         upstream.tap_optimum_graphs(loaded, note, lambda stem, *rest: tap.call(stems[stem], *rest), stems)
         return loaded
 
-    def _generate(
-        self, inputs: Any, image_count: int, most_tokens: int, *, with_logits: bool = True
-    ) -> tuple[Any, Array]:
+    def _inputs(self, text: str, images: Sequence[Image]) -> dict[str, Any]:
+        if len(images) > 1 and self._family.optimum_takes_one_image and not self._is_checkpoint:
+            raise Unsupported("optimum-intel takes one image in a prompt for this family")
+        return self._reader.inputs(text, images)
+
+    def _ask(self, text: str, images: Sequence[Image], most_tokens: int, *, scored: bool) -> ScoredAnswer:
+        inputs = self._inputs(text, images)
+        try:
+            output, rows = self._generate(inputs, most_tokens, scored=scored)
+        except (ValueError, IndexError, RuntimeError) as error:
+            if not images:
+                raise
+            # This raises too if the model is at fault. A source may take one image only, and an export must take all.
+            ordinary = [ordinary_image()] * (1 if self._is_checkpoint else len(images))
+            self._generate(self._inputs(text, ordinary), 1)
+            raise Unsupported(f"the source fails on the sample's images ({shortened(error, 120)})") from error
+        tokens = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
+        return ScoredAnswer(tokens, torch.cat(output.logits).numpy() if scored else np.empty(0), rows)
+
+    def _generate(self, inputs: Any, most_tokens: int, *, scored: bool = False) -> tuple[Any, Array]:
         """The output, and the image rows of the prompt."""
         self._embeddings.clear()
         self._logits.clear()
-        try:
-            output = self._model.generate(
-                **inputs,
-                max_new_tokens=most_tokens,
-                do_sample=False,
-                return_dict_in_generate=True,
-                output_logits=with_logits,
-            )
-        except RuntimeError as error:
-            if image_count > 1:  # some families are traced for one, as Mistral 3 is
-                raise Unsupported("the model fails on a prompt with several images") from error
-            raise
+        output = self._model.generate(
+            **inputs, max_new_tokens=most_tokens, do_sample=False, return_dict_in_generate=True, output_logits=scored
+        )
         ids = inputs["input_ids"][0].numpy()
         config = self._model.config
         imaging = self._family.imaging
@@ -146,15 +156,11 @@ class ProcessorScorer:
         return output, np.zeros((0, 0), np.float32) if rows is None else rows[(ids == row_id) | (ids < 0)]
 
     def reply(self, text: str, images: Sequence[Image], most_tokens: int) -> Said:
-        inputs = self._inputs(text, images)
-        output, _ = self._generate(inputs, len(images), most_tokens, with_logits=False)
-        tokens = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
+        tokens = self._ask(text, images, most_tokens, scored=False).tokens
         return Said(self.decode(tokens).strip(), finished=tokens[-1] in self._stops)
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
-        output, rows = self._generate(self._inputs(text, images), len(images), most_tokens)
-        logits = torch.cat(output.logits).numpy()
-        return ScoredAnswer(output.sequences[0, -len(logits) :].tolist(), logits, rows)
+        return self._ask(text, images, most_tokens, scored=True)
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """For a directory only: its language graph scores every position in one call."""
@@ -164,7 +170,7 @@ class ProcessorScorer:
         inputs.pop("position_ids", None)
         for name in inputs.keys() & _PER_TOKEN.keys():
             inputs[name] = torch.cat([inputs[name], torch.full_like(fed, _PER_TOKEN[name]).to(inputs[name].dtype)], 1)
-        _, rows = self._generate(inputs, len(images), 1)
+        _, rows = self._generate(inputs, 1)
         return ScoredAnswer(tokens, self._logits[0][-len(tokens) :].copy(), rows)
 
     def decode(self, tokens: list[int]) -> str:

@@ -140,6 +140,8 @@ class Family:
     genai_edits_since: tuple[int, int] = (2026, 4)
     npu_prefills_in_chunks: bool = True
     """False where the NPU plugin takes the prompt whole, however high its limit."""
+    optimum_takes_one_image: bool = False
+    """Its export fails on a prompt with more, so a comparison leaves such a probe out."""
     optimum_needs_template: bool = True
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
     default_template: str | None = None

@@ -15,6 +15,7 @@ FAMILY = Family(
     ),
     transformers=Window("4.50.0"),
     imaging=Imaging("[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}),
+    optimum_takes_one_image=True,
     image_rows_from="multi_modal_projector",
     needed_tensors=("patch_conv.weight", "ln_pre.weight", "linear_1.weight", "merging_layer.weight"),
     tied_by_default=True,
