@@ -33,7 +33,7 @@ def score_task(model: Model, plan: Plan, quality: Quality, runner: JobRunner) ->
         score=result.score,
         score_interval=result.score_interval,
         samples=result.scored,
-        source_score=_source_score(plan, quality),
+        source_score=None if model.steering and not static else _source_score(plan, quality),
         first_token_ms=result.first_token_ms,
         tokens_per_second=result.tokens_per_second,
         place=f"{load.runtime_name} on {load.device_text} ({machine_text(load.hardware_word)})",

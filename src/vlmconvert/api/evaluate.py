@@ -15,6 +15,7 @@ from vlmconvert.core.pages import refuse_page
 from vlmconvert.core.paths import exists, stamp_of, user_path
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import library_versions
+from vlmconvert.core.wording import listed
 from vlmconvert.evaluation import remarks
 from vlmconvert.evaluation.answering import Answering, Answers
 from vlmconvert.evaluation.metrics import Function, choose_metric
@@ -22,7 +23,7 @@ from vlmconvert.evaluation.page import write_evaluation_page
 from vlmconvert.evaluation.results import Evaluation, Result, compared, scored
 from vlmconvert.families import Role, family_of
 from vlmconvert.modeldir.directory import open_directory
-from vlmconvert.modeldir.files import is_model_file, is_submodel_file
+from vlmconvert.modeldir.files import GENERATION, is_model_file, is_submodel_file
 from vlmconvert.modeldir.model import Model, model_for
 from vlmconvert.runtime.devices import machine_text
 from vlmconvert.runtime.questions import refuse_placeholders
@@ -98,6 +99,7 @@ def evaluate(
                 runnable[0], against, user_path(probes), max_new_tokens, trust_remote_code=trust_remote_code
             )
 
+    entrants = _on_equal_terms(entrants, notes, has_checkpoint=plan is not None)
     machine = machine_text(*(entrant.load.hardware_word for entrant in entrants if isinstance(entrant.load, Load)))
     journals = [_journal(entrant, max_new_tokens, machine) for entrant in entrants]
     rows = []
@@ -148,10 +150,31 @@ def _load(model: Model, samples: list[Sample], *, static: bool, trust_remote_cod
     return load
 
 
+def _on_equal_terms(entrants: list[_Entrant], notes: list[str], *, has_checkpoint: bool) -> list[_Entrant]:
+    """Each runtime applies a penalty in a way of its own, so it stays only if all models would apply it alike."""
+    ways = [
+        (entrant.load.runtime_name, entrant.load.device, entrant.model.steering)
+        for entrant in entrants
+        if isinstance(entrant.load, Load)
+    ]
+    keys = sorted({key for _, _, steering in ways for key in steering})
+    if not keys or (not has_checkpoint and all(way == ways[0] for way in ways)):
+        return entrants
+    notes.append(
+        f"All models answered without the {listed(keys)} of {GENERATION}, so that they generate alike. "
+        "To score a directory as it ships, evaluate it alone."
+    )
+    return [
+        replace(entrant, load=replace(entrant.load, is_steered=False)) if isinstance(entrant.load, Load) else entrant
+        for entrant in entrants
+    ]
+
+
 def _journal(entrant: _Entrant, max_new_tokens: int, machine: str) -> Path:
     directory = entrant.model.directory
     stamps = [stamp_of(directory.path / file) for file in sorted(directory.sizes) if is_model_file(file)]
-    way = [entrant.load.runtime_name, entrant.load.device_text] if isinstance(entrant.load, Load) else []
+    load = entrant.load
+    way = [load.runtime_name, load.device_text, load.is_steered] if isinstance(load, Load) else []
     settings = entrant.name, repr(entrant.model.target), way, max_new_tokens, machine, library_versions()
     return cache_folder("answers") / cache.key("answers", stamps, settings)
 

@@ -62,7 +62,7 @@ class Task:
     score_interval: tuple[float, float]
     samples: int
     source_score: float | None
-    """None if the source did not see the same images."""
+    """None if the source did not see the same images, or generated with other settings."""
     first_token_ms: float | None
     tokens_per_second: float | None
     place: str

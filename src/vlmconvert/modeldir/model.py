@@ -22,7 +22,8 @@ from vlmconvert.families import (
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import describe_formats
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, preprocessor_values
-from vlmconvert.modeldir.files import CONFIG, PROCESSOR
+from vlmconvert.modeldir.files import CONFIG, GENERATION, PROCESSOR
+from vlmconvert.modeldir.generation_settings import steering
 from vlmconvert.modeldir.target import Target, resolve_target
 from vlmconvert.modeldir.token_budget import PromptLimit, cap_within, costliest, prompt_limit
 
@@ -81,6 +82,11 @@ class Model:
         except (Blocked, UnusableValue):
             family = family_of("")
         return tuple(part for part in family.submodels if part.required or part.xml in self.directory.sizes)
+
+    @property
+    def steering(self) -> dict[str, Any]:
+        """The settings of the generation config that change a greedy answer."""
+        return steering(self.directory.values(GENERATION, optional=True).data)
 
     def file_of(self, name: str) -> str:
         return next((part.xml for part in self.submodels if part.name == name), f"openvino_{name}_model.xml")

@@ -47,6 +47,7 @@ class GenAISession:
         self._pipeline = genai.VLMPipeline(load.folder, load.device_name, **backend, **properties)
         self.load_seconds = watch.elapsed_ms / 1000
         self._prompter = load.prompter
+        self._is_steered = load.is_steered
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
         self._text = AnswerText(self.codec, load.prompter, load.folder)
@@ -55,14 +56,24 @@ class GenAISession:
     def forget(self) -> None:
         self._history = genai.ChatHistory(self._prompter.opening)
 
+    def _greedy(self, max_new_tokens: int) -> Any:
+        config = self._pipeline.get_generation_config()
+        if not self._is_steered:
+            stops = config.stop_token_ids
+            config = genai.GenerationConfig()
+            config.stop_token_ids = stops
+        config.max_new_tokens = max_new_tokens
+        config.min_new_tokens = min(config.min_new_tokens, max_new_tokens)
+        config.do_sample = False
+        config.num_beams = 1
+        config.num_return_sequences = 1
+        config.logprobs = 1
+        return config
+
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
-        config = self._pipeline.get_generation_config()
-        config.max_new_tokens = max_new_tokens
-        config.do_sample = False
-        config.num_beams = 1
-        config.logprobs = 1
+        config = self._greedy(max_new_tokens)
         recorder = _Recorder(self._tokenizer, self._text, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]
         self._history.append({"role": "user", "content": text})

@@ -51,6 +51,11 @@ class OptimumSession:
             trust_remote_code=load.trust_remote_code,
         )
         self.load_seconds = watch.elapsed_ms / 1000
+        if not load.is_steered:
+            stated = self._model.generation_config
+            self._model.generation_config = transformers.GenerationConfig(
+                eos_token_id=stated.eos_token_id, pad_token_id=stated.pad_token_id
+            )
         self._embed = self._model.get_multimodal_embeddings
         self.forget()
 
@@ -79,6 +84,7 @@ class OptimumSession:
             max_new_tokens=max_new_tokens,
             do_sample=False,
             num_beams=1,
+            num_return_sequences=1,
             return_dict_in_generate=True,
             output_logits=True,
             streamer=streamer,

@@ -40,6 +40,8 @@ class Load:
     stands_in_for: Device | None = None
     """The target's device, if this machine lacks it and the CPU does its work."""
     gpu: int | None = None
+    is_steered: bool = True
+    """Whether the penalties and such in the directory's generation config apply."""
 
     @property
     def device_name(self) -> str:
