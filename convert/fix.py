@@ -148,6 +148,7 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
             raise
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
+    changes += repairs.remove_refused_generation_settings(folder, target)
     changes += repairs.fit_prompts(folder, target, caps_images=True)
     if target.runtime == Runtime.OVMS and not (folder / OVMS_GRAPH).exists():
         changes.append(f"Wrote {OVMS_GRAPH}.")

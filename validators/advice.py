@@ -18,6 +18,7 @@ _WHAT_IT_DOES = {
     Repair.ALIGN_TEMPLATES: f"copies {TEMPLATE_JINJA} to every place",
     Repair.CONVERT_TOKENIZER: "converts the tokenizer again",
     Repair.ADD_STOP_TOKEN: "adds the stop token",
+    Repair.REMOVE_GENERATION_SETTINGS: "removes the setting",
     Repair.CAP_IMAGES: "caps the image size",
     Repair.WRITE_SERVER_GRAPH: "writes the file",
 }

@@ -22,6 +22,7 @@ def finish(folder: Path, family: Family, target: Target, tokenizer: Path) -> lis
     return [
         *repairs.flatten_preprocessor(folder, target),
         *repairs.align_templates(folder),
+        *repairs.remove_refused_generation_settings(folder, target),
         # A build caps images to a stated limit only. `fix` also caps them to the context length.
         *repairs.fit_prompts(folder, target, caps_images=target.max_prompt_len is not None),
         *write_runtime_files(folder, target),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
-from vlmconvert.core.wording import listed
+from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import UnusableValue
 from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.chat_template import template_copies
@@ -97,6 +97,15 @@ def hide_template_from_processor(folder: Path) -> bool:
     update_json(folder / TOKENIZER_CONFIG, {"chat_template": open_directory(folder).text(TEMPLATE_JINJA)})
     (folder / TEMPLATE_JINJA).unlink()
     return True
+
+
+def remove_refused_generation_settings(folder: Path, target: Target) -> Iterator[str]:
+    with contextlib.suppress(Blocked, UnusableValue):
+        for refused in Model(open_directory(folder), target).refused_generation_settings:
+            settings = textfiles.read_json_object(folder / GENERATION)
+            value = shortened(json.dumps(settings.pop(refused.key)))
+            textfiles.write_json(folder / GENERATION, settings)
+            yield f"Removed {refused.key}: {value} from {GENERATION}, since GenAI {refused.reason}."
 
 
 def fit_prompts(folder: Path, target: Target, *, caps_images: bool) -> Iterator[str]:

@@ -169,6 +169,13 @@ CASES = [
         {"runtime": "genai"},
     ),
     Case("SHAPE009", "fed positions", nothing, "up and left by one", family="idefics3"),
+    Case(
+        "SET005",
+        "text for a number",
+        d.setting("generation_config.json", temperature="0.7"),
+        "needs a number",
+        "type must be number",
+    ),
     Case("RT001", "optimum on npu", nothing, "cannot make", target={**NPU, **OPTIMUM}),
     Case(
         "RT001",
@@ -582,7 +589,7 @@ REPAIRED = {
         "PROMPT004-edited-file",
         "PROMPT008-npu",
     ),
-    "SHAPE009-fed-positions",
+    *("SHAPE009-fed-positions", "SET005-text-for-a-number"),
     *("PROMPT008-context", "PROMPT009-phone-photo", "MEM002-phone-photo"),
 }
 """The cases for which `fix` is advised."""

@@ -21,7 +21,7 @@ from ..evidence import ACTIVATIONS, GENERATION_RUNS, GenerationRun, Purpose
 from ..rule import Fault, rule
 from ..unfinished import unfinished
 
-_NO_KNOWN_CAUSE = ("FILE", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003")
+_NO_KNOWN_CAUSE = ("FILE", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003", "SET005")
 
 
 def _failure_fault(model: Model, doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:

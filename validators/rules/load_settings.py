@@ -1,16 +1,17 @@
 """Whether the settings that the directory will be loaded with are safe."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Role
-from vlmconvert.kinds import I4, I8, U4, U8, Device, NumberType
+from vlmconvert.kinds import I4, I8, U4, U8, Device, NumberType, Repair
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.directory import Blocked
-from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES
+from vlmconvert.modeldir.files import GENERATION, OVMS_GRAPH, PROPERTIES
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import NPU_LENGTHS, for_device
 
@@ -95,3 +96,22 @@ def misplaced_npu_length(model: Model, check: Check) -> Iterator[Fault]:
             yield Fault(file, message, fix, severity="warning" if model.target.device == Device.NPU else None)
         if text := [name for name in NPU_LENGTHS if type(on_npu.get(name, 0)) is not int]:
             yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
+
+
+@rule("SET005", "error", after=("FILE005",))
+def generation_config_is_refused(model: Model, check: Check) -> Iterator[Fault]:
+    """generation_config.json has a setting that transformers takes and GenAI does not.
+
+    GenAI has no beam search with a penalty, with sampling or on the NPU, does not sample at a temperature of 0, and
+    hangs on `assistant_confidence_threshold`. A setting that only some calls meet, such as `max_length`, is a warning.
+    """
+    check.require_genai()
+    for refused in model.refused_generation_settings:
+        value = shortened(json.dumps(model.directory.values(GENERATION).get(refused.key)))
+        yield Fault(
+            GENERATION,
+            f"{refused.key} is {value}, but GenAI {refused.reason}.",
+            f"Remove {refused.key}.",
+            severity=None if refused.is_certain else "warning",
+            repair=Repair.REMOVE_GENERATION_SETTINGS,
+        )

@@ -20,7 +20,7 @@ from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.options import Options
 
 # The rules that cost no worker and no hashing.
-_QUICK_RULES = chosen_codes(["FILE", "RT001", "PARAM", "SHAPE", "STATIC"], ignore=["FILE010", "FILE012"])
+_QUICK_RULES = chosen_codes(["FILE", "RT001", "PARAM", "SHAPE", "STATIC", "SET005"], ignore=["FILE010", "FILE012"])
 _ANSWERS_WRONGLY = chosen_codes(["SHAPE009"])
 """The faults with which a model still runs."""
 

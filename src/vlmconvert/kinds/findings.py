@@ -13,5 +13,6 @@ class Repair(StrEnum):
     ALIGN_TEMPLATES = "align-templates"
     CONVERT_TOKENIZER = "convert-tokenizer"
     ADD_STOP_TOKEN = "add-stop-token"
+    REMOVE_GENERATION_SETTINGS = "remove-generation-settings"
     CAP_IMAGES = "cap-images"
     WRITE_SERVER_GRAPH = "write-server-graph"

@@ -21,9 +21,10 @@ from vlmconvert.families import (
 )
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import describe_formats
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, preprocessor_values
 from vlmconvert.modeldir.files import CONFIG, GENERATION, PROCESSOR
-from vlmconvert.modeldir.generation_settings import steering
+from vlmconvert.modeldir.generation_settings import Refused, refused_by_genai, steering
 from vlmconvert.modeldir.target import Target, resolve_target
 from vlmconvert.modeldir.token_budget import PromptLimit, cap_within, costliest, prompt_limit
 
@@ -87,6 +88,14 @@ class Model:
     def steering(self) -> dict[str, Any]:
         """The settings of the generation config that change a greedy answer."""
         return steering(self.directory.values(GENERATION, optional=True).data)
+
+    @property
+    def refused_generation_settings(self) -> list[Refused]:
+        if not self.target.genai:
+            return []
+        settings = self.directory.values(GENERATION, optional=True).data
+        context_length = self.text_count("max_position_embeddings")
+        return list(refused_by_genai(settings, context_length, on_npu=self.target.device == Device.NPU))
 
     def file_of(self, name: str) -> str:
         return next((part.xml for part in self.submodels if part.name == name), f"openvino_{name}_model.xml")
