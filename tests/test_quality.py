@@ -21,6 +21,8 @@ from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.images import shape_image
 from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, worst_probes
 from vlmconvert.evaluation.agreement_job import divergence
+from vlmconvert.validators.report.model import Report
+from vlmconvert.validators.report.verdict import verdict
 
 HOSTILE = "</p><script>alert(1)</script> What is it?"
 ROWS = {"weights": "int4", "symmetric": True, "group_size": -1}
@@ -68,6 +70,23 @@ def test_figures_weigh_by_tokens_and_a_culprit_must_explain_the_loss():
     assert not quality.ignores_image
     assert worst_probes(replace(quality, probes=(*quality.probes, replace(probe, answer="else")))) == [2, 1, 0]
     assert replace(quality, probes=(replace(probe, kl=1.95),)).ignores_image
+
+
+@pytest.mark.parametrize(
+    ("reference", "agrees", "is_proof"),
+    [
+        ("the source in transformers, with the adapter unmerged in PEFT", "agrees with its source on", True),
+        ("the source's uncompressed export", "agrees with the source's uncompressed export on", False),
+        ("the source directory", "agrees with the source directory on", False),
+    ],
+)
+def test_the_verdict_names_what_stood_for_the_source(reference, agrees, is_proof):
+    quality = Quality(reference, (ProbeResult("a", "?", 30, 30, 0.0, 2.0, 1.0, "", ""),), True)
+
+    said = verdict(Report("model", "llava", "cpu", "genai", (), (), (), quality=quality))
+
+    assert agrees in said
+    assert ("not been loaded, compared with the original model's own code" not in said) == is_proof
 
 
 def test_a_missed_floor_fails_the_build_names_the_submodel_and_leaves_the_output_and_a_report(

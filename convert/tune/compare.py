@@ -16,7 +16,7 @@ from vlmconvert.core.toolchains import Toolchain, library_versions, with_peft
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
-from vlmconvert.evaluation.agreement import ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
+from vlmconvert.evaluation.agreement import IN_TRANSFORMERS, ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
 from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
 from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredModel
@@ -128,7 +128,7 @@ class Comparison:
     def reference_name(self) -> str:
         if self.plan.source.is_openvino:
             return "the source directory"
-        name = "the source in transformers" if self._in_transformers else "the source's uncompressed export"
+        name = IN_TRANSFORMERS if self._in_transformers else "the source's uncompressed export"
         if self.plan.source.stored.packing:
             return f"{name}, with its 4-bit weights as vlmconvert unpacked them"
         if self._in_peft:

@@ -30,7 +30,8 @@ def _proven(report: Report) -> list[str]:
     if compiled := [npu.label for npu in Npu if npu in {entry.npu for entry in report.compiles} - failed]:
         proven.append(f"compiles for {listed(compiled)}")
     if quality := report.quality:
-        proven.append(f"agrees with its source on {quality.top1:.0%} of {counted(quality.tokens, 'token')}")
+        reference = "its source" if quality.is_against_source else quality.reference.partition(",")[0]
+        proven.append(f"agrees with {reference} on {quality.top1:.0%} of {counted(quality.tokens, 'token')}")
         if quality.task:
             proven.append(f"scores {quality.task.score:.2f} on {counted(quality.task.samples, 'sample')} of your task")
     return proven
@@ -48,6 +49,8 @@ def _unproven(report: Report) -> list[str]:
         unproven.append("served by OVMS")
     if report.quality is None:
         unproven.append("compared with its source")
+    elif not report.quality.is_against_source:
+        unproven.append("compared with the original model's own code")
     if report.quality is None or report.quality.task is None:
         unproven.append("scored on your task")
     return unproven

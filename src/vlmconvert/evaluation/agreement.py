@@ -8,6 +8,7 @@ from vlmconvert.runtime.sessions import Timing
 # Measured on SmolVLM, int8 is well inside these and plain int4 well outside.
 LARGE_LOSS_TOP1 = 0.85
 LARGE_LOSS_KL = 0.15
+IN_TRANSFORMERS = "the source in transformers"
 _LEAST_IMAGE_USE = 0.1
 _LEAST_SIMILARITY = 0.5
 _HARMLESS_KL = 0.05
@@ -115,6 +116,11 @@ class Quality:
     lower_resolution: str | None = None
     """Says so if images were compared in a smaller size than the model ships with."""
     task: Task | None = None
+
+    @property
+    def is_against_source(self) -> bool:
+        """False if an export stood for it, which shares every fault of the exporter."""
+        return self.reference.startswith(IN_TRANSFORMERS)
 
     @property
     def tokens(self) -> int:
