@@ -2,7 +2,6 @@
 
 import functools
 import random
-from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from scipy.stats import binomtest
 
 from vlmconvert import UsageError, VlmconvertError
 from vlmconvert.evaluation.intervals import difference, mean_score, spread
-from vlmconvert.evaluation.metrics import choose_metric, last_number
+from vlmconvert.evaluation.metrics import choose_metric
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import Sample
 
@@ -54,24 +53,6 @@ def test_anls_is_the_textbook_one(answer, expected):
     distance = edits(answer, expected) / max(len(answer), len(expected))
 
     assert choose_metric("anls").score(answer, [expected]) == pytest.approx(1 - distance if distance < 0.5 else 0)
-
-
-@pytest.mark.parametrize(
-    ("text", "number"),
-    [
-        ("$1,234.50.", "1234.5"),
-        ("1,234", "1234"),
-        ("12,50", "12.5"),
-        ("0,125", "0.125"),
-        ("1.234.567", "1234567"),
-        ("1.234", "1.234"),
-        ("about .5", "0.5"),
-        ("a loss of -$3", "-3"),
-        ("pages 3-5", "5"),
-    ],
-)
-def test_numbers_as_people_write_them(text, number):
-    assert last_number(text) == Decimal(number)
 
 
 def test_a_tolerance_includes_its_ends():

@@ -4,7 +4,6 @@ import math
 import numbers
 import re
 import runpy
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,29 +11,25 @@ from decimal import Decimal
 from rapidfuzz.distance import Levenshtein
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.markup import MARKUP, without_markup
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.evaluation.words import holds, normalized, numbers_of, parts_of
+from vlmconvert.evaluation.written_numbers import Number
 from vlmconvert.samples.sample import Sample
 
 Function = Callable[[str, list[str]], float]
 CONTAINS = "contains"
 NUMBER = "number"
 _ANLS_THRESHOLD = 0.5
-_TYPED = str.maketrans("‘’“”–−", "''\"\"--")
-"""Spreadsheets and word processors put these in by themselves."""
-_NUMBER = re.compile(r"(?:(?<![\w.,])[-−][$€£]?)?(?:\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)")
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_TYPED).casefold().split())
+    return " ".join(normalized(text).split())
 
 
 def contains(answer: str, expected: str) -> float:
-    """A number does not count inside a longer one: 4.50 is not in 14.50."""
-    expected = _plain(expected)
-    before = r"(?<!\d)(?<!\d[.,])" if expected[:1].isdigit() else ""
-    after = r"(?![.,]?\d)" if expected[-1:].isdigit() else ""
-    return float(bool(re.search(before + re.escape(expected) + after, _plain(answer))))
+    return float(holds(answer, expected))
 
 
 def exact(answer: str, expected: str) -> float:
@@ -48,17 +43,8 @@ def anls(answer: str, expected: str) -> float:
     return 1 - distance if distance < _ANLS_THRESHOLD else 0.0
 
 
-def last_number(text: str) -> Decimal | None:
-    """1,234.50 and 1.234,50 are the same number. A comma before three digits divides thousands."""
-    found = _NUMBER.findall(unicodedata.normalize("NFKC", text))
-    if not found:
-        return None
-    sign = -1 if found[-1][0] in "-−" else 1
-    digits = found[-1].lstrip("-−$€£")
-    if re.fullmatch(r"[1-9]\d{0,2}((,\d{3})+|(\.\d{3}){2,})", digits) or digits.isdigit():
-        return sign * Decimal(re.sub("[.,]", "", digits))
-    *whole, fraction = re.split("[.,]", digits)
-    return sign * Decimal(f"{''.join(whole)}.{fraction}")
+def last_number(text: str) -> Number | None:
+    return next(reversed(numbers_of(text)), None)
 
 
 @dataclass(frozen=True)
@@ -77,15 +63,16 @@ class Metric:
         if self.function:
             return self._by_function(self.function, answer, accepted)
         one = self._is_near if self.name == NUMBER else _BUILT_IN[self.name]
-        return max(one(answer, expected) for expected in accepted)
+        unmarked = without_markup(answer)
+        return max(one(answer if MARKUP.search(expected) else unmarked, expected) for expected in accepted)
 
     def _is_near(self, answer: str, expected: str) -> float:
         said = last_number(answer)
         wanted = last_number(expected)
         if said is None or wanted is None:
             return 0.0
-        allowed = abs(wanted) * self.tolerance / 100 if self.is_relative else self.tolerance
-        return float(abs(said - wanted) <= allowed)
+        allowed = abs(wanted.value or 0) * self.tolerance / 100 if self.is_relative else self.tolerance
+        return float(said.is_near(wanted, allowed))
 
     def _by_function(self, function: Function, answer: str, accepted: Sequence[str]) -> float:
         fix = "It takes the answer and the list of accepted ones, and returns a number from 0 to 1."
@@ -103,11 +90,38 @@ class Metric:
 
     def refuse_unfit(self, samples: Sequence[Sample]) -> None:
         """Before any model is loaded."""
+        if self.function or self.name not in (CONTAINS, NUMBER):
+            return
+        amounts = {}
         for sample in samples:
             for expected in sample.answers:
-                if self.name == NUMBER and not self.function and last_number(expected) is None:
-                    message = f"The answer {shortened(expected)!r} of {sample.name} holds no number."
-                    raise UsageError(message, "Correct it, or choose another metric.")
+                subject = f"The answer {shortened(expected)!r} of {sample.name}"
+                if self.name == NUMBER:
+                    _refuse_unless_one_number(expected, subject)
+                if (number := last_number(expected)) and (self.name == NUMBER or parts_of(expected) == [number]):
+                    amounts[subject] = number
+        _refuse_unclear_separator(amounts)
+
+
+def _refuse_unless_one_number(expected: str, subject: str) -> None:
+    found = [number.text for number in numbers_of(expected)]
+    if not found:
+        fix = f"Correct it, or choose another metric. {CONTAINS} takes a date, a version or an id with leading zeros."
+        raise UsageError(f"{subject} holds no number.", fix)
+    if len(found) > 1:
+        fix = "Keep only the one that counts, put | between those that are each right, or choose another metric."
+        raise UsageError(f"{subject} holds {len(found)} numbers: {listed(found)}.", fix)
+
+
+def _refuse_unclear_separator(amounts: dict[str, Number]) -> None:
+    """`amounts` are the accepted numbers, each by the words that name it."""
+    unclear = next((subject for subject, number in amounts.items() if number.has_unclear_separator), None)
+    with_comma = next((number.text for number in amounts.values() if number.has_decimal_comma), None)
+    if unclear and with_comma:
+        raise UsageError(
+            f"{unclear} can mean two numbers, since another answer is written as {with_comma}.",
+            "Write thousands without a separator, as in 1234, and give three decimals a fourth, as in 1,2340.",
+        )
 
 
 _BUILT_IN = {CONTAINS: contains, "exact": exact, "anls": anls}
