@@ -127,6 +127,19 @@ def test_a_spread_is_numpys():
         ("a.csv", "prompt,ground_truth\n?,[none]", ("[none]",)),
         ("a.jsonl", '{"prompt": "?", "answer": 12.50}', ("12.50",)),
         ("a.jsonl", '{"prompt": "?", "answers": ["a|b", 0, null]}', ("a|b", "0")),
+        ("a.jsonl", '{"prompt": "?", "answer": "a|b"}', ("a|b",)),
+        ("a.jsonl", '{"prompt": "?", "answer": "[\\"a\\", \\"b\\"]"}', ('["a", "b"]',)),
+        ("a.jsonl", '{"prompt": "?", "answer": "[1, 2]"}', ("[1, 2]",)),
+        ("a.jsonl", '{"prompt": "?", "answers": ["3", "4.5"]}', ("3", "4.5")),
+        ("a.jsonl", '{"prompt": "?", "answers": [3, 3]}', ("3", "3")),
+        ("a.csv", "prompt,answers\n?,['red' 'dark red']", ("red", "dark red")),
+        ("a.csv", 'prompt,answer\n?,"| a | b |\n|---|---|\n| 1 | 2 |"', ("| a | b |\n|---|---|\n| 1 | 2 |",)),
+        ("a.csv", 'prompt,answer\n?,"Sums\na | b\n--- | ---\n1 | 2"', ("Sums\na | b\n--- | ---\n1 | 2",)),
+        ("a.csv", "prompt,answer\n?,| tea | 3.50 |", ("| tea | 3.50 |",)),
+        ("a.csv", "prompt,answer\n?,<|box_start|>1 2<|box_end|>", ("<|box_start|>1 2<|box_end|>",)),
+        ("a.csv", "prompt,answer\n?,<|a|>1|<|b|>2", ("<|a|>1", "<|b|>2")),
+        ("a.csv", 'prompt,answer\n?,"{""shop"": ""a|b""}"', ('{"shop": "a|b"}',)),
+        ("a.csv", "prompt,answer,label\n?,yes,", ("yes",)),
     ],
 )
 def test_accepted_answers_as_people_save_them(tmp_path, name, text, answers):
@@ -134,6 +147,26 @@ def test_accepted_answers_as_people_save_them(tmp_path, name, text, answers):
     notes = []
 
     assert ([sample.answers for sample in read_samples(tmp_path / name, notes.append)], notes) == ([answers], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("prompt,answer,label\n?,4.50,card", "several columns that could hold the answer: 'answer' and 'label'"),
+        ("prompt,Reference,answer1\n?,R-17,\n?,,4.50", "'Reference' and 'answer1'"),
+        ('{"prompt": "?", "answer": [10, 20.5, 30]}', "table:1: [10, 20.5, 30] may be one answer"),
+        ('prompt,answer\n?,"[10, 20]"', "table:2: [10, 20] may be one answer"),
+        ('prompt,answer\n?,"Corner Market\nTel 1 | Fax 2"', "several lines and a |"),
+    ],
+)
+def test_answers_that_can_mean_two_things_are_refused_unless_they_are_not_needed(tmp_path, text, says):
+    (tmp_path / "table").write_text(text)
+
+    with pytest.raises(UsageError) as refusal:
+        read_samples(tmp_path / "table")
+
+    assert says in refusal.value.message
+    assert read_samples(tmp_path / "table", with_answers=False)[0] == Sample("text 1", "?")
 
 
 def test_every_column_that_is_not_used_is_named(tmp_path):

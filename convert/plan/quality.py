@@ -87,7 +87,7 @@ def plan_quality(
 
     def own(key: str) -> tuple[Sample, ...] | None:
         try:
-            samples = read_samples(local[key], verdicts.note)
+            samples = read_samples(local[key], verdicts.note, with_answers=key == "quality.probes")
         except UsageError as error:
             verdicts.refuse(key, error.message, error.fix)
             return None

@@ -1,12 +1,14 @@
 """Read text as editors and shells really save it."""
 
 import json
+import string
 from pathlib import Path
 from typing import Any
 
 _LFS_POINTER = b"version https://git-lfs"
 TYPOGRAPHY = {**dict.fromkeys((0xA0, 0x2007, 0x202F, 0x3000), " "), **dict.fromkeys((0x200B, 0x2060, 0xFEFF))}
 """What word processors and web pages put in place of a space, and what they hide."""
+BLANKS = string.whitespace + "".join(map(chr, TYPOGRAPHY))
 
 
 def decode(data: bytes, errors: str = "strict") -> str:

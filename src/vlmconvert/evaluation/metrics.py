@@ -109,7 +109,7 @@ def _refuse_unless_one_number(expected: str, subject: str) -> None:
         fix = f"Correct it, or choose another metric. {CONTAINS} takes a date, a version or an id with leading zeros."
         raise UsageError(f"{subject} holds no number.", fix)
     if len(found) > 1:
-        fix = "Keep only the one that counts, put | between those that are each right, or choose another metric."
+        fix = "Keep only the one that counts, give each right one as an answer of its own, or choose another metric."
         raise UsageError(f"{subject} holds {len(found)} numbers: {listed(found)}.", fix)
 
 

@@ -14,12 +14,12 @@ from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample, fact
 Note = Callable[[str], None]
 
 
-def read_samples(path: Path, note: Note = lambda _: None) -> list[Sample]:
+def read_samples(path: Path, note: Note = lambda _: None, *, with_answers: bool = True) -> list[Sample]:
     """Every image is opened, so a bad one is refused before the build starts. `note` is told what is not used."""
     refuse_link_loop(path)
     try:
         table = _table_in(path) if exists(path) and path.is_dir() else path
-        samples = _from_table(table, note) if table else _from_images(path, note)
+        samples = _from_table(table, note, with_answers) if table else _from_images(path, note)
     except OSError as error:
         message = f"{error.filename or path} cannot be read: {error.strerror}."
         raise UsageError(message, "Name a readable folder of images, or a JSONL or CSV file.") from error
@@ -100,13 +100,15 @@ class _Images:
         return [self._folder / name, self._folder / user_path(name.replace("\\", "/"))]
 
 
-def _from_table(table: Path, note: Note) -> list[Sample]:
+def _from_table(table: Path, note: Note, with_answers: bool) -> list[Sample]:
     with table.open("rb") as file:
         data = file.read(tables.MAX_BYTES + 1)
     if not data and table.is_fifo():
         raise UsageError(f"The pipe {table} is empty. A pipe can be read only once.", "Save the table to a file.")
     found = _Images(table.parent)
-    rows = tables.read_rows(data, table.name, is_own=True, is_file=found.has, most=MOST_SAMPLES + 1)
+    rows = tables.read_rows(
+        data, table.name, is_own=True, with_answers=with_answers, is_file=found.has, most=MOST_SAMPLES + 1
+    )
     _refuse_too_many(len(rows), table)
     if unused := dict.fromkeys(column for row in rows for column in row.unused_columns):
         names = listed(repr(shortened(column, 40)) for column in unused)

@@ -1,13 +1,10 @@
 """Rows of prompts, image names and answers from JSONL, JSON or CSV, as spreadsheets and editors save them."""
 
-import ast
-import contextlib
 import csv
 import functools
 import io
 import json
 import re
-import string
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +13,9 @@ from typing import Any
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.images import is_image_name as is_image_name
+from vlmconvert.core.textfiles import BLANKS
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.samples import accepted
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 MAX_BYTES = 16 << 20
@@ -26,15 +25,15 @@ _ANSWER = re.compile(
     r"(?:(?:expected|accepted|correct|reference)?answer|expected|groundtruth|reference|label|target)s?\d*"
 )
 _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
-_BLANKS = string.whitespace + "".join(map(chr, textfiles.TYPOGRAPHY))
 # A comma or a semicolon divides names only after a suffix, so a name may hold one.
-_END_OF_NAME = re.compile(rf"(\.[a-z]{{3,4}})['\"]?[{_BLANKS}]*+[;,]", re.IGNORECASE)
+_END_OF_NAME = re.compile(rf"(\.[a-z]{{3,4}})['\"]?[{BLANKS}]*+[;,]", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINES_ABOVE_HEADER = 20
 _LONGEST_COLUMN_NAME = 100
 _COLUMNS = "Name the columns `image` and `prompt`."
 
 IsFile = Callable[[str], bool]
+AnswersIn = Callable[[Any, str], list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,16 @@ class Row:
     images: tuple[Any, ...]
     """The file names, or the images' bytes if the row comes from Parquet."""
     answers: tuple[str, ...] = ()
+    answer_columns: tuple[str, ...] = ()
     unused_columns: tuple[str, ...] = ()
 
 
 def _no_file(_: str) -> bool:
     return False
+
+
+def _no_answers(cell: Any, place: str) -> list[str]:
+    return []
 
 
 @functools.lru_cache(maxsize=1024)
@@ -60,7 +64,9 @@ def is_known_column(name: object) -> bool:
     return _key(name) in _PROMPT or bool(_IMAGE.fullmatch(_key(name)))
 
 
-def row_from(record: dict[Any, Any], place: str, is_file: IsFile = _no_file) -> Row | None:
+def row_from(
+    record: dict[Any, Any], place: str, is_file: IsFile = _no_file, answers_in: AnswersIn = _no_answers
+) -> Row | None:
     """Return None for an empty row. `is_file` tells whether a text is a file's name as it stands."""
     cells = {_key(name): value for name, value in record.items() if value is not None}
     prompt_key = next((key for key in _PROMPT if key in cells), None)
@@ -70,31 +76,18 @@ def row_from(record: dict[Any, Any], place: str, is_file: IsFile = _no_file) -> 
     images = tuple(_images([cell for key, cell in cells.items() if _IMAGE.fullmatch(key)], is_file))
     # Data sets mark the place of an image like this. vlmconvert places each image by itself.
     prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
-    accepted = {key: _answers(cell) for key, cell in cells.items() if _ANSWER.fullmatch(key)}
-    answers = tuple(answer for found in accepted.values() for answer in found or ())
+    found = {key: answers_in(cell, place) for key, cell in cells.items() if _ANSWER.fullmatch(key)}
+    answers = tuple(answer for each in found.values() for answer in each or ())
     if any(map(_SURROGATE.search, (prompt, *answers))):
         raise UsageError(f"{place}: the text holds half of a Unicode character.", "Remove it, or write it in full.")
-    used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or accepted.get(key) is not None}
+    used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or found.get(key) is not None}
     unused = tuple(str(name) for name, value in record.items() if _key(name) not in used and not _is_blank(value))
-    return Row(place, prompt, images, answers, unused) if prompt or images else None
+    answer_columns = tuple(str(name) for name in record if found.get(_key(name)))
+    return Row(place, prompt, images, answers, answer_columns, unused) if prompt or images else None
 
 
 def _is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def _answers(cell: Any) -> list[str] | None:
-    """The items of a list are taken whole. A text may hold a list as pandas writes one, or several divided by `|`."""
-    if isinstance(cell, str):
-        text = cell.strip(_BLANKS)
-        cell = text.split("|")
-        if re.fullmatch(r"""\[\s*+['"].*['"]\s*+,?\s*+\]""", text, re.DOTALL):
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                cell = ast.literal_eval(text)
-    items = cell if isinstance(cell, list) else [cell]
-    if any(isinstance(item, list | dict) for item in items):
-        return None  # data sets keep boxes or votes under these names too
-    return list(filter(None, (str(item).strip(_BLANKS) for item in items if item is not None)))
 
 
 def _images(cells: list[Any], is_file: IsFile) -> Iterator[Any]:
@@ -116,33 +109,42 @@ def _names(text: str, is_file: IsFile) -> Iterator[str]:
     if is_file(text):
         yield text
         return
-    trimmed = text.strip(_BLANKS)
+    trimmed = text.strip(BLANKS)
     if trimmed.startswith("[") and trimmed.endswith("]"):
         text = trimmed[1:-1]
     for part in filter(None, re.split(r"[|\n]", text)):
         names = [name for name in map(_unquoted, _END_OF_NAME.sub(r"\1|", part).split("|")) if name]
-        spellings = [] if names == [part] else [part, part.strip(_BLANKS), _unquoted(part)]
+        spellings = [] if names == [part] else [part, part.strip(BLANKS), _unquoted(part)]
         whole = next((spelling for spelling in spellings if spelling and is_file(spelling)), None)
         yield from [whole] if whole else names
 
 
 def _unquoted(name: str) -> str:
-    return name.strip(_BLANKS).strip("'\"")
+    return name.strip(BLANKS).strip("'\"")
 
 
 def read_rows(
-    data: bytes, name: str, *, is_own: bool = False, is_file: IsFile = _no_file, most: int | None = None
+    data: bytes,
+    name: str,
+    *,
+    is_own: bool = False,
+    with_answers: bool = False,
+    is_file: IsFile = _no_file,
+    most: int | None = None,
 ) -> list[Row]:
     """Read up to `most` rows. In the user's own table, an unknown column may hold the prompts under another name."""
     text = _text_of(data, name)
     is_json = text.startswith(("{", "["), _GAP.match(text).end())  # type: ignore[union-attr]
+    answers_in: AnswersIn = _no_answers
+    if with_answers:
+        answers_in = accepted.in_json_value if is_json else accepted.in_csv_cell
     rows: list[Row] = []
     columns: set[str] = set()
     for place, record in _json_records(text, name) if is_json else _csv_records(text, name):
         if not isinstance(record, dict) or not any(map(is_known_column, record)):
             raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)
         columns.update(record)
-        if row := row_from(record, place, is_file):
+        if row := row_from(record, place, is_file, answers_in):
             rows.append(row)
         if len(rows) == most:
             break
@@ -154,7 +156,19 @@ def read_rows(
         )
     if not rows:
         raise UsageError(f"{name} has no rows.", "Give each sample a line with `image` and `prompt`.")
+    _refuse_rival_columns(rows, name)
     return rows
+
+
+def _refuse_rival_columns(rows: list[Row], name: str) -> None:
+    """`answer1` and `answer2` belong together. A `label` beside them may hold anything."""
+    kinds = {_key(column).rstrip("s0123456789"): column for row in rows for column in row.answer_columns}
+    if len(kinds) > 1:
+        names = listed(repr(shortened(column.strip(), 40)) for column in kinds.values())
+        raise UsageError(
+            f"{name} has several columns that could hold the answer: {names}.",
+            "Rename those that do not hold it. If all do, call them answer1, answer2 and so on.",
+        )
 
 
 def _text_of(data: bytes, name: str) -> str:
@@ -172,7 +186,7 @@ def _text_of(data: bytes, name: str) -> str:
 
 def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """One value after another, so a list and objects that span lines are read too."""
-    decoder = json.JSONDecoder(strict=False, parse_float=str)  # an answer of 12.50 keeps its last digit
+    decoder = json.JSONDecoder(strict=False, parse_float=accepted.WrittenFloat)
     at = 0
     line = 1
     while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
