@@ -154,11 +154,15 @@ def test_no_image_of_a_folder_is_left_out(tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_unreadable_image_in_a_folder_is_refused(tmp_path, name, data, says):
+def test_an_unreadable_image_in_a_folder_is_left_out_and_alone_it_is_refused(tmp_path, name, data, says):
     SHAPE.save(tmp_path / "a.png")
     (tmp_path / name).write_bytes(data)
+    notes = []
 
-    with pytest.raises(UsageError, match=says):
+    assert [sample.name for sample in read_samples(tmp_path, notes.append)] == ["a.png"]
+    assert says in notes[0]
+    (tmp_path / "a.png").unlink()
+    with pytest.raises(UsageError, match=f"No sample of .* can be used.*{says}"):
         read_samples(tmp_path)
 
 
@@ -172,14 +176,15 @@ def test_an_unreadable_image_in_a_folder_is_refused(tmp_path, name, data, says):
     ],
 )
 @pytest.mark.parametrize("has_table", [False, True])
-def test_a_sample_that_is_no_plain_file_is_refused(tmp_path, make, says, has_table):
+def test_a_sample_that_is_no_plain_file_is_left_out(tmp_path, make, says, has_table):
     SHAPE.save(tmp_path / "a.png")
     make(tmp_path / "b.png")
     if has_table:
         (tmp_path / "probes.csv").write_text("image\na.png\nb.png\n")
+    notes = []
 
-    with pytest.raises(UsageError, match=says):
-        read_samples(tmp_path)
+    assert [sample.name for sample in read_samples(tmp_path, notes.append)] == ["a.png"]
+    assert says in notes[0]
 
 
 @posix_only

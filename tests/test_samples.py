@@ -3,15 +3,19 @@
 import csv
 import io
 import json
+import os
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from tests.support.hub import serve
 from vlmconvert import UsageError
 from vlmconvert.core.images import shape_image
 from vlmconvert.samples import tables
@@ -167,11 +171,50 @@ def test_a_folder_is_listed_once_and_an_image_decoded_once_for_all_rows(tmp_path
     assert calls["decoded"] == 20
 
 
-def test_a_bad_image_of_a_data_set_is_named_by_its_row(tmp_path):
-    (tmp_path / "3-0").write_text("no image")
+def test_an_unusable_sample_is_left_out_and_named(folder):
+    (folder / "cut.png").write_bytes((folder / "img" / "b.png").read_bytes()[:60])
+    rows = [{"image": "cut.png"}, {"image": "img/b.png"}, {"image": ["img/b.png", "img/bb.png"]}, {"prompt": "\ud83d"}]
+    rows += [{"image": f"absent{number}.png"} for number in range(4)]
+    (folder / "t.jsonl").write_text("\n".join(map(json.dumps, [*rows, {"prompt": "Hi"}])))
+    notes = []
 
-    with pytest.raises(UsageError, match=r"train\.parquet:4 of owner/set: 3-0 is not an image"):
-        Sample("train.parquet:4", "?", (tmp_path / "3-0",)).refuse_unreadable("owner/set")
+    samples = read_samples(folder, notes.append)
+
+    assert [sample.name for sample in samples] == ["b.png", "text 9"]
+    assert notes[0].startswith(f"t.jsonl:1 is left out: The image {folder / 'cut.png'} cannot be read")
+    assert notes[1] == "t.jsonl:3 is left out: there is no image 'img/bb.png'. Did you mean 'b.png'?"
+    assert notes[2].startswith("t.jsonl:4 is left out: the text holds half")
+    assert notes[5:] == ["Also left out, which leaves 2 samples of t.jsonl: t.jsonl:7 and t.jsonl:8."]
+
+
+READ_DATASET = """
+import sys
+from pathlib import Path
+from vlmconvert.core.hub import open_dataset
+from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
+samples = read_dataset(ReadDataset(open_dataset("owner/set"), Path(sys.argv[1]), 2), lambda step: print(step.stage))
+print(*(sample.name for sample in samples))
+"""
+
+
+@pytest.mark.parametrize("table", ["train.parquet", "train.jsonl"])
+def test_a_further_row_of_a_data_set_replaces_an_unusable_one(folder, table):
+    good = (folder / "img" / "b.png").read_bytes()
+    (folder / "img" / "cut.png").write_bytes(good[:60])
+    if table == "train.parquet":
+        rows = [{"image": {"bytes": data, "path": "absent.png"}} for data in (good[:60], good, None, good, good)]
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), folder / "img" / table)
+    else:
+        rows = [{"image": f"{name}.png", "label": [1, 2]} for name in ("cut", "b", "absent", "b", "b")]
+        (folder / "img" / table).write_text("\n".join(map(json.dumps, rows)))
+
+    with serve(folder / "home", {"owner/set": folder / "img"}) as hub:
+        command = [sys.executable, "-P", "-c", READ_DATASET, folder / "saved"]
+        damaged, absent, names = subprocess.check_output(command, env=os.environ | hub.env, text=True).splitlines()
+
+    assert damaged.startswith(f"Note: {table}:1 is left out: The image")
+    assert absent.startswith(f"Note: {table}:3 is left out: owner/set has no image 'absent.png'.")
+    assert names == f"{table}:2 {table}:4"
 
 
 def test_reading_stops_at_the_limit(tmp_path):

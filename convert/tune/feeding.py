@@ -62,8 +62,6 @@ class Feeding:
             samples = self._variants.runner.run(
                 read_dataset, request, f"Reading {data.name}", quality.dataset_toolchain
             )
-            for sample in samples:
-                sample.refuse_unreadable(data.name)
         if not (samples := held_out(samples, self.probes)[:count]):
             raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         return samples

@@ -14,8 +14,12 @@ from vlmconvert.core.repository import RemoteFile, Repository
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.samples import tables
-from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample
+from vlmconvert.samples.sample import Sample
 from vlmconvert.samples.tables import Row
+from vlmconvert.samples.usable import UsableSamples
+
+_SPARE_ROWS = 100
+"""So that a large data set without a usable row is not downloaded whole."""
 
 
 def data_files(dataset: Repository) -> list[str]:
@@ -43,25 +47,34 @@ class ReadDataset:
 
 
 def read_dataset(request: ReadDataset, emit: Emit[Step]) -> list[Sample]:
-    """This is a job, since pyarrow may be in the cache only."""
+    """This is a job, since pyarrow may be in the cache only. A further row takes the place of an unusable one."""
     dataset = request.dataset
-    folder = request.folder
-    folder.mkdir(parents=True, exist_ok=True)
+    request.folder.mkdir(parents=True, exist_ok=True)
     rows = ((file, row) for file in data_files(dataset) for row in _rows(dataset, file))
-    samples = []
-    for number, (file, row) in enumerate(itertools.islice(rows, request.count)):
-        paths = []
-        for index, image in enumerate(row.images):
-            if isinstance(image, bytes):
-                paths.append(folder / f"{number}-{index}")
-                paths[-1].write_bytes(image)
-            elif (name := posixpath.normpath(posixpath.join(posixpath.dirname(file), image))) in dataset.sizes:
-                paths.append(dataset.fetch([name]) / name)
-            else:
+    usable = UsableSamples(dataset.name)
+    for number, (file, row) in enumerate(itertools.islice(rows, request.count + _SPARE_ROWS)):
+        # Fetched first, since a failed download is no fault of the sample.
+        paths = [
+            _on_disk(dataset, file, image, request.folder / f"{number}-{index}")
+            for index, image in enumerate(row.images)
+        ]
+        with usable.trying(row.place):
+            if None in paths:
                 fix = f"Name a data set that holds its images, or save some images to a folder. {PARQUET_COPY_FIX}"
-                raise UsageError(f"{row.place}: {dataset.name} has no image {shortened(image)!r}.", fix)
-        samples.append(Sample(row.place, row.prompt or DEFAULT_PROMPT, tuple(paths)))
-    return samples
+                raise UsageError(f"{dataset.name} has no image {shortened(row.images[paths.index(None)])!r}.", fix)
+            usable.add(row.sample(row.place, filter(None, paths)))
+        if len(usable.samples) == request.count:
+            break
+    return usable.reported(lambda note: emit(Step(f"Note: {note}")))
+
+
+def _on_disk(dataset: Repository, table: str, image: bytes | str, spare_path: Path) -> Path | None:
+    """None if the data set lacks the image."""
+    if isinstance(image, bytes):
+        spare_path.write_bytes(image)
+        return spare_path
+    name = posixpath.normpath(posixpath.join(posixpath.dirname(table), image))
+    return dataset.fetch([name]) / name if name in dataset.sizes else None
 
 
 def _rows(dataset: Repository, file: str) -> Iterator[Row]:

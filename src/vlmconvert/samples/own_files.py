@@ -1,7 +1,6 @@
 """The user's own samples: a table of prompts, a folder with one, or a folder of images."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from vlmconvert.core.errors import UsageError, nearest
@@ -9,24 +8,19 @@ from vlmconvert.core.images import is_image_file, is_image_name, refuse_other_me
 from vlmconvert.core.paths import FileFinder, exists, refuse_link_loop, user_path
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.samples import tables
-from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample, facts_of
-
-Note = Callable[[str], None]
+from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample
+from vlmconvert.samples.usable import MOST_EXPLAINED, Note, UsableSamples
 
 
 def read_samples(path: Path, note: Note = lambda _: None, *, with_answers: bool = True) -> list[Sample]:
-    """Every image is opened, so a bad one is refused before the build starts. `note` is told what is not used."""
+    """`note` is told what is not used, such as a sample whose image is damaged."""
     refuse_link_loop(path)
     try:
         table = _table_in(path) if exists(path) and path.is_dir() else path
-        samples = _from_table(table, note, with_answers) if table else _from_images(path, note)
+        return _from_table(table, note, with_answers) if table else _from_images(path, note)
     except OSError as error:
         message = f"{error.filename or path} cannot be read: {error.strerror}."
         raise UsageError(message, "Name a readable folder of images, or a JSONL or CSV file.") from error
-    for image in dict.fromkeys(image for sample in samples for image in sample.images):
-        refuse_link_loop(image)
-        facts_of(image)
-    return samples
 
 
 def _refuse_too_many(count: int, origin: Path) -> None:
@@ -66,7 +60,11 @@ def _from_images(folder: Path, note: Note) -> list[Sample]:
     if others:
         names = listed(f"{path.name}/" if path.is_dir() else path.name for path in others)
         note(f"In {folder.name}, only the images are used, and not {names}.")
-    return [Sample(path.name, DEFAULT_PROMPT, (path,)) for path in images]
+    usable = UsableSamples(str(folder))
+    for path in images:
+        with usable.trying(path.name):
+            usable.add(Sample(path.name, DEFAULT_PROMPT, (path,)))
+    return usable.reported(note)
 
 
 class _Images:
@@ -76,18 +74,23 @@ class _Images:
         self._folder = folder.absolute()
         self._finder = FileFinder(any_case=True)
         self._found: dict[str, Path | None] = {}
+        self._missed = 0
 
     def has(self, name: str) -> bool:
         return self._find(name) is not None
 
-    def path(self, name: str, place: str) -> Path:
+    def path(self, name: str) -> Path:
         if path := self._find(name):
             return path
+        self._missed += 1
+        guess = self._nearest(name) if self._missed <= MOST_EXPLAINED else None  # slow in a large folder
+        fix = f"Did you mean {guess!r}?" if guess else "Name a file, relative to the table. URLs are not downloaded."
+        raise UsageError(f"there is no image {shortened(name, 200)!r}.", fix)
+
+    def _nearest(self, name: str) -> str | None:
         wanted = self._spellings(name)[-1]
         beside = _visible(wanted.parent) if exists(wanted.parent) and wanted.parent.is_dir() else []
-        guess = nearest(wanted.name, (file.name for file in beside if is_image_name(file.name)))
-        fix = f"Did you mean {guess!r}?" if guess else "Name a file, relative to the table. URLs are not downloaded."
-        raise UsageError(f"{place}: there is no image {shortened(name, 200)!r}.", fix)
+        return nearest(wanted.name, (file.name for file in beside if is_image_name(file.name)))
 
     def _find(self, name: str) -> Path | None:
         if name not in self._found:
@@ -113,9 +116,9 @@ def _from_table(table: Path, note: Note, with_answers: bool) -> list[Sample]:
     if unused := dict.fromkeys(column for row in rows for column in row.unused_columns):
         names = listed(repr(shortened(column, 40)) for column in unused)
         note(f"{table.name} has {counted(len(unused), 'column')} that vlmconvert does not use: {names}.")
-    samples = []
+    usable = UsableSamples(table.name)
     for number, row in enumerate(rows, 1):
-        images = tuple(found.path(str(name), row.place) for name in row.images)
-        name = ", ".join(image.name for image in images) or f"text {number}"
-        samples.append(Sample(name, row.prompt or DEFAULT_PROMPT, images, row.answers))
-    return samples
+        with usable.trying(row.place):
+            images = [found.path(str(name)) for name in row.images]
+            usable.add(row.sample(", ".join(image.name for image in images) or f"text {number}", images))
+    return usable.reported(note)

@@ -60,15 +60,6 @@ class Sample:
                 raise VlmconvertError(f"{path} changed while it was in use.", "Run the command again.")
         return images
 
-    def refuse_unreadable(self, origin: str) -> None:
-        """For an image whose path means nothing to the user, such as one taken out of a Parquet file."""
-        for path in self.images:
-            try:
-                facts_of(path)
-            except UsageError as error:
-                message = f"{self.name} of {origin}: {error.message.replace(str(path), path.name)}"
-                raise UsageError(message, "Name another data set, or save its good samples to a folder.") from error
-
     @functools.cached_property
     def image_hashes(self) -> tuple[str, ...]:
         """The hashes of the pixels, so that a copy under another name or in another lossless format is recognised."""

@@ -6,8 +6,9 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
@@ -16,6 +17,7 @@ from vlmconvert.core.images import is_image_name as is_image_name
 from vlmconvert.core.textfiles import BLANKS
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.samples import accepted
+from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 MAX_BYTES = 16 << 20
@@ -45,6 +47,11 @@ class Row:
     answers: tuple[str, ...] = ()
     answer_columns: tuple[str, ...] = ()
     unused_columns: tuple[str, ...] = ()
+
+    def sample(self, name: str, images: Iterable[Path]) -> Sample:
+        if any(map(_SURROGATE.search, (self.prompt, *self.answers))):
+            raise UsageError("the text holds half of a Unicode character.", "Remove it, or write it in full.")
+        return Sample(name, self.prompt or DEFAULT_PROMPT, tuple(images), self.answers)
 
 
 def _no_file(_: str) -> bool:
@@ -78,8 +85,6 @@ def row_from(
     prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
     found = {key: answers_in(cell, place) for key, cell in cells.items() if _ANSWER.fullmatch(key)}
     answers = tuple(answer for each in found.values() for answer in each or ())
-    if any(map(_SURROGATE.search, (prompt, *answers))):
-        raise UsageError(f"{place}: the text holds half of a Unicode character.", "Remove it, or write it in full.")
     used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or found.get(key) is not None}
     unused = tuple(str(name) for name, value in record.items() if _key(name) not in used and not _is_blank(value))
     answer_columns = tuple(str(name) for name in record if found.get(_key(name)))
