@@ -1,10 +1,12 @@
 import json
+import os
+import sys
 
 import pytest
 from PIL import Image
 
 from tests.support import damage
-from tests.support.commands import invoke
+from tests.support.commands import invoke, spawn
 from tests.support.runtime import observe
 from vlmconvert import UsageError
 from vlmconvert.core.images import open_image, shape_image
@@ -109,19 +111,54 @@ def test_other_media_are_named_whatever_the_file_is_called(tmp_path, start, kind
 
 @pytest.mark.parametrize(("family", "runtime"), [("qwen2_5_vl", "genai"), ("idefics3", "optimum")])
 def test_a_chat_keeps_its_history_and_its_system_message_and_survives_a_bad_line(store, picture, family, runtime):
-    lines = f"/image absent.png\n/image '{picture}'\nWhat is it?\n\nAnd then?\n"
-    lines += f"/new\n/image {picture}\nWhat is it?\n/quit\nNever."
+    lines = f"\ufeff/image '{picture}'\nWhat is it?\n\nWhat is <ov_genai_image_0>?\nAnd then?\n"
+    lines += f"/new\n/image\t{picture}\nWhat is it?\n/quit\nNever."
     options = ["--max-new-tokens", 4, "--format", "json"]
 
     chat = invoke("run", store.export(family), "--chat", "--system", "Be brief. " * 40, *options, input=lines)
     alone = invoke("run", store.export(family), "--image", picture, "--prompt", "What is it?", *options)
 
     first, second, anew = map(json.loads, chat.stdout.splitlines())
-    assert (chat.exit_code, "absent.png cannot be read" in chat.stderr) == (2, True)
+    assert (chat.exit_code, "the place of an image" in chat.stderr) == (2, True)
     assert (anew["answer"], anew["prompt_tokens"]) == (first["answer"], first["prompt_tokens"])
     assert second["prompt_tokens"] > first["prompt_tokens"] > json.loads(alone.stdout)["prompt_tokens"] + 40
     assert 0 < first["image_ms"] < first["first_token_ms"]
     assert second["image_ms"] is None
+
+
+def test_a_piped_chat_answers_nothing_that_may_be_about_a_refused_image(store, picture, tmp_path):
+    Image.new("RGB", (900, 3)).save(thin := tmp_path / "thin.png")
+    refused = ["/image absent.png", f"/img {picture}", f"/image {thin}\nRead it.", f"/image {picture}\n" + "a " * 9000]
+    later = f"What is the total?\nAnd the tax?\n/image {picture}\nCompare the two.\n/new\n"
+    lines = "".join(f"{start}\n{later}" for start in refused) + "/think Hello"
+
+    chat = invoke("run", store.export("qwen2_5_vl"), "--chat", "--max-new-tokens", 2, "--format", "json", input=lines)
+
+    assert (chat.exit_code, len(chat.stdout.splitlines())) == (2, 1)
+    assert chat.stderr.count("is not answered, since an image") == 3 * len(refused)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_at_a_terminal_a_refused_image_can_be_replaced_or_done_without(store, picture):
+    keyboard, terminal = os.openpty()
+    lines = f"/image absent.png\n/image {picture}\nWhat is it?\n/new\n/image absent.png\nThe total?\nHello\n/quit\n"
+    os.write(keyboard, lines.encode())
+
+    chat = spawn("run", store.export("llava"), "--chat", "--max-new-tokens", 2, "--format", "json", stdin=terminal)
+
+    os.close(keyboard)
+    os.close(terminal)
+    assert [json.loads(line)["image_tokens"] > 0 for line in chat.stdout.splitlines()] == [True, False]
+    assert (chat.returncode, "'The total?' is not answered" in chat.stderr) == (0, True)
+
+
+def test_a_scan_of_several_pages_is_not_answered_from_its_first(store, tmp_path):
+    pages = [shape_image(colour, "circle", (56, 56)) for colour in ("red", "blue", "green", "yellow")]
+    pages[0].save(tmp_path / "scan.tif", save_all=True, append_images=pages[1:])
+
+    result = invoke("run", store.export("llava"), "--image", tmp_path / "scan.tif", "--prompt", "?")
+
+    assert (result.exit_code, result.stdout, "has 4 pages" in result.stderr) == (2, "", True)
 
 
 @pytest.mark.slow

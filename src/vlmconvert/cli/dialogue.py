@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -13,9 +14,11 @@ from pathlib import Path
 from vlmconvert.api.run import Reply
 from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import report_error, say
-from vlmconvert.core.errors import UsageError
+from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.paths import exists, find_file, user_path
 from vlmconvert.core.progress import Step
+from vlmconvert.core.textfiles import BLANKS
+from vlmconvert.core.wording import shortened
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.conversation import hold_conversation
 from vlmconvert.runtime.conversation_job import Replied
@@ -36,6 +39,11 @@ def _typed_path(text: str) -> Path:
     return next(filter(exists, paths), paths[2])
 
 
+def _is_meant_as_image(command: str) -> bool:
+    """A mistyped command must not become a question. Other words may start with a slash, such as Qwen's /think."""
+    return command.startswith("/") and bool(nearest(command[:6], ["/image"]))
+
+
 @dataclass
 class Dialogue:
     model: Model
@@ -47,6 +55,9 @@ class Dialogue:
     _status: int = 0
     _has_history: bool = False
     _is_in_answer: bool = False
+    _asks_with_images: bool = False
+    _lacks_image: bool = False
+    """Whether an image was refused, alone or with its question. A model would invent what it shows."""
 
     def hold(self, prompt: str | None, images: list[Attachment]) -> int:
         """Return the exit status. A chat goes on after a refused line."""
@@ -60,6 +71,7 @@ class Dialogue:
         return self._status
 
     def _question(self, text: str, images: list[Attachment]) -> Question:
+        self._asks_with_images = bool(images)
         question = question_for(self.model, self.load, text, images, self.max_new_tokens)
         return replace(question, continues=self._has_history)
 
@@ -73,22 +85,49 @@ class Dialogue:
         if isinstance(sys.stdin, io.TextIOWrapper):
             sys.stdin.reconfigure(errors="replace")
         while (typed := self._next_line()) is not None:
-            line = typed.strip()
-            command, _, argument = typed.lstrip().partition(" ")
+            line = typed.strip(BLANKS)
+            command, argument = re.split(r"\s|$", typed.lstrip(BLANKS), maxsplit=1)
             if line == "/quit":
                 return
-            try:
-                if command == "/image":
-                    images.append(attach(_typed_path(argument)))
-                elif line == "/new":
-                    self._has_history = False
-                    images = []
-                elif line:
-                    attached = images
-                    images = []
-                    yield self._question(line, attached)
-            except UsageError as error:
-                self._refuse(error)
+            if line == "/new":
+                self._has_history = False
+                self._lacks_image = False
+                images = []
+            elif _is_meant_as_image(command):
+                images += self._attached(command, argument)
+            elif line and self._lacks_image:
+                self._refuse_without_image(line)
+            elif line:
+                try:
+                    yield self._question(line, images)
+                except UsageError as error:
+                    self._refuse_question(error)
+                images = []
+
+    def _attached(self, command: str, argument: str) -> list[Attachment]:
+        try:
+            if command.lower() != "/image":
+                raise UsageError(f"{command} is not a command.", "Type /image, a space and the name of a file.")
+            image = attach(_typed_path(argument))
+        except UsageError as error:
+            self._lacks_image = True
+            self._refuse(error)
+            return []
+        if sys.stdin.isatty():  # a person has seen the refusal, and this is their correction
+            self._lacks_image = False
+        return [image]
+
+    def _refuse_without_image(self, line: str) -> None:
+        """A script has not seen the refusal, so any later question of the conversation may be about that image."""
+        fix = "Correct the image. Questions are answered again after /new."
+        if sys.stdin.isatty():
+            fix = "Add the image with /image, or ask again to go on without it."
+            self._lacks_image = False
+        self._refuse(UsageError(f"{shortened(line)!r} is not answered, since an image before it was refused.", fix))
+
+    def _refuse_question(self, error: UsageError) -> None:
+        self._lacks_image = self._asks_with_images
+        self._refuse(error)
 
     @staticmethod
     def _next_line() -> str | None:
@@ -114,7 +153,7 @@ class Dialogue:
 
     def _show_reply(self, replied: Replied) -> None:
         if isinstance(replied.answer, UsageError):
-            self._refuse(replied.answer)
+            self._refuse_question(replied.answer)
             return
         self.display.close()
         self._has_history = True
