@@ -3,81 +3,31 @@
 import io
 import json
 import os
-import struct
 import sys
 import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps, features
+from PIL import Image, ImageCms, ImageOps, features
 
+from tests.pictures import SAVED, SHAPE, deep, save_pages, second_frame
 from tests.support.commands import invoke, spawn
 from tests.support.store import ROOT
 from vlmconvert import UsageError
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
-from vlmconvert.core.images import open_image, shape_image
+from vlmconvert.core.images import open_image
 from vlmconvert.samples.own_files import read_samples
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs pipes, links and any character in a name")
 HEIC = b"\0\0\0\x18ftypheic" + bytes(99)
-RAMP = np.tile(np.linspace(0, 1, 52), (8, 1))
-GREY = Image.fromarray(np.rint(RAMP * 255).astype(np.uint8))
-SHAPE = shape_image("red", "circle", (40, 24))
-SHAPE.paste((0, 0, 0), (0, 0, 16, 16))  # so that each way of turning it differs
-TURNED = SHAPE.transpose(Image.Transpose.ROTATE_90)
-
-
-def exif(*tags):
-    """With the orientation that undoes TURNED."""
-    tags = [(0x112, 3, 1, b"\6\0\0\0"), *tags]
-    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
-    return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(tags)) + entries + bytes(4)
-
-
-def deep(white, dtype):
-    return Image.fromarray((RAMP * white).astype(dtype))
-
-
-def on_clear_black(mode):
-    pixels = np.array(SHAPE.convert("RGBA"))
-    pixels[(pixels == 255).all(-1)] = 0
-    return Image.fromarray(pixels).convert(mode)
-
-
-FRAMES = {"save_all": True, "append_images": [ImageOps.invert(SHAPE)]}
-SAVED = {
-    "16-bit.png": (deep(65535, np.uint16), {}, GREY),
-    "16-bit.pgm": (deep(65535, np.uint16), {}, GREY),
-    "big-endian.tif": (deep(65535, ">u2"), {}, GREY),
-    "float to 1.tif": (deep(1, np.float32), {}, GREY),
-    "float to 255.tif": (deep(255, np.float32), {}, GREY),
-    "int32 to 255.tif": (deep(255, np.int32), {}, GREY),
-    "int32 to 65535.tif": (deep(65535, np.int32), {}, GREY),
-    "palette.png": (SHAPE.quantize(), {}, SHAPE),
-    "clear.png": (on_clear_black("RGBA"), {}, SHAPE),
-    "clear palette.png": (on_clear_black("P"), {}, SHAPE),
-    "clear.gif": (on_clear_black("RGBA"), {}, SHAPE),
-    "clear grey.png": (on_clear_black("LA"), {}, SHAPE.convert("L")),
-    "cmyk.jpg": (SHAPE.convert("CMYK"), {"quality": 100}, SHAPE),
-    "cmyk.tif": (SHAPE.convert("CMYK"), {}, SHAPE),
-    "turned.png": (TURNED, {"exif": exif()}, SHAPE),
-    "turned.tif": (TURNED, {"exif": exif()}, SHAPE),
-    "turned.webp": (TURNED, {"exif": exif(), "lossless": True}, SHAPE),
-    "resolution as text.jpg": (TURNED, {"exif": exif((0x11A, 2, 3, b"72\0\0"))}, SHAPE),
-    "unit as long.jpg": (TURNED, {"exif": exif((0x128, 4, 1, b"\0\0\2\0"))}, SHAPE),
-    "animated.gif": (SHAPE, FRAMES, SHAPE),
-    "animated.png": (SHAPE, FRAMES, SHAPE),
-    "animated.webp": (SHAPE, FRAMES | {"lossless": True}, SHAPE),
-    "turned.avif": (TURNED, {"exif": exif(), "quality": 100}, SHAPE),
-}
 
 
 def printed_open_image(path):
     """The function that `vlmconvert usage` prints."""
     code = (ROOT / "src/vlmconvert/runtime/programs/image.py.jinja").read_text("utf-8").partition("\n\n\n")[0]
-    names = {"Image": Image, "ImageOps": ImageOps}
+    names = {"io": io, "Image": Image, "ImageCms": ImageCms, "ImageOps": ImageOps}
     exec(code, names)
     return names["open_image"](path)
 
@@ -96,6 +46,23 @@ def test_an_image_is_read_as_it_looks(tmp_path, name, read):
     assert (image.mode, image.size) == ("RGB", shown.size)
     allowed = 6 if name.endswith((".jpg", ".avif")) else 1
     assert np.abs(np.asarray(image, int) - np.asarray(shown.convert("RGB"))).mean() < allowed
+
+
+@pytest.mark.parametrize("read", [open_image, printed_open_image])
+@pytest.mark.parametrize("form", ["tif", "gif", "png", "webp"])
+def test_several_pages_or_frames_are_refused(tmp_path, form, read):
+    SHAPE.save(tmp_path / f"scan.{form}", **second_frame())
+
+    with pytest.raises((UsageError, ValueError), match=rf"scan\.{form} .* 2 (pages|frames)"):
+        read(tmp_path / f"scan.{form}")
+
+
+@pytest.mark.parametrize("read", [open_image, printed_open_image])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tiff_with_a_thumbnail_is_one_picture(tmp_path, order, read):
+    save_pages(tmp_path / "scan.tif", [(SHAPE, 2), (SHAPE.reduce(4), 1)][::order])
+
+    assert read(tmp_path / "scan.tif").tobytes() == SHAPE.tobytes()
 
 
 def test_16_bit_grey_keeps_its_transparency_and_its_sense(tmp_path):

@@ -7,7 +7,7 @@ import re
 import warnings
 from pathlib import Path
 
-from PIL import Image, ImageChops, ImageDraw, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageChops, ImageCms, ImageDraw, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import read_range
@@ -42,6 +42,11 @@ _NOT_IMAGES = ("BUFR", "GRIB", "HDF5", "MPEG")
 _WHITES = {"F": (1, 255), "I": (255, 65535)}
 _WHITE_OF_16_BITS = 65535
 _DARKEST_SHARE = 1 / 16
+_PROFILED_MODES = {"L": "L", "LA": "L", "CMYK": "CMYK"}
+# Their further frames are a phone's preview or depth map, or the layers of the picture.
+_ALWAYS_ONE_PICTURE = ("MPO", "PSD")
+_TIFF_SUBFILE_TYPE = 254
+_TIFF_THUMBNAIL_OR_MASK = 0b101
 _TIFF_PHOTOMETRIC = 262
 _TIFF_WHITE_IS_ZERO = 0
 
@@ -78,7 +83,7 @@ def _refuse_by_signature(path: Path, start: bytes) -> None:
 
 
 def open_image(path: Path) -> Image.Image:
-    """Return the first frame in 8-bit RGB, upright, with transparency on white. `path` may be a pipe."""
+    """Return the file's one picture in 8-bit sRGB, upright, with transparency on white. `path` may be a pipe."""
     try:
         with path.open("rb") as file:
             return _decode(file, path)
@@ -94,6 +99,7 @@ def _decode(file: io.BufferedReader, path: Path) -> Image.Image:
         raise UsageError(f"The image {path} is empty.", "Check the file. A pipe can be read only once.")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file) as stored:
+            _seek_only_picture(stored, path)
             if stored.width * stored.height > MOST_PIXELS:
                 raise too_large
             return _as_shown(stored, path)
@@ -110,18 +116,49 @@ def _decode(file: io.BufferedReader, path: Path) -> Image.Image:
         raise UsageError(f"The image {path} cannot be read: {str(error).rstrip('.')}.", fix) from error
 
 
+def _seek_only_picture(stored: Image.Image, path: Path) -> None:
+    """Refuse several pages or frames, since an answer about the first would pass for one about all."""
+    frames = getattr(stored, "n_frames", 1)
+    if frames == 1 or stored.format in _ALWAYS_ONE_PICTURE:
+        return
+    if not isinstance(stored, TiffImagePlugin.TiffImageFile):
+        command = "ffmpeg -i FILE -fps_mode passthrough" if stored.format == "PNG" else "magick FILE -coalesce"
+        fix = f"Save each frame as an image, as with `{command} frame-%d.png`, and use those that you need."
+        raise UsageError(f"{path} is an animation of {frames:,} frames, and not one picture.", fix)
+    pages = []
+    for frame in range(frames):
+        stored.seek(frame)
+        if not stored.tag_v2.get(_TIFF_SUBFILE_TYPE, 0) & _TIFF_THUMBNAIL_OR_MASK:
+            pages.append(frame)
+    if len(pages) > 1:
+        fix = "Save each page as an image, as with `magick FILE page-%d.png`, and use those that you need."
+        raise UsageError(f"{path} has {len(pages):,} pages, and is not one picture.", fix)
+    stored.seek(pages[0] if pages else 0)
+
+
 def _as_shown(image: Image.Image, path: Path) -> Image.Image:
     image.load()
+    profile = image.info.get("icc_profile")
     # Pillow turns the pixels first. It then writes the other tags back, which fails if a camera got one wrong.
     with contextlib.suppress(Exception):
         ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         image = _in_8_bits(image, path)
+    shown = _in_srgb(image, profile)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
-    image.info.clear()
-    return image
+        shown = Image.composite(shown, Image.new("RGB", image.size, "white"), image.convert("RGBA"))
+    shown.info.clear()
+    return shown
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Like a viewer, this ignores a profile that is broken or is for other channels."""
+    if profile:
+        colours = image.convert(_PROFILED_MODES.get(image.mode, "RGB"))
+        with contextlib.suppress(ImageCms.PyCMSError, TypeError):
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.buildTransform(io.BytesIO(profile), srgb, colours.mode, "RGB").apply(colours)
+    return image.convert("RGB")
 
 
 def _in_8_bits(grey: Image.Image, path: Path) -> Image.Image:
