@@ -139,6 +139,7 @@ def test_a_spread_is_numpys():
         ("a.csv", "prompt,answer\n?,<|box_start|>1 2<|box_end|>", ("<|box_start|>1 2<|box_end|>",)),
         ("a.csv", "prompt,answer\n?,<|a|>1|<|b|>2", ("<|a|>1", "<|b|>2")),
         ("a.csv", 'prompt,answer\n?,"{""shop"": ""a|b""}"', ('{"shop": "a|b"}',)),
+        ("a.jsonl", '{"prompt": "?", "answer": NaN}', ()),
         ("a.csv", "prompt,answer,label\n?,yes,", ("yes",)),
     ],
 )

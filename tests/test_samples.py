@@ -80,6 +80,7 @@ def test_each_way_of_saving_gives_the_same_samples(folder, how):
         (b"image,prompt\nprobes.csv,Hi\n", "not an image"),
         (b'{"prompt": "a"}\n{"image": "img\\x.png"}', "probes.csv:2: this is not valid JSON"),
         (b'{"prompt": "cut \\ud83d"}', "probes.csv:1: the text holds half of a Unicode character"),
+        (b"prompt,answer\nHi,#N/A\n", "probes.csv:2: a cell holds the spreadsheet's error #N/A"),
         (b'{"image": "~\\u0000.png"}', "probes.csv:1: there is no image"),
         (b"prompt\n" + b"Hi\n" * 2001, "the limit is 2,000"),
     ],

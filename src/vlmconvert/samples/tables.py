@@ -30,6 +30,7 @@ _GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
 # A comma or a semicolon divides names only after a suffix, so a name may hold one.
 _END_OF_NAME = re.compile(rf"(\.[a-z]{{3,4}})['\"]?[{BLANKS}]*+[;,]", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_FAILED_FORMULA = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL)!)")
 _LINES_ABOVE_HEADER = 20
 _LONGEST_COLUMN_NAME = 100
 _COLUMNS = "Name the columns `image` and `prompt`."
@@ -51,6 +52,8 @@ class Row:
     def sample(self, name: str, images: Iterable[Path]) -> Sample:
         if any(map(_SURROGATE.search, (self.prompt, *self.answers))):
             raise UsageError("the text holds half of a Unicode character.", "Remove it, or write it in full.")
+        if failed := next(filter(_FAILED_FORMULA.fullmatch, (self.prompt, *self.answers)), None):
+            raise UsageError(f"a cell holds the spreadsheet's error {failed}.", "Correct its formula.")
         return Sample(name, self.prompt or DEFAULT_PROMPT, tuple(images), self.answers)
 
 
@@ -191,7 +194,8 @@ def _text_of(data: bytes, name: str) -> str:
 
 def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """One value after another, so a list and objects that span lines are read too."""
-    decoder = json.JSONDecoder(strict=False, parse_float=accepted.WrittenFloat)
+    # NaN is how pandas holds an empty cell.
+    decoder = json.JSONDecoder(strict=False, parse_float=accepted.WrittenFloat, parse_constant=lambda _: None)
     at = 0
     line = 1
     while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
