@@ -67,7 +67,8 @@ SWAPPING = icc_profile(
     {name: b"XYZ " + bytes(4) + _fixed(*xyz) for name, xyz in _PRIMARIES.items()}
     | dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), LINEAR),
 )
-LINEAR_GREY = icc_profile(b"GRAY", {b"kTRC": LINEAR})
+# libpng takes no profile that compresses to a few bytes.
+LINEAR_GREY = icc_profile(b"GRAY", {b"kTRC": LINEAR, b"cprt": b"text" + bytes(4) + bytes(range(32, 127)) + bytes(1)})
 
 
 def plain(mode, colour):

@@ -9,6 +9,7 @@ from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import DEVICE, LOCAL_RUNTIME, Command, format_option, trust_option
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import user_path
+from vlmconvert.runtime.defaults import MAX_NEW_TOKENS
 
 
 @click.command(cls=Command)
@@ -21,7 +22,9 @@ from vlmconvert.core.paths import user_path
 @click.option("--runtime", type=LOCAL_RUNTIME, help="Default: the one that suits the directory.")
 @click.option("--max-prompt-len", type=int, metavar="N", help="Default: the manifest's, or 1024 on the NPU.")
 @click.option("--static", is_flag=True, help="Run the static graphs, fitting each image to their shape.")
-@click.option("--max-new-tokens", type=click.IntRange(1), default=256, metavar="N", help="Default: 256.")
+@click.option(
+    "--max-new-tokens", type=click.IntRange(1), default=MAX_NEW_TOKENS, metavar="N", help=f"Default: {MAX_NEW_TOKENS}."
+)
 @format_option("json")
 @trust_option
 def run(

@@ -20,9 +20,13 @@ from vlmconvert.modeldir.properties import Properties, merged, recommended_prope
 from vlmconvert.modeldir.static_set import has_static_graphs, phases_of, read_shapes, static_file, static_submodels
 from vlmconvert.modeldir.support import oldest_genai
 from vlmconvert.runtime.compiler.settings import static_graph
+from vlmconvert.runtime.defaults import MAX_NEW_TOKENS
 from vlmconvert.runtime.questions import needs_static_graphs
 from vlmconvert.runtime.stop_tokens import stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
+
+_FINISH_REASONS_SINCE = (2026, 2)
+_WAS_CUT = "The answer was cut at max_new_tokens, or because the KV cache is full."
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def _render(template: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"python": _python, "cpp": _cpp}
-    return environment.get_template(f"{template}.jinja").render(values)
+    return environment.get_template(f"{template}.jinja").render(values, max_new_tokens=MAX_NEW_TOKENS, was_cut=_WAS_CUT)
 
 
 def install_line(model: Model, *, static: bool = False, from_hub: bool = False) -> str:
@@ -86,6 +90,7 @@ def python_program(folder: str, model: Model, revision: str | None = None) -> st
         revision=revision,
         device=runtime_device_name(target),
         properties=recommended_properties(target),
+        has_finish_reasons=target.genai and oldest_genai(model) >= _FINISH_REASONS_SINCE,
         has_blob=target.device == Device.NPU and precompiled_for(model.directory),
         blob=blob_file("{platform}"),
         remote_code=model.family.remote_code,
@@ -98,7 +103,13 @@ def cpp_program(folder: str, model: Model) -> str:
     properties = recommended_properties(target)
     if target.device == Device.NPU:
         properties = merged(properties, {"DEVICE_PROPERTIES": {"NPU": {"CACHE_DIR": "npu-cache"}}})
-    return _render("genai.cpp", folder=folder, device=target.device_name, properties=properties)
+    return _render(
+        "genai.cpp",
+        folder=folder,
+        device=target.device_name,
+        properties=properties,
+        has_finish_reasons=oldest_genai(model) >= _FINISH_REASONS_SINCE,
+    )
 
 
 def request_program(name: str) -> str:
