@@ -61,6 +61,9 @@ def test_numbers_as_people_write_them(metric, value, written):
         ("1,234", "1", 0),
         ("1,234", "234", 0),
         ("5 million", "5", 0),
+        ("$5M", "5000000", 1),
+        ("5m", "5", 1),
+        ("1½", "1", 0),
         ("5²", "52", 0),
         ("12.5%", "0.125", 1),
         ("0.125", "12.5%", 1),
@@ -132,6 +135,7 @@ def samples(*answers):
         ("number", ["007"], "holds no number"),
         ("number", ["<loc_44>"], "holds no number"),
         ("number", ["12,50", "1.234 kg"], "'1.234 kg' of 1.png can mean two numbers, since .* 12,50"),
+        ("contains", ["1.234 €"], "money seldom has three decimals"),
         ("contains", ["1,234", "0,512"], "'1,234' of 0.png can mean two numbers"),
     ],
 )
@@ -141,6 +145,6 @@ def test_an_accepted_number_that_can_mean_two_things_is_refused(metric, answers,
 
 
 @BOTH
-@pytest.mark.parametrize("answers", [["1,234", "3.142", "12.50"], ["1234", "1,2340", "1.234,50"]])
+@pytest.mark.parametrize("answers", [["$1,234", "$1.234 million", "3.142", "12.50"], ["1234", "1,2340", "1.234,50"]])
 def test_clear_numbers_are_not_refused(metric, answers):
     assert choose_metric(metric).refuse_unfit(samples(*answers)) is None

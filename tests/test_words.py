@@ -15,6 +15,7 @@ contains = choose_metric("contains").score
     [
         ("No, it is not.", "no"),
         ("Yes", "Yes."),
+        ("No. 3 are left.", "no"),
         ("It is **red**, or _red_-brown.", "red"),
         ("a red-tiled roof", "red"),
         ("Corner\nMarket", "corner market"),
@@ -68,6 +69,7 @@ def test_a_whole_word_is_found(answer, accepted):
     ("answer", "accepted"),
     [
         ("I do not know.", "no"),
+        ("Invoice No. 7 is paid.", "no"),
         ("Her eyes", "yes"),
         ("a bird", "B"),
         ("B, because it is a dog.", "A"),
@@ -106,6 +108,7 @@ def test_a_whole_word_is_found(answer, accepted):
         ("<|box_start|>1<|box_end|>", "box_start"),
         ("<｜end▁of▁page｜>", "page"),
         ('<td colspan="2">x</td>', "2"),
+        ("\U00011f55", "4"),
         ("anything", "\u200e"),
     ],
 )
@@ -122,7 +125,7 @@ def test_markup_does_not_count_against_an_accepted_answer_without_any(metric):
 
 
 @given(st.text("ab AB015.,-'()$%e<>|_\n不是서울ー่²½", min_size=1, max_size=12) | st.text(min_size=1))
-def test_a_text_with_a_letter_or_a_digit_holds_itself(text):
+def test_any_text_holds_itself(text):
     text = f"{text} x".strip()
 
     assert contains(text, [text]) == 1

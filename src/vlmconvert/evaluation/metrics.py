@@ -69,9 +69,9 @@ class Metric:
     def _is_near(self, answer: str, expected: str) -> float:
         said = last_number(answer)
         wanted = last_number(expected)
-        if said is None or wanted is None:
+        if said is None or wanted is None or wanted.value is None:
             return 0.0
-        allowed = abs(wanted.value or 0) * self.tolerance / 100 if self.is_relative else self.tolerance
+        allowed = abs(wanted.value) * self.tolerance / 100 if self.is_relative else self.tolerance
         return float(said.is_near(wanted, allowed))
 
     def _by_function(self, function: Function, answer: str, accepted: Sequence[str]) -> float:
@@ -115,13 +115,15 @@ def _refuse_unless_one_number(expected: str, subject: str) -> None:
 
 def _refuse_unclear_separator(amounts: dict[str, Number]) -> None:
     """`amounts` are the accepted numbers, each by the words that name it."""
-    unclear = next((subject for subject, number in amounts.items() if number.has_unclear_separator), None)
+    fix = "Write thousands without a separator, as in 1234, and give three decimals a fourth, as in 1.2340."
     with_comma = next((number.text for number in amounts.values() if number.has_decimal_comma), None)
-    if unclear and with_comma:
-        raise UsageError(
-            f"{unclear} can mean two numbers, since another answer is written as {with_comma}.",
-            "Write thousands without a separator, as in 1234, and give three decimals a fourth, as in 1,2340.",
-        )
+    for subject, number in amounts.items():
+        if not number.has_unclear_separator:
+            continue
+        if with_comma:
+            raise UsageError(f"{subject} can mean two numbers, since another answer is written as {with_comma}.", fix)
+        if number.is_money and "," not in number.text:
+            raise UsageError(f"{subject} can mean two numbers, since money seldom has three decimals.", fix)
 
 
 _BUILT_IN = {CONTAINS: contains, "exact": exact, "anls": anls}

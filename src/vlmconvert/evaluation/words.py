@@ -40,8 +40,10 @@ _AFTER_CONSONANT = re.compile(
     _KOREAN_ENDING.format("은|이|을|과|으?로|이(?:다|에요|야|고|며|나|랑|라고|었다|었습니다)")
 )
 _AFTER_VOWEL = re.compile(_KOREAN_ENDING.format("는|가|를|와|로|예요|요|야|랑|라고|였다|였습니다|이?다|이(?:고|며)"))
-_NOT_A_LETTER_ALONE = re.compile(r"(?:\ba|(?:^|(?<=[.!?:] ))A)(?= (?!is\b)\w)|(?<=\d)[A-Za-z]\b", re.MULTILINE)
-"""The English article, and the letter of 3D."""
+_IN_ANOTHER_SENSE = re.compile(
+    r"(?:\ba|(?:^|(?<=[.!?:] ))A)(?= (?!is\b)\w)|(?<=\d)[A-Za-z]\b|(?<=\w )(?i:no)\.(?= ?\d)", re.MULTILINE
+)
+"""The English article, the letter of 3D, and the No. of Invoice No. 7."""
 
 
 def normalized(text: str) -> str:
@@ -49,7 +51,7 @@ def normalized(text: str) -> str:
     # NFKC would turn 5² into 52, and 1½ into 11/2.
     text = _RAISED_OR_FRACTION.sub(lambda match: f"^{match[1]}" if match[1] else f"+{match[2]}", text)
     text = unicodedata.normalize("NFKC", _HIDDEN.sub("", text).translate(_TYPED)).translate(_TYPED).casefold()
-    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+    text = regex.sub(r"\d", lambda digit: str(unicodedata.decimal(digit[0], "?")), text)  # Python may lack a new digit
     return re.sub(r"(?<=\d)x(?=\d)", "×", text)
 
 
@@ -79,8 +81,8 @@ def _spelling(part: Part) -> str:
 def holds(text: str, phrase: str) -> bool:
     """Whether the phrase stands in the text, in whole words and numbers. Its own full stop does not count."""
     wanted = parts_of(phrase.rstrip(".。") or phrase)
-    if len(wanted) == 1 and re.fullmatch("[a-z]", _spelling(wanted[0])):
-        text = _NOT_A_LETTER_ALONE.sub("", text)
+    if len(wanted) == 1 and re.fullmatch("[a-z]|no", _spelling(wanted[0])):
+        text = _IN_ANOTHER_SENSE.sub("", text)
     said = parts_of(text)
     starts = range(len(said) - len(wanted) + 1) if wanted else ()
     return any(all(_stands_for(said[start + step], part) for step, part in enumerate(wanted)) for start in starts)

@@ -19,12 +19,13 @@ _SYMBOLS = {
     "chf": "chf",
 }
 _POWERS = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "萬": 4, "亿": 8, "億": 8}
+_POWERS_OF_MONEY = {"k": 3, "m": 6, "bn": 9}
 _PERCENT = "%"
 
 _CURRENCY = r"(?:\p{Sc}|\L<currencies>(?![a-z]))"
 _GROUPED = r"""
     [1-9]\d{0,2} (?P<separator>[,']|[ ]) \d{3} (?:(?P=separator)\d{3})*
-  | [1-9]\d? (?P<separator>,) (?:\d\d,)+ \d{3}                # as in India
+  | [1-9]\d? (?P<separator>,) (?:\d\d,){1,8} \d{3}            # as in India
   | [1-9]\d{0,2} (?P<separator>\.) \d{3} (?:(?:\.\d{3})+|(?=,\d))
 """
 _DIGITS = rf"""
@@ -39,7 +40,7 @@ _AMOUNT = rf"""
     (?:(?P<unit>{_CURRENCY})[ ]?(?P<minus>-)?)?
     (?:{_DIGITS})
     (?:(?:e|[ ]?[×x*][ ]?10\^)(?P<power>[-+]?\d{{1,3}})(?![\da-z]))?
-    (?:[ ]?(?P<scale>\L<scales>)(?![a-z]))?
+    (?:(?:[ ]?(?P<scale>\L<scales>)|(?(unit)(?P<scale>\L<money_scales>)|(?!)))(?![a-z]))?
     (?:[ ]?(?:(?P<percent>%|per[ ]?cent\b)|(?(unit)(?!)|(?P<unit>{_CURRENCY})(?![ ]?\d))))?
     # After a whole number, a hyphen within a line is more often a list's or a word's.
     (?P<minus>-(?=(?(fraction)(?![\w-]|[ ]\p{{Sc}}?\d)|\.?[ ]*(?:\n|$))))?
@@ -47,7 +48,7 @@ _AMOUNT = rf"""
 _CODE = r"""
     (?! [1-9]\d{0,2}(?:\.\d{3}){2,}(?!\.?\d) )                # but not 1.234.567
     \d++ (?P<mark>[-.]) \d++ (?:(?P=mark)\d++)++              # a date or a version
-  | \d++ (?:[:/]\d++)++                                       # a date, a time or a fraction
+  | \d++ (?:\+\d++)? (?:[:/]\d++)++                           # a date, a time or a fraction
   | (?<=\bversion[ ]) \d++\.\d++
   | 0\d++ (?![.,]\d)
   | \d++ (?!e[-+]?\d{1,3}(?![\da-z])|\L<currencies>) [a-z]++ \d [\da-z]*+
@@ -57,6 +58,7 @@ _NUMBER = regex.compile(
     regex.VERBOSE,
     currencies=_SYMBOLS,
     scales=_POWERS,
+    money_scales=_POWERS_OF_MONEY,
 )
 
 
@@ -88,9 +90,13 @@ class Number:
         return not (self.unit or self.text.isdigit())
 
     @property
+    def is_money(self) -> bool:
+        return self.unit not in ("", _PERCENT)
+
+    @property
     def has_unclear_separator(self) -> bool:
         """1,234 and 1.234 swap their meanings where the comma is the decimal sign."""
-        return bool(regex.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", self.text))
+        return bool(regex.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*(?<!illion)", self.text))
 
 
 def number_at(text: str, position: int) -> Number | None:
@@ -100,7 +106,7 @@ def number_at(text: str, position: int) -> Number | None:
     if match["code"]:
         return Number(match[0], None)
     whole = regex.sub(r"\D", "", match["whole"] or "0")
-    power = int(match["power"] or 0) + _POWERS.get(match["scale"], 0)
+    power = int(match["power"] or 0) + (_POWERS | _POWERS_OF_MONEY).get(match["scale"], 0)
     sign = "-" if match["minus"] or _is_bracketed_loss(match, text) else ""
     value = Decimal(f"{sign}{whole}.{match['fraction'] or 0}e{power}")
     unit = _PERCENT if match["percent"] else match["unit"] or ""
