@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+import vlmconvert
 from tests.support.commands import spawn
 from tests.support.files import hashes
 from tests.support.hub import serve
@@ -86,3 +87,21 @@ def test_an_adapter_that_is_merged_while_streaming_gives_the_bytes_of_a_merged_c
     assert not shards
     assert hashes(streamed.directory, "*_model.bin") == hashes(merged.directory, "*_model.bin")
     assert hashes(streamed.directory, "*_model.bin") != hashes(plain.directory, "*_model.bin")
+
+
+@pytest.mark.parametrize("early", ["download", pytest.param("adapter", marks=pytest.mark.slow)])
+def test_a_rotation_waits_for_the_weights_that_it_rotates(store, recipe, tmp_path, early):
+    source = store.checkpoint(FAMILY)
+    text = "submodels: {language: {weights: int8, rotate: true}}"
+    if early == "adapter":
+        adapter = store.resaved(FAMILY, "random-adapter", LORA, with_peft(toolchain_of(FAMILY)))
+        text = f"  adapter: '{adapter}'\n{text}"
+
+    with serve(tmp_path / "home", {"owner/tiny": source}) as hub:
+        path = recipe("owner/tiny" if early == "download" else source, text)
+        built = spawn("build", path, "-o", tmp_path / "out", "--checks", "static", env=hub.env)
+    # This engine never starts early.
+    whole = vlmconvert.build(recipe(source, text), tmp_path / "whole", checks="static", engine="optimum")
+
+    assert built.returncode == 0, built.stderr
+    assert hashes(tmp_path / "out", "*_language_model.bin") == hashes(whole.directory, "*_language_model.bin")

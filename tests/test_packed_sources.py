@@ -111,6 +111,7 @@ def test_a_float_build_is_unpacked_and_the_quality_check_says_what_it_compared_w
         ({"submodels.language.group_size": 64}, r"group_size.*\(AWQ, int4 asymmetric group 32\)"),
         ({"submodels.language.weights": "nf4"}, "not rounded again"),
         ({"submodels.language.layerwise": True}, "not rounded again"),
+        ({"submodels.language": {"weights": "int8", "rotate": True}}, "not rounded again"),
         ({"submodels.vision_embeddings.weights": "auto"}, "not rounded again"),
         ({"target.device": "npu"}, "The NPU takes symmetric weights"),
         ({"source.adapter": "."}, "An adapter cannot be merged"),

@@ -122,6 +122,10 @@ class SubmodelPlan:
     def may_fit(self) -> bool:
         return any(compression.layerwise for compression in self.candidates)
 
+    @property
+    def may_rotate(self) -> bool:
+        return any(compression.rotate for compression in self.candidates)
+
     def as_recipe(self) -> dict[str, Any]:
         return {**self.compression.as_recipe(), "static": self.static}
 

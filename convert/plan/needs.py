@@ -189,7 +189,7 @@ def refuse_without_disk(plan: Plan, destination: Path, leftovers: int = 0) -> No
 
 def with_layerwise(needs: Needs, source: Source, language: SubmodelPlan, quality: QualityPlan) -> Needs:
     """Add the rotated checkpoint and the fit."""
-    if any(compression.rotate for compression in language.candidates):
+    if language.may_rotate:
         rotated = sum(tensor.count * tensor.dtype.size for tensor in source.tensors)
         needs = replace(needs, temporary_disk=needs.temporary_disk + rotated)
     if not language.may_fit:

@@ -22,7 +22,8 @@ def traced_with_values(tensors: Iterable[Tensor], family: Family) -> frozenset[s
 
 def streams_first(submodels: Iterable[SubmodelPlan], engine: Engine) -> bool:
     """A search, a calibration and a rotation read the checkpoint before the export does."""
-    return engine == Engine.STREAM and not any(part.ladder or part.may_calibrate or part.may_fit for part in submodels)
+    reads_earlier = (part.ladder or part.may_calibrate or part.may_fit or part.may_rotate for part in submodels)
+    return engine == Engine.STREAM and not any(reads_earlier)
 
 
 def merges_while_streaming(source: Source, submodels: Iterable[SubmodelPlan], checks: Checks, engine: Engine) -> bool:
