@@ -130,6 +130,7 @@ def test_a_merged_adapter_is_named(as_built, card_of, source, recipe_source, say
         ({}, {}, AGAIN),
         (LOCAL, {}, "read local files (source.model)"),
         ({}, {"submodels": {"language": {"weights": "int4", "gptq": True}}}, "another processor"),
+        ({}, {"submodels": {"language": {"weights": "int4", "layerwise": True}}}, "another processor"),
     ],
 )
 def test_only_a_recipe_that_is_enough_is_said_to_build_the_files_again(as_built, card_of, source, recipe, says):

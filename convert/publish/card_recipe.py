@@ -36,5 +36,5 @@ def _submodels(manifest: Manifest) -> list[dict[str, object]]:
 
 
 def _may_calibrate(manifest: Manifest) -> bool:
-    settings = (*METHODS, "sensitivity", "activations")
+    settings = (*METHODS, "layerwise", "sensitivity", "activations")
     return any(part.get("weights") == AUTO or any(map(part.get, settings)) for part in _submodels(manifest))
