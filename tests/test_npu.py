@@ -60,6 +60,7 @@ def refusal_of(folder, file, npu):
         ("Core Ultra 9 285K", ["meteor-lake"]),
         ("arrow-lake", ["meteor-lake"]),
         ("Core Ultra 200V", ["lunar-lake"]),
+        ("258V", ["lunar-lake"]),
         ("Core Ultra X7 358H", ["panther-lake"]),
         ("Core Ultra Series 3", ["panther-lake"]),
     ],
@@ -75,6 +76,11 @@ def test_a_generation_as_people_name_it(recipe, typed, meant):
     [
         (["--npu", "Core Ultra Series 2"], "has two NPUs"),
         (["--npu", "raptor-lake"], "not an NPU generation"),
+        (["--npu", "Core 7 150U"], "is not the name of a Core Ultra"),
+        (["--npu", "Intel(R) Core(TM) 7 250H"], "is not the name of a Core Ultra"),
+        (["--npu", "Core 5 320"], "is not the name of a Core Ultra"),
+        (["--npu", "Core Series 3"], "is not the name of a Core Ultra"),
+        (["--npu", "150U"], "is not the name of a Core Ultra"),
         (["--npu", "4000", "--device", "gpu"], "the device is gpu"),
     ],
 )
