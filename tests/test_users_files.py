@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes, overwrite, replace_text
+from tests.support.store import build_from
+from vlmconvert.convert.compress.skeleton import Unstreamable
 from vlmconvert.convert.output.staging import staging
 from vlmconvert.convert.output.users_files import users_files
 from vlmconvert.core.cache import new_log, work_folder
@@ -192,22 +194,51 @@ def test_permissions_survive_a_rebuild_and_the_staging_area_is_private(built):
     assert mode(page) & 0o77 == 0
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's access lists")
-def test_the_group_and_the_access_list_survive_a_rebuild(built):
-    entries = [(1, 7, -1), (2, 5, 4321), (4, 0, -1), (16, 5, -1), (32, 0, -1)]  # the owner, and user 4321 to read
+def share(folder, access_list):
+    """Give it another group, which is returned, and a list that lets the owner in and user 4321 read."""
+    entries = [(1, 7, -1), (2, 5, 4321), (4, 0, -1), (16, 5, -1), (32, 0, -1)]
     access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
     group = max(os.getgroups(), default=os.getgid()) if os.getuid() else 4321
     try:
-        os.chown(built, -1, group)
-        os.setxattr(built, "system.posix_acl_access", access)
+        os.chown(folder, -1, group)
+        os.setxattr(folder, access_list, access)
     except OSError:
         pytest.skip("this disk takes no access list or no other group")
+    return group
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's access lists")
+def test_the_group_and_the_access_list_survive_a_rebuild(built):
+    group = share(built, "system.posix_acl_access")
+    access = os.getxattr(built, "system.posix_acl_access")
 
     with staging(built) as stage:
         stage.swap()
 
     assert built.stat().st_gid == group
     assert os.getxattr(built, "system.posix_acl_access") == access
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's access lists")
+def test_every_new_file_inherits_the_group_and_the_access_list_even_after_a_fallback(store, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise Unstreamable("it is a test")
+
+    monkeypatch.setattr("vlmconvert.convert.engines.stream.export", refuse)
+    (shared := tmp_path / "shared").mkdir()
+    group = share(shared, "system.posix_acl_default")
+    shared.chmod(0o2750)
+    modes_of_work = set()
+
+    def look(_):
+        modes_of_work.update(mode(work) & 0o777 for work in tmp_path.glob(".shared.vlmconvert/*"))
+
+    result = build_from(store.checkpoint("llava"), shared, checks="static", progress=look)
+
+    assert "The optimum engine was used, because it is a test." in result.notes
+    assert [path.name for path in shared.iterdir() if path.stat().st_gid != group] == []
+    assert [path.name for path in shared.iterdir() if "system.posix_acl_access" not in os.listxattr(path)] == []
+    assert modes_of_work == {0o700}
 
 
 @posix_only

@@ -30,6 +30,13 @@ def copy_permissions(old: Path, new: Path, *, adding: int = 0) -> None:
         new.chmod(mode)
 
 
+def pass_on_permissions(old: Path, private: Path) -> None:
+    """Whatever is made below `private` inherits the group and the access list that it would get in `old`."""
+    copy_permissions(old, private, adding=stat.S_IRWXU)
+    with contextlib.suppress(OSError):
+        private.chmod(private.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+
+
 def copy_inner_permissions(old: Path, new: Path) -> None:
     """For each file and folder that both hold."""
     for path in sorted(new.rglob("*"), reverse=True):

@@ -23,7 +23,7 @@ from vlmconvert.core.wording import listed
 from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
 
-from .permissions import copy_inner_permissions, copy_permissions, keep_as_private
+from .permissions import copy_inner_permissions, copy_permissions, keep_as_private, pass_on_permissions
 from .users_files import users_files
 
 _LONGEST_NAME = 230  # 255, less what the lock file adds
@@ -152,8 +152,9 @@ def _make_folders(staged: StagingArea) -> None:
     keep_as_private(staged.destination, area)
     staged.work.mkdir(stat.S_IRWXU, exist_ok=True)  # it holds copies of the source and of the samples
     staged.model.mkdir()
-    if staged.destination.is_dir():  # now, so that new files inherit its group and its access list
+    if staged.destination.is_dir():
         copy_permissions(staged.destination, staged.model, adding=stat.S_IRWXU)
+        pass_on_permissions(staged.destination, staged.work)  # files are also made there, and then moved
 
 
 def tidy_up(destination: Path) -> None:
