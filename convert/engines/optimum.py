@@ -4,14 +4,12 @@ from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
-from vlmconvert.families import Submodel
-from vlmconvert.kinds import WeightFormat
 
 from ..compress.nncf_job import Compress, compress
 from ..jobs import JobRunner
 from ..output.small_files import collect_small_files
-from ..plan.compression import Compression, SubmodelPlan
 from ..plan.model import Plan
+from ..plan.unplanned import unplanned_in
 from ..trace.full_job import trace, trace_request
 
 
@@ -25,9 +23,6 @@ def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> None:
         part.submodel.name for part in plan.submodels if part.submodel.required and part.submodel.xml not in written
     ]:
         raise VlmconvertError(f"The export left out {listed(absent)}.", f"The full log is {runner.log}")
-    # A family that we know little about may have submodels that the plan could not name.
-    unplanned = sorted(written - {part.submodel.xml for part in plan.submodels})
-    names = (file.removeprefix("openvino_").removesuffix("_model.xml") for file in unplanned)
-    extras = [SubmodelPlan(Submodel(name, ""), Compression(WeightFormat.INT8), (), frozenset(), ()) for name in names]
+    extras = unplanned_in(traced, plan.submodels)
     runner.run(compress, Compress((*plan.submodels, *extras), traced, folder), "Starting NNCF")
     collect_small_files(source, traced, folder)

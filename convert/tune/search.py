@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vlmconvert.core.paths import link
 from vlmconvert.evaluation.agreement import Quality, Trial
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import is_submodel_file
@@ -11,6 +12,7 @@ from vlmconvert.modeldir.model import Model
 from ..layerwise.stage import Fitted
 from ..plan.compression import Compression, SubmodelPlan
 from ..plan.model import Plan
+from ..plan.unplanned import unplanned_in
 from .compare import Comparison
 from .fitting import fit
 
@@ -41,7 +43,12 @@ def _assembled(comparison: Comparison, plan: Plan) -> Path:
     for part in plan.submodels:
         activations = comparison.activations(variants) if part.compression.is_calibrated else ()
         folders[part.submodel.name] = variants.variant(part, activations)
-    return variants.mixed(variants.uncompressed, folders)
+    assembled = variants.mixed(variants.uncompressed, folders)
+    for part in unplanned_in(variants.uncompressed, plan.submodels):
+        for path in variants.variant(part, ()).iterdir():
+            (assembled / path.name).unlink()
+            link(path, assembled / path.name)
+    return assembled
 
 
 class _Search:
