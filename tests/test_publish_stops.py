@@ -53,6 +53,22 @@ def test_a_write_waits_for_the_rate_limit_and_a_long_limit_is_named(hub, built):
     assert "Try again in 60 min" in said
 
 
+def test_no_request_waits_for_ever_on_a_silent_hub(hub, built):
+    routes = ("whoami", "create", "branch", "preupload", "batch", "put", "verify", "commit", "tag")
+    hub.faults = {route: ["stay silent"] for route in routes}
+    impatient = (
+        "from vlmconvert.core import hub_requests; hub_requests.READ_SECONDS = hub_requests.WRITE_SECONDS = 2;"
+        "from vlmconvert.cli import main; main()"
+    )
+    command = [sys.executable, "-P", "-c", impatient, "publish", built, REPO, "--branch", "next", "--tag", "v1"]
+
+    done = subprocess.run(command, env=os.environ | hub.env, capture_output=True, text=True, timeout=600)
+
+    assert done.returncode == 0, done.stderr
+    assert not any(hub.faults.values())
+    assert holds(hub, built, "v1")
+
+
 @pytest.mark.parametrize("way", ["HF_HUB_OFFLINE", "no server"])
 def test_a_dry_run_shows_the_card_offline_and_says_what_it_did_not_check(built, tmp_path, way):
     with serve(tmp_path / "home", {}) as hub:

@@ -77,6 +77,8 @@ class Handler(BaseHTTPRequestHandler):
         self.mute = fault == "lose the reply"
         if fault == "drop":
             return self.hang_up()
+        if fault == "stay silent":
+            return self.rfile.read()  # until the client hangs up
         if fault == "cut short":
             return self.reply(200, b"x", Content_Length=1000)
         if isinstance(fault, int | tuple):
@@ -232,7 +234,7 @@ class Hub(ThreadingHTTPServer):
     """`env` points a client at it, with a cache of its own. `downloads` lists the files sent whole.
 
     `faults[route]` is used up one request at a time: a status, a status with its headers, "drop", "cut short",
-    "lose the reply", None for no fault, or a function of the handler that returns one of these.
+    "stay silent", "lose the reply", None for no fault, or a function of the handler that returns one of these.
     """
 
     def __init__(self, home, folders, gated):

@@ -1,7 +1,9 @@
 """Make requests of the Hub, and try them again for as long as that may help."""
 
 import contextlib
+import copy
 import email.utils
+import functools
 import importlib.util
 import logging
 import math
@@ -24,7 +26,8 @@ FAILURES = (requests.RequestException, errors.OfflineModeIsEnabled)
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 WAITS = (1, 2, 4, 8, 16)
 CONNECT_SECONDS = 6  # so that a Hub that cannot be reached is reported within ten seconds
-TIMEOUT = (CONNECT_SECONDS, 30)
+READ_SECONDS = 30
+WRITE_SECONDS = 90  # the Hub allows itself a minute for a commit
 _FIRST_RETRIES = 2
 _LONGEST_WAIT = 310  # the Hub counts requests in windows of five minutes
 
@@ -116,6 +119,25 @@ def _warn(message: str) -> None:
     logging.getLogger("vlmconvert").warning("%s.", message)
 
 
+@functools.cache
+def _limit_every_request() -> None:
+    """The client sends its writes without a time limit, and takes none. The caller's own session settings stay."""
+    own = huggingface_hub.get_session()
+
+    def limited_session() -> requests.Session:
+        session = copy.copy(own)
+        unlimited = session.send
+
+        def limited(request: requests.PreparedRequest, **options: Any) -> requests.Response:
+            options["timeout"] = options.get("timeout") or WRITE_SECONDS
+            return unlimited(request, **options)
+
+        session.send = limited  # type: ignore[method-assign]
+        return session
+
+    huggingface_hub.configure_http_backend(limited_session)
+
+
 def with_retries(
     request: Callable[[], T],
     *,
@@ -127,6 +149,7 @@ def with_retries(
 
     At the first contact, a machine without a network must find that out in seconds.
     """
+    _limit_every_request()
     for retries, usual_wait in enumerate(WAITS):
         try:
             return request()
@@ -148,9 +171,10 @@ def with_retries(
 
 
 def send(method: str, url: str, *, token: str | None = None, **options: Any) -> requests.Response:
-    """One try. Many of the client's own requests have no timeout, and this one has."""
+    """One try."""
     headers = build_hf_headers(token=token, headers=options.pop("headers", None))
-    response = huggingface_hub.get_session().request(method, url, headers=headers, **{"timeout": TIMEOUT, **options})
+    timeout = CONNECT_SECONDS, READ_SECONDS
+    response = huggingface_hub.get_session().request(method, url, headers=headers, timeout=timeout, **options)
     hf_raise_for_status(response)
     return response
 
