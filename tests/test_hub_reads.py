@@ -17,10 +17,11 @@ import json, time
 waits = []
 time.sleep = waits.append
 from vlmconvert.convert.source.locating import read_json
-from vlmconvert.core import hub
+from vlmconvert.core import hub, hub_requests
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.samples.hub_dataset import data_files
 hub.MOST_ENTRIES = 30
+hub_requests.READ_SECONDS = 3
 model = lambda: hub.open_hub("owner/tiny")
 try:
     print(json.dumps({"value": %s, "waits": waits}))
@@ -87,14 +88,67 @@ def test_a_wait_longer_than_the_hubs_window_is_reported_and_not_slept(hub):
     assert (result["waits"], "in 60 min" in result["fix"]) == ([], True)
 
 
-def test_a_network_that_resets_each_connection_soon_leads_to_the_cached_copy(hub):
-    hub.push("owner/tiny", {"model.safetensors": "weights"})
+@pytest.fixture
+def older(hub):
+    """The commit that the local cache holds. The Hub has a newer one."""
+    commit = hub.push("owner/tiny", {"model.safetensors": "weights"})
     assert read(hub, "model().fetch(['config.json', 'model.safetensors']).is_dir()")["value"]
-    hub.faults["info"] = ["drop"] * 6
+    hub.push("owner/tiny", {"config.json": '{"a": 2}'})
+    return commit
+
+
+@pytest.mark.parametrize("route", ["info", "tree"])
+def test_a_slow_hub_is_asked_again_and_gives_its_newest_commit(hub, older, route):
+    hub.faults[route] = ["stay silent"]
+
+    assert read(hub, WHOLE).get("value") == {"a": 2}
+
+
+@pytest.mark.parametrize(
+    ("route", "fault"), [("info", "stay silent"), ("info", "drop"), ("info", 503), ("tree", "drop")]
+)
+def test_a_hub_that_keeps_failing_never_gives_the_cached_commit(hub, older, route, fault):
+    hub.faults[route] = [fault] * 6
 
     result = read(hub, WHOLE)
 
-    assert (result["value"], result["waits"]) == ({"a": 1}, [1, 2])
+    assert (result.get("value"), result.get("status")) == (None, 1)
+    if route == "info" and fault != 503:
+        assert f"HF_HUB_OFFLINE=1 to use the cached commit {older[:12]}" in result["fix"]
+
+
+def test_a_stated_commit_is_read_from_the_cache_when_the_hub_fails(hub, older):
+    hub.faults["info"] = ["drop"] * 6
+
+    assert read(hub, f"read_json(hub.open_hub('owner/tiny', '{older}'), 'config.json')")["value"] == {"a": 1}
+
+
+def test_without_a_network_the_cached_commit_is_used_and_named(hub, older):
+    hub.shutdown()
+    hub.server_close()
+
+    result = read(hub, WHOLE)
+
+    assert (result["value"], result["waits"]) == ({"a": 1}, [])
+    assert f"the cached commit {older[:12]} of owner/tiny is used, and main may have a newer one" in result["stderr"]
+
+
+def test_a_data_set_is_not_said_to_be_missing_from_the_cache_when_the_hub_fails(hub):
+    hub.faults["info"] = ["drop"] * 6
+
+    assert "did not answer" in read(hub, "hub.open_dataset('owner/tiny').commit")["message"]
+
+
+@pytest.mark.parametrize("expression", [RANGE, WHOLE], ids=["range", "whole"])
+@pytest.mark.parametrize("commit", ["the same", "a later"])
+def test_a_download_that_a_power_cut_left_short_is_made_again(hub, tmp_path, expression, commit):
+    read(hub, WHOLE)
+    (cached,) = tmp_path.glob("home/hub/*/snapshots/*/config.json")
+    cached.write_text('{"a"')
+    if commit == "a later":
+        hub.push("owner/tiny", {"README.md": "New."})
+
+    assert read(hub, expression).get("value") == {"a": 1}
 
 
 @pytest.mark.parametrize("expression", [RANGE, WHOLE], ids=["range", "whole"])

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import huggingface_hub
 import requests
@@ -16,7 +15,7 @@ from huggingface_hub.hf_api import RepoFile
 from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hashes import FileRecord
-from vlmconvert.core.hub_requests import FAILURES, Failure, files_in, send, tree_pages, with_retries
+from vlmconvert.core.hub_requests import FAILURES, Failure, files_in, revision_url, send, tree_pages, with_retries
 from vlmconvert.core.progress import Progress, Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.modeldir.files import MANIFEST
@@ -122,7 +121,7 @@ class Remote:
         return Head(info["sha"], bool(info.get("private")), files)
 
     def _info(self, revision: str) -> Any:
-        url = f"{self.api.endpoint}/api/models/{self.repo_id}/revision/{quote(revision, safe='')}"
+        url = revision_url(self.repo_id, "model", revision)
         try:
             return self._request("GET", url).json()
         except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):

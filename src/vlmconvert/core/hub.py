@@ -9,19 +9,21 @@ from pathlib import Path
 
 import huggingface_hub
 import requests
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.hub_errors import HubUnreachable, explained
+from vlmconvert.core.hub_errors import HubUnreachable, Offline, explained
 from vlmconvert.core.hub_names import PARQUET_COPY_FIX, hub_cache
 from vlmconvert.core.hub_requests import (
-    CONNECT_SECONDS,
     Failure,
     files_in,
     quiet_client,
+    revision_url,
     send,
     tree_pages,
+    warn,
     with_retries,
 )
 from vlmconvert.core.paths import stays_inside
@@ -136,26 +138,44 @@ def open_hub(repo_id: str, revision: str | None = None, subfolder: str = "") -> 
     """Pin a revision to its commit and list its files. Without a network, the cached copy is used."""
     revision = revision or "main"
     try:
-        return _listed(repo_id, revision, "model", subfolder)
-    except HubUnreachable:
-        with contextlib.suppress(errors.LocalEntryNotFoundError):
-            cached = Path(huggingface_hub.snapshot_download(repo_id, revision=revision, local_files_only=True))
-            return open_folder(cached, repo_id, cached.name, subfolder)
-        raise
+        commit = _commit_of(repo_id, revision, "model")
+    except HubUnreachable as error:
+        cached = _cached_instead(repo_id, revision, error)
+        return open_folder(cached, repo_id, cached.name, subfolder)
+    return _listed(repo_id, revision, commit, "model", subfolder)
 
 
 def open_dataset(repo_id: str, revision: str | None = None) -> Repository:
-    return _listed(repo_id, revision or "main", "dataset", None)
+    revision = revision or "main"
+    return _listed(repo_id, revision, _commit_of(repo_id, revision, "dataset"), "dataset", None)
 
 
-def _listed(repo_id: str, revision: str, kind: str, subfolder: str | None) -> HubRepository:
+def _cached_instead(repo_id: str, revision: str, error: HubUnreachable) -> Path:
+    """A branch may have moved on, so its cached commit never stands in for a Hub that is only slow or failing."""
+    try:
+        cached = Path(huggingface_hub.snapshot_download(repo_id, revision=revision, local_files_only=True))
+    except errors.LocalEntryNotFoundError:
+        raise error from error.__cause__
+    if cached.name == revision or constants.HF_HUB_OFFLINE:
+        return cached
+    named = f"the cached commit {cached.name[:12]} of {repo_id}"
+    if not isinstance(error, Offline):
+        fix = f"{error.fix} Or set HF_HUB_OFFLINE=1 to use {named}, which may be older."
+        raise HubUnreachable(error.message, fix) from error
+    warn(f"The Hub cannot be reached, so {named} is used, and {revision} may have a newer one")
+    return cached
+
+
+def _commit_of(repo_id: str, revision: str, kind: str) -> str:
+    with explained(repo_id, revision, kind):
+        validate_repo_id(repo_id)
+        url = revision_url(repo_id, kind, revision)
+        return str(with_retries(lambda: send("GET", url).json(), first_contact=True).get("sha"))
+
+
+def _listed(repo_id: str, revision: str, commit: str, kind: str, subfolder: str | None) -> HubRepository:
     """With None for `subfolder`, all of them."""
     with explained(repo_id, revision, kind):
-        info = with_retries(
-            lambda: huggingface_hub.repo_info(repo_id, revision=revision, repo_type=kind, timeout=CONNECT_SECONDS),
-            first_contact=True,
-        )
-        commit = str(info.sha)
         files = [
             file
             for file in _files(repo_id, kind, commit, deep=subfolder != "")

@@ -17,6 +17,10 @@ class HubUnreachable(VlmconvertError):
     """No server answered, or HF_HUB_OFFLINE is set."""
 
 
+class Offline(HubUnreachable):
+    """Not even a connection was made."""
+
+
 @contextlib.contextmanager
 def explained(repo_id: str, revision: str, kind: str) -> Iterator[None]:
     try:
@@ -69,8 +73,11 @@ def _fault(failure: Failure, repo_id: str, revision: str, kind: str) -> Vlmconve
         detail = shortened(without_secrets(str(failure.error.__cause__ or failure.error)), 200)
         message = f"The Hub's reply for {repo_id} was incomplete or not valid: {detail}"
         return VlmconvertError(message, "Check the network, the proxy and HF_ENDPOINT, and try again.")
+    if not failure.is_offline:
+        message = f"The Hub did not answer a request for {repo_id}: it was too slow, or the connection broke."
+        return HubUnreachable(message, "Check the network and the proxy, and try again.")
     download = f"hf download {repo_id}{'' if kind == 'model' else ' --repo-type dataset'}"
-    return HubUnreachable(
+    return Offline(
         f"The Hub cannot be reached, and {repo_id} at {revision} is not in its local cache.",
         f"Check the network, the proxy and HF_HUB_OFFLINE. To work offline, run `{download}` on a connected machine "
         "and name the folder that it prints.",

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import huggingface_hub
 import requests
@@ -60,11 +61,10 @@ class Failure:
         return isinstance(self.error, requests.ConnectionError | requests.Timeout | errors.OfflineModeIsEnabled)
 
     @property
-    def was_dropped(self) -> bool:
-        """A connection was made, and then broke. requests holds the socket's error two levels deep."""
-        causes = [cause for wrapped in self.error.args for cause in getattr(wrapped, "args", ())]
-        is_reset = any(isinstance(cause, ConnectionError) for cause in causes)
-        return is_reset or isinstance(self.error, requests.exceptions.ChunkedEncodingError)
+    def is_offline(self) -> bool:
+        """No connection was made. One that broke or stayed silent is the sign of a Hub that fails."""
+        is_unconnected = any(hasattr(cause, "reason") for cause in self.error.args)  # urllib3 gives one only then
+        return is_unconnected or isinstance(self.error, errors.OfflineModeIsEnabled)
 
     @property
     def summary(self) -> str:
@@ -114,7 +114,7 @@ def _until_reset(header: str) -> list[int]:
     return [int(limit["t"]) + 1 for limit in limits if "t" in limit and int(limit.get("r", 0)) == 0]
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """Python prints this on stderr unless the caller has set up logging."""
     logging.getLogger("vlmconvert").warning("%s.", message)
 
@@ -141,7 +141,7 @@ def _limit_every_request() -> None:
 def with_retries(
     request: Callable[[], T],
     *,
-    tell: Callable[[str], None] = _warn,
+    tell: Callable[[str], None] = warn,
     only_if: Callable[[Failure], bool] = lambda _: True,
     first_contact: bool = False,
 ) -> T:
@@ -157,7 +157,7 @@ def with_retries(
             failure = Failure.of(error)
             if failure is None or failure.is_refusal or constants.HF_HUB_OFFLINE or not only_if(failure):
                 raise
-            if first_contact and failure.response is None and (retries >= _FIRST_RETRIES or not failure.was_dropped):
+            if first_contact and failure.response is None and (retries >= _FIRST_RETRIES or failure.is_offline):
                 raise
             seconds = usual_wait if failure.asked_wait is None else failure.asked_wait
             if seconds > _LONGEST_WAIT:
@@ -177,6 +177,10 @@ def send(method: str, url: str, *, token: str | None = None, **options: Any) -> 
     response = huggingface_hub.get_session().request(method, url, headers=headers, timeout=timeout, **options)
     hf_raise_for_status(response)
     return response
+
+
+def revision_url(repo_id: str, kind: str, revision: str) -> str:
+    return f"{constants.ENDPOINT}/api/{kind}s/{repo_id}/revision/{quote(revision, safe='')}"
 
 
 def tree_pages(repo_id: str, kind: str, commit: str, get: Callable[[str], Any], *, deep: bool) -> Iterator[list[Any]]:
