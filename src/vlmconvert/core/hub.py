@@ -49,7 +49,11 @@ class HubRepository:
 
     def _cached(self, file: str) -> Path | None:
         found = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.commit, repo_type=self.kind)
-        return Path(found) if isinstance(found, str) else None
+        return Path(found) if isinstance(found, str) and not self._is_cut_short(file, Path(found)) else None
+
+    def _is_cut_short(self, file: str, cached: Path) -> bool:
+        """As a power cut leaves it. The client takes any file that has its final name for whole."""
+        return cached.stat().st_size < self.sizes[file]
 
     def read(self, file: str, start: int, length: int) -> bytes:
         if cached := self._cached(file):
@@ -92,9 +96,9 @@ class HubRepository:
             self._remember_revision()
         return self._storage / "snapshots" / self.commit
 
-    def _start_download(self, file: str) -> Future[str]:
+    def _start_download(self, file: str) -> Future[Path]:
         """In a daemon thread, so that Ctrl-C does not wait for the file."""
-        future: Future[str] = Future()
+        future: Future[Path] = Future()
 
         def download() -> None:
             try:
@@ -105,9 +109,20 @@ class HubRepository:
         threading.Thread(target=download, daemon=True).start()
         return future
 
-    def _download(self, file: str) -> str:
+    def _download(self, file: str) -> Path:
+        path = self._ask_client_for(file)
+        if self._is_cut_short(file, path):
+            path.resolve().unlink()  # the blob, which other commits may share
+            path.unlink(missing_ok=True)
+            path = self._ask_client_for(file)
+        if self._is_cut_short(file, path):
+            message = f"{file} from {self.name} is smaller than the Hub lists it."
+            raise VlmconvertError(message, "Check the proxy and HF_ENDPOINT, and try again.")
+        return path
+
+    def _ask_client_for(self, file: str) -> Path:
         try:
-            return huggingface_hub.hf_hub_download(self.name, file, revision=self.commit, repo_type=self.kind)
+            return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.commit, repo_type=self.kind))
         except RuntimeError as error:  # from hf_xet or hf_transfer, which are not written in Python
             message = f"The download of {file} from {self.name} failed: {shortened(without_secrets(str(error)), 300)}"
             fix = "Try again. If it fails again, set HF_HUB_DISABLE_XET=1 and unset HF_HUB_ENABLE_HF_TRANSFER."
