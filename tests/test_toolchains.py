@@ -82,6 +82,20 @@ def test_a_toolchain_that_lost_files_is_installed_again(cache, lost):
     assert folders(cache) == [folder.name]
 
 
+def test_every_file_is_on_the_disk_before_the_toolchain_appears(cache, monkeypatch):
+    flushed = set()
+
+    def note(handle):
+        assert not (cache / SAMPLE.folder_name).exists()
+        flushed.add(os.fstat(handle).st_ino)
+
+    monkeypatch.setattr(os, "fsync", note)
+
+    folder = provide(SAMPLE)
+
+    assert flushed == {path.stat().st_ino for path in folder.rglob("*") if path.is_file()}
+
+
 def test_offline_says_exactly_what_to_fetch(cache):
     with pytest.raises(VlmconvertError) as error:
         provide(choose_toolchain(family_of("phi3_v")))

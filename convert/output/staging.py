@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from vlmconvert.core.cache import cache_root
 from vlmconvert.core.disk_errors import NO_SPACE, cache_error, disk_is_full
 from vlmconvert.core.errors import UsageError, VlmconvertError
+from vlmconvert.core.flushing import flush_folder
 from vlmconvert.core.hub_names import hub_cache
 from vlmconvert.core.own_pages import is_own_page
 from vlmconvert.core.paths import exists, nearest_existing, size_on_disk
@@ -102,7 +103,7 @@ class StagingArea:
         if not self.destination.exists():
             self.model.rename(self.destination)
             return
-        _flush(self.model)  # the old files must not go while the new ones are in memory only
+        flush_folder(self.model)  # the old files must not go while the new ones are in memory only
         mode = stat.S_IMODE(self.destination.stat().st_mode)
         copy_inner_permissions(self.destination, self.model)
         copy_permissions(self.destination, self.model, adding=stat.S_IRWXU)  # moving a folder takes write access
@@ -186,13 +187,6 @@ def _locked(path: Path, destination: Path, patience: float) -> Iterator[None]:
         with contextlib.suppress(OSError):
             path.unlink()
         lock.release()
-
-
-def _flush(folder: Path) -> None:
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
 
 
 def _exchange(first: Path, second: Path) -> bool:

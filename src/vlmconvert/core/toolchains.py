@@ -24,6 +24,7 @@ from packaging.version import Version
 from vlmconvert.core.cache import cache_root, writable_folder
 from vlmconvert.core.disk_errors import disk_is_full
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.flushing import flush_folder
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.wording import shortened, without_secrets
 from vlmconvert.core.worker_failure import Shortage, shortage_of
@@ -141,6 +142,7 @@ def in_cache(
             partial = Path(tempfile.mkdtemp(prefix=f"{name}.partial", dir=root))
             try:
                 make(partial / "packages")
+                flush_folder(partial / "packages")  # `is_whole` cannot judge every file, such as compiled modules
                 if folder.exists():
                     folder.rename(partial / "damaged")
                 (partial / "packages").rename(folder)
