@@ -125,6 +125,9 @@ def test_a_killed_build_goes_on_from_its_last_layer_to_the_same_bytes(store, rec
     assert not (layer.parent / "work").exists()
     layer.write_bytes(b"damaged")
     assert hashes(vlmconvert.build(path, tmp_path / "out", checks="static").directory, "openvino_*.bin") == expected
+    (layer.parent / "ended.json").unlink()
+    layer.write_bytes(b"")
+    assert hashes(vlmconvert.build(path, tmp_path / "out", checks="static").directory, "openvino_*.bin") == expected
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from tests.support.store import WITH_CHECKPOINT
 from vlmconvert.convert.compress.kernels import quantize_with_nncf
 from vlmconvert.convert.layerwise.answers import Answering, with_answers
 from vlmconvert.convert.layerwise.decoder import StreamedDecoder
+from vlmconvert.convert.layerwise.entry import can_go_on
 from vlmconvert.convert.layerwise.finished import VALUES, FinishedWeights
 from vlmconvert.convert.layerwise.held_out import read_through
 from vlmconvert.convert.layerwise.passages import Chunk, Chunks
@@ -100,6 +101,37 @@ def test_answering_from_the_cache_on_disk_equals_reading_the_whole_text(store, t
     stepwise = torch.stack(seen, 1).flatten(0, 1)
     whole = logits_of(decoder, with_answers(decoder, iter(prompts), answers), tmp_path)
     assert (stepwise - whole).abs().max() < 0.01 * whole.abs().max()
+
+
+def test_answering_starts_again_if_its_keys_and_values_were_cut_short(store, tmp_path):
+    decoder = decoder_of(store, "llava")
+    spill = Spill(tmp_path, "cpu")
+    answering = Answering(decoder, Chunks(spill, "prompts", [random_prompt(decoder, 20)]), spill, 6)
+    answering.read_prompts(lambda *_: None)
+    whole = (tmp_path / "cache-1").read_bytes()
+    (tmp_path / "cache-1").write_bytes(whole[:100])
+
+    answering.read_prompts(lambda *_: None)
+
+    assert (tmp_path / "cache-1").read_bytes() == whole
+
+
+@pytest.mark.parametrize("name", ["layer-0.npz", "work/prompt-0.npz", "work/streams-2-0"])
+@pytest.mark.parametrize("damage", ["emptied", "cut short", "zeroed"])
+def test_an_interrupted_fit_does_not_go_on_from_a_damaged_file(tmp_path, name, damage):
+    spill = Spill(tmp_path / "work", "cpu")
+    spill.save("streams-2-0", torch.ones(4096))
+    for arrays in ("layer-0.npz", "work/prompt-0.npz"):
+        np.savez(tmp_path / arrays, np.ones(4096))
+    for left_by_a_kill in ("partial.npz", "work/partial", "work/cache-0"):
+        (tmp_path / left_by_a_kill).write_bytes(b"no archive")
+    assert can_go_on(tmp_path)
+
+    data = (tmp_path / name).read_bytes()
+    damaged = {"emptied": b"", "cut short": data[:8192], "zeroed": data[:4096] + bytes(4096) + data[8192:]}
+    (tmp_path / name).write_bytes(damaged[damage])
+
+    assert not can_go_on(tmp_path)
 
 
 @pytest.mark.parametrize("width", [1, 64, 576, 3584])

@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn import functional
+
+from vlmconvert.core.flushing import flush_file
 
 from .decoder import Layer, StreamedDecoder
 from .passages import Chunk, Chunks
@@ -27,20 +30,32 @@ class Answering:
         self._starts = [0, *itertools.accumulate(length + most_tokens for length in self._lengths)]
         ends = [part.max() for _, chunk in prompts for part in chunk.positions.split(chunk.lengths)]
         self._last_positions = torch.stack(ends)
+        self._cache_size = torch.Size((self._starts[-1], 2, decoder.shape.kv_heads, decoder.shape.head_size))
 
     def _cache(self, index: int) -> Any:
         """A layer's keys and values, with room for each sample's answer after its prompt."""
-        shape = self._decoder.shape
-        size = (self._starts[-1], 2, shape.kv_heads, shape.head_size)
+        size = self._cache_size
         path = self._spill.folder / f"cache-{index}"
-        count = torch.Size(size).numel()
+        count = size.numel()
         if not path.exists():  # written out, since a mapped file that meets a full disk kills the process
             with path.with_name("partial").open("wb") as file:
                 file.writelines(itertools.repeat(bytes(2 * count // size[0]), size[0]))
             path.with_name("partial").replace(path)
         return torch.from_file(str(path), shared=True, size=count, dtype=torch.bfloat16).view(size)
 
+    def _cache_files(self) -> list[Path]:
+        return list(self._spill.folder.glob("cache-*"))
+
+    def _save_tokens(self, answers: list[list[int]]) -> None:
+        """Keys and values have no checksum, so they reach the disk before the tokens that count on them."""
+        for path in self._cache_files():
+            flush_file(path)
+        self._spill.save("tokens", answers)
+
     def read_prompts(self, report: Report) -> None:
+        if any(path.stat().st_size < 2 * self._cache_size.numel() for path in self._cache_files()):
+            self._spill.drop("tokens")
+            self._spill.drop("cache-*")
         if self._spill.has("tokens"):
             return
         for index in range(self._decoder.depth):
@@ -49,7 +64,7 @@ class Answering:
         last_rows = []
         for number, chunk in self._prompts:
             last_rows += [part[-1].clone() for part in self._spill.load(f"prompt-stream-{number}").split(chunk.lengths)]
-        self._spill.save("tokens", [[token] for token in self._sampled(torch.stack(last_rows), 0)])
+        self._save_tokens([[token] for token in self._sampled(torch.stack(last_rows), 0)])
         self._spill.drop("prompt-stream-*")
 
     def _read_through(self, layer: Layer) -> None:
@@ -79,7 +94,7 @@ class Answering:
                 stream = self._step(self._decoder.layer(index), stream, going, step)
             for number, token in zip(going, self._sampled(stream, step), strict=True):
                 answers[number].append(token)
-            self._spill.save("tokens", answers)
+            self._save_tokens(answers)
         self._spill.drop("cache-*")
         return answers
 

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -31,12 +31,11 @@ from ..source.corrections import untied
 from ..source.decoder_tensors import decoder_tensors
 from ..source.weight_files import tensors_in
 from . import prompts_job, rotate_job
+from .entry import can_go_on, has_ended, held_out_of, mark_ended
 from .finished import FinishedWeights
 from .fit_job import choose_device, fit
 from .installing import install
 from .model import Checkpoint, Fit
-
-_ENDED = "ended.json"
 
 
 def refuse_without_device(plan: Plan, runner: JobRunner) -> None:
@@ -93,30 +92,19 @@ def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fit
     entry = writable_folder("fits") / _key(plan, calibration)
     finished = FinishedWeights(entry)
     with FileLock(entry.with_suffix(".lock")):
-        if (entry / _ENDED).exists() and not _is_whole(entry):
+        if not can_go_on(entry):
+            runner.progress(Step("An earlier fit has a damaged file, so it starts again"))
             shutil.rmtree(entry)
-        if not (entry / _ENDED).exists():
-            held_out = _fit(plan, calibration, finished, runner)
-            write_json(entry / _ENDED, {"held_out": held_out and asdict(held_out), "files": _hashes(entry)})
+        if not has_ended(entry):
+            mark_ended(entry, _fit(plan, calibration, finished, runner))
         shutil.rmtree(entry / "work", ignore_errors=True)
-        figures = read_json_object(entry / _ENDED)["held_out"]
+        held_out = held_out_of(entry)
 
         runner.progress(Step("Writing the rounded weights"))
         xml = plan.language.submodel.xml
         output = Path(tempfile.mkdtemp(prefix="fitted-", dir=runner.folder))
         record = install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
-    return Fitted(output, record, figures and HeldOut(**figures))
-
-
-def _hashes(entry: Path) -> dict[str, str]:
-    return {path.name: sha256_of(path) for path in entry.glob("layer-*")}
-
-
-def _is_whole(entry: Path) -> bool:
-    try:
-        return read_json_object(entry / _ENDED).get("files") == _hashes(entry)
-    except ValueError:
-        return False
+    return Fitted(output, record, held_out)
 
 
 def _key(plan: Plan, calibration: Calibration) -> str:
