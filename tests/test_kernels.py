@@ -20,6 +20,11 @@ from vlmconvert.convert.trace.fingerprints import Fingerprints, may_depend_on_we
 from vlmconvert.ir.floats import narrowed, widened
 from vlmconvert.kinds import BF16, F16, F32, I4, I8, U4, U8
 
+PROGRAM = (
+    "import numpy; from vlmconvert.convert.compress.kernels import quantize; from vlmconvert.kinds import F32, I8;"
+    "print(*quantize(numpy.float32([[-8, 3]]), F32, I8).values.view('i1'))"
+)
+
 KINDS = {
     "normal": lambda random, shape: random.standard_normal(shape) * 0.02,
     "positive": lambda random, shape: random.random(shape) + 0.5,
@@ -92,12 +97,24 @@ def test_a_tensor_is_recognised_and_anything_else_made_of_it_is_noticed(shape):
 
 def test_the_kernel_works_where_numba_has_no_folder_to_keep_it_in():
     """As for a user with no home, in an installation that belongs to another."""
-    program = (
-        "import numpy; from vlmconvert.convert.compress.kernels import quantize; from vlmconvert.kinds import F32, I8;"
-        "print(*quantize(numpy.float32([[-8, 3]]), F32, I8).values.view('i1'))"
-    )
     nowhere = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
 
-    ran = subprocess.run([sys.executable, "-c", program], env=nowhere, capture_output=True, text=True, check=False)
+    ran = subprocess.run([sys.executable, "-c", PROGRAM], env=nowhere, capture_output=True, text=True, check=False)
 
     assert ran.stdout.split() == ["-128", "48"], ran.stderr
+
+
+def test_the_kernel_is_compiled_again_if_a_power_cut_damaged_the_kept_one(tmp_path):
+    def quantized():
+        environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+        ran = subprocess.run([sys.executable, "-c", PROGRAM], env=environment, capture_output=True, text=True)
+        return ran.stdout.split() or ran.stderr
+
+    quantized()
+    for pattern, kept_bytes in (("*.nbi", 0), ("*.nbc", 1000)):
+        files = list(tmp_path.rglob(pattern))
+        for file in files:
+            os.truncate(file, kept_bytes)
+
+        assert files
+        assert quantized() == ["-128", "48"]

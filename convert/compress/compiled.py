@@ -1,6 +1,7 @@
 """The loops that round to integers. Numba compiles them for this processor once, and keeps the result."""
 
 import contextlib
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -17,13 +18,26 @@ _ROUNDED_ZERO = _ROUNDER.view(np.int32)
 
 def _compiled(loop: Callable[..., Any]) -> Any:
     # Without fastmath, each operation rounds as NNCF's does.
-    compiled = numba.njit(nogil=True, error_model="numpy")(loop)
+    return numba.njit(nogil=True, error_model="numpy")(loop)
+
+
+def _kept(loop: Callable[..., Any]) -> Any:
+    """For a loop that Python calls. What is kept of it includes the loops that it calls."""
+    compiled = _compiled(loop)
     with contextlib.suppress(RuntimeError):  # where Numba may write to no folder, each build compiles anew
         compiled.enable_caching()
-    return compiled
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except (EOFError, pickle.UnpicklingError):  # a power cut has left Numba's file empty or cut short
+            compiled.recompile()
+            return compiled(*arguments)
+
+    return call
 
 
-@_compiled
+@_kept
 def round_groups(bits: Array, signed: Array, levels: int, symmetric: bool) -> tuple[Array, Array, Array]:
     """Take rows of bf16 or f32 values, as unsigned and signed integers. Return levels, scales and zero points."""
     shift = np.uint32(8 * bits.itemsize & 16)  # the mask lets the compiler shift 32-bit lanes
@@ -80,7 +94,7 @@ def _grids(lows: Array, highs: Array, lowest: np.float32, highest: np.float32, s
     return scales, zero_points
 
 
-@_compiled
+@_kept
 def pack_nibbles(nibbles: Array) -> Array:
     pairs = np.empty((len(nibbles) + 1) // 2, np.uint8)
     for pair in range(len(nibbles) // 2):
