@@ -154,6 +154,7 @@ MESSAGES = {
     "Failed to open 'vlm/config.json' with processor config": "lacks a config file",
     "[json.exception.type_error.302] type must be number, but is null": "wrong kind",
     "'models_path' parameter should be a path to a dir not a xml file": "whole folder",
+    "of type PagedAttentionExtension\nCPU: head size must be multiple of 16, current: 72": "attention heads",
     "Continuous batching: execution device is expected to be single CPU / single GPU": "over both",
     "scheduler_config should be removed for VLMPipeline initialization": "needs paged attention",
     "Speculative decoding is not supported for models with embeddings": "no such decoding",

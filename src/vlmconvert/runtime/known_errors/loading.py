@@ -176,6 +176,13 @@ ERRORS = (
         VALIDATE,
     ),
     KnownError(
+        r"CPU: head size must be multiple of 16",
+        "Paged attention in the CPU plugin of an old OpenVINO, such as 2024.2, takes only attention heads whose size "
+        "is a multiple of 16, and this model's have another size.",
+        "Upgrade OpenVINO and GenAI, or OVMS. Another export does not help.",
+        RUN,
+    ),
+    KnownError(
         r"execution device is expected to be (single )?CPU",
         "Paged attention runs on the CPU or on GPUs, and this device name spreads the model over both.",
         "Name one device, such as CPU or GPU, in place of HETERO or MULTI.",
