@@ -1,4 +1,4 @@
-"""GPTQ and AWQ checkpoints, as Intel's AutoRound writes them, against the floats that it says they stand for."""
+"""4-bit checkpoints in each format that Intel's AutoRound writes, against the floats that it says they stand for."""
 
 import json
 from dataclasses import replace
@@ -27,15 +27,16 @@ source, to, form, symmetric, group_size = sys.argv[1:]
 os.makedirs(to)
 os.chdir(to)
 processor = t.AutoProcessor.from_pretrained(source)
-for form in (form, "fake"):
+for name, form in (("packed", form), ("fake", "fake")):
     model = t.AutoModelForImageTextToText.from_pretrained(source, dtype=torch.float16)
     how = {"bits": 4, "group_size": int(group_size), "sym": symmetric == "True", "iters": 0, "disable_opt_rtn": True}
     how["ignore_layers"] = "layers.1.mlp.down_proj"
     how["amp"] = False  # or it works in bf16 on some CPUs, and then saves the source's floats over the rounded ones
-    AutoRound(model, tokenizer=processor.tokenizer, processor=processor, **how).quantize_and_save(form, format=form)
+    AutoRound(model, tokenizer=processor.tokenizer, processor=processor, **how).quantize_and_save(name, format=form)
 """
 AWQ = ("auto_awq", False, 32)
 GPTQ = ("auto_gptq", True, 64)
+AUTO_ROUND = ("auto_round", True, 64)
 LAYER = "model.text_model.layers.0.mlp.up_proj"
 
 
@@ -44,12 +45,12 @@ def quantized(store, form, symmetric, group_size):
     toolchain = with_peft(toolchain_of(FAMILY))
     toolchain = replace(toolchain, pins=tuple(sorted((*toolchain.pins, *PINS))))
     folder = store.once(
-        f"{form}-{symmetric}-{group_size}",
+        f"{form.replace(':', '-')}-{symmetric}-{group_size}",
         lambda to: python(toolchain, "-c", QUANTIZE, store.checkpoint(FAMILY), to, form, symmetric, group_size),
         by_vlmconvert=False,
         script=QUANTIZE,
     )
-    return [next((folder / name).rglob("config.json")).parent for name in (form, "fake")]
+    return [next((folder / name).rglob("config.json")).parent for name in ("packed", "fake")]
 
 
 def matrices_in(folder):
@@ -75,7 +76,14 @@ def expected_matrices(floats):
     return {name.partition(".layers.")[2]: values for name, values in own.items()}
 
 
-@pytest.mark.parametrize("how", [AWQ, GPTQ, ("auto_gptq", False, 32), ("auto_gptq", True, -1)], ids=str)
+@pytest.mark.parametrize(
+    "how",
+    [
+        *(AWQ, GPTQ, ("auto_gptq", False, 32), ("auto_gptq", True, -1)),
+        *(AUTO_ROUND, ("auto_round", False, 32), ("auto_round:gptqmodel", False, 32)),
+    ],
+    ids=str,
+)
 def test_every_layer_keeps_its_values_and_a_spared_one_its_floats(store, tmp_path, how):
     packed, floats = quantized(store, *how)
 
@@ -134,6 +142,29 @@ def test_a_recipe_that_would_change_the_values_is_refused(store, tmp_path, overr
 )
 def test_a_form_that_openvino_cannot_hold_is_refused_by_its_cause(store, copy_of, tmp_path, settings, says):
     source = copy_of(quantized(store, *GPTQ)[0])
+    stated = json.loads((source / "config.json").read_text())["quantization_config"]
+    edit_json(source / "config.json", quantization_config=stated | settings)
+
+    with pytest.raises(vlmconvert.UsageError, match=says):
+        build_from(source, tmp_path / "out", dry_run=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ({"packing_format": "auto_round:llm_compressor"}, "its packing_format is auto_round:llm_compressor"),
+        ({"packing_format": None}, "its packing_format is not stated"),
+        ({"data_type": "mx_fp"}, "its data_type is mx_fp"),
+        ({"act_bits": 8}, "its activations have 8 bits"),
+        ({"rotation_config": {"block_size": 32}}, "with its rotation_config"),
+        ({"extra_config": {LAYER: {"bits": 8}}}, f"extra_config for {LAYER}, it has 8 bits"),
+        ({"extra_config": {LAYER: {"group_size": 32}}}, rf"extra_config for {LAYER}, .*group 32\) than the rest"),
+        ({"extra_config": {LAYER: {"sym": False}}}, rf"extra_config for {LAYER}, .*asymmetric"),
+        ({"extra_config": [LAYER]}, "its extra_config does not give settings"),
+    ],
+)
+def test_what_autoround_can_write_and_we_cannot_read_is_refused_by_name(store, copy_of, tmp_path, settings, says):
+    source = copy_of(quantized(store, *AUTO_ROUND)[0])
     stated = json.loads((source / "config.json").read_text())["quantization_config"]
     edit_json(source / "config.json", quantization_config=stated | settings)
 

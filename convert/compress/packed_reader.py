@@ -9,7 +9,8 @@ from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.kinds import I4, U4, NumberType
 
 from ..source.formats import NAME_THE_ORIGINAL
-from ..source.packing import AWQ, PER_WORD, PackedLayer, Packing
+from ..source.packing import PER_WORD, PackedLayer, Packing
+from ..source.quantizers import AWQ
 from ..source.tensors import Tensor
 from . import kernels
 from .reader import WeightReader, not_finite
@@ -72,7 +73,7 @@ class PackedReader(WeightReader):
         wanted = slice(first - outputs.start * per_output, end - outputs.start * per_output)
 
         stored = self._whole(layer.integers)
-        is_awq = self.packing.method == AWQ
+        is_awq = self.packing.layout == AWQ
         integers = self._nibbles(stored[:, words]).T if is_awq else self._nibbles(stored[:, outputs].T)
         zero_points = (self._nibbles(self._whole(layer.zero_points)[:, words]).T + self.packing.zero_point_offset) % 16
         scales = widened(np.ascontiguousarray(self._whole(layer.scales)[:, outputs].T), layer.scales.dtype)
@@ -95,5 +96,5 @@ class PackedReader(WeightReader):
         """Each line of words becomes a line of their values, one to a byte."""
         pairs = np.ascontiguousarray(words).view(np.uint8)
         nibbles = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(len(words), -1, PER_WORD)
-        ordered = nibbles[..., _AWQ_PLACES] if self.packing.method == AWQ else nibbles
+        ordered = nibbles[..., _AWQ_PLACES] if self.packing.layout == AWQ else nibbles
         return ordered.reshape(len(words), -1)

@@ -89,7 +89,7 @@ def _with_adapter(source: Source, recipe: Recipe) -> Source:
         message = "An adapter cannot be merged into an OpenVINO directory."
         raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
     if packing := source.stored.packing:
-        message = f"An adapter cannot be merged into weights that are already quantized, with {packing.method}."
+        message = f"An adapter cannot be merged into weights that are already quantized, with {packing.quantizer}."
         raise RecipeError([recipe.problem("source.adapter", message, formats.NAME_THE_ORIGINAL)])
     repository = open_location(recipe, "source.adapter", "source.adapter_revision")
     adapter = inspect_adapter(repository, source.model, source.tensors, source.family, is_tied=_is_tied(source))

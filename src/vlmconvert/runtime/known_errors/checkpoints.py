@@ -70,7 +70,8 @@ ERRORS = (
         r"|Loading an? (AWQ|GPTQ|FP8) quantized model requires|Using `bitsandbytes` \d-bit quantization requires"
         r"|`compressed_tensors` quantized models requires|No package metadata was found for (bitsandbytes|auto.?gptq)",
         "The checkpoint is already quantized, and transformers needs that quantizer's package or a GPU to load it.",
-        "Start from the 16-bit checkpoint. vlmconvert also builds from 4-bit GPTQ and AWQ without their packages.",
+        "Start from the 16-bit checkpoint. "
+        "vlmconvert also builds from 4-bit GPTQ, AWQ and AutoRound without their packages.",
         PLAN,
     ),
     KnownError(
