@@ -7,6 +7,7 @@ import pytest
 
 import vlmconvert
 from tests.support.commands import invoke
+from tests.support.files import edit_json
 from tests.support.store import build_from
 from vlmconvert.kinds import Device, Runtime
 from vlmconvert.modeldir import ovms
@@ -16,6 +17,8 @@ from vlmconvert.modeldir.ovms_options import parsers_for, server_options
 from vlmconvert.modeldir.target import Target
 
 SCHEDULER_OPTIONS = ("max_num_seqs", "max_num_batched_tokens", "dynamic_split_fuse", "cache_size")
+BLOCK_TOKENS = 32
+"""In a block of the CPU's paged cache."""
 # With the habits of OVMS's two writers: comments, colons, commas, both quotes, and spaces in the type's name.
 AS_OVMS_WRITES = """# OVMS_GRAPH_QUEUE_MAX_SIZE: AUTO
 input_stream: "HTTP_REQUEST_PAYLOAD:input" output_stream: "HTTP_RESPONSE_PAYLOAD:output"
@@ -36,16 +39,22 @@ def options_in(folder):
     return ovms.read_graph((folder / "graph.pbtxt").read_text()).options
 
 
-def serve(folder, options, requests):
+def pipeline_for(folder, options, **changes):
+    import openvino_genai as genai
+
+    scheduler = genai.SchedulerConfig()
+    stated = {name: getattr(options, name) for name in (*SCHEDULER_OPTIONS, "enable_prefix_caching")}
+    for name, value in (stated | changes).items():
+        setattr(scheduler, name, value)
+    return genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+
+def serve(pipeline, requests, **length):
     """Return the most requests in one step, the cache's bytes, and the answers."""
     import openvino
     import openvino_genai as genai
 
-    scheduler = genai.SchedulerConfig()
-    for name in (*SCHEDULER_OPTIONS, "enable_prefix_caching"):
-        setattr(scheduler, name, getattr(options, name))
-    pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    config = genai.GenerationConfig(max_new_tokens=8, ignore_eos=True)
+    config = genai.GenerationConfig(ignore_eos=True, **(length or {"max_new_tokens": 8}))
     images = (openvino.Tensor(np.full((1, 448, 448, 3), number % 3 * 100, np.uint8)) for number in range(requests))
     handles = [pipeline.add_request(n, "What is it?", [image], config) for n, image in enumerate(images)]
     most = 0
@@ -76,8 +85,8 @@ def test_the_concurrency_bounds_requests_and_cache_and_changes_no_answer(store, 
     folder = build_from(store.export("qwen2_5_vl"), tmp_path / "out", target, checks="static").directory
     only_the_number = ovms.read_graph(ovms.graph_text({"max_num_seqs": 2})).options
 
-    most, cache, answers = serve(folder, options_in(folder), requests=6)
-    most_otherwise, _, answers_otherwise = serve(folder, only_the_number, requests=6)
+    most, cache, answers = serve(pipeline_for(folder, options_in(folder)), requests=6)
+    most_otherwise, _, answers_otherwise = serve(pipeline_for(folder, only_the_number), requests=6)
 
     assert most == 2
     assert 0.99 * 2**30 < cache <= 2**30  # in whole blocks
@@ -87,18 +96,69 @@ def test_the_concurrency_bounds_requests_and_cache_and_changes_no_answer(store, 
     assert "SET004" in vlmconvert.validate(folder).passed
 
 
-@pytest.mark.parametrize(
-    ("family", "takes_prompts_whole", "caches_prefixes"),
-    [("llava", False, True), ("gemma3", True, False), ("qwen3_5", False, False)],
-)
-def test_the_scheduler_follows_the_familys_attention(store, family, takes_prompts_whole, caches_prefixes):
+@pytest.fixture
+def served_with_context(store, copy_of, tmp_path):
+    """LLaVA states its context length only in the section for the language model."""
+
+    def build(context, overrides=None):
+        source = copy_of(store.export("llava"))
+        edit_json(source / "config.json", text_config__max_position_embeddings=context)
+        overrides = {"target.runtime": "ovms", **(overrides or {})}
+        return build_from(source, tmp_path / "out", overrides, checks="static").directory
+
+    return build
+
+
+def test_by_default_requests_wait_and_the_fixed_cache_holds_the_whole_context(served_with_context):
+    context = 5_000_000
+    folder = served_with_context(context)
+    options = options_in(folder)
+    pipeline = pipeline_for(folder, options)
+
+    most, cache, _ = serve(pipeline, requests=9)
+    serve(pipeline, requests=1, max_length=2 * BLOCK_TOKENS)
+    held_tokens = 2 * BLOCK_TOKENS / (pipeline.get_metrics().cache_usage / 100)
+
+    assert most == 4
+    assert 2.99 * 2**30 < cache <= 3 * 2**30
+    assert held_tokens > context
+    assert not options.HasField("max_tokens_limit")
+    assert vlmconvert.validate(folder, select=["MEM"]).memory.total > cache
+
+
+def test_endless_answers_end_at_the_context_and_none_is_cut_for_another(served_with_context):
+    folder = served_with_context(8 * BLOCK_TOKENS)
+    as_ovms_reads = json.loads((folder / "config.json").read_text())["max_position_embeddings"]
+    # cache_size counts in GiB, which this model cannot fill. These blocks hold the context once.
+    tight = pipeline_for(folder, options_in(folder), num_kv_blocks=8)
+    roomy = pipeline_for(folder, options_in(folder))
+
+    answers = serve(tight, requests=6, max_length=as_ovms_reads)[2]
+    (alone,) = serve(roomy, requests=1, max_length=as_ovms_reads)[2]
+
+    assert as_ovms_reads == 8 * BLOCK_TOKENS
+    assert list(map(len, answers)) == [len(alone)] * 6
+    assert len(alone) > 6 * BLOCK_TOKENS
+
+
+@pytest.mark.parametrize(("memory", "cache_size"), [({}, 0), ({"target.memory": "64GB"}, 20)])
+def test_a_cache_that_the_server_may_not_get_is_not_fixed_and_not_made_smaller(served_with_context, memory, cache_size):
+    options = options_in(served_with_context(40_000_000, memory))
+
+    assert (options.cache_size, options.max_num_seqs) == (cache_size, 4)
+
+
+@pytest.mark.parametrize(("family", "caches_prefixes"), [("llava", True), ("gemma3", False), ("qwen3_5", False)])
+def test_the_scheduler_follows_the_familys_attention(store, family, caches_prefixes):
     model = model_for(open_directory(store.export(family)), runtime="ovms")
 
     options = ovms.read_graph(ovms.graph_text(server_options(model))).options
+    most, _, answers = serve(pipeline_for(store.export(family), options), requests=6)
 
+    assert (options.cache_size, most, list(map(len, answers))) == (1, 4, [8] * 6)
     assert options.enable_prefix_caching == caches_prefixes
-    assert options.dynamic_split_fuse != takes_prompts_whole
-    assert (options.max_num_batched_tokens > 1e6) == takes_prompts_whole
+    assert not options.dynamic_split_fuse
+    assert options.max_num_batched_tokens > 1e6
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from vlmconvert.core import textfiles
 from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir import ovms
 from vlmconvert.modeldir.directory import Blocked, open_directory
-from vlmconvert.modeldir.files import OVMS_GRAPH, PROPERTIES, SETTINGS_FILES, is_weights_or_export
+from vlmconvert.modeldir.files import CONFIG, OVMS_GRAPH, PROPERTIES, SETTINGS_FILES, is_weights_or_export
 from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.ovms_options import move_to_device, server_options
+from vlmconvert.modeldir.ovms_options import config_changes, move_to_device, server_options
 from vlmconvert.modeldir.properties import recommended_properties, runtime_device_name
 from vlmconvert.modeldir.target import Target
 
@@ -44,7 +44,7 @@ def without_paths(value: Any) -> Any:
 
 
 def write_runtime_files(output: Path, target: Target) -> list[str]:
-    """Return what changed in a graph.pbtxt that was there."""
+    """Return what changed in the files that were there."""
     settings = {
         "runtime": target.runtime,
         "device": runtime_device_name(target),
@@ -54,9 +54,16 @@ def write_runtime_files(output: Path, target: Target) -> list[str]:
     model = Model(open_directory(output), target)
     if OVMS_GRAPH in model.directory.sizes:
         return _follow_target(model) if target.device_is_stated else []
-    if target.runtime == Runtime.OVMS:
-        (output / OVMS_GRAPH).write_bytes(ovms.graph_text(server_options(model)).encode())
-    return []
+    return _prepare_for_server(model) if target.runtime == Runtime.OVMS else []
+
+
+def _prepare_for_server(model: Model) -> list[str]:
+    folder = model.directory.path
+    (folder / OVMS_GRAPH).write_bytes(ovms.graph_text(server_options(model)).encode())
+    changes = config_changes(model)
+    if changes:
+        textfiles.write_json(folder / CONFIG, model.config.data | changes)
+    return [f"Repeated {key} at the top of {CONFIG}, where OVMS looks for the context length." for key in changes]
 
 
 def _follow_target(model: Model) -> list[str]:

@@ -1,9 +1,10 @@
 """The figures of a report that need no run: the prompt's budget and the memory estimate."""
 
 from vlmconvert.families import Role
-from vlmconvert.kinds import Device, Runtime
+from vlmconvert.kinds import Device
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.ovms_options import fixed_cache_bytes
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, largest_square, photo_size
 from vlmconvert.runtime.tokenizer_stages import LENGTHS, TokenizerResults
 
@@ -42,8 +43,7 @@ def memory_estimate(model: Model, limit: int | None) -> Memory:
     runtime = memory.RUNTIME_BYTES + (0 if target.genai else memory.OPTIMUM_BYTES)
     if target.device == Device.CPU:
         runtime += memory.repacked_bytes(graphs.values())
-    if target.runtime == Runtime.OVMS and target.concurrency and target.device != Device.NPU:
-        runtime += memory.server_cache_bytes(model) - requests * kv_cache
+    runtime += max(0, fixed_cache_bytes(model) - requests * kv_cache)
     masks = memory.mask_bytes(model, layout, target.images)
     logits = memory.logits_bytes(model, prompt)
     return Memory(

@@ -17,9 +17,8 @@ from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest
 RUNTIME_BYTES = 300_000_000
 OPTIMUM_BYTES = 800_000_000
 """What torch and transformers add."""
+TEXT_TOKENS = 4 * ROOM_FOR_TEXT
 ANSWER_TOKENS = 256
-GIB = 1 << 30
-_LONG_TEXT_TOKENS = 4096
 _NPU_LENGTH_STEP = 64
 # How many tensors of a layer's own width, and of its widest inner width, are alive at once.
 _NARROW_TENSORS = 16
@@ -134,13 +133,3 @@ def request_tokens(model: Model) -> tuple[int, int]:
     is_chunked = model.family.npu_prefills_in_chunks and prompt > NPU_PREFILL_CHUNK
     step = NPU_PREFILL_CHUNK if is_chunked else _NPU_LENGTH_STEP
     return math.ceil(prompt / step) * step, math.ceil(answer / _NPU_LENGTH_STEP) * _NPU_LENGTH_STEP
-
-
-def server_cache_bytes(model: Model) -> int:
-    """In whole GiB, as OVMS takes it. One request that does not fit gets an empty answer, so the longest has room."""
-    target = model.target
-    language = model.graph(Role.LANGUAGE)
-    usual = cache_bytes(language, sum(request_tokens(model)))
-    costliest_image = costliest(model.imaging, model.settings)[1]
-    longest = cache_bytes(language, (target.max_prompt_len or target.images * costliest_image) + _LONG_TEXT_TOKENS)
-    return math.ceil((longest + ((target.concurrency or 1) - 1) * usual) / GIB) * GIB
