@@ -23,7 +23,11 @@ class Needs:
     output: dict[str, int]
     temporary_disk: int
     memory: int
-    check_memory: int
+    generating: int = 0
+    """The memory to answer one prompt with the target's images."""
+    comparing: int = 0
+    check_memory: int = 0
+    """The most that the build's checks take."""
     layerwise: LayerwiseCost | None = None
 
 

@@ -32,7 +32,6 @@ _STREAM_MEMORY_PER_TENSOR = 500e3
 _MEMORY_PER_TRACED_VALUE = 10
 _MEMORY_FOR_EXPERTS = 250e6
 _SKELETON_BYTES_PER_TENSOR = 10_000
-_RUN_MEMORY_PER_BYTE = 2.0
 _REFERENCE_MEMORY_PER_WEIGHT = 6
 _CALIBRATION_MEMORY_PER_WEIGHT = 12
 _GRAPH_BYTES_PER_TENSOR = 6000
@@ -117,14 +116,11 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
         memory = _stream_memory(source, merges_first=merges_first)
         if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
             memory += traced
-    generating = _LIBRARIES + _RUN_MEMORY_PER_BYTE * sum(output.values())
     # Comparing and calibrating keep an uncompressed export, and each setting that is tried.
     beside = 0.0
     if checks == Checks.QUALITY or any(plan.may_calibrate for plan in submodels):
         trials = (replace(plan, compression=compression) for plan in submodels for compression in plan.ladder)
         beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
-    if checks == Checks.QUALITY and not streams_reference(source):
-        generating = max(generating, reference_memory(source))
     for plan in submodels:
         if plan.may_calibrate or plan.ladder:
             memory = max(memory, reference_memory(source))
@@ -139,7 +135,6 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
         + output["tokenizer and configs"]
         + int(beside),
         memory=int(memory),
-        check_memory=0 if checks == Checks.STATIC else int(generating),
     )
 
 

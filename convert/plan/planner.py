@@ -23,6 +23,7 @@ from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
 from .compression import SubmodelPlan
+from .generating import Generating
 from .model import Plan
 from .needs import estimate_needs, memory_notes, with_layerwise
 from .prompt import plan_budget
@@ -47,13 +48,15 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     precompiles = _precompiles(target, verdicts)
     _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
     with _usable_settings(source):
-        budget = plan_budget(source, target, verdicts)
+        budget, shipped = plan_budget(source, target, verdicts)
     searching = [part.submodel.name for part in submodels if part.ladder]
     calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
     quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
     language = next(part for part in submodels if part.submodel.role == Role.LANGUAGE)
     needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, quality)
+    with _usable_settings(source):
+        needs = Generating(source, submodels, target, shipped, needs).added_to_needs(quality, level)
     if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven:
         whole = byte_size(estimate_needs(source, submodels, level, Engine.OPTIMUM).memory)
         verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")

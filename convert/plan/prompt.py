@@ -18,14 +18,14 @@ _ASSUMED_TEMPLATE_TOKENS = 32
 """Where the template cannot be measured. The build's checks then name the cause."""
 
 
-def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | None:
-    """Return how the prompt's tokens will be spent, in words."""
+def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> tuple[str | None, Settings]:
+    """Return how the prompt's tokens will be spent, in words, and the settings after any cap on images."""
     imaging = source.family.imaging
+    settings = as_exported(source.settings(target.genai))
     if imaging is None or imaging.layout is None:
         if target.max_prompt_len:
             verdicts.note(f"The token formula of {source.family.title} is not known, so images are not capped.")
-        return None
-    settings = as_exported(source.settings(target.genai))
+        return None, settings
     context = settings.config.optional_count(source.family.text_key(settings.config, "max_position_embeddings"))
     limit = token_budget.prompt_limit(target.max_prompt_len, context)
     try:
@@ -33,12 +33,12 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
     except ValueError as reason:
         message = f"{source.family.title} refuses such an image: {reason}."
         verdicts.refuse("prompt.image_size", message, "State another size.")
-        return None
+        return None, settings
     if difference := token_budget.genai_difference(imaging, settings, _WIDE_IMAGE):
         verdicts.note(difference)
     images = f"{target.images} x {target.typical_image}"
     if limit is None:
-        return f"{tokens:,} for {images}"
+        return f"{tokens:,} for {images}", settings
 
     template, between = _measured(source, settings, target, verdicts)
     available = limit.tokens - template - between
@@ -62,10 +62,11 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> str | Non
         needed = math.ceil((limit.tokens + tokens - room) / 64) * 64
         _refuse_overflow(message, target, verdicts, needed if needed <= (context or needed) else None, largest)
     fits = token_budget.what_fits(largest, token_budget.photo_size(imaging, settings))
-    return (
+    spent = (
         f"{tokens + between:,} for {images} + {template:,} for the template + "
         f"{available - tokens:,} left for text = {limit.tokens:,}; {fits}"
     )
+    return spent, settings
 
 
 def _refuse_overflow(

@@ -28,7 +28,8 @@ def describe(plan: Plan, destination: Path) -> str:
     target = plan.target
     commit = f" at {source.model.commit[:12]}" if source.model.commit else ""
     fetched = f", with {listed(plan.toolchain.pins, most=3)} from the cache" if plan.toolchain.pins else ""
-    generating = f"; {byte_size(needs.check_memory)} to generate" if needs.check_memory else ""
+    generating = f"; {byte_size(needs.generating)} to generate for {target.images} x {target.typical_image}"
+    comparing = f"; {byte_size(needs.comparing)} to compare with the source" if needs.comparing else ""
     facts = [
         ("source", f"{source.model.name}{commit}"),
         *([("adapter", str(source.adapter))] if source.adapter else []),
@@ -41,7 +42,7 @@ def describe(plan: Plan, destination: Path) -> str:
         ("download", byte_size(needs.download)),
         ("output", f"about {byte_size(sum(needs.output.values()))} in {destination}"),
         ("disk", f"about {byte_size(needs.temporary_disk)} more while building"),
-        ("memory", f"about {byte_size(needs.memory)} to convert{generating}"),
+        ("memory", f"about {byte_size(needs.memory)} to convert{generating}{comparing}"),
         *([("layerwise", describe_layerwise(plan))] if needs.layerwise else []),
     ]
     rows = [("submodel", "weights", "format", "size", "group sizes that fit")]

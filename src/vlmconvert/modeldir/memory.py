@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from vlmconvert.families import ImageLayout, Role
 from vlmconvert.ir.graph import Graph, parse_shape
@@ -12,7 +13,8 @@ from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
 from vlmconvert.modeldir.static_set import static_files
-from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT, costliest
+from vlmconvert.modeldir.target import Target
+from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT
 
 RUNTIME_BYTES = 300_000_000
 OPTIMUM_BYTES = 800_000_000
@@ -25,59 +27,80 @@ _NARROW_TENSORS = 16
 _WIDE_TENSORS = 4
 # How many copies are alive at once in optimum-intel.
 _PIXEL_COPIES = 3
-_LOGITS_COPIES = 2
+LOGITS_COPIES = 2
 
 
-def layer_activations(graph: Graph, tokens: int, device: Device) -> int:
-    """By the shapes that repeat, which leaves out an output layer or a merger's last step."""
-    shapes = Counter(
-        (weight.reader.input(0).axis(-1) or 0, next(iter(weight.reader.outputs.values())).axis(-1) or 0)
-        for weight in weights_of(graph)
-        if weight.reader.type == "MatMul" and weight.reader.outputs
-    )
-    usual = [shape for shape, count in shapes.items() if count > 1 and all(shape)]
-    narrow = min(map(max, usual), default=0)
-    wide = max(map(max, usual), default=0)
-    size = F16.size if device == Device.GPU else F32.size  # Intel's laptop CPUs have no bf16
-    return size * tokens * (_NARROW_TENSORS * narrow + _WIDE_TENSORS * wide)
+@dataclass(frozen=True)
+class Layers:
+    """What decides a submodel's activations. The plan reads it from a checkpoint, and the checks from a graph."""
+
+    matrices: tuple[tuple[int, ...], ...]
+    """The shape of each linear layer."""
+
+    def activations(self, tokens: int, device: Device) -> int:
+        """By the shapes that repeat, which leaves out an output layer or a merger's last step."""
+        usual = [shape for shape, count in Counter(self.matrices).items() if count > 1 and all(shape)]
+        narrow = min(map(max, usual), default=0)
+        wide = max(map(max, usual), default=0)
+        size = F16.size if device == Device.GPU else F32.size  # Intel's laptop CPUs have no bf16
+        return size * tokens * (_NARROW_TENSORS * narrow + _WIDE_TENSORS * wide)
 
 
-def _encoder(model: Model) -> Graph:
-    return model.graph(model.family.vision_attention_in)
+@dataclass(frozen=True)
+class Encoder(Layers):
+    patch_edge: int | None
+    masks: int
+    """How many square attention masks it takes as inputs."""
+
+    def mask_bytes(self, layout: ImageLayout, images: int) -> list[int]:
+        """Each spans all images of a prompt."""
+        return [F32.size * (images * self._patches(layout)[1]) ** 2 for _ in range(self.masks)]
+
+    def encoding_bytes(self, layout: ImageLayout, images: int, target: Target) -> int:
+        """For the images of one prompt. GenAI takes them one by one, unless a mask joins them."""
+        sequences, length = self._patches(layout)
+        at_once = min(1, images) if target.genai and not self.masks else images
+        copies = 1 if target.genai else _PIXEL_COPIES
+        pixels = copies * F32.size * math.prod(_input_shape(layout))
+        activations = self.activations(at_once * sequences * length, target.device)
+        return images * pixels + activations + sum(self.mask_bytes(layout, images))
+
+    def _patches(self, layout: ImageLayout) -> tuple[int, int]:
+        """How many sequences it attends over, and their length."""
+        shape = _input_shape(layout)
+        if len(shape) <= 3:  # the processor has cut the patches, and the last axis holds the pixels of each
+            return 1, shape[-2]
+        if not self.patch_edge:
+            raise Blocked("the vision graph does not show its patch size")
+        return shape[0], shape[2] * shape[3] // self.patch_edge**2
 
 
 def _input_shape(layout: ImageLayout) -> list[int]:
     return [layout.usual_axis if size is None else size for size in layout.encoder_input]
 
 
-def _patches(model: Model, layout: ImageLayout) -> tuple[int, int]:
-    """How many sequences the encoder attends over, and their length."""
-    shape = _input_shape(layout)
-    if len(shape) <= 3:  # the processor has cut the patches, and the last axis holds the pixels of each
-        return 1, shape[-2]
-    kernels = [layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution")]
-    if not kernels or not kernels[0]:
-        raise Blocked("the vision graph does not show its patch size")
-    return shape[0], shape[2] * shape[3] // kernels[0] ** 2
+def _matrices(graph: Graph) -> tuple[tuple[int, ...], ...]:
+    return tuple(
+        (weight.reader.input(0).axis(-1) or 0, next(iter(weight.reader.outputs.values())).axis(-1) or 0)
+        for weight in weights_of(graph)
+        if weight.reader.type == "MatMul" and weight.reader.outputs
+    )
+
+
+def _encoder(model: Model) -> Encoder:
+    graph = model.graph(model.family.vision_attention_in)
+    ports = model.family.submodel(model.family.vision_attention_in).inputs or ()
+    kernels = (layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution"))
+    masks = sum(port.is_square_mask and bool(graph.input(port.name)) for port in ports)
+    return Encoder(_matrices(graph), next(kernels, None), masks)
 
 
 def mask_bytes(model: Model, layout: ImageLayout, images: int) -> list[int]:
-    """The square attention masks that the encoder takes as inputs. Each spans all images of a prompt."""
-    graph = _encoder(model)
-    ports = model.family.submodel(model.family.vision_attention_in).inputs or ()
-    masks = [port for port in ports if port.is_square_mask and graph.input(port.name)]
-    return [F32.size * (images * _patches(model, layout)[1]) ** 2] * len(masks)
+    return _encoder(model).mask_bytes(layout, images)
 
 
 def vision_bytes(model: Model, layout: ImageLayout, images: int) -> int:
-    """To encode the images of one prompt. GenAI takes them one by one, unless a mask joins them."""
-    sequences, length = _patches(model, layout)
-    masks = mask_bytes(model, layout, images)
-    at_once = min(1, images) if model.target.genai and not masks else images
-    copies = 1 if model.target.genai else _PIXEL_COPIES
-    pixels = copies * F32.size * math.prod(_input_shape(layout))
-    activations = layer_activations(_encoder(model), at_once * sequences * length, model.target.device)
-    return images * pixels + activations + sum(masks)
+    return _encoder(model).encoding_bytes(layout, images, model.target)
 
 
 def logits_bytes(model: Model, tokens: int) -> int:
@@ -90,8 +113,8 @@ def logits_bytes(model: Model, tokens: int) -> int:
 
 def prompt_bytes(model: Model, tokens: int) -> int:
     """The language model's activations while it reads a prompt."""
-    activations = layer_activations(model.graph(Role.LANGUAGE), tokens, model.target.device)
-    return activations + _LOGITS_COPIES * logits_bytes(model, tokens)
+    activations = Layers(_matrices(model.graph(Role.LANGUAGE))).activations(tokens, model.target.device)
+    return activations + LOGITS_COPIES * logits_bytes(model, tokens)
 
 
 def cache_bytes(language: Graph, tokens: int) -> int:
@@ -126,7 +149,7 @@ def weight_bytes(model: Model) -> int:
 def request_tokens(model: Model) -> tuple[int, int]:
     """Of the prompt and of the answer, for the target's usual request. The NPU plugin rounds both up."""
     target = model.target
-    prompt = target.max_prompt_len or target.images * model.layout(target.typical_image).rows + 4 * ROOM_FOR_TEXT
+    prompt = target.max_prompt_len or target.images * model.layout(target.typical_image).rows + TEXT_TOKENS
     answer = target.min_response_len or ANSWER_TOKENS
     if target.device != Device.NPU or not target.genai:
         return prompt, answer
