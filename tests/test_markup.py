@@ -8,12 +8,13 @@ import openvino_tokenizers
 import pytest
 import sentencepiece
 import transformers
+from PIL import Image
 
 import vlmconvert
 from tests.checkpoints.common import TRAINING_TEXT
 from tests.support.commands import invoke
 from tests.support.scripted import saying, write_scripted
-from tests.support.store import build_from, everywhere
+from tests.support.store import build_from, everywhere, python, toolchain_of
 from vlmconvert.convert.output.detokenizer import drop_only
 from vlmconvert.families import family_of
 from vlmconvert.modeldir.prompts import Prompter
@@ -23,6 +24,7 @@ from vlmconvert.runtime.markup import framing_ids
 MARKUP = ["<|box_start|>", "<|box_end|>"]
 SCRIPT = saying(MARKUP[0], "4", "<pad>", "2", MARKUP[1])
 ANSWER = "<|box_start|>42<|box_end|>"
+OTHER_WAYS = (["--static"], ["--runtime", "optimum"])
 
 
 @pytest.fixture
@@ -60,6 +62,14 @@ def test_genai_keeps_the_markup_by_itself(built):
 @pytest.mark.parametrize("way", [[], ["--static"], pytest.param(["--runtime", "optimum"], marks=pytest.mark.slow)])
 def test_run_streams_it(built, way):
     assert invoke("run", built, "--prompt", "Where?", *way).stdout == f"{ANSWER}\n"
+
+
+@pytest.mark.parametrize("way", [[], *(pytest.param(way, marks=pytest.mark.slow) for way in OTHER_WAYS)])
+def test_the_printed_programs_keep_it(built, way, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (56, 56)).save("photo.jpg")
+
+    assert python(toolchain_of("llava"), "-c", invoke("usage", built, *way).stdout) == f"{ANSWER}\n"
 
 
 def test_the_source_does_not_stop_at_it(built, source, tmp_path):

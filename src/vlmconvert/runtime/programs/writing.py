@@ -16,6 +16,7 @@ from vlmconvert.modeldir.blobs import blob_file, precompiled_for
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.ovms import PORT
+from vlmconvert.modeldir.patch_positions import FED
 from vlmconvert.modeldir.properties import Properties, merged, recommended_properties, runtime_device_name
 from vlmconvert.modeldir.static_set import has_static_graphs, phases_of, read_shapes, static_file, static_submodels
 from vlmconvert.modeldir.support import oldest_genai
@@ -24,6 +25,7 @@ from vlmconvert.runtime.defaults import MAX_NEW_TOKENS
 from vlmconvert.runtime.questions import needs_static_graphs
 from vlmconvert.runtime.stop_tokens import stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
+from vlmconvert.runtime.tokenizer_stages import FRAME
 
 _FINISH_REASONS_SINCE = (2026, 2)
 _WAS_CUT = "The answer was cut at max_new_tokens, or because the KV cache is full."
@@ -80,6 +82,12 @@ def _place(folder: str, revision: str | None) -> str:
     return f"snapshot_download({folder!a}, revision={revision!a})" if revision else ascii(folder)
 
 
+def _frame(model: Model) -> list[int]:
+    """The ids that are no part of an answer."""
+    tokenizers = inspect_tokenizers(model)
+    return sorted(tokenizers.get(FRAME) or stop_ids(model, tokenizers))
+
+
 def python_program(folder: str, model: Model, revision: str | None = None) -> str:
     """With a `revision`, `folder` is a Hub id."""
     target = model.target
@@ -93,6 +101,7 @@ def python_program(folder: str, model: Model, revision: str | None = None) -> st
         has_finish_reasons=target.genai and oldest_genai(model) >= _FINISH_REASONS_SINCE,
         has_blob=target.device == Device.NPU and precompiled_for(model.directory),
         blob=blob_file("{platform}"),
+        frame=None if target.genai else _frame(model),
         remote_code=model.family.remote_code,
         processor_class="AutoImageProcessor" if model.family.default_preprocessor else "AutoProcessor",
     )
@@ -158,6 +167,7 @@ def static_program(folder: str, model: Model, revision: str | None = None) -> st
         device=model.target.device_name,
         shapes=read_shapes(model.directory),
         stop_ids=stop_ids(model, inspect_tokenizers(model)),
+        frame=_frame(model),
         graphs=graphs,
         row_token=model.imaging.row_token,
         patch_lines=lines,
@@ -167,9 +177,9 @@ def static_program(folder: str, model: Model, revision: str | None = None) -> st
 
 def _patch_positions(model: Model) -> tuple[list[int], list[int]]:
     """Of an encoder that takes them: the position of each line's first patch, and of each patch in the first line."""
-    form = model.family.genai_form
-    if not (form and form.relabel and model.graph(Role.VISION).input("patch_position_ids")):
+    positions_for = model.family.patch_positions
+    if not (positions_for and model.graph(Role.VISION).input(FED)):
         return [], []
-    positions = form.relabel.fixed_inputs(model.settings)["patch_position_ids"][0].tolist()
+    positions = positions_for(model.settings)[0].tolist()
     along = math.isqrt(len(positions))
     return positions[::along], positions[:along]
