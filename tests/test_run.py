@@ -21,9 +21,9 @@ def picture(tmp_path):
 
 @pytest.mark.parametrize(("family", "runtime"), [("qwen2_5_vl", "genai"), ("idefics3", "optimum")])
 def test_the_answer_goes_to_stdout_and_the_rest_to_stderr(store, picture, family, runtime):
-    expected = observe(store.export(family), family, runtime=runtime, tokens=6, precision={})
+    expected = observe(store.build(family), family, runtime=runtime, tokens=6, precision={})
 
-    result = invoke("run", store.export(family), "--image", picture, "--prompt", ONE_IMAGE.text, "--max-new-tokens", 6)
+    result = invoke("run", store.build(family), "--image", picture, "--prompt", ONE_IMAGE.text, "--max-new-tokens", 6)
 
     assert result.stdout == expected["text"].lstrip() + "\n"
     assert f"= {expected['prompt_tokens']} of 8,192" in result.stderr
@@ -115,8 +115,8 @@ def test_a_chat_keeps_its_history_and_its_system_message_and_survives_a_bad_line
     lines += f"/new\n/image\t{picture}\nWhat is it?\n/quit\nNever."
     options = ["--max-new-tokens", 4, "--format", "json"]
 
-    chat = invoke("run", store.export(family), "--chat", "--system", "Be brief. " * 40, *options, input=lines)
-    alone = invoke("run", store.export(family), "--image", picture, "--prompt", "What is it?", *options)
+    chat = invoke("run", store.build(family), "--chat", "--system", "Be brief. " * 40, *options, input=lines)
+    alone = invoke("run", store.build(family), "--image", picture, "--prompt", "What is it?", *options)
 
     first, second, anew = map(json.loads, chat.stdout.splitlines())
     assert (chat.exit_code, "the place of an image" in chat.stderr) == (2, True)
@@ -185,7 +185,7 @@ def test_a_chat_that_outgrows_the_npus_limit_is_told_to_start_again(store, pictu
 
 @pytest.mark.slow
 def test_a_system_message_that_the_template_drops_is_refused(store, copy_of):
-    folder = copy_of(store.export("idefics3"))
+    folder = copy_of(store.build("idefics3"))
     template = folder / "chat_template.jinja"
     template.write_text(template.read_text().replace("in messages", "in messages if message['role'] != 'system'"))
 

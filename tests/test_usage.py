@@ -115,7 +115,7 @@ def test_static_graphs(store, family):
 def test_what_has_no_program_is_refused(store):
     assert "Not every submodel" in invoke("usage", store.export("llava"), "--static").stderr
     assert "--runtime genai --device npu" in invoke("usage", store.export(QWEN), "--static").stderr
-    assert "is for OpenVINO GenAI" in invoke("usage", store.export("idefics3"), "--language", "cpp").stderr
+    assert "is for OpenVINO GenAI" in invoke("usage", store.build("idefics3"), "--language", "cpp").stderr
 
 
 @pytest.mark.parametrize("reason", ["stop", "length"])
