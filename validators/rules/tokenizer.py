@@ -120,13 +120,15 @@ def id_past_embedding_table(model: Model, check: Check) -> Iterator[Fault]:
     fix = "Use the model's own tokenizer, or call resize_token_embeddings in the fine-tune and export again."
     imaging = model.family.imaging
     added = _added_in_settings(model) | tokenizer.added
-    beyond = [token for token, id in added.items() if id >= rows and not (imaging and token == imaging.row_token)]
+    chat = check.read(TOKENIZERS).get(stages.CHAT)
+    unused = [token for token in model.family.processor_adds if chat and token not in chat.second_turn]
+    exempt = {*unused, imaging.row_token if imaging else None}
+    beyond = [token for token, id in added.items() if id >= rows and token not in exempt]
     if tokenizer.size > rows:
         message = f"It has {tokenizer.size:,} tokens, but the embedding table has {rows:,} rows."
         yield Fault(ORIGINAL_TOKENIZER, message, fix, rows, tokenizer.size)
     elif beyond:
         highest = max(added[token] for token in beyond)
-        chat = check.read(TOKENIZERS).get(stages.CHAT)
         in_every_prompt = chat and any(token in chat.second_turn for token in beyond)
         tokens = shortened(listed(beyond, most=4), 160)
         message = f"The added tokens {tokens} have ids up to {highest:,}, but the embedding table has {rows:,} rows."

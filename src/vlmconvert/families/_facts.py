@@ -128,6 +128,8 @@ class Family:
     """Pins for what its model code imports beyond transformers."""
     processor_needs: tuple[str, ...] = ()
     """What its processor imports beyond transformers, and vlmconvert installs anyway."""
+    processor_adds: tuple[str, ...] = ()
+    """The tokens that its processor adds to any tokenizer, whether or not the model has them."""
     genai_since: str | None = None
     """The first OpenVINO GenAI release that runs it."""
     genai_on_npu: bool = True

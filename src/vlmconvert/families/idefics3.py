@@ -204,6 +204,7 @@ _TILED = Family(
         Encoder(encode),
         tile_cap,
     ),
+    processor_adds=("<end_of_utterance>",),
     patch_positions=patch_positions,
     decoder=Decoder(r"modality_projection\.proj\."),
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
