@@ -1,13 +1,17 @@
-"""SmolVLM-256M's own weights. `make bench` measures what calibration and `weights: auto` reach on them."""
+"""SmolVLM-256M's and granite-docling's own weights. `make bench` measures what calibration reaches."""
+
+import re
 
 import numpy as np
 import openvino
 import openvino_genai
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 import vlmconvert
 from tests.support import damage
+from tests.support.commands import invoke
+from tests.support.store import build_from
 from vlmconvert.runtime.load_options import NPU_ON_CPU
 from vlmconvert.samples import drawing
 
@@ -62,3 +66,22 @@ def test_it_answers_rightly_in_genais_own_pipeline(in_genai, device, properties)
     for image, question, expected in questions:
         result = pipeline.generate(question, images=[openvino.Tensor(np.array(image))], max_new_tokens=20)
         assert expected in result.texts[0].lower()
+
+
+def test_granite_docling_gives_its_tags_and_puts_a_heading_where_it_stands(tmp_path):
+    page = Image.new("RGB", (1240, 900), "white")
+    draw = ImageDraw.Draw(page)
+    font = ImageFont.load_default(30)
+    draw.text((150, 110), "Harbour dues", "black", font)
+    draw.text((150, 200), "Each ship pays by its length, and by the day.", "black", ImageFont.load_default(20))
+    page.save(tmp_path / "page.png")
+    built = build_from("ibm-granite/granite-docling-258M", tmp_path / "out", checks="static")
+
+    said = invoke("run", built.directory, "--image", tmp_path / "page.png", "--prompt", "Convert this page to docling.")
+
+    assert built.report.findings == ()
+    assert re.fullmatch(r"(?s)<doctag>.*by the day\.</text>\s*</doctag>\s*", said.stdout), said.stdout
+    box = re.search(r"<loc_(\d+)>" * 4 + "Harbour dues</", said.stdout).groups()
+    line = 150, 110, 150 + font.getlength("Harbour dues"), 110 + sum(font.getmetrics())  # as a PDF gives a text's box
+    truth = [500 * at / side for at, side in zip(line, page.size * 2, strict=True)]
+    assert list(map(int, box)) == pytest.approx(truth, abs=3)
