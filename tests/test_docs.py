@@ -11,7 +11,7 @@ from vlmconvert.convert.recipe.reading import load_variants
 from vlmconvert.validators.rules import GROUPS, RULES
 
 GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", GENERATOR["PARTS"])
