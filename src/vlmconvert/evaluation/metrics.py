@@ -22,6 +22,7 @@ Function = Callable[[str, list[str]], float]
 CONTAINS = "contains"
 NUMBER = "number"
 _ANLS_THRESHOLD = 0.5
+_END_OF_THOUGHTS = "</think>"
 
 
 def _plain(text: str) -> str:
@@ -63,7 +64,7 @@ class Metric:
         if self.function:
             return self._by_function(self.function, answer, accepted)
         one = self._is_near if self.name == NUMBER else _BUILT_IN[self.name]
-        unmarked = without_markup(answer)
+        unmarked = without_markup(answer.rpartition(_END_OF_THOUGHTS)[2])
         return max(one(answer if MARKUP.search(expected) else unmarked, expected) for expected in accepted)
 
     def _is_near(self, answer: str, expected: str) -> float:
@@ -117,6 +118,8 @@ def _refuse_unclear_separator(amounts: dict[str, Number]) -> None:
     """`amounts` are the accepted numbers, each by the words that name it."""
     fix = "Write thousands without a separator, as in 1234, and give three decimals a fourth, as in 1.2340."
     with_comma = next((number.text for number in amounts.values() if number.has_decimal_comma), None)
+    dotted = [number for number in amounts.values() if "." in number.text]
+    may_be_thousands = all(number.has_unclear_separator for number in dotted)
     for subject, number in amounts.items():
         if not number.has_unclear_separator:
             continue
@@ -124,6 +127,8 @@ def _refuse_unclear_separator(amounts: dict[str, Number]) -> None:
             raise UsageError(f"{subject} can mean two numbers, since another answer is written as {with_comma}.", fix)
         if number.is_money and "," not in number.text:
             raise UsageError(f"{subject} can mean two numbers, since money seldom has three decimals.", fix)
+        if may_be_thousands and number.other_value:
+            raise UsageError(f"{subject} can mean two numbers, since a dot also divides thousands.", fix)
 
 
 _BUILT_IN = {CONTAINS: contains, "exact": exact, "anls": anls}

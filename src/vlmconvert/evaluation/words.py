@@ -7,27 +7,32 @@ from collections.abc import Iterator
 import regex
 
 from vlmconvert.core.markup import MARKUP
+from vlmconvert.evaluation.other_senses import without_other_senses
 from vlmconvert.evaluation.written_numbers import Number, number_at
 
 Part = str | Number
 
 _TYPED = str.maketrans("‘’ʼ´“”‐‒–−⁄٫٬٪", "''''\"\"----/.,%")
 """Spreadsheets and word processors put most of these in by themselves."""
-_HIDDEN = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_HIDDEN = regex.compile(r"\p{Default_Ignorable_Code_Point}|\*\*|\\(?=[$%])")
+"""With Markdown's marks for bold text and its escapes."""
 _RAISED_OR_FRACTION = re.compile(r"(?<=\d)(?:([⁺⁻⁰¹²³⁴-⁹])|([¼-¾⅐-⅞]))")
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Line_Break=Complex_Context}]"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--{_UNSPACED}--\p{{Hangul}}--\p{{Script_Extensions=Katakana}}]"
+_TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_ONES = "(?:one|two|three|four|five|six|seven|eight|nine)"
 _WORD = regex.compile(
     rf"""
     \p{{Hangul}}+
   | \p{{Katakana}}[\p{{Katakana}}ー]*
-  | [〇零一二两三四五六七八九十百千万萬亿億]+
-    # Elsewhere without spaces, a word may end after any syllable. A negation belongs to the word that follows it.
-  | (?:[不没沒未非无無]|ไม่)?
-    (?={_UNSPACED}) \p{{Logical_Order_Exception}}? \X [ะาๅະາゃゅょ]*
+    # Elsewhere without spaces, a word may end after any syllable.
+  | (?={_UNSPACED}) \p{{Logical_Order_Exception}}? \X [ะาๅະາゃゅょ]*
   | {_LETTER}(?:\.{_LETTER})++(?!{_LETTER})
-  | (?:(?:non|{_LETTER}|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)-)?
+  | n/a\b | [a-z](?:\+\+|\#|[-+](?=[.,;)]|$))
+  | (?:{_TENS}[- ])?{_ONES}(?:[ ](?:hundred|thousand|million)\b)+ | {_TENS}[- ]{_ONES}\b
+  | (?!v\d){_LETTER}++(?=\d++[.,]\d\d(?![.,]?\d))      # before a price, as in R43.50
+  | (?:(?:non|{_LETTER}|{_TENS})-)?
     {_LETTER} (?:{_LETTER}|\d|(?<=\d)[.,]\d|'{_LETTER}|_(?:{_LETTER}|\d))*+
   | \X
     """,
@@ -40,10 +45,12 @@ _AFTER_CONSONANT = re.compile(
     _KOREAN_ENDING.format("은|이|을|과|으?로|이(?:다|에요|야|고|며|나|랑|라고|었다|었습니다)")
 )
 _AFTER_VOWEL = re.compile(_KOREAN_ENDING.format("는|가|를|와|로|예요|요|야|랑|라고|였다|였습니다|이?다|이(?:고|며)"))
-_IN_ANOTHER_SENSE = re.compile(
-    r"(?:\ba|(?:^|(?<=[.!?:] ))A)(?= (?!is\b)\w)|(?<=\d)[A-Za-z]\b|(?<=\w )(?i:no)\.(?= ?\d)", re.MULTILINE
-)
-"""The English article, the letter of 3D, and the No. of Invoice No. 7."""
+_NUMERAL = re.compile("[〇零一二两三四五六七八九十百千万萬亿億]")
+_NEGATION = re.compile("(?:[不没沒未无無]|(?<![南北东西中])非|ไม่)$")
+_JOINT = re.compile(r"(?<=\w)[-. ](?=\w)")
+"""a.m. is also written am, and twenty-one with a space."""
+_IS_LIST = re.compile(r"\d,\s+\d|^\[|\d\),\s*\(\d")
+"""Such as a box. A comma between its digits divides numbers, with or without a space."""
 
 
 def normalized(text: str) -> str:
@@ -80,20 +87,46 @@ def _spelling(part: Part) -> str:
 
 def holds(text: str, phrase: str) -> bool:
     """Whether the phrase stands in the text, in whole words and numbers. Its own full stop does not count."""
-    wanted = parts_of(phrase.rstrip(".。") or phrase)
-    if len(wanted) == 1 and re.fullmatch("[a-z]|no", _spelling(wanted[0])):
-        text = _IN_ANOTHER_SENSE.sub("", text)
+    phrase = phrase.rstrip(".。") or phrase
+    text = without_other_senses(text, normalized(phrase).strip())
+    if _stands_in(text, phrase):
+        return True
+    return bool(_IS_LIST.search(phrase)) and _stands_in(*(each.replace(",", ", ") for each in (text, phrase)))
+
+
+def _stands_in(text: str, phrase: str) -> bool:
     said = parts_of(text)
-    starts = range(len(said) - len(wanted) + 1) if wanted else ()
-    return any(all(_stands_for(said[start + step], part) for step, part in enumerate(wanted)) for start in starts)
+    wanted = parts_of(phrase)
+    for start in range(len(said) - len(wanted) + 1) if wanted else ():
+        end = start + len(wanted)
+        if all(map(_stands_for, said[start:end], wanted)) and not _is_cut_out(said, start, end):
+            return True
+    return False
+
+
+def _is_cut_out(said: list[Part], start: int, end: int) -> bool:
+    """Without spaces, a negation belongs to the word that follows it, and a numeral to its neighbours."""
+    before, found, after = (
+        "".join(map(_spelling, parts)) for parts in (said[max(0, start - 2) : start], said[start:end], said[end:][:1])
+    )
+    if _NEGATION.search(before) and regex.match(_UNSPACED, found, regex.V1):
+        return True
+    if _NUMERAL.match(before[-1:]) and _NUMERAL.match(found):
+        return True
+    return bool(_NUMERAL.match(after)) and not _NUMERAL.sub("", found.removeprefix("第"))
 
 
 def _stands_for(said: Part, wanted: Part) -> bool:
     if _spelling(said) == _spelling(wanted):
         return True
     if isinstance(said, Number):
-        return said.is_near(wanted) if isinstance(wanted, Number) else said.unit == wanted
-    return isinstance(wanted, str) and (_without_clitic(said) == wanted or _adds_korean_ending(said, wanted))
+        if isinstance(wanted, Number):
+            return said.is_near(wanted) or said.has_fields_of(wanted)
+        return said.unit == wanted
+    if not isinstance(wanted, str):
+        return False
+    is_respelled = _JOINT.sub("", said) == _JOINT.sub("", wanted)
+    return is_respelled or _without_clitic(said) == wanted or _adds_korean_ending(said, wanted)
 
 
 def _without_clitic(word: str) -> str:
