@@ -19,6 +19,7 @@ from tests.support.hub import serve
 from vlmconvert import UsageError
 from vlmconvert.core.images import shape_image
 from vlmconvert.samples import tables
+from vlmconvert.samples.accepted import in_csv_cell
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import Sample, held_out
@@ -186,6 +187,18 @@ def test_an_unusable_sample_is_left_out_and_named(folder):
     assert notes[1] == "t.jsonl:3 is left out: there is no image 'img/bb.png'. Did you mean 'b.png'?"
     assert notes[2].startswith("t.jsonl:4 is left out: the text holds half")
     assert notes[5:] == ["Also left out, which leaves 2 samples of t.jsonl: t.jsonl:7 and t.jsonl:8."]
+
+
+def test_a_set_of_which_most_is_unusable_is_refused(folder):
+    (folder / "t.csv").write_text("image\nimg/b.png\n" + "".join(f"absent{number}.png\n" for number in range(11)))
+
+    with pytest.raises(UsageError, match="Only 1 of the 12 samples"):
+        read_samples(folder)
+
+
+@pytest.mark.parametrize("cell", ['{ "a": "x|y"}', '[ {"a": "x|y"} ]', "{'shop': 'A|B'}", "<tr><td>a|b</td></tr>"])
+def test_a_cell_with_a_structure_is_one_answer(cell):
+    assert in_csv_cell(cell, "t.csv:2") == [cell]
 
 
 READ_DATASET = """

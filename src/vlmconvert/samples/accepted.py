@@ -15,6 +15,8 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _LIST_OF_TEXTS = re.compile(rf"\[\s*+(?:(?:{_QUOTED.pattern})\s*+,?\s*+)++\]", re.DOTALL)
 _LIST_OF_NUMBERS = re.compile(r"\[\s*+-?[\d.]++(?:[\s,]++-?[\d.]++)++\s*+\]")
 _MARKDOWN_TABLE = re.compile(r"^\s*+\|.*\|[ \t]*+$|--:? *+\| *+:?--", re.MULTILINE)
+_STRUCTURED = re.compile(r"""\[?\s*+\{\s*+["'].*\}\s*+\]?|<[A-Za-z].*</\w+>""", re.DOTALL)
+"""An object as JSON or pandas writes it, a list of them, or HTML."""
 _DIVIDER = re.compile(rf"{MARKUP.pattern}|(?P<bar>\|)")
 
 
@@ -40,8 +42,7 @@ def in_csv_cell(cell: str, place: str) -> list[str]:
     if _LIST_OF_TEXTS.fullmatch(text):
         with contextlib.suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
             return _trimmed([ast.literal_eval(quoted) for quoted in _QUOTED.findall(text)])
-    is_json = text.startswith(('{"', "{\n", "[{")) and text.endswith(("}", "]"))
-    if is_json or _MARKDOWN_TABLE.search(text):
+    if _STRUCTURED.fullmatch(text) or _MARKDOWN_TABLE.search(text):
         return [text]
     bars = [match.start() for match in _DIVIDER.finditer(text) if match["bar"]]
     if bars and "\n" in text:

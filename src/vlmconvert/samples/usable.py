@@ -12,6 +12,7 @@ from vlmconvert.samples.sample import Sample, facts_of
 Note = Callable[[str], None]
 MOST_EXPLAINED = 5
 _MOST_NAMED = 30
+_ALWAYS_TOLERATED = 10
 
 
 @dataclass
@@ -36,10 +37,12 @@ class UsableSamples:
         self.samples.append(sample)
 
     def reported(self, note: Note) -> list[Sample]:
-        """Refuse a set with nothing usable."""
-        if self.left_out and not self.samples:
+        """Refuse a set of which little is usable, since a score of the rest would pass for the set's."""
+        usable = len(self.samples)
+        if self.left_out and (not usable or len(self.left_out) > max(_ALWAYS_TOLERATED, usable)):
             place, error = self.left_out[0]
-            raise UsageError(f"No sample of {self.origin} can be used. {place}: {error.message}", error.fix)
+            count = f"Only {usable:,} of the {usable + len(self.left_out):,} samples" if usable else "No sample"
+            raise UsageError(f"{count} of {self.origin} can be used. {place}: {error.message}", error.fix)
         for place, error in self.left_out[:MOST_EXPLAINED]:
             note(f"{place} is left out: {error.message} {error.fix}")
         if others := [place for place, _ in self.left_out[MOST_EXPLAINED:]]:
