@@ -66,8 +66,8 @@ class Answering:
                 return hold_conversation(self.model, self.load, questions, replies.append, self.progress)
             except RuntimeFailed as failure:
                 failures += 1
-                is_the_models = not asked or failures > max(_TOLERATED_FAILURES, len(said) / 2)
-                if is_the_models or failure.is_the_machines:
+                is_most = failures == len(self.samples) or failures > max(_TOLERATED_FAILURES, len(said) / 2)
+                if not asked or is_most or failure.is_the_machines:
                     raise
                 said[asked[-1]] = Said("", refusal=failure.message)  # not kept, so that a later run tries it again
 
