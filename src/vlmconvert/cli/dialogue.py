@@ -14,7 +14,7 @@ from pathlib import Path
 from vlmconvert.api.run import Reply
 from vlmconvert.cli.display import Display
 from vlmconvert.cli.shared import report_error, say
-from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, find_file, user_path
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import BLANKS
@@ -41,7 +41,7 @@ def _typed_path(text: str) -> Path:
 
 def _is_meant_as_image(command: str) -> bool:
     """A mistyped command must not become a question. Other words may start with a slash, such as Qwen's /think."""
-    return command.startswith("/") and bool(nearest(command[:6], ["/image"]))
+    return command.lower().startswith(("/im", "/iam", "/iag", "/mage", "/miage"))
 
 
 @dataclass
