@@ -98,6 +98,7 @@ def test_a_detokenizer_that_drops_it_is_found_and_fixed(dropping, tmp_path):
     assert "<|box_start|> and <|box_end|>" in finding.message
     assert in_a_users_program(dropping) == "42"
     assert invoke("run", dropping, "--prompt", "Where?").stdout == f"{ANSWER}\n"
+    assert "This program loses markup" in invoke("usage", dropping).stderr
     assert invoke("fix", dropping, "-o", tmp_path / "fixed").exit_code == 0
     assert in_a_users_program(tmp_path / "fixed") == ANSWER
 

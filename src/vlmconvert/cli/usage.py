@@ -30,6 +30,8 @@ def usage(directory: str, language: str | None, static: bool, **target: Any) -> 
     from vlmconvert.modeldir.model import model_for
     from vlmconvert.modeldir.ovms import serve_command
     from vlmconvert.runtime.programs import writing
+    from vlmconvert.validators.engine import examine
+    from vlmconvert.validators.options import Options
 
     model = model_for(open_directory(directory), **target)
     refuse_faulty(model)
@@ -53,3 +55,5 @@ def usage(directory: str, language: str | None, static: bool, **target: Any) -> 
             hint = "# Then ask it with this program, which `--language python` prints alone."
             text = f"{serve}\n\n{hint}\n{writing.request_program(name)}"
     say(text, end="")
+    for finding in examine(model, {"TOK011"}, Options()).findings if model.target.genai else ():
+        say(f"warning: This program loses markup. {finding.file}: {finding.message}\n  fix: {finding.fix}", err=True)
