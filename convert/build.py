@@ -16,8 +16,8 @@ from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import write_page
 
 from .engines.head_start import INSPECTING, STREAMING, ready_for, stand_down
-from .engines.select import export
-from .fetch import fetching
+from .engines.select import Weights, export
+from .fetch import fetch
 from .jobs import JobRunner, in_background
 from .layerwise.stage import refuse_without_device
 from .output.check_failed import CheckFailed
@@ -111,22 +111,24 @@ def run_build(planned: PlannedBuild, progress: Progress) -> BuildResult:
         folder = staged.model
 
         refuse_without_device(plan, runner)
-        with fetching(plan, runner) as source:
-            variants = VariantStore(plan, source.folder, runner)
-            comparison = Comparison(variants)
-            tuned = tune(plan, comparison)
-            plan = tuned.plan
+        weights = fetch(plan, runner)
+        variants = VariantStore(plan, weights.folder, runner)
+        comparison = Comparison(variants)
+        tuned = tune(plan, comparison)
+        plan = tuned.plan
 
-            basis = variants.in_basis(plan.language.compression.rotate)
-            with converting_tokenizer(plan, source.folder, runner) as tokenizer:
-                if tuned.calibrated:
-                    exported = basis.copy_out(tuned.calibrated, folder)
-                else:
-                    exported = export(plan, basis.source, folder, source.runner, source.pending)
-                plan = replace(plan, engine=exported.engine)
-                with in_background(runner, lambda _: record_weights(plan, folder, exported.hashes)) as hashing:
-                    changes = finish(folder, plan.source.family, plan.target, tokenizer())
-                    hashes = hashing.result()
+        basis = variants.in_basis(plan.language.compression.rotate)
+        if plan.language.compression.rotate:
+            weights = Weights(basis.source)
+        with converting_tokenizer(plan, variants.source, runner) as tokenizer:
+            if tuned.calibrated:
+                exported = basis.copy_out(tuned.calibrated, folder)
+            else:
+                exported = export(plan, weights, folder, runner)
+            plan = replace(plan, engine=exported.engine)
+            with in_background(runner, lambda _: record_weights(plan, folder, exported.hashes)) as hashing:
+                changes = finish(folder, plan.source.family, plan.target, tokenizer())
+                hashes = hashing.result()
 
         held_out = None
         if plan.language.compression.layerwise:

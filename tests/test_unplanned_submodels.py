@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from vlmconvert.convert.engines.select import export
+from vlmconvert.convert.engines.select import Weights, export
 from vlmconvert.convert.jobs import JobRunner
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
@@ -37,7 +37,7 @@ def test_it_is_compressed_only_if_the_vision_submodel_is(variants_for, vision, e
     variants = variants_for(f"submodels: {{vision_embeddings: {{weights: {vision}}}}}")
     folder = variants.new_folder("model")
 
-    export(variants.plan, variants.source, folder, variants.runner)
+    export(variants.plan, Weights(variants.source), folder, variants.runner)
 
     assert formats_in(folder) == {expected}
 

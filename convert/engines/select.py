@@ -30,30 +30,31 @@ class Exported:
 
 
 @dataclass(frozen=True)
-class Pending:
-    """Weights that the stream engine can read, though they are not in the source folder yet."""
+class Weights:
+    """A checkpoint's folder, together with the way to read it."""
 
-    reader: WeightReader
-    complete: Callable[[], None] | None
-    """Returns when they are. None where only the stream engine can keep their values."""
+    folder: Path
+    reader: WeightReader | None = None
+    """For values that are computed as they are read, and so are not in the folder."""
+    write_out: Callable[[], None] | None = lambda: None
+    """Puts those into the folder. None where only the stream engine can keep them."""
 
 
-def export(plan: Plan, source: Path, folder: Path, runner: JobRunner, pending: Pending | None = None) -> Exported:
+def export(plan: Plan, weights: Weights, folder: Path, runner: JobRunner) -> Exported:
+    source = weights.folder
     if plan.engine == Engine.OPTIMUM:
         optimum.export(plan, source, folder, runner)
         return Exported(Engine.OPTIMUM)
-    weights = pending.reader if pending else WeightReader(source, {one.name: one for one in tensors_in(source)})
+    reader = weights.reader or WeightReader(source, {one.name: one for one in tensors_in(source)})
     try:
-        return Exported(Engine.STREAM, stream.export(plan, source, weights, folder, runner))
+        return Exported(Engine.STREAM, stream.export(plan, source, reader, folder, runner))
     except Unstreamable as reason:
-        return _fall_back(plan, reason, source, folder, runner, pending)
+        return _fall_back(plan, reason, weights, folder, runner)
 
 
-def _fall_back(
-    plan: Plan, reason: Unstreamable, source: Path, folder: Path, runner: JobRunner, pending: Pending | None
-) -> Exported:
+def _fall_back(plan: Plan, reason: Unstreamable, weights: Weights, folder: Path, runner: JobRunner) -> Exported:
     refusal = f"The weights cannot be streamed, because {reason}."
-    if pending and not pending.complete:
+    if weights.write_out is None:
         raise VlmconvertError(refusal, NAME_THE_ORIGINAL) from reason
     if not plan.may_fall_back:
         raise VlmconvertError(refusal, "Leave --engine out.") from reason
@@ -64,7 +65,6 @@ def _fall_back(
     plan = replace(plan, needs=estimate_needs(plan.source, plan.submodels, plan.checks, Engine.OPTIMUM))
     refuse_without_memory(plan.needs, str(reason))
     refuse_without_disk(plan, folder)
-    if pending and pending.complete:
-        pending.complete()
-    optimum.export(plan, source, folder, runner)
+    weights.write_out()
+    optimum.export(plan, weights.folder, folder, runner)
     return Exported(Engine.OPTIMUM, notes=(note,))

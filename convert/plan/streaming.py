@@ -1,4 +1,4 @@
-"""When the stream engine can start before the checkpoint lies whole in the source folder."""
+"""When the stream engine can start before a merged checkpoint lies in the source folder."""
 
 import re
 from collections.abc import Iterable

@@ -26,26 +26,20 @@ def gather(
     toolchain: Toolchain,
     progress: Progress,
     planned: Collection[Submodel] = (),
-    *,
-    with_weights: bool = True,
 ) -> None:
     """The source's own files are never changed: small ones are copied and weights are linked.
 
     An optional submodel that is not `planned` is switched off in the config.
     A model that `is_rewritten` goes to `unmerged_folder` as it is stored, and `folder` is left without weights.
     """
-    later = () if with_weights else source.stored.files
-    fetched = {
-        id(repository): repository.fetch((file for file in files if file not in later), progress)
-        for repository, files in source.needed
-    }
+    fetched = {id(repository): repository.fetch(files, progress) for repository, files in source.needed}
     stored = unmerged_folder(folder) if source.is_rewritten else folder
     for place, config in {folder: source.config, stored: source.stored.config}.items():
         place.mkdir()
         for file, repository in source.small_files.items():
             copy_small(fetched[id(repository)] / file, place / file)
         _write_settings(source, _switched_off(config, source, planned), place, toolchain)
-    for file in source.stored.files if with_weights else ():
+    for file in source.stored.files:
         link(fetched[id(source.model)] / file, stored / file)
     if source.stored.index:
         write_index(stored / source.stored.index, {tensor.name: tensor.file for tensor in source.stored.tensors})

@@ -12,7 +12,7 @@ from vlmconvert.core.toolchains import with_peft
 from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.nncf_job import Compress, compress
-from ..engines.select import Exported, export
+from ..engines.select import Exported, Weights, export
 from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish
@@ -60,7 +60,7 @@ class VariantStore:
         folder = runner.folder / "model"
         folder.mkdir()
         with converting_tokenizer(plan, self.source, runner) as tokenizer:
-            exported = export(plan, self.source, folder, runner)
+            exported = export(plan, Weights(self.source), folder, runner)
             changes = finish(folder, plan.source.family, plan.target, tokenizer())
         return folder, Exported(exported.engine, notes=(*exported.notes, *changes))
 

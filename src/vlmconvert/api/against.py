@@ -99,6 +99,6 @@ def plan_comparison(
 def comparison_with(plan: Plan, progress: Progress) -> Iterator[Comparison]:
     with work_folder() as work:
         runner = JobRunner(work, new_log("compare"), progress)
-        source = fetch(plan, runner)
+        source = fetch(plan, runner).folder
         yield Comparison(VariantStore(plan, source, runner))
     plan.source.refuse_if_changed()

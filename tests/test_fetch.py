@@ -1,6 +1,4 @@
-"""The export starts before the download has ended, and before an adapter is merged."""
-
-import time
+"""Weights reach the export whole, from the Hub and through an adapter that is merged on the way."""
 
 import pytest
 
@@ -20,7 +18,6 @@ targets = ["q_proj", "down_proj", "embed_tokens"]
 config = peft.LoraConfig(r=4, target_modules=targets, modules_to_save=["lm_head"], init_lora_weights=False)
 peft.get_peft_model(model, config).save_pretrained(to)
 """
-PATIENCE_SECONDS = 300
 
 
 @pytest.fixture
@@ -40,22 +37,12 @@ def at_last_shard(hub, folder, act):
     hub.faults["download"] = [fault]
 
 
-def test_a_hub_model_is_written_while_its_last_shard_is_still_to_come(sharded, recipe, tmp_path):
-    written = []
-
-    def wait_for_output():
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not written and time.monotonic() < deadline:
-            written.extend(tmp_path.glob(".out.vlmconvert/*/model/openvino_*_model.bin"))
-            time.sleep(0.1)
-
+def test_a_sharded_hub_model_gives_the_bytes_of_its_folder(sharded, recipe, tmp_path):
     with serve(tmp_path / "home", {"owner/tiny": sharded}) as hub:
-        at_last_shard(hub, sharded, wait_for_output)
         built = spawn("build", recipe("owner/tiny"), "-o", tmp_path / "out", "--checks", "static", env=hub.env)
     local = build_from(sharded, tmp_path / "local", checks="static")
 
     assert built.returncode == 0, built.stderr
-    assert written
     assert hashes(tmp_path / "out", "openvino_*") == hashes(local.directory, "openvino_*")
 
 
