@@ -135,13 +135,6 @@ CASES = [
     ),
     Case("FILE001", "no vocabulary", d.remove("tokenizer.json"), "vocabulary", target=OPTIMUM),
     Case("FILE003", "shape past size", d.text(f"{LANGUAGE}.xml", 'shape="128, 128"', 'shape="256, 128"', 1), "bytes"),
-    Case(
-        "FILE005",
-        "text for a number",
-        d.setting("generation_config.json", temperature="0.7"),
-        "a number",
-        "type must be number",
-    ),
     Case("FILE005", "small resize", d.setting(PRE, size={"shortest_edge": 20}), "size.shortest_edge is 20"),
     Case(
         "FILE005",
@@ -568,8 +561,8 @@ CASES = [
     Case("RUN001", "hang", nothing, "without progress", target={**RUN, "timeout": 0.01}),
     Case(
         "RUN002",
-        "penalty",
-        d.setting("generation_config.json", repetition_penalty=-1.0),
+        "tree search",
+        d.setting("generation_config.json", tree_depth=2),
         "Generating with text only",
         target=RUN,
     ),

@@ -9,12 +9,11 @@ from typing import Any
 
 from vlmconvert.core.textfiles import is_lfs_pointer
 from vlmconvert.core.wording import listed
-from vlmconvert.families import Role, UnusableValue
+from vlmconvert.families import Role
 from vlmconvert.kinds import Repair
 from vlmconvert.modeldir.directory import Blocked, Unreadable, preprocessor_values
 from vlmconvert.modeldir.files import (
     CONFIG,
-    GENERATION,
     ORIGINAL_TOKENIZER,
     OVMS_GRAPH,
     PREPROCESSOR,
@@ -32,11 +31,6 @@ from vlmconvert.modeldir.model import Model, family_if_any
 from ..check import Check, NotApplicable
 from ..rule import Fault, rule
 
-_GENERATION_TYPES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("temperature", "top_p", "min_p", "repetition_penalty", "length_penalty"), (int, float)),
-    **dict.fromkeys(("top_k", "max_length", "max_new_tokens", "min_new_tokens", "num_beams"), (int, float)),
-    "do_sample": (bool,),
-}
 AGAIN = "Download or export the model again."
 
 
@@ -199,11 +193,6 @@ def unusable_setting(model: Model, check: Check) -> Iterator[Fault]:
     if (imaging := model.family.imaging) and imaging.layout:
         with contextlib.suppress(ValueError):  # a refused image is not a matter of settings
             imaging.layout(model.settings, model.target.typical_image, 0)
-    if model.target.genai:
-        generation = model.directory.values(GENERATION, optional=True)
-        for key, types in _GENERATION_TYPES.items():
-            if (value := generation.get(key)) is not None and type(value) not in types:
-                raise UnusableValue(GENERATION, key, value, "true or false" if bool in types else "a number")
     yield from ()
 
 
