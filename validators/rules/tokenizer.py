@@ -285,7 +285,7 @@ def detokenizer_drops_markup(model: Model, check: Check) -> Iterator[Fault]:
     check.require_genai()
     if check.has_finding("TOK010"):
         raise Blocked("the detokenizer is another model's")
-    if dropped := check.read(TOKENIZERS)[stages.DROPPED_MARKUP]:
+    if dropped := [one.sample for one in _within_table(model, check.read(TOKENIZERS)[stages.DROPPED_MARKUP])]:
         message = f"It drops {shortened(listed(dropped, most=4), 160)} from an answer."
         fix = "Decode an answer's tokens with skip_special_tokens=False."
         yield Fault(DETOKENIZER, message, fix, repair=Repair.CONVERT_TOKENIZER)

@@ -94,6 +94,8 @@ class Imaging:
     encoder: Encoder | None = None
     tile_cap: Callable[[Settings, int], dict[str, Any]] | None = None
     """The preprocessor's change that cuts no image into more than so many tiles, not counting an overview."""
+    other_marks: tuple[str, ...] = ()
+    """Further tokens that its processor writes around an image's rows. Like the markers, they are in no answer."""
     repeated_caps: tuple[str, ...] = ()
     """The keys of a cap that only repeat its other keys."""
     settings_in_config: tuple[str, ...] = ()

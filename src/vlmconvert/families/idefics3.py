@@ -32,6 +32,7 @@ TILE_INPUTS = (PIXELS, Port("patch_attention_mask", MASK, 3), Port("patch_positi
 _AROUND = "<fake_token_around_image>"
 _OVERVIEW = "<global-img>"
 _MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_id",), _AROUND: ()}
+_OTHER_MARKS = (_OVERVIEW, *(f"<row_{line}_col_{column}>" for line in range(1, 7) for column in range(1, 7)))
 _LONGEST_EDGE = 4096  # the processor never goes past this
 _MOST_PATCHES_ALONG = 1024
 
@@ -175,6 +176,7 @@ def with_genai_form(family: Family) -> Family:
         _one_tile,
         _one_tile_claims,
         encoder=Encoder(_encode_one_tile),
+        other_marks=_OTHER_MARKS,
         one_tile=True,
         genai_defaults=llava.GENAI_DEFAULTS,
     )
@@ -203,6 +205,7 @@ _TILED = Family(
         caps,
         Encoder(encode),
         tile_cap,
+        _OTHER_MARKS,
     ),
     processor_adds=("<end_of_utterance>",),
     patch_positions=patch_positions,

@@ -174,6 +174,7 @@ FAMILY = Family(
         placeholder="<image>./</image>",
         row_token="<unk>",
         markers=dict.fromkeys(_MARKERS, ()),
+        other_marks=("<image_id>", "</image_id>"),
         layout=layout,
         claims=claims,
         caps=caps,

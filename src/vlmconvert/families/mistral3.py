@@ -14,7 +14,9 @@ FAMILY = Family(
         Submodel("multi_modal_projector", r"multi_modal_projector\."),
     ),
     transformers=Window("4.50.0"),
-    imaging=Imaging("[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}),
+    imaging=Imaging(
+        "[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}, other_marks=("[IMG_BREAK]", "[IMG_END]")
+    ),
     optimum_takes_one_image=True,
     image_rows_from="multi_modal_projector",
     needed_tensors=("patch_conv.weight", "ln_pre.weight", "linear_1.weight", "merging_layer.weight"),

@@ -22,7 +22,8 @@ def framing_ids(codec: Codec, prompter: Prompter, folder: Path) -> frozenset[int
     """The special tokens that start, stop or pad a text, that mark an image, or that the template puts round a turn."""
     named, ids = stated_frame(folder)
     imaging = prompter.family.imaging
-    for text in (*named, *(imaging.markers if imaging else ()), _conversation(codec, prompter)):
+    marks = "".join((*imaging.markers, *imaging.other_marks)) if imaging else ""
+    for text in (*named, marks, _conversation(codec, prompter)):
         ids += codec.encode(text[:_LONGEST_TEXT]) if text else []
     return frozenset(id for id in set(ids) if is_special(codec, id))
 

@@ -213,10 +213,13 @@ class _Inspection:
         self.frame = framing_ids(self.original, self.prompter, self.request.folder)
         return self.frame
 
-    def dropped_markup(self) -> list[str]:
+    def dropped_markup(self) -> list[Difference]:
         assert self.ir
-        tokens = self._special_tokens().items()
-        return [token for id, token in tokens if id not in self.frame and token.strip() and not self.ir.decode([id])]
+        return [
+            Difference(token, token, "", is_certain=False, token_id=id)
+            for id, token in self._special_tokens().items()
+            if id not in self.frame and token.strip() and not self.ir.decode([id])
+        ]
 
     def decoding(self) -> list[Difference]:
         assert self.original and self.ir

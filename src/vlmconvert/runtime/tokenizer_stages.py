@@ -101,7 +101,7 @@ DECODING: Stage[list[Difference]] = Stage("decoding")
 SPECIAL_DECODING: Stage[list[Difference]] = Stage("special_decoding")
 FRAME: Stage[frozenset[int]] = Stage("frame", TEMPLATE_SECONDS, _NO_RENDERING)
 """Its result is the ids of the special tokens that are no part of an answer."""
-DROPPED_MARKUP: Stage[list[str]] = Stage("dropped_markup")
+DROPPED_MARKUP: Stage[list[Difference]] = Stage("dropped_markup")
 MARKERS: Stage[dict[str, list[int]]] = Stage("markers")
 CHAT: Stage[Chat] = Stage("chat", TEMPLATE_SECONDS, _NO_RENDERING)
 LENGTHS: Stage[Lengths] = Stage("lengths")
