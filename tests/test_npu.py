@@ -151,6 +151,7 @@ def test_a_blob_is_read_up_to_the_missing_driver_and_the_printed_program_falls_b
 
     assert "No backend registered during model import" in printed
     answer = invoke("run", folder, "--image", "photo.jpg", "--prompt", "What is in the image?").stdout
+    assert len(answer.strip()) >= 10
     assert answer.strip()[:10] in printed.rpartition("model import")[2]
 
 

@@ -76,6 +76,10 @@ def test_both_engines_write_the_same_weights(store, tmp_path, family, dtype, nam
         )
 
 
+def configs_in(folder):
+    return {path.name: json.loads(path.read_text()) for path in folder.glob("*config.json")}
+
+
 @pytest.mark.parametrize("family", ["gemma3", pytest.param("llava_next", marks=pytest.mark.slow)])
 def test_tied_and_computed_weights_in_bf16(store, tmp_path, family):
     tie = (
@@ -90,9 +94,8 @@ def test_tied_and_computed_weights_in_bf16(store, tmp_path, family):
     built, _ = streamed(source, tmp_path / "stream", overrides)
 
     assert b"lm_head" not in (source / "model.safetensors").read_bytes()
-    for pattern in ("*.bin", "*config.json"):
-        assert hashes(built, pattern).keys() == hashes(expected, pattern).keys()
     assert hashes(built, "*.bin") == hashes(expected, "*.bin")
+    assert configs_in(built) == configs_in(expected)
 
 
 @pytest.fixture
