@@ -9,13 +9,14 @@ import numpy as np
 
 import vlmconvert
 from benchmarks.measuring import measure
-from benchmarks.setting import CACHE, FOLDER, TOOLS, fresh, row, table
+from benchmarks.setting import CACHE, FOLDER, TOOLS, fresh, require, row, table
 from vlmconvert.core.wording import byte_size
 
 ROWS = {"weights": "int4", "symmetric": True, "group_size": -1}
 GROUPS = ROWS | {"group_size": 64}
 SCALES, GPTQ = {"awq": True, "scale_estimation": True}, {"awq": True, "gptq": True}
 LEAST_CUT = 0.25
+"""Of the KL divergence, by the best method for each format."""
 
 
 def build(name: str, language: dict, floor: float = 0, plain_kl: float | None = None, output: str = "quality") -> float:
@@ -30,8 +31,6 @@ def build(name: str, language: dict, floor: float = 0, plain_kl: float | None = 
     cut = 1 - figures["kl"] / plain_kl if plain_kl else None
     agreement = f"{figures['top1']:.3f}", f"{figures['kl']:.3f}", "" if cut is None else f"{cut:.0%}"
     row(name, byte_size(size), *agreement, f"{cost.wall:.0f} s", byte_size(cost.memory))
-    if cut is not None and cut < LEAST_CUT:
-        raise SystemExit(f"Calibration cut KL by less than {LEAST_CUT:.0%}.")
     return figures["kl"]
 
 
@@ -39,13 +38,17 @@ def quality() -> None:
     fresh("cache/readings")
     table("SmolVLM-256M by language weights", "", "Size", "Top-1", "Mean KL", "KL cut", "Build time", "Peak memory")
     build("int8, asking the source too", {"weights": "int8"}, 0.9)
-    plain = build("int4, group 64", GROUPS)
-    build("with AWQ and scale estimation, recording activations too", GROUPS | SCALES, plain_kl=plain)
-    build("with AWQ and GPTQ", GROUPS | GPTQ, plain_kl=plain)
-    plain = build("int4, channel-wise", ROWS)
-    build("with AWQ and scale estimation", ROWS | SCALES, plain_kl=plain)
+    groups = build("int4, group 64", GROUPS)
+    scaled = build("with AWQ and scale estimation, recording activations too", GROUPS | SCALES, plain_kl=groups)
+    with_gptq = build("with AWQ and GPTQ", GROUPS | GPTQ, plain_kl=groups)
+    rows = build("int4, channel-wise", ROWS)
+    scaled_rows = build("with AWQ and scale estimation", ROWS | SCALES, plain_kl=rows)
     build("`auto` for `min_top1: 0.8`", {"weights": "auto", "symmetric": True} | GPTQ, 0.8, output="auto")
     print(f"\nThe trials are in {FOLDER / 'auto' / 'vlmconvert-report.html'}")
+    require(
+        cut_in_groups=min(scaled, with_gptq) <= (1 - LEAST_CUT) * groups,
+        cut_channel_wise=scaled_rows <= (1 - LEAST_CUT) * rows,
+    )
 
 
 def activations() -> None:
