@@ -17,6 +17,7 @@ from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
 
 EDGE = 112
+TOKENS = 20
 
 
 @pytest.fixture
@@ -27,11 +28,12 @@ def one_tile(store):
 def test_genai_gives_the_tokens_of_the_source_without_image_splitting(store, one_tile):
     edit = f"vars(processor.image_processor).update(do_image_splitting=False, size={{'longest_edge': {EDGE}}})"
     unsplit = store.resaved("idefics3", "unsplit", f"{edit}; model.save_pretrained(to); processor.save_pretrained(to)")
-    expected = json.loads(python(toolchain_of("idefics3"), "-m", "tests.support.reference", unsplit, EDGE, 12))
+    expected = json.loads(python(toolchain_of("idefics3"), "-m", "tests.support.reference", unsplit, EDGE, TOKENS))
 
     for backend in ("PA", "SDPA"):
         exact = {"KV_CACHE_PRECISION": "f32", "INFERENCE_PRECISION_HINT": "f32"}
-        assert observe(one_tile, "llava", backend=backend, size=(EDGE, EDGE), precision=exact)["tokens"] == expected
+        answer = observe(one_tile, "llava", backend=backend, size=(EDGE, EDGE), precision=exact, tokens=TOKENS)
+        assert answer["tokens"] == expected
 
 
 @pytest.mark.parametrize("parts", [[None, "Hi"], [None, None, "\nHi"], ["Before ", None, "after"], ["Text alone"]])
