@@ -14,6 +14,10 @@ pytestmark = pytest.mark.slow
 README = (ROOT / "README.md").read_text("utf-8")
 
 
+def rounded(figure):
+    return f"{float(figure[0]):.1f}"
+
+
 def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
     copy_of(ROOT / "docs", "docs")
     shown = re.findall(r"(?m)^\$ vlmconvert (.*)\n((?:[^$`].*\n)*)", README.partition("## Install")[0])
@@ -25,7 +29,7 @@ def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
         assert done.returncode == 0, done.stderr
         assert command in (ROOT / "Makefile").read_text()
         # The last digits depend on the processor.
-        printed, expected = (re.sub(r"\b([01]\.\d)\d+", r"\1", text).splitlines() for text in (done.stdout, output))
+        printed, expected = (re.sub(r"\b[01]\.\d+", rounded, text).splitlines() for text in (done.stdout, output))
         assert set(expected) - {"..."} <= set(printed)
 
 
