@@ -59,9 +59,8 @@ def starter_recipe(model: str, device: str, folder: Path, base: str | None = Non
 def _base_of_adapter(location: str) -> str | None:
     """The model to merge it into, if `location` is an adapter and not a model."""
     try:
-        repository = open_location(
-            recipe_from({"source": {"model": location}}, "init"), "source.model", "source.revision"
-        )
+        recipe = recipe_from({"source": {"model": location}}, "init")
+        repository = open_location(recipe, recipe.source.model)
     except RecipeError:  # the plan says why
         return None
     if ADAPTER_CONFIG not in repository.sizes or whole_models_in(repository):

@@ -11,7 +11,7 @@ from .output.staging import check_destination, leftover_bytes, refuse_other_mode
 from .plan.model import Plan
 from .plan.needs import refuse_without_disk
 from .plan.planner import make_plan
-from .recipe.reading import Recipe
+from .recipe.model import Recipe
 
 DEFAULT_FOLDER = Path("output")
 

@@ -47,7 +47,7 @@ def recipe_keys() -> list[str]:
 def recipes() -> list[str]:
     models: dict[str, list[str]] = {}
     for name in sorted(shipped_recipes()):
-        models.setdefault(load_recipe(name).get("source.model"), []).append(f"`{name}`")
+        models.setdefault(load_recipe(name).source.model.text, []).append(f"`{name}`")
     return [*table("Model", "Recipes"), *(row(model, ", ".join(names)) for model, names in models.items())]
 
 

@@ -192,7 +192,7 @@ def test_a_sources_custom_licence_keeps_its_name_and_a_link_that_works(as_built,
 def test_a_recipe_names_a_custom_licence(as_built, card_of, recipe):
     path = recipe("org/source", "publish: {license_name: acme, license_link: LICENSE}")
 
-    metadata, _ = card_of(as_built(publish=load_recipe(path).get("publish")), existing="---\nlicense: mit\n---\n")
+    metadata, _ = card_of(as_built(publish=load_recipe(path).data["publish"]), existing="---\nlicense: mit\n---\n")
 
     assert metadata.items() >= {"license": "other", "license_name": "acme", "license_link": "LICENSE"}.items()
 

@@ -38,17 +38,17 @@ def test_a_matrix_gives_each_combination_its_name_and_settings(tmp_path):
     found = variants(tmp_path, MATRIX, "submodels.language.group_size=64")
 
     assert list(found) == ["all-qwen2.5-vl-3b-int8", "all-qwen2.5-vl-3b-int4-cw", "all-tuned-v2-int4-cw"]
-    assert [recipe.get("target.device") for recipe in found.values()] == ["cpu", "npu", "npu"]
+    assert [recipe.target.device for recipe in found.values()] == ["cpu", "npu", "npu"]
     last = found["all-tuned-v2-int4-cw"]
-    assert last.get("submodels.language") == {"weights": "int4", "group_size": 64}
-    assert (last.path("source.model"), last.get("publish.repo")) == (tmp_path / "tuned_v2", "me/tuned-v2-int4-cw-ov")
+    assert last.data["submodels"]["language"] == {"weights": "int4", "group_size": 64}
+    assert (last.source.model.path, last.publish_repo) == (tmp_path / "tuned_v2", "me/tuned-v2-int4-cw-ov")
     assert list(variants(tmp_path, MATRIX, "source.model=a/b")) == ["all-b-int8", "all-b-int4-cw"]
 
 
 def test_an_override_of_an_axis_wins_over_a_later_axis(tmp_path):
     text = MATRIX.replace("  format:", "  target.device: [cpu, gpu]\n  format:")
 
-    assert {recipe.get("target.device") for recipe in variants(tmp_path, text, "target.device=gpu").values()} == {"gpu"}
+    assert {recipe.target.device for recipe in variants(tmp_path, text, "target.device=gpu").values()} == {"gpu"}
 
 
 @pytest.mark.parametrize(

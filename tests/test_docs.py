@@ -35,4 +35,4 @@ def test_links_lead_somewhere_and_commands_and_recipes_parse(page, tmp_path):
         main.commands[name].make_context(name, arguments, click.Context(main))
     for recipe in re.findall(r"(?s)```yaml\n(.*?)```", text):
         (tmp_path / "recipe.yaml").write_text(recipe)
-        assert all(variant.get("source.model") for variant in load_variants(tmp_path / "recipe.yaml"))
+        assert all(variant.source.model.text for variant in load_variants(tmp_path / "recipe.yaml"))

@@ -68,7 +68,7 @@ def refusal_of(folder, file, npu):
 def test_a_generation_as_people_name_it(recipe, typed, meant):
     loaded = load_recipe(recipe("owner/name", f"target:\n  npu: {typed}"))
 
-    assert (loaded.get("target.npu"), loaded.get("target.device")) == (meant, "npu")
+    assert (loaded.target.npu, loaded.target.device) == (meant, "npu")
 
 
 @pytest.mark.parametrize(

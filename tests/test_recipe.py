@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from vlmconvert import RecipeError, UsageError
-from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.convert.recipe.reading import load_recipe, recipe_from
 from vlmconvert.convert.recipe.schema import recipe_schema
 from vlmconvert.core.hub_names import parse_hub_name
 
@@ -56,7 +56,7 @@ def problems(read, content, *overrides):
 def test_a_path_finds_a_name_with_a_typographic_space(read, tmp_path, typed):
     (tuned := tmp_path / "run at 10.15\u202fAM").mkdir()
 
-    assert read(f"source: {{model: ./run at {typed}}}").path("source.model") == tuned
+    assert read(f"source: {{model: ./run at {typed}}}").source.model.path == tuned
 
 
 def test_the_schema_is_a_valid_json_schema():
@@ -137,9 +137,9 @@ def test_paths_are_relative_to_the_recipe_and_overrides_to_the_working_directory
 
     recipe = read("source: {model: ./a, base: ~/b}", "source.adapter=c #1")
 
-    assert recipe.path("source.model") == tmp_path / "a"
-    assert recipe.path("source.base") == tmp_path / "home" / "b"
-    assert recipe.path("source.adapter") == elsewhere / "c #1"
+    assert recipe.source.model.path == tmp_path / "a"
+    assert recipe.source.base.path == tmp_path / "home" / "b"
+    assert recipe.source.adapter.path == elsewhere / "c #1"
 
 
 def test_all_errors_come_at_once_with_place_and_choices(read):
@@ -195,13 +195,13 @@ def test_overrides(read):
         text, "submodels.merger.weights=FP16", "submodels.language.ignored_layers=[a, b]", "source.revision=007"
     )
 
-    assert recipe.get("submodels") == {
+    assert recipe.data["submodels"] == {
         "language": {"ignored_layers": ["a", "b"]},
         "vision_embeddings": {"weights": "int8"},
         "merger": {"weights": "fp16"},
     }
-    assert recipe.get("source.revision") == "007"
-    assert read(CLEAN, "prompt.max_prompt_len=").get("prompt.max_prompt_len") is None
+    assert recipe.source.model.revision == "007"
+    assert read(CLEAN, "prompt.max_prompt_len=").prompt.max_prompt_len is None
 
 
 def test_a_wrong_override_is_named(read):
@@ -241,4 +241,15 @@ def test_a_folder_is_found_by_its_name_as_written(read, tmp_path, monkeypatch, n
     in_file = read(f"source: {{model: {json.dumps(name)}}}")
     overridden = read(CLEAN, f"source.model={name}")
 
-    assert in_file.path("source.model") == overridden.path("source.model") == tmp_path / name
+    assert in_file.source.model.path == overridden.source.model.path == tmp_path / name
+
+
+@pytest.mark.parametrize("section", ["source", "target", "submodels", "prompt", "toolchain", "quality", "calibration"])
+def test_each_key_of_the_schema_has_a_typed_field(section):
+    recipe = recipe_from({"source": {"model": "a/b"}, "submodels": {"language": {"weights": "int8"}}}, "typed")
+    schema = recipe_schema()["properties"][section]
+    typed = getattr(recipe, section)
+    if section == "submodels":
+        schema, typed = recipe_schema()["$defs"]["submodel"], typed["language"]
+
+    assert set(vars(typed)) == {key for key in schema["properties"] if not key.endswith("revision")}

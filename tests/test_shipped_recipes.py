@@ -38,10 +38,10 @@ def test_each_recipe_plans_and_names_every_submodel(store, name):
 
     plan = make_plan(recipe)
 
-    assert recipe.get("submodels").keys() == {part.submodel.name for part in plan.submodels}
+    assert recipe.submodels.keys() == {part.submodel.name for part in plan.submodels}
     assert (plan.target.device == "npu") == name.endswith("-npu")
     assert plan.language.compression.layerwise == name.endswith("-npu")
-    assert not load_recipe(name).get("source.trust_remote_code")
+    assert not load_recipe(name).source.trust_remote_code
 
 
 @pytest.mark.slow
@@ -71,7 +71,7 @@ def test_init_writes_a_recipe_with_the_plan_that_the_defaults_give(store, tmp_pa
         load_recipe(recipe(store.checkpoint(family), f"target: {{device: {device}}}"), consent | advised)
     )
     assert make_plan(load_recipe(written, consent)).submodels == defaults.submodels
-    assert not load_recipe(written).get("source.trust_remote_code")
+    assert not load_recipe(written).source.trust_remote_code
 
 
 def test_init_keeps_an_odd_path_as_text_and_an_existing_file_as_it_is(store, copy_of, tmp_path):
@@ -79,7 +79,7 @@ def test_init_keeps_an_odd_path_as_text_and_an_existing_file_as_it_is(store, cop
 
     assert invoke("init", model, "-o", written).exit_code == 0
 
-    assert load_recipe(written).path("source.model") == model
+    assert load_recipe(written).source.model.path == model
     assert invoke("init", model, "-o", written).exit_code == 2
 
 

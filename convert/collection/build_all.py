@@ -15,7 +15,8 @@ from ..build import BuildResult, run_build
 from ..engines.head_start import INSPECTING, ready_for
 from ..output.check_failed import CheckFailed
 from ..planned import plan_build, refuse_bad_destination
-from ..recipe.reading import Overrides, Recipe, load_variants
+from ..recipe.model import Recipe
+from ..recipe.reading import Overrides, load_variants
 from . import executors
 from .freshness import inputs_of, is_up_to_date
 from .outcome import Outcome, finished_outcome, planned_outcome, recorded_figures, refused_outcome
@@ -82,7 +83,7 @@ def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe
         if count > 1:
             message = f"Two recipes are called {name}, and would share a folder."
             raise UsageError(message, "Rename one, or build them apart.")
-    repos = Counter(recipe.get("publish.repo") for recipe in loaded if recipe.is_variant and recipe.get("publish.repo"))
+    repos = Counter(recipe.publish_repo for recipe in loaded if recipe.is_variant and recipe.publish_repo)
     for repo, count in repos.most_common():
         if count > 1:
             message = f"{count} variants would be published to {repo}, each over the other."

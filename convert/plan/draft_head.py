@@ -1,10 +1,11 @@
 """A draft head for speculative decoding is built if the recipe names it, and no sample of ours runs it."""
 
-from typing import Any
+from dataclasses import replace
 
 from vlmconvert.families import Submodel
 from vlmconvert.kinds import AUTO
 
+from ..recipe.model import SubmodelSettings
 from ..source.model import Source
 from .compression import METHODS
 from .verdicts import Verdicts
@@ -14,7 +15,7 @@ _NEED_SAMPLES = (*METHODS, "sensitivity", "layerwise", "activations")
 
 def is_kept(head: Submodel, source: Source, verdicts: Verdicts, *, is_stored: bool) -> bool:
     key = f"submodels.{head.name}"
-    if head.name not in (verdicts.recipe.get("submodels") or {}):
+    if head.name not in verdicts.recipe.submodels:
         if is_stored:
             verdicts.note(f"The draft head for speculative decoding is left out. `{key}.weights: int8` keeps it.")
         return False
@@ -32,11 +33,11 @@ def is_kept(head: Submodel, source: Source, verdicts: Verdicts, *, is_stored: bo
     return True
 
 
-def usable_settings(stated: dict[str, Any], key: str, verdicts: Verdicts) -> dict[str, Any]:
-    unusable = [setting for setting in (*_NEED_SAMPLES, "static") if stated.get(setting)]
+def usable_settings(stated: SubmodelSettings, key: str, verdicts: Verdicts) -> SubmodelSettings:
+    unusable = stated.switched_on((*_NEED_SAMPLES, "static"))
     for setting in unusable:
         verdicts.note(f"{key}.{setting} has no effect on a draft head.")
-    if stated.get("weights") == AUTO:
+    if stated.weights == AUTO:
         verdicts.note(f"{key}.weights is int8, since `auto` cannot measure a draft head.")
         unusable.append("weights")
-    return {setting: value for setting, value in stated.items() if setting not in unusable} | {"static": False}
+    return replace(stated.without(unusable), static=False)

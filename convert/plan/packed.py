@@ -1,11 +1,13 @@
 """A GPTQ or AWQ source keeps its 4-bit values, so nothing in a recipe may round them to other ones."""
 
+from dataclasses import replace
 from typing import Any
 
 from vlmconvert.core.wording import counted
 from vlmconvert.families import Submodel
 from vlmconvert.kinds import AUTO, FOUR_BITS, WeightFormat
 
+from ..recipe.model import SubmodelSettings
 from ..source.packing import Packing
 from ..source.tensors import Tensor
 from . import layers
@@ -17,17 +19,21 @@ _ROUNDS_AGAIN = (*METHODS, "layerwise", "rotate", "activations", "sensitivity", 
 
 
 def keeping_settings(
-    stated: dict[str, Any], tensors: list[Tensor], packing: Packing, key: str, verdicts: Verdicts, *, on_npu: bool
-) -> dict[str, Any]:
+    stated: SubmodelSettings, tensors: list[Tensor], packing: Packing, key: str, verdicts: Verdicts, *, on_npu: bool
+) -> SubmodelSettings:
     """The stated settings, with the source's format in place of the defaults."""
     is_packed = any(tensor.name in packing.layers for tensor in tensors)
-    weights = stated.get("weights", WeightFormat.INT4)
+    weights = stated.weights or WeightFormat.INT4
     is_kept = is_packed and weights in (*FOUR_BITS, AUTO)
-    own = {"weights": WeightFormat.INT4, "symmetric": packing.symmetric, "group_size": packing.group_size}
+    own: dict[str, Any] = {
+        "weights": WeightFormat.INT4,
+        "symmetric": packing.symmetric,
+        "group_size": packing.group_size,
+    }
     own = {**own, "ratio": 1} if is_kept else {}
 
-    refused = [setting for setting in _ROUNDS_AGAIN if stated.get(setting)]
-    refused += [setting for setting, value in own.items() if stated.get(setting, value) != value]
+    refused = stated.switched_on(_ROUNDS_AGAIN)
+    refused += [setting for setting, value in stated.among(own).items() if value != own[setting]]
     refused += ["weights"] if weights == AUTO and not is_kept else []
     for setting in refused:
         verdicts.refuse(
@@ -37,7 +43,7 @@ def keeping_settings(
         message = f"The NPU takes symmetric weights, and the source is already quantized ({packing})."
         verdicts.refuse("target.device", message, "Name a symmetric or a full-precision checkpoint.")
         own["symmetric"] = True  # so that no other refusal says to set it
-    return {setting: value for setting, value in stated.items() if setting not in refused} | own
+    return replace(stated.without(refused), **own)
 
 
 def left_in_floats(submodel: Submodel, tensors: list[Tensor], packing: Packing, verdicts: Verdicts) -> frozenset[str]:

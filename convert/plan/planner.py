@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.repository import Folder, Repository
+from vlmconvert.core.repository import Folder
 from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolchain
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, Role, UnusableValue, Values
@@ -17,7 +17,8 @@ from vlmconvert.modeldir.support import support_gap
 from vlmconvert.modeldir.target import Target, release, resolve_target
 from vlmconvert.runtime.compiler.choosing import GET_A_COMPILER, without_compiler
 
-from ..recipe.reading import Recipe, in_schema_order
+from ..recipe.model import REVISION_KEYS, Recipe
+from ..recipe.reading import in_schema_order
 from ..source.formats import NAME_THE_ORIGINAL
 from ..source.inspecting import inspect_source
 from ..source.model import Source
@@ -79,7 +80,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
         toolchain=toolchain,
         submodels=submodels,
         precompiles=precompiles,
-        trust_remote_code=recipe.get("source.trust_remote_code"),
+        trust_remote_code=recipe.source.trust_remote_code,
         checks=level,
         engine=chosen_engine,
         may_fall_back=engine == AUTO,
@@ -103,7 +104,7 @@ def _usable_settings(source: Source) -> Iterator[None]:
 
 def _checks(recipe: Recipe, asked: str | None) -> Checks:
     if not asked:
-        return Checks.RUN if recipe.get("quality") is None else Checks.QUALITY
+        return Checks.QUALITY if "quality" in recipe.data else Checks.RUN
     if asked not in tuple(Checks):
         raise UsageError(f"{asked!r} is not a level of checks.", f"Choose {listed(Checks, 'or')}.")
     return Checks(asked)
@@ -134,13 +135,12 @@ def _engine(asked: str, source: Source, submodels: tuple[SubmodelPlan, ...], ver
 
 def _judge_target(family: Family, target: Target, static: bool, verdicts: Verdicts) -> None:
     if gap := support_gap(family, target, static=static):
-        key = next(
-            (key for key in ("target.runtime_version", "target.runtime") if verdicts.recipe.get(key)), "target.device"
-        )
+        stated = verdicts.recipe.target
+        key = "runtime_version" if stated.runtime_version else "runtime" if stated.runtime else "device"
         if gap.severity != "error":
             verdicts.note(gap.message)
         else:
-            verdicts.refuse(key, gap.message, gap.fix)
+            verdicts.refuse(f"target.{key}", gap.message, gap.fix)
     elif (release(target.runtime_version or "") or OLDEST_OPENVINO) < OLDEST_OPENVINO:
         oldest = "{}.{}".format(*OLDEST_OPENVINO)
         verdicts.refuse(
@@ -152,7 +152,7 @@ def _judge_npus(target: Target, verdicts: Verdicts) -> None:
     if lacking := without_compiler(target.npus):
         message = f"This machine has no NPU compiler for {listed(lacking)}."
         verdicts.refuse("target.npu", message, f"{GET_A_COMPILER} Or leave target.npu out, to build without compiling.")
-    if verdicts.recipe.get("target.npu") and not target.npus:
+    if verdicts.recipe.target.npu and not target.npus:
         message = f"target.npu has no effect on the {target.device.plugin}."
         if verdicts.recipe.is_variant:  # another variant may be for the NPU
             verdicts.note(message)
@@ -162,7 +162,7 @@ def _judge_npus(target: Target, verdicts: Verdicts) -> None:
 
 def _precompiles(target: Target, verdicts: Verdicts) -> bool:
     key = "target.precompile"
-    if not verdicts.recipe.get(key):
+    if not verdicts.recipe.target.precompile:
         return False
     if target.device != Device.NPU:
         verdicts.note(f"{key} has no effect on the {target.device.plugin}.")
@@ -176,12 +176,12 @@ def _precompiles(target: Target, verdicts: Verdicts) -> bool:
 
 def _toolchain(family: Family, verdicts: Verdicts) -> Toolchain:
     recipe = verdicts.recipe
-    version = recipe.get("toolchain.transformers")
-    packages = recipe.get("toolchain.packages") or []
+    version = recipe.toolchain.transformers
+    packages = recipe.toolchain.packages or []
     if version and not family.transformers.allows(version):
         message = f"optimum-intel exports {family.title} with transformers {family.transformers}, not {version}."
         verdicts.refuse("toolchain.transformers", message, "Leave the key out, and the right release is chosen.")
-    if packages and not recipe.get("source.trust_remote_code"):
+    if packages and not recipe.source.trust_remote_code:
         message = "These packages would run on this machine, and only a model's remote code needs them."
         verdicts.refuse("toolchain.packages", message, "Remove them, or set source.trust_remote_code: true.")
     return choose_toolchain(family, version, packages)
@@ -207,7 +207,7 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
         notes.append(f"The output includes the source's {listed(licences, most=20)}.")
     if family.remote_code and not source.is_openvino:
         notes.append("The Python code that comes with the model will run.")
-    if source.model.commit is None and recipe.get("source.revision") not in (None, "main"):
+    if source.model.commit is None and recipe.source.model.revision not in (None, "main"):
         notes.append("source.revision has no effect on a folder.")
     return notes
 
@@ -218,18 +218,18 @@ def _resolved(
     """The recipe that builds the same bytes anywhere, and the local paths that it leaves out."""
     data = copy.deepcopy(recipe.data)
     local = {}
-    repositories: dict[tuple[str, str], Repository | None] = {
-        ("model", "revision"): source.model,
-        ("base", "base_revision"): source.base,
-        ("adapter", "adapter_revision"): source.adapter.repository if source.adapter else None,
+    repositories = {
+        "model": (recipe.source.model, source.model),
+        "base": (recipe.source.base, source.base),
+        "adapter": (recipe.source.adapter, source.adapter.repository if source.adapter else None),
     }
     data["source"] = {}
-    for (key, revision_key), repository in repositories.items():
+    for key, (location, repository) in repositories.items():
         if repository and repository.commit:
-            data["source"] |= {key: repository.name, revision_key: repository.commit}
-        elif repository:
-            local[f"source.{key}"] = recipe.path(f"source.{key}")
-    data["source"]["trust_remote_code"] = recipe.get("source.trust_remote_code")
+            data["source"] |= {key: repository.name, REVISION_KEYS[key]: repository.commit}
+        elif location:
+            local[location.key] = location.path
+    data["source"]["trust_remote_code"] = recipe.source.trust_remote_code
     data["target"]["runtime"] = target.runtime.value
     if not target.npus:
         data["target"].pop("npu", None)
@@ -237,7 +237,7 @@ def _resolved(
     lengths = {"max_prompt_len": target.max_prompt_len, "min_response_len": target.min_response_len}
     data["prompt"] |= {key: length for key, length in lengths.items() if length}
     data["submodels"] = {
-        plan.submodel.name: recipe.get(f"submodels.{plan.submodel.name}") if plan.ladder else plan.as_recipe()
+        plan.submodel.name: data["submodels"][plan.submodel.name] if plan.ladder else plan.as_recipe()
         for plan in submodels
     }
     local |= {f"submodels.{plan.submodel.name}.onnx": plan.onnx for plan in submodels if plan.onnx}

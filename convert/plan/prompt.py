@@ -79,9 +79,10 @@ def _refuse_overflow(
         fixes["prompt.image_size"] = f"Lower prompt.image_size to {smaller_size}"
     if target.images > 1:
         fixes["prompt.images"] = "Lower prompt.images"
-    stated = (key for key in ("prompt.image_size", "prompt.max_prompt_len") if verdicts.recipe.get(key))
+    prompt = verdicts.recipe.prompt
+    stated = {"prompt.image_size": prompt.image_size, "prompt.max_prompt_len": prompt.max_prompt_len}
     fix = either(list(fixes.values()) or ["Use another model"])
-    verdicts.refuse(next(stated, "target.device"), message, fix, solved_by=next(iter(fixes), ""))
+    verdicts.refuse(next(filter(stated.get, stated), "target.device"), message, fix, solved_by=next(iter(fixes), ""))
 
 
 def _measured(source: Source, settings: Settings, target: Target, verdicts: Verdicts) -> tuple[int, int]:

@@ -13,18 +13,16 @@ from vlmconvert.core.wording import counted, listed
 from vlmconvert.evaluation.agreement import Floors
 from vlmconvert.evaluation.metrics import Metric, choose_metric
 from vlmconvert.families import Family, Size, UnusableValue
-from vlmconvert.kinds import AUTO
 from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.samples.hub_dataset import data_files, needs_pyarrow
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, facts_of, held_out
 
+from ..recipe.model import CalibrationSettings
 from ..source.inspecting import NEEDS_CONSENT
 from ..source.model import Source
 from .verdicts import Verdicts
 
-ANSWER_TOKENS = 48
-IMAGE_TOKENS = 300
 CALIBRATION_SAMPLES = 32
 LAYERWISE_SAMPLES = 96
 
@@ -72,7 +70,7 @@ def plan_quality(
     recipe = verdicts.recipe
     family = source.family
     local: dict[str, Path] = {}
-    floors = Floors(recipe.get("quality.min_top1"), recipe.get("quality.max_kl"), recipe.get("quality.min_score"))
+    floors = Floors(recipe.quality.min_top1, recipe.quality.max_kl, recipe.quality.min_score)
     if searching:
         key = f"submodels.{searching[0]}.weights"
         if not floors:
@@ -81,7 +79,7 @@ def plan_quality(
             verdicts.refuse(key, "weights: auto needs the comparison with the source.", "Leave --checks out.")
     if floors and not compares:
         verdicts.note("The quality floors are not checked.")
-    if (compares or calibrates) and runs_remote_code(family) and not recipe.get("source.trust_remote_code"):
+    if (compares or calibrates) and runs_remote_code(family) and not recipe.source.trust_remote_code:
         message = f"Comparing or calibrating {family.title} runs the Python code that comes with it."
         verdicts.refuse("source.trust_remote_code", message, NEEDS_CONSENT, solved_by="source.trust_remote_code")
 
@@ -106,35 +104,35 @@ def plan_quality(
         return tuple(samples)
 
     probes = None
-    if recipe.get("quality.probes"):
-        local["quality.probes"] = recipe.path("quality.probes")
+    if recipe.quality.probes:
+        local["quality.probes"] = recipe.quality.probes.path
         probes = own("quality.probes") if compares or calibrates else None
 
     calibration: tuple[Sample, ...] | Repository | None = None
-    if data := recipe.get("calibration.data"):
-        path = recipe.path("calibration.data")
+    if data := recipe.calibration.data:
+        path = data.path
         refuse_link_loop(path)
-        named = parse_dataset_name(data)
-        if exists(path) or named is None or ("//" not in data and exists(path.parent)):
+        named = parse_dataset_name(data.text)
+        if exists(path) or named is None or ("//" not in data.text and exists(path.parent)):
             local["calibration.data"] = path
             calibration = _apart(own("calibration.data"), probes, verdicts) if calibrates else None
         elif calibrates:
             from vlmconvert.core.hub import open_dataset  # only a Hub data set pays for this import
 
-            calibration = open_dataset(named[0], recipe.get("calibration.revision") or named[1])
+            calibration = open_dataset(named[0], data.revision or named[1])
             data_files(calibration)
-    if recipe.get("calibration") and not calibrates:
+    if recipe.calibration != CalibrationSettings() and not calibrates:
         verdicts.note("calibration has no effect without layerwise, awq, scale_estimation, gptq or sensitivity.")
     return QualityPlan(
         floors=floors,
         metric=_metric(probes, verdicts) if compares else Metric(),
         probes=probes,
-        answer_tokens=recipe.get("quality.answer_tokens") or ANSWER_TOKENS,
-        image_tokens=recipe.get("quality.image_tokens") or IMAGE_TOKENS,
+        answer_tokens=recipe.quality.answer_tokens,
+        image_tokens=recipe.quality.image_tokens,
         calibration=calibration,
-        calibration_samples=recipe.get("calibration.samples") or CALIBRATION_SAMPLES,
-        layerwise_samples=recipe.get("calibration.samples") or LAYERWISE_SAMPLES,
-        device=recipe.get("calibration.device") or AUTO,
+        calibration_samples=recipe.calibration.samples or CALIBRATION_SAMPLES,
+        layerwise_samples=recipe.calibration.samples or LAYERWISE_SAMPLES,
+        device=recipe.calibration.device,
         local=local,
     )
 
@@ -157,16 +155,15 @@ def _unfit_images(source: Source, samples: list[Sample]) -> dict[Path, str]:
 
 
 def _metric(probes: tuple[Sample, ...] | None, verdicts: Verdicts) -> Metric:
-    recipe = verdicts.recipe
-    stated = [
-        key for key in ("quality.min_score", "quality.metric", "quality.tolerance") if recipe.get(key) is not None
-    ]
-    is_refused = probes is None and recipe.get("quality.probes")
+    quality = verdicts.recipe.quality
+    scoring = {"min_score": quality.min_score, "metric": quality.metric, "tolerance": quality.tolerance}
+    stated = [f"quality.{key}" for key, value in scoring.items() if value is not None]
+    is_refused = probes is None and quality.probes
     if stated and not is_refused and not any(probe.answers for probe in probes or ()):
         fix = "Name a table with the columns image, prompt and answer as quality.probes."
         verdicts.refuse(stated[0], f"{stated[0]} needs probes that have answers.", fix)
     try:
-        metric = choose_metric(recipe.get("quality.metric"), recipe.get("quality.tolerance"))
+        metric = choose_metric(quality.metric, quality.tolerance)
         metric.refuse_unfit(probes or ())
     except UsageError as error:
         verdicts.refuse(stated[-1], error.message, error.fix)

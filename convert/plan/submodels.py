@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.wording import listed, shortened
@@ -21,6 +20,7 @@ from vlmconvert.kinds import (
 from vlmconvert.modeldir import npu
 from vlmconvert.modeldir.target import Target
 
+from ..recipe.model import SubmodelSettings, or_else
 from ..source.model import Source
 from ..source.onnx_submodel import inspect_onnx
 from ..source.tensor_names import is_output_layer
@@ -50,7 +50,7 @@ def plan_submodels(source: Source, target: Target, verdicts: Verdicts) -> tuple[
     family = source.family
     names = [submodel.name for submodel in family.submodels]
     stems = {submodel.stem: submodel.name for submodel in family.submodels if submodel.stem}
-    for name in verdicts.recipe.get("submodels") or {}:
+    for name in verdicts.recipe.submodels:
         if name not in names:
             guess = stems.get(name) or nearest(name, names)
             fix = f"{f'Did you mean {guess}? ' if guess else ''}Its submodels are {listed(names, most=12)}."
@@ -75,57 +75,57 @@ def _plan_one(
     submodel: Submodel, tensors: list[Tensor], source: Source, target: Target, verdicts: Verdicts
 ) -> SubmodelPlan:
     key = f"submodels.{submodel.name}"
-    stated: dict[str, Any] = dict(verdicts.recipe.get(key) or {})
+    stated = verdicts.recipe.submodels.get(submodel.name, SubmodelSettings())
     if submodel.switched_off_by:
         stated = draft_head.usable_settings(stated, key, verdicts)
-    onnx = verdicts.recipe.path(f"{key}.onnx") if "onnx" in stated else None
+    onnx = stated.onnx.path if stated.onnx else None
     if onnx:
         try:
             tensors = inspect_onnx(onnx, submodel, source)
         except UsageError as error:
             verdicts.refuse(f"{key}.onnx", error.message, error.fix)
     on_npu = submodel.role == Role.LANGUAGE and target.device == Device.NPU
-    static = stated.get("static", target.device == Device.NPU)
+    static = or_else(stated.static, target.device == Device.NPU)
     if packing := source.stored.packing:
         stated = packed.keeping_settings(stated, tensors, packing, key, verdicts, on_npu=on_npu)
 
-    weights = _weight_format(submodel, tensors, stated, verdicts, on_npu=on_npu, static=static)
-    patterns = tuple(stated.get("ignored_layers", ()))
+    weights, stated = _weight_format(submodel, tensors, stated, verdicts, on_npu=on_npu, static=static)
+    patterns = tuple(stated.ignored_layers or ())
     ignored = _ignored(patterns, tensors, key, verdicts)
     if weights not in FLOAT_FORMATS:
         ignored |= _never_compressed(source.family, tensors, verdicts)
     if packing and weights in FOUR_BITS:
         ignored |= packed.left_in_floats(submodel, tensors, packing, verdicts)
-    layout = {setting: stated[setting] for setting in LAYOUT_SETTINGS if setting in stated}
-    all_layers = layout.get("all_layers", False)
+    layout = stated.among(LAYOUT_SETTINGS)
+    all_layers = bool(stated.all_layers)
     compressed = (tensor for tensor in tensors if tensor.name not in ignored)
     grouped = [tensor for tensor in compressed if layers.takes_four_bits(tensor, submodel, all_layers=all_layers)]
     fitting = fitting_group_sizes(grouped, on_npu=on_npu)
     layerwise = plan_layerwise(submodel, weights, stated, source, verdicts)
-    symmetric = stated.get("symmetric", on_npu or submodel.role != Role.LANGUAGE or bool(weights and layerwise.fits))
+    symmetric = or_else(stated.symmetric, on_npu or submodel.role != Role.LANGUAGE or bool(weights and layerwise.fits))
     methods, sensitivity = _recovery(stated, () if weights else RECOVERY, submodel, key, verdicts)
 
     rungs: tuple[Compression, ...] = ()
     if weights is None:
-        sizes = (stated["group_size"],) if "group_size" in stated else (CHANNEL_WISE, *fitting[:1])
+        sizes = (stated.group_size,) if stated.group_size else (CHANNEL_WISE, *fitting[:1])
         refuse_misfit(sizes[-1], grouped, fitting, key, verdicts)
         compression = Compression(WeightFormat.INT8, symmetric, ignored_layers=patterns)
         # Intel's NPU guide asks for every layer in 4 bits.
         rungs = ladder(compression, sizes if grouped else (), methods, layerwise, may_mix=not on_npu)
     else:
-        falls_back = layout.get("group_size_fallback", NO_FALLBACK) != NO_FALLBACK
+        falls_back = stated.group_size_fallback not in (None, NO_FALLBACK)
         usable = USUAL_GROUP_SIZES if falls_back else fitting
-        group_size = stated.get("group_size", usual_group_size(weights, tensors, usable, on_npu=on_npu))
+        group_size = stated.group_size or usual_group_size(weights, tensors, usable, on_npu=on_npu)
         if weights == WeightFormat.MXFP4:
             judge_mxfp4(group_size, layout, grouped, key, verdicts)
         elif not falls_back:
             refuse_misfit(group_size, grouped, fitting, key, verdicts)
-        ratio = float(stated.get("ratio", 1))
+        ratio = float(stated.ratio or 1)
         compression = Compression(
             weights, symmetric, group_size, ratio, patterns, methods, sensitivity, layerwise.fits, layerwise.rotates
         )
         compression = replace(compression, **layout)
-        if stated.get("activations") == WeightFormat.INT8:
+        if stated.activations == WeightFormat.INT8:
             _judge_activations(submodel, symmetric, key, verdicts)
             compression = replace(compression, int8_activations=True)
     if on_npu:
@@ -134,14 +134,20 @@ def _plan_one(
 
 
 def _weight_format(
-    submodel: Submodel, tensors: list[Tensor], stated: dict[str, Any], verdicts: Verdicts, *, on_npu: bool, static: bool
-) -> WeightFormat | None:
-    """Return the format, or None for `auto`, and remove the settings that have no effect on it from `stated`."""
+    submodel: Submodel,
+    tensors: list[Tensor],
+    stated: SubmodelSettings,
+    verdicts: Verdicts,
+    *,
+    on_npu: bool,
+    static: bool,
+) -> tuple[WeightFormat | None, SubmodelSettings]:
+    """Return the format, or None for `auto`, and the stated settings that have an effect on it."""
     key = f"submodels.{submodel.name}"
     is_large = submodel.role == Role.LANGUAGE and sum(tensor.count for tensor in tensors) > _INT4_FROM
-    weights = stated.get("weights", WeightFormat.INT4 if on_npu or is_large else WeightFormat.INT8)
+    weights = stated.weights or (WeightFormat.INT4 if on_npu or is_large else WeightFormat.INT8)
     if static and submodel.static_needs_floats:
-        if stated.get("weights", AUTO) == AUTO:
+        if stated.weights in (None, AUTO):
             weights = WeightFormat.FP16
         elif weights in QUANTIZED:
             message = f"OpenVINO cannot compile a static {submodel.name} with {weights} weights for the CPU."
@@ -149,26 +155,25 @@ def _weight_format(
     if weights in FOUR_BITS and tensors and not any(layers.takes_four_bits(tensor, submodel) for tensor in tensors):
         verdicts.note(f"{submodel.name} has no linear layer, and NNCF keeps convolutions in int8, so it is int8.")
         weights = WeightFormat.INT8
-        for setting in stated.keys() - {"symmetric", "ignored_layers"}:
-            del stated[setting]
-    for setting, formats in _APPLIES_TO.items():
-        if weights not in formats and stated.pop(setting, None) is not None:
-            verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
-    return None if weights == AUTO else WeightFormat(weights)
+        stated = SubmodelSettings(symmetric=stated.symmetric, ignored_layers=stated.ignored_layers)
+    idle = stated.among(setting for setting, formats in _APPLIES_TO.items() if weights not in formats)
+    for setting in idle:
+        verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
+    return None if weights == AUTO else WeightFormat(weights), stated.without(idle)
 
 
 def _recovery(
-    stated: dict[str, Any], usual: tuple[str, ...], submodel: Submodel, key: str, verdicts: Verdicts
+    stated: SubmodelSettings, usual: tuple[str, ...], submodel: Submodel, key: str, verdicts: Verdicts
 ) -> tuple[tuple[str, ...], str]:
     """The calibrated methods, and how layers are ranked."""
     if submodel.is_table:
-        for setting in filter(stated.get, (*METHODS, "sensitivity")):
+        for setting in stated.switched_on((*METHODS, "sensitivity")):
             verdicts.note(f"{key}.{setting} has no effect on a lookup table.")
         return (), BY_WEIGHTS
-    methods = tuple(method for method in METHODS if stated.get(method, method in usual))
-    if stated.get("ratio", 1) < 1:
-        return methods, stated.get("sensitivity", BY_ACTIVATIONS if methods else BY_WEIGHTS)
-    if "sensitivity" in stated:
+    methods = tuple(method for method in METHODS if stated.among(METHODS).get(method, method in usual))
+    if (stated.ratio or 1) < 1:
+        return methods, stated.sensitivity or (BY_ACTIVATIONS if methods else BY_WEIGHTS)
+    if stated.sensitivity:
         verdicts.note(f"{key}.sensitivity has no effect without a ratio below 1.")
     return methods, BY_WEIGHTS
 

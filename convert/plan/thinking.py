@@ -10,7 +10,7 @@ KEY = "prompt.thinking"
 
 
 def plan_thinking(source: Source, verdicts: Verdicts) -> Source:
-    thinking = verdicts.recipe.get(KEY)
+    thinking = verdicts.recipe.prompt.thinking
     template = source.template or ""
     has_switch = edits.has_thinking_switch(template)
     if thinking is None:

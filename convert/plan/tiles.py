@@ -13,7 +13,7 @@ KEY = "prompt.tiles"
 
 
 def plan_tiles(source: Source, verdicts: Verdicts) -> Source:
-    most = verdicts.recipe.get(KEY)
+    most = verdicts.recipe.prompt.tiles
     imaging = source.family.imaging
     if most is None:
         return source
@@ -40,8 +40,8 @@ def plan_tiles(source: Source, verdicts: Verdicts) -> Source:
 
 
 def _is_for_genai(source: Source, verdicts: Verdicts) -> bool:
-    runtime = verdicts.recipe.get("target.runtime")
-    if not source.family.genai_form or verdicts.recipe.get(KEY) != 1 or runtime == Runtime.OPTIMUM:
+    runtime = verdicts.recipe.target.runtime
+    if not source.family.genai_form or verdicts.recipe.prompt.tiles != 1 or runtime == Runtime.OPTIMUM:
         return False
     verdicts.note(
         f"GenAI lacks {source.model_type}, so the result is labelled as LLaVA, and optimum-intel cannot load it. "

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ..recipe.model import Recipe
 from ..recipe.problems import Problem, RecipeError
-from ..recipe.reading import Recipe
 
 
 @dataclass

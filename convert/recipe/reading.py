@@ -3,14 +3,13 @@
 import copy
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError, nearest
 from vlmconvert.core.hub_names import parse_hub_name
-from vlmconvert.core.paths import exists, find_file, refuse_link_loop, user_path
+from vlmconvert.core.paths import exists, refuse_link_loop, user_path
 from vlmconvert.families import Values
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import MANIFEST
@@ -19,52 +18,13 @@ from vlmconvert.recipes import SHIPPED, shipped_recipes
 
 from . import syntax
 from .matrix import variants_of, with_labels
+from .model import Recipe, typed_recipe
 from .problems import Place, Problem, RecipeError
-from .schema import place_of, recipe_schema, schema_problems, typed
+from .schema import recipe_schema, schema_problems, typed
 from .syntax import Node
 
 Overrides = Mapping[str, object] | Iterable[str]
 MAX_BYTES = 1 << 20
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Valid by the schema, with the schema's defaults. Those that depend on the model come with the plan."""
-
-    name: str
-    file: Path | None
-    data: dict[str, Any]
-    tree: Node
-    is_variant: bool = False
-
-    @property
-    def is_shipped(self) -> bool:
-        return self.file is not None and self.file.parent == SHIPPED
-
-    def get(self, key: str) -> Any:
-        return Values("", self.data).get(key)
-
-    def place(self, key: str) -> Place:
-        return place_of(self.tree, list(key.split(".")))
-
-    def problem(self, key: str, message: str, fix: str, solved_by: str = "") -> Problem:
-        return Problem(self.place(key), message, fix, solved_by)
-
-    def path(self, key: str) -> Path:
-        """Relative to the recipe file, or for `--set` to the working directory."""
-        text = self.get(key)
-        folder = self.place(key).folder
-        path = find_file(folder / user_path(text))
-        as_written = find_file(folder / user_path(self._as_written(key) or text))
-        from_windows = folder / text.replace("\\", "/")
-        return next(filter(exists, (as_written, path, from_windows)), path).absolute()
-
-    def _as_written(self, key: str) -> str | None:
-        """With the spaces and quotes that are trimmed from a value, since a file's name may have them."""
-        value = self.tree.value
-        for name in key.split("."):
-            value = value[name].value if isinstance(value, dict) and name in value else None
-        return value if isinstance(value, str) else None
 
 
 def load_recipe(recipe: str | Path, overrides: Overrides = ()) -> Recipe:
@@ -201,7 +161,7 @@ def _checked(
         raise RecipeError(problems)
     if data.get("target", {}).get("npu"):
         data["target"].setdefault("device", Device.NPU.value)
-    return Recipe(name, file, _with_defaults(data, recipe_schema()), tree, bool(labels))
+    return typed_recipe(name, file, in_schema_order(data), tree, is_variant=bool(labels))
 
 
 def _overridden(tree: Node, override: str, problems: list[Problem], names: list[str] | None = None) -> Node:

@@ -15,8 +15,8 @@ from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FLOATS
 from vlmconvert.modeldir.files import CONFIG, is_vocabulary
 
+from ..recipe.model import Location, Recipe
 from ..recipe.problems import RecipeError
-from ..recipe.reading import Recipe
 from . import completeness, formats, weight_files
 from .adapter.inspecting import inspect_adapter, refuse_tokens_without_rows
 from .corrections import corrected, without_quantization
@@ -31,13 +31,13 @@ NEEDS_CONSENT = "Read the model's Python files, then set source.trust_remote_cod
 
 
 def inspect_source(recipe: Recipe) -> Source:
-    model = open_location(recipe, "source.model", "source.revision")
+    model = open_location(recipe, recipe.source.model)
     is_openvino = formats.is_openvino(model)
     if not is_openvino:
         weight_files.weight_files(model)  # a folder in another format has no config to complain about
     config = read_json(model, CONFIG)
     family = _family(model, config)
-    trusted = recipe.get("source.trust_remote_code")
+    trusted = recipe.source.trust_remote_code
     if family.remote_code and not trusted and not is_openvino:
         message = f"{model.name} can only be loaded with the Python code that comes with it."
         raise RecipeError(
@@ -45,15 +45,15 @@ def inspect_source(recipe: Recipe) -> Source:
         )
     stored = _graphs(model, family, config) if is_openvino else _checkpoint(model, family, config)
 
-    base = open_location(recipe, "source.base", "source.base_revision") if recipe.get("source.base") else None
+    base = open_location(recipe, recipe.source.base) if recipe.source.base else None
     if base and (base_type := read_json(base, CONFIG).get("model_type", family.model_type)) != family.model_type:
         message = f"The base is a {shortened(base_type)} model, and the fine-tune is {family.model_type}."
         raise RecipeError([recipe.problem("source.base", message, "Name the model that it was tuned from.")])
     source = Source(
         model, base, None, family.model_type, is_openvino, stored, stored.config, stored.tensors, {}, None, stored.notes
     )
-    if recipe.get("source.adapter"):
-        source = _with_adapter(source, recipe)
+    if recipe.source.adapter:
+        source = _with_adapter(source, recipe, recipe.source.adapter)
 
     beside = source.adapter.repository if source.adapter else None
     source = replace(
@@ -84,14 +84,14 @@ def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Ch
     return Checkpoint(tuple(found.files), found.index, tensors, fitted.config, tuple(notes), packing)
 
 
-def _with_adapter(source: Source, recipe: Recipe) -> Source:
+def _with_adapter(source: Source, recipe: Recipe, location: Location) -> Source:
     if source.is_openvino:
         message = "An adapter cannot be merged into an OpenVINO directory."
         raise RecipeError([recipe.problem("source.adapter", message, "Name the checkpoint as source.model.")])
     if packing := source.stored.packing:
         message = f"An adapter cannot be merged into weights that are already quantized, with {packing.quantizer}."
         raise RecipeError([recipe.problem("source.adapter", message, formats.NAME_THE_ORIGINAL)])
-    repository = open_location(recipe, "source.adapter", "source.adapter_revision")
+    repository = open_location(recipe, location)
     adapter = inspect_adapter(repository, source.model, source.tensors, source.family, is_tied=_is_tied(source))
     tensors = adapter.applied_to(source.tensors, source.family)
     if table := token_table(tensors, source.family):

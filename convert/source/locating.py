@@ -10,16 +10,16 @@ from vlmconvert.core.repository import Repository, open_folder
 from vlmconvert.core.wording import byte_size
 from vlmconvert.modeldir.files import size_limit
 
+from ..recipe.model import Location, Recipe
 from ..recipe.problems import RecipeError
-from ..recipe.reading import Recipe
 
 
-def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:
+def open_location(recipe: Recipe, location: Location) -> Repository:
     """A folder of that name wins over a Hub id."""
-    path = recipe.path(key)
+    path = location.path
     refuse_link_loop(path)
-    named = parse_hub_name(recipe.get(key))
-    revision = recipe.get(revision_key)
+    named = parse_hub_name(location.text)
+    revision = location.revision
     if exists(path) and path.is_dir():
         return open_folder(path)
     if exists(path) and path.suffix == ".gguf":
@@ -32,13 +32,13 @@ def open_location(recipe: Recipe, key: str, revision_key: str) -> Repository:
         message = f"There is no folder {path}."
         fix = "Give a folder, relative to the recipe, or a Hub id as owner/name."
     elif revision and named[1] and revision != named[1]:
-        message = f"The address names the revision {named[1]}, and {revision_key} names {revision}."
+        message = f"The address names the revision {named[1]}, and the recipe names {revision}."
         fix = "Name the revision in only one place."
     else:
         from vlmconvert.core.hub import open_hub  # only a Hub model pays for this import
 
         return open_hub(named[0], revision or named[1])
-    raise RecipeError([recipe.problem(key, message, fix)])
+    raise RecipeError([recipe.problem(location.key, message, fix)])
 
 
 def read_small(repository: Repository, file: str) -> bytes:

@@ -9,8 +9,9 @@ from vlmconvert.convert.fetch import fetch
 from vlmconvert.convert.jobs import JobRunner
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.planner import make_plan
+from vlmconvert.convert.recipe.model import Recipe
 from vlmconvert.convert.recipe.problems import RecipeError
-from vlmconvert.convert.recipe.reading import Recipe, load_recipe, recipe_from
+from vlmconvert.convert.recipe.reading import load_recipe, recipe_from
 from vlmconvert.convert.tune.compare import Comparison
 from vlmconvert.convert.tune.variants import VariantStore
 from vlmconvert.core.cache import new_log, work_folder
@@ -37,10 +38,11 @@ def _named_recipe(source: str | Path) -> dict[str, Any] | None:
     if not (path.is_file() and path.suffix != ".gguf" if exists(path) else source in shipped_recipes()):
         return None
     named = load_recipe(source)
-    data = {key: _section(named, key) for key in ("source", "quality", "toolchain")}
-    for section, key in (("source", "model"), ("source", "base"), ("source", "adapter"), ("quality", "probes")):
-        if key in data[section] and (exists(local := named.path(f"{section}.{key}")) or key == "probes"):
-            data[section][key] = str(local)
+    data = {key: _section(named.data, key) for key in ("source", "quality", "toolchain")}
+    for location in filter(None, (named.source.model, named.source.base, named.source.adapter, named.quality.probes)):
+        section, _, key = location.key.partition(".")
+        if exists(location.path) or key == "probes":
+            data[section][key] = str(location.path)
     return data
 
 

@@ -66,8 +66,4 @@ def recipes(name: str | None, schema: bool) -> None:
         raise UsageError(f"No shipped recipe is called {name}.", f"Did you mean {guess}?" if guess else "")
     else:
         loaded = [load_recipe(path) for path in shipped.values()]
-        say(
-            "\n".join(
-                table([(recipe.name, recipe.get("target.device"), recipe.get("source.model")) for recipe in loaded])
-            )
-        )
+        say("\n".join(table([(recipe.name, recipe.target.device, recipe.source.model.text) for recipe in loaded])))
