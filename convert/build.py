@@ -15,9 +15,8 @@ from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 from vlmconvert.validators.report.page import write_page
 
-from .engines.head_start import INSPECTING, STREAMING, ready_for, stand_down
-from .engines.select import Weights, export
-from .fetch import fetch
+from .export.tracing import export
+from .head_start import INSPECTING, STREAMING, ready_for, stand_down
 from .jobs import JobRunner, in_background
 from .layerwise.stage import refuse_without_device
 from .output.check_failed import CheckFailed
@@ -37,6 +36,8 @@ from .tune.compare import Comparison, Measured
 from .tune.fitting import fit
 from .tune.search import Tuned, tune
 from .tune.variants import VariantStore
+from .weights.fetch import fetch
+from .weights.model import Weights
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from openvino import opset13
 
 from tests.support.files import hashes
 from tests.support.store import ROOT, build_from, everywhere, python, toolchain_of
-from vlmconvert.convert.compress.skeleton import Binding
-from vlmconvert.convert.engines import stream
-from vlmconvert.convert.trace import shallow
-from vlmconvert.convert.trace.hollow import read_hollow, save_hollow
-from vlmconvert.convert.trace.repeating import Irregular, Stack, repeat_layers
-from vlmconvert.convert.trace.weightless_job import trace_weightless
+from vlmconvert.convert.export import shallow
+from vlmconvert.convert.export import weightless as stream
+from vlmconvert.convert.export.repeating import Irregular, Stack, repeat_layers
+from vlmconvert.convert.export.weightless_job import trace_weightless
+from vlmconvert.convert.skeleton.hollow import read_hollow, save_hollow
+from vlmconvert.convert.skeleton.model import Binding
 
 # OpenVINO sorts its states by name, which puts layer 10 before layer 2.
 DEEPEN = """

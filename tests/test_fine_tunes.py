@@ -13,7 +13,7 @@ import vlmconvert
 from tests.support.files import edit_json, hashes
 from tests.support.store import build_from, everywhere, python, toolchain_of
 from tests.support.tensor_files import read_tensors, write_tensors
-from vlmconvert.convert.trace.merge_job import merge_request
+from vlmconvert.convert.weights.merge_job import merge_request
 from vlmconvert.core.toolchains import with_peft
 
 QWEN = "qwen2_5_vl"
@@ -77,7 +77,7 @@ def test_the_comparison_notices_a_merge_that_loses_a_layer(store, tmp_path, monk
         changes = (replace(c, low_rank=None) if "lm_head" in c.result.name else c for c in request.changes)
         return replace(request, changes=tuple(changes))
 
-    monkeypatch.setattr("vlmconvert.convert.fetch.merge_request", without_the_head)
+    monkeypatch.setattr("vlmconvert.convert.weights.fetch.merge_request", without_the_head)
 
     assert compared(store, family, tmp_path / "out").report.quality.kl > 1e-3
 
@@ -147,7 +147,7 @@ def test_a_source_that_is_saved_again_during_the_build_fails_it(store, copy_of, 
 def test_a_fallback_is_refused_before_it_starts_if_memory_is_short(store, tmp_path, monkeypatch):
     source = store.checkpoint("minicpmv")
     # As for a family that does not state which tensors it computes with.
-    monkeypatch.setattr("vlmconvert.convert.engines.stream.traced_with_values", lambda *_: frozenset())
+    monkeypatch.setattr("vlmconvert.convert.export.weightless.traced_with_values", lambda *_: frozenset())
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1 << 34, available=1 << 20))
     monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(free=0))
 

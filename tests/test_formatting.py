@@ -4,11 +4,11 @@ import numpy as np
 import openvino
 from openvino import opset13
 
-from vlmconvert.convert.compress.reader import WeightReader
-from vlmconvert.convert.compress.skeleton import Binding
-from vlmconvert.convert.engines.quantize_graph import formatted
+from vlmconvert.convert.compress.formatting import formatted
 from vlmconvert.convert.plan.compression import Compression, SubmodelPlan
-from vlmconvert.convert.trace.hollow import save_hollow
+from vlmconvert.convert.skeleton.hollow import save_hollow
+from vlmconvert.convert.skeleton.model import Binding
+from vlmconvert.convert.skeleton.reader import WeightReader
 from vlmconvert.families import Role, family_of
 from vlmconvert.kinds import I64, WeightFormat
 

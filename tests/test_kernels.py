@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from vlmconvert.convert.compress import kernels
 from vlmconvert.convert.compress.bin_file import BinFile
-from vlmconvert.convert.compress.skeleton import Binding
+from vlmconvert.convert.export.fingerprints import Fingerprints, may_depend_on_weights
+from vlmconvert.convert.skeleton.model import Binding
 from vlmconvert.convert.source.tensors import Tensor
-from vlmconvert.convert.trace.fingerprints import Fingerprints, may_depend_on_weights
 from vlmconvert.ir.floats import narrowed, widened
 from vlmconvert.kinds import BF16, F16, F32, I4, I8, U4, U8
 

@@ -20,7 +20,7 @@ from vlmconvert.convert.layerwise.shape import read_shape
 from vlmconvert.convert.layerwise.spill import Spill
 from vlmconvert.convert.source.decoder_tensors import decoder_tensors
 from vlmconvert.convert.source.weight_files import tensors_in
-from vlmconvert.convert.trace.tensor_reader import TensorReader
+from vlmconvert.convert.weights.tensor_reader import TensorReader
 from vlmconvert.core.images import shape_image
 from vlmconvert.evaluation.processor_scorer import ProcessorScorer
 from vlmconvert.evaluation.scorers import ScoredModel

@@ -2,7 +2,7 @@
 
 import pytest
 
-from vlmconvert.convert.engines.meter import Meter
+from vlmconvert.convert.compress.meter import Meter
 from vlmconvert.core.progress import Step
 
 

@@ -202,7 +202,7 @@ def test_the_same_bytes_with_a_cold_cache_as_with_a_warm_one(store, tmp_path, mo
 def test_what_does_not_bind_falls_back_and_says_why(store, tmp_path, monkeypatch):
     expected = hashes(store.build("minicpmv"), "*_model.bin")
     # As for a family that does not state which tensors it computes with.
-    monkeypatch.setattr("vlmconvert.convert.engines.stream.traced_with_values", lambda *_: frozenset())
+    monkeypatch.setattr("vlmconvert.convert.export.weightless.traced_with_values", lambda *_: frozenset())
     monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
 
     result = build_from(store.checkpoint("minicpmv"), tmp_path / "out", everywhere("minicpmv", "fp16"), checks="static")

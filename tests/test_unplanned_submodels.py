@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 
-from vlmconvert.convert.engines.select import Weights, export
+from vlmconvert.convert.export.tracing import export
 from vlmconvert.convert.jobs import JobRunner
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.tune.compare import Comparison
 from vlmconvert.convert.tune.search import tune
 from vlmconvert.convert.tune.variants import VariantStore
+from vlmconvert.convert.weights.model import Weights
 from vlmconvert.core.progress import silent
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of

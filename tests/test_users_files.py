@@ -12,9 +12,9 @@ import pytest
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes, overwrite, replace_text
 from tests.support.store import build_from
-from vlmconvert.convert.compress.skeleton import Unstreamable
 from vlmconvert.convert.output.staging import staging
 from vlmconvert.convert.output.users_files import users_files
+from vlmconvert.convert.skeleton.model import Unstreamable
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.own_pages import sealed_page
 from vlmconvert.modeldir.files import PAGE
@@ -224,7 +224,7 @@ def test_every_new_file_inherits_the_group_and_the_access_list_even_after_a_fall
     def refuse(*_):
         raise Unstreamable("it is a test")
 
-    monkeypatch.setattr("vlmconvert.convert.engines.stream.export", refuse)
+    monkeypatch.setattr("vlmconvert.convert.export.weightless.export", refuse)
     (shared := tmp_path / "shared").mkdir()
     group = share(shared, "system.posix_acl_default")
     shared.chmod(0o2750)

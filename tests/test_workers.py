@@ -15,9 +15,9 @@ from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.jobs import losing
 from tests.support.store import ROOT
-from vlmconvert.convert.engines.head_start import WARM_UPS
+from vlmconvert.convert.export.weightless_job import trace_weightless
+from vlmconvert.convert.head_start import WARM_UPS
 from vlmconvert.convert.jobs import JobRunner, WorkerLost
-from vlmconvert.convert.trace.weightless_job import trace_weightless
 from vlmconvert.core.progress import silent
 from vlmconvert.core.workers import run_worker, standing_by
 from vlmconvert.runtime.devices import listed_devices

@@ -12,7 +12,7 @@ from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO
 
 from ..build import BuildResult, run_build
-from ..engines.head_start import INSPECTING, ready_for
+from ..head_start import INSPECTING, ready_for
 from ..output.check_failed import CheckFailed
 from ..planned import plan_build, refuse_bad_destination
 from ..recipe.model import Recipe

@@ -1,7 +1,6 @@
 """Quantize a block of rows. The integer formats have compiled loops, which tests hold byte-identical to NNCF's own."""
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,18 +8,10 @@ from vlmconvert.core import upstream, upstream_nncf
 from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.kinds import BF16, CB4, F4E2M1, F8E4M3, F8E8M0, I4, I8, NF4, U4, U8, NumberType
 
+from ..skeleton.reader import Quantized
+
 INTEGER_MODES = {I8: "int8_sym", U8: "int8_asym", I4: "int4_sym", U4: "int4_asym"}
 _MODES = INTEGER_MODES | {NF4: "nf4", F4E2M1: "mxfp4", F8E4M3: "mxfp8_e4m3", CB4: "cb4"}
-
-
-@dataclass(frozen=True)
-class Quantized:
-    values: Array
-    """Packed, as the .bin holds them."""
-    scale: Array
-    """In f32, so that an overflow of fp16 can still be told from a weight that is not finite."""
-    zero_point: Array | None = None
-    """One to a byte."""
 
 
 def packed(nibbles: Array) -> Array:

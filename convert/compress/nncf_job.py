@@ -20,10 +20,10 @@ from vlmconvert.ir.weights import parameter_name, weights_of
 from vlmconvert.kinds import FLOAT_FORMATS, FOUR_BITS, INTEGER_FORMATS, QUANTIZED, WeightFormat
 
 from ..plan.compression import NO_FALLBACK, SubmodelPlan
+from ..skeleton.model import Binding, Skeleton
+from ..skeleton.reader import WeightReader, not_finite
 from ..source.tensors import Tensor
 from .calibration import calibration_options, quantize_activations
-from .reader import WeightReader, not_finite
-from .skeleton import Binding, Skeleton
 from .writer import write_model
 
 

@@ -20,10 +20,10 @@ from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.ir.scan import count_not_finite
 from vlmconvert.kinds import CB4, F16, U4, NumberType
 
+from ..skeleton.model import Binding, Skeleton, Slot
+from ..skeleton.reader import Quantized, WeightReader, not_finite
 from . import kernels
 from .bin_file import writing_bin
-from .reader import WeightReader, not_finite
-from .skeleton import Binding, Skeleton, Slot
 
 _BLOCK = 1 << 21
 """Values in one call of a kernel: few enough to stay in the processor's last cache."""
@@ -40,22 +40,18 @@ def converted(values: Array, stored_as: NumberType, element_type: NumberType, na
     return result
 
 
-def _converted(
-    weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int
-) -> kernels.Quantized:
+def _converted(weights: WeightReader, binding: Binding, element_type: NumberType, start: int, count: int) -> Quantized:
     values, stored_as = weights.run(binding, start, count)
     result = converted(values, stored_as, element_type, weights.name_of(binding))
-    return kernels.Quantized(result.copy(), np.empty(0, np.float16))
+    return Quantized(result.copy(), np.empty(0, np.float16))
 
 
-def _quantized(
-    weights: WeightReader, binding: Binding, slot: Slot, scale: Slot, start: int, count: int
-) -> kernels.Quantized:
+def _quantized(weights: WeightReader, binding: Binding, slot: Slot, scale: Slot, start: int, count: int) -> Quantized:
     name = weights.name_of(binding)
     group = _group_size(slot, scale)
     if kept := weights.rounded(binding, slot.type, group, start, count):
         zero_point = None if kept.zero_point is None else kept.zero_point.reshape(-1)
-        return kernels.Quantized(kept.values, kernels.stored_scale(kept.scale.reshape(-1), scale.type), zero_point)
+        return Quantized(kept.values, kernels.stored_scale(kept.scale.reshape(-1), scale.type), zero_point)
     element_type = CB4 if binding.in_codebook else slot.type
     values, stored_as = weights.run(binding, start, count)
     if group:
@@ -71,7 +67,7 @@ def _quantized(
         message = f"{name} needs a scale of {largest:g}, which is too large for fp16."
         raise VlmconvertError(message, "Use fp32 for this submodel, or list the layer in ignored_layers.")
     zero_point = None if block.zero_point is None else block.zero_point.reshape(-1)
-    return kernels.Quantized(block.values, kernels.stored_scale(block.scale.reshape(-1), scale.type), zero_point)
+    return Quantized(block.values, kernels.stored_scale(block.scale.reshape(-1), scale.type), zero_point)
 
 
 def _group_size(slot: Slot, scale: Slot) -> int | None:
@@ -85,7 +81,7 @@ def _whole_groups(about: int, group: int) -> int:
     return max(1, about // (2 * group)) * 2 * group
 
 
-WriteTask = Callable[[], kernels.Quantized]
+WriteTask = Callable[[], Quantized]
 
 
 def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: WeightReader) -> list[WriteTask]:
@@ -100,10 +96,10 @@ def _tasks(slot: Slot, binding: Binding, scale: Slot | None, weights: WeightRead
     return [partial(work, start, min(step, count - start)) for start in range(0, count, step)]
 
 
-def _in_order(tasks: Iterable[WriteTask]) -> Iterator[kernels.Quantized]:
+def _in_order(tasks: Iterable[WriteTask]) -> Iterator[Quantized]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with ThreadPoolExecutor(cores) as pool:
-        ahead: collections.deque[Future[kernels.Quantized]] = collections.deque()
+        ahead: collections.deque[Future[Quantized]] = collections.deque()
         for task in tasks:
             ahead.append(pool.submit(task))
             if len(ahead) > 2 * cores:

@@ -12,8 +12,8 @@ from vlmconvert.families import Array
 from vlmconvert.kinds import I4
 
 from ..compress.nncf_job import tensor_behind
-from ..compress.skeleton import Skeleton
 from ..compress.writer import write_replacing
+from ..skeleton.model import Skeleton
 from ..source.tensors import Tensor
 from .finished import SCALES, VALUES, FinishedWeights
 

@@ -13,7 +13,7 @@ from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.modeldir.rotation import rotated_back
 
 from ..plan.layerwise_samples import ANSWER_TOKENS, is_held_out
-from ..trace.tensor_reader import TensorReader
+from ..weights.tensor_reader import TensorReader
 from .answers import Answering, Report, with_answers
 from .decoder import Layer, StreamedDecoder
 from .fitting import Fitting

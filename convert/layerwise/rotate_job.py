@@ -18,8 +18,8 @@ from ..source.decoder_tensors import DecoderTensors, decoder_tensors
 from ..source.tensor_names import output_layer_name
 from ..source.tensors import Tensor
 from ..source.weight_files import tensors_in
-from ..trace.shards import changed_type, save_shards
-from ..trace.tensor_reader import TensorReader
+from ..weights.shards import changed_type, save_shards
+from ..weights.tensor_reader import TensorReader
 from .shape import DecoderShape, read_shape
 
 STAGE = "Rotating the language model"

@@ -12,7 +12,9 @@ from vlmconvert.core.toolchains import with_peft
 from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.nncf_job import Compress, compress
-from ..engines.select import Exported, Weights, export
+from ..export.full_job import trace_request
+from ..export.tracing import Exported, export
+from ..export.unmerged_job import UnmergedTrace, trace_unmerged
 from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish
@@ -21,8 +23,7 @@ from ..plan.compression import Compression, SubmodelPlan
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, unmerged_folder
-from ..trace.full_job import trace_request
-from ..trace.unmerged_job import UnmergedTrace, trace_unmerged
+from ..weights.model import Weights
 
 
 class VariantStore:

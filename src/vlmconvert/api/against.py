@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vlmconvert.convert.fetch import fetch
 from vlmconvert.convert.jobs import JobRunner
 from vlmconvert.convert.plan.model import Plan
 from vlmconvert.convert.plan.planner import make_plan
@@ -14,6 +13,7 @@ from vlmconvert.convert.recipe.problems import RecipeError
 from vlmconvert.convert.recipe.reading import load_recipe, recipe_from
 from vlmconvert.convert.tune.compare import Comparison
 from vlmconvert.convert.tune.variants import VariantStore
+from vlmconvert.convert.weights.fetch import fetch
 from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path

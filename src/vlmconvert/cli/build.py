@@ -59,7 +59,7 @@ def build(
       vlmconvert build smolvlm-256m -o smolvlm --set submodels.language.weights=fp16
       vlmconvert build collection.yaml -o models --jobs 2
     """
-    from vlmconvert.convert.engines.head_start import STREAMING, ready_for, stand_down
+    from vlmconvert.convert.head_start import STREAMING, ready_for, stand_down
 
     click.get_current_context().with_resource(ready_for(STREAMING, dry_run=options["dry_run"]))
 

@@ -12,8 +12,8 @@ from vlmconvert.core.upstream import load_completely
 from vlmconvert.ir.floats import Array, widened
 from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType
 
-from ..compress.reader import not_finite
-from ..compress.skeleton import Binding, Unstreamable
+from ..skeleton.model import Binding, Unstreamable
+from ..skeleton.reader import not_finite
 from ..source.tensors import Tensor
 from .draft_head import fill_head
 from .experts import Joined, fuse_experts

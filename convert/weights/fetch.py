@@ -7,16 +7,16 @@ from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.files import TEMPLATE_JINJA
 from vlmconvert.modeldir.target import release
 
-from .compress.packed_reader import PackedReader
-from .engines.select import Weights
-from .jobs import JobRunner
-from .output.repairs import hide_template_from_processor
-from .plan.model import Plan
-from .plan.streaming import merges_while_streaming
-from .source.gathering import gather, unmerged_folder
-from .trace.merge_job import merge, merge_request
-from .trace.merging_reader import merging_reader
-from .trace.unpack_job import Unpack, unpack
+from ..jobs import JobRunner
+from ..output.repairs import hide_template_from_processor
+from ..plan.model import Plan
+from ..plan.streaming import merges_while_streaming
+from ..source.gathering import gather, unmerged_folder
+from .merge_job import merge, merge_request
+from .merging_reader import merging_reader
+from .model import Weights
+from .packed_reader import PackedReader
+from .unpack_job import Unpack, unpack
 
 
 def fetch(plan: Plan, runner: JobRunner) -> Weights:

@@ -16,11 +16,11 @@ from vlmconvert.ir.retype import retype
 from vlmconvert.ir.weights import CODEBOOK_INDICES, parameter_name
 from vlmconvert.kinds import FLOAT_FORMATS, QUANTIZED, WeightFormat
 
-from ..compress.nncf_job import quantize
-from ..compress.reader import WeightReader
-from ..compress.skeleton import Binding, Part, Skeleton
-from ..compress.writer import converted
 from ..plan.compression import SubmodelPlan
+from ..skeleton.model import Binding, Part, Skeleton
+from ..skeleton.reader import WeightReader
+from .nncf_job import quantize
+from .writer import converted
 
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}
 
@@ -53,7 +53,7 @@ def _convert_literals(traced: Skeleton, retyped: Skeleton, ids: set[str]) -> Non
 
 
 def _quantized(traced: Skeleton, plan: SubmodelPlan, reader: WeightReader, xml: Path) -> Skeleton:
-    from ..trace.hollow import constants_of, read_hollow, save_hollow
+    from ..skeleton.hollow import constants_of, read_hollow, save_hollow
 
     model, _memory, addresses = read_hollow(traced)
     by_name = {slot.name: traced.bindings[slot.id] for slot in traced.slots() if slot.id in traced.bindings and slot.id}

@@ -14,10 +14,19 @@ from vlmconvert.ir.floats import TRANSFORMS, Array, widened
 from vlmconvert.kinds import F32, NumberType
 
 from ..source.tensors import Tensor
-from .kernels import Quantized
-from .skeleton import Binding
+from .model import Binding
 
 _PIECE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Quantized:
+    values: Array
+    """Packed, as the .bin holds them."""
+    scale: Array
+    """In f32, so that an overflow of fp16 can still be told from a weight that is not finite."""
+    zero_point: Array | None = None
+    """One to a byte."""
 
 
 @dataclass(frozen=True)

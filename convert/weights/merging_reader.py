@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vlmconvert.ir.floats import Array
 
-from ..compress.reader import WeightReader
+from ..skeleton.reader import WeightReader
 from ..source.adapter.changes import Change
 from ..source.tensors import Tensor
 from .merge_job import Merge, merged

@@ -14,13 +14,13 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import QUANTIZED
 
-from ..compress import kernels
-from ..compress.reader import WeightReader
-from ..compress.skeleton import bindings_file, load_skeleton
-from ..compress.writer import write_model
 from ..plan.compression import SubmodelPlan
+from ..skeleton.model import bindings_file, load_skeleton
+from ..skeleton.reader import WeightReader
+from . import kernels
+from .formatting import formatted
 from .meter import Meter
-from .quantize_graph import formatted
+from .writer import write_model
 
 TRACE_ENDED = "ended"
 

@@ -11,7 +11,7 @@ from openvino import opset13
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.floats import Array, untouched_zeros
 
-from ..compress.skeleton import Binding, Skeleton
+from .model import Binding, Skeleton
 
 _ALIGNMENT = 64
 

@@ -10,7 +10,7 @@ import numpy as np
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
 
-from ..compress.packed_reader import PackedReader
+from .packed_reader import PackedReader
 from .shards import save_shards
 
 

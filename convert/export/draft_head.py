@@ -8,8 +8,8 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import counted, listed
 
 from ..source.weight_files import tensors_in
+from ..weights.tensor_reader import TensorReader
 from .experts import Joined, fuse_experts
-from .tensor_reader import TensorReader
 
 _PREFIX = "mtp."
 

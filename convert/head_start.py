@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from vlmconvert.core.workers import dismiss, standing_by
 
-STREAMING = "vlmconvert.convert.engines.assemble_job:assemble"
+STREAMING = "vlmconvert.convert.compress.write_job:assemble"
 INSPECTING = "vlmconvert.runtime.tokenizer_job:probe"
 WARM_UPS = {
     STREAMING: "vlmconvert.convert.compress.kernels:load",

@@ -14,7 +14,7 @@ import numpy as np
 from vlmconvert.ir.floats import TRANSFORMS, Array, narrowed, untouched_zeros, widened
 from vlmconvert.kinds import FLOATS, NumberType
 
-from ..compress.skeleton import Binding, Unstreamable
+from ..skeleton.model import Binding, Unstreamable
 from ..source.tensors import Tensor
 
 _MARKED_WHOLE = 1 << 14

@@ -8,13 +8,13 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.kinds import I4, U4, NumberType
 
+from ..compress import kernels
+from ..skeleton.model import Binding, Unstreamable
+from ..skeleton.reader import Quantized, WeightReader, not_finite
 from ..source.formats import NAME_THE_ORIGINAL
 from ..source.packing import PER_WORD, PackedLayer, Packing
 from ..source.quantizers import AWQ
 from ..source.tensors import Tensor
-from . import kernels
-from .reader import WeightReader, not_finite
-from .skeleton import Binding, Unstreamable
 
 _MIDDLE = 8
 _AWQ_PLACES = (0, 4, 1, 5, 2, 6, 3, 7)
@@ -44,7 +44,7 @@ class PackedReader(WeightReader):
 
     def rounded(
         self, binding: Binding, element_type: NumberType, group: int | None, start: int, count: int
-    ) -> kernels.Quantized | None:
+    ) -> Quantized | None:
         if binding.tensor not in self.packing.layers or element_type not in (I4, U4):
             return None
         tensor = self.tensors[binding.tensor]
@@ -52,11 +52,11 @@ class PackedReader(WeightReader):
             raise Unstreamable(f"the graph holds {tensor.name} in other groups than the checkpoint")
         groups = self._groups(tensor, start // group, (start + count) // group)
         if element_type == U4:
-            return kernels.Quantized(kernels.packed(groups.integers), groups.scales, groups.zero_points)
+            return Quantized(kernels.packed(groups.integers), groups.scales, groups.zero_points)
         if (groups.zero_points != _MIDDLE).any():
             message = f"config.json says that the weights are symmetric, and {tensor.name} is not."
             raise VlmconvertError(message, "Set sym to false in its quantization_config.")
-        return kernels.Quantized(kernels.packed(groups.integers - np.uint8(_MIDDLE)), groups.scales)
+        return Quantized(kernels.packed(groups.integers - np.uint8(_MIDDLE)), groups.scales)
 
     def _group_size(self, weight: Tensor) -> int:
         return weight.count // self.packing.layers[weight.name].scales.count

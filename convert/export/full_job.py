@@ -15,8 +15,8 @@ from vlmconvert.kinds import F32, FLOATS, NumberType
 from ..plan.model import Plan
 from ..source.tensors import Tensor
 from ..source.weight_files import tensors_in
+from ..weights.tensor_reader import TensorReader
 from .draft_head import fill_from_files
-from .tensor_reader import TensorReader
 
 
 @dataclass(frozen=True)

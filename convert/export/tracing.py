@@ -1,7 +1,6 @@
 """Write a plan's submodels and the exporter's small files, with whichever engine can."""
 
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,14 +9,16 @@ from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Step
 from vlmconvert.kinds import Engine
 
-from ..compress.reader import WeightReader
-from ..compress.skeleton import Unstreamable
 from ..jobs import JobRunner
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs, refuse_without_disk, refuse_without_memory
+from ..skeleton.model import Unstreamable
+from ..skeleton.reader import WeightReader
 from ..source.formats import NAME_THE_ORIGINAL
 from ..source.weight_files import tensors_in
-from . import optimum, stream
+from ..weights.model import Weights
+from . import weightless as stream
+from . import whole as optimum
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,6 @@ class Exported:
     hashes: dict[str, FileRecord] = field(default_factory=dict)
     """Of the files that were hashed as they were written."""
     notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A checkpoint's folder, together with the way to read it."""
-
-    folder: Path
-    reader: WeightReader | None = None
-    """For values that are computed as they are read, and so are not in the folder."""
-    write_out: Callable[[], None] | None = lambda: None
-    """Puts those into the folder. None where only the stream engine can keep them."""
 
 
 def export(plan: Plan, weights: Weights, folder: Path, runner: JobRunner) -> Exported:

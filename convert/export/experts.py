@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ..compress.skeleton import Join
+from ..skeleton.model import Join
 from ..source.tensors import Tensor
 
 _APART = re.compile(r"(?P<module>.+\.experts)\.\d+\.(?P<layer>gate_proj|up_proj|down_proj)\.weight")

@@ -10,7 +10,7 @@ from ..jobs import JobRunner
 from ..output.small_files import collect_small_files
 from ..plan.model import Plan
 from ..plan.unplanned import unplanned_in
-from ..trace.full_job import trace, trace_request
+from .full_job import trace, trace_request
 
 
 def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> None:

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 from vlmconvert.ir.edit import EditableGraph
 from vlmconvert.ir.graph import Address
 
-from ..compress.skeleton import Binding, Skeleton
+from ..skeleton.model import Binding, Skeleton
 
 TRACED_LAYERS = 4
 _CHECKED, _REPEATED, _LAST = 1, 2, 3

@@ -20,18 +20,18 @@ from vlmconvert.core.toolchains import library_versions
 from vlmconvert.modeldir.files import CONFIG, GENERATION
 
 from .. import cache
-from ..compress.reader import WeightReader, not_finite
-from ..compress.skeleton import Binding, Unstreamable, bindings_file
+from ..compress.write_job import TRACE_ENDED, Assemble, assemble
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
 from ..plan.compression import SubmodelPlan
 from ..plan.model import Plan
 from ..plan.streaming import traced_with_values
+from ..skeleton.model import Binding, Unstreamable, bindings_file
+from ..skeleton.reader import WeightReader, not_finite
 from ..source.tensors import Tensor
-from ..trace.full_job import trace_request
-from ..trace.stand_ins import bytes_of
-from ..trace.weightless_job import LEARNED, WeightlessTrace, save_processors, trace_weightless
-from .assemble_job import TRACE_ENDED, Assemble, assemble
+from .full_job import trace_request
+from .stand_ins import bytes_of
+from .weightless_job import LEARNED, WeightlessTrace, save_processors, trace_weightless
 
 _VOLATILE = ("_name_or_path", "transformers_version")
 

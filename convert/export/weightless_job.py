@@ -19,7 +19,7 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import F32, FLOATS, NumberType
 from vlmconvert.modeldir.files import CONFIG
 
-from ..compress.skeleton import Unstreamable
+from ..skeleton.model import Unstreamable
 from ..source.tensors import Tensor
 from .fingerprints import may_depend_on_weights
 from .full_job import Trace, export_through, import_less
@@ -91,7 +91,7 @@ class _Tracer:
         return export_submodel()
 
     def save(self, model: Any, path: Path) -> None:
-        from .hollow import constants_of, save_hollow
+        from ..skeleton.hollow import constants_of, save_hollow
 
         self._check_nothing_loaded_later()
         self._bind_config()

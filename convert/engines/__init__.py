@@ -1,1 +1,0 @@
-"""The two ways from a checkpoint to compressed graphs: streaming, and loading the whole model."""

@@ -1,0 +1,1 @@
+"""Turn a checkpoint into skeletons through optimum-intel, with its weights or without them."""

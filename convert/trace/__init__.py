@@ -1,1 +1,0 @@
-"""Turn a checkpoint into graphs through optimum-intel, with its weights or without them."""
