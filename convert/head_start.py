@@ -3,9 +3,10 @@
 The functions are given by name, so that a worker can start before this process has imported anything large.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+import contextlib
+from collections.abc import Iterable, Iterator
 
-from vlmconvert.core.workers import dismiss, standing_by
+from vlmconvert.core.workers import dismiss, stand_by
 
 STREAMING = "vlmconvert.convert.compress.write_job:assemble"
 INSPECTING = "vlmconvert.runtime.tokenizer_job:probe"
@@ -15,8 +16,14 @@ WARM_UPS = {
 }
 
 
-def ready_for(job: str, *, dry_run: bool) -> AbstractContextManager[None]:
-    return nullcontext() if dry_run else standing_by(job, WARM_UPS[job])
+@contextlib.contextmanager
+def workers_standing_by(jobs: Iterable[str] = WARM_UPS, *, dry_run: bool) -> Iterator[None]:
+    for job in () if dry_run else jobs:
+        stand_by(job, WARM_UPS[job])
+    try:
+        yield
+    finally:
+        stand_down()
 
 
 def stand_down() -> None:

@@ -173,15 +173,15 @@ def test_two_families_by_three_formats_locally_and_on_dask_with_a_worker_killed(
 
 def test_a_worker_with_other_libraries_or_code_builds_nothing(store, recipe, tmp_path):
     from vlmconvert.convert.collection.task import BuildTask, run_task_elsewhere
-    from vlmconvert.convert.planned import plan_build
+    from vlmconvert.convert.order import Order
     from vlmconvert.core.toolchains import library_versions
 
     (loaded,) = load_variants(recipe(store.export("llava")))
-    task = BuildTask(plan_build(loaded, tmp_path / "out", checks=None, engine="auto", force=False), "")
+    task = BuildTask(Order(loaded, tmp_path / "out"), "")
 
     error, _ = run_task_elsewhere(task, tmp_path, library_versions() | {"nncf": "1.0"})
 
     assert "other versions of nncf" in error.message
-    error, _ = run_task_elsewhere(BuildTask(task.planned, "", code="other"), tmp_path, library_versions())
+    error, _ = run_task_elsewhere(BuildTask(task.order, "", code="other"), tmp_path, library_versions())
     assert "has other code" in error.message
     assert not (tmp_path / "out").exists()

@@ -19,7 +19,7 @@ from vlmconvert.convert.export.weightless_job import trace_weightless
 from vlmconvert.convert.head_start import WARM_UPS
 from vlmconvert.convert.jobs import JobRunner, WorkerLost
 from vlmconvert.core.progress import silent
-from vlmconvert.core.workers import run_worker, standing_by
+from vlmconvert.core.workers import dismiss, run_worker, stand_by
 from vlmconvert.runtime.devices import listed_devices
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -127,15 +127,17 @@ def say_if_warm(request, emit):
     return "WARM" in os.environ
 
 
-def test_a_worker_that_stands_by_runs_one_job_and_never_outlives_its_block(monkeypatch):
+def test_a_worker_that_stands_by_runs_one_job_and_ends_when_it_is_dismissed(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     before = psutil.Process().children()
     names = f"{__name__}:say_if_warm", f"{__name__}:note_warm_up"
 
-    with standing_by(*names):
-        answers = [run_worker(say_if_warm, None) for _ in range(2)]
-    with standing_by(*names):
-        assert len(psutil.Process().children()) == len(before) + 1
+    stand_by(*names)
+    answers = [run_worker(say_if_warm, None) for _ in range(2)]
+    stand_by(*names)
+    stand_by(*names)
+    assert len(psutil.Process().children()) == len(before) + 1
+    dismiss(names[0])
 
     assert answers == [True, False]
     assert psutil.Process().children() == before

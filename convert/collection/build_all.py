@@ -1,7 +1,6 @@
 """Plan every variant, skip what is up to date, and build the rest."""
 
 import queue
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,16 +10,16 @@ from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO
 
-from ..build import BuildResult, run_build
-from ..head_start import INSPECTING, ready_for
+from ..head_start import stand_down
+from ..order import Order
 from ..output.check_failed import CheckFailed
-from ..planned import plan_build, refuse_bad_destination
 from ..recipe.model import Recipe
 from ..recipe.reading import Overrides, load_variants
+from ..result import BuildResult
 from . import executors
 from .freshness import inputs_of, is_up_to_date
-from .outcome import Outcome, finished_outcome, planned_outcome, recorded_figures, refused_outcome
-from .task import BuildTask, TimedResult
+from .outcome import Outcome, outcome_of, recorded_figures
+from .task import BuildTask, TimedResult, timed_build
 
 
 def build_all(
@@ -42,37 +41,11 @@ def build_all(
     A recipe that cannot be read raises before anything is built. Any later failure is an outcome.
     """
     loaded = load_all([recipes] if isinstance(recipes, str | Path) else recipes, overrides)
-    folders = {recipe.name: None if output is None else Path(output) / recipe.name for recipe in loaded}
-    options: dict[str, Any] = {"checks": checks, "engine": engine, "dry_run": dry_run, "force": force}
-    return build_loaded(loaded, folders, **options, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=progress)
-
-
-def build_alone(
-    recipe: Recipe,
-    output: Path | None,
-    *,
-    checks: str | None,
-    engine: str,
-    dry_run: bool,
-    force: bool,
-    progress: Progress,
-) -> Outcome:
-    """Build one recipe in this process, even if its output is up to date. A failure is an outcome."""
-    with ready_for(INSPECTING, dry_run=dry_run):
-        progress(Step("Planning"))
-        try:
-            planned = plan_build(recipe, output, checks=checks, engine=engine, force=force)
-            if dry_run:
-                return planned_outcome(recipe.name, planned)
-        except VlmconvertError as error:
-            return refused_outcome(recipe.name, output, error)
-        began = time.monotonic()
-        result: BuildResult | VlmconvertError
-        try:
-            result = run_build(planned, progress)
-        except VlmconvertError as error:
-            result = error
-    return finished_outcome(recipe.name, planned.destination, (result, time.monotonic() - began))
+    orders = [
+        Order(recipe, None if output is None else Path(output) / recipe.name, checks, engine, dry_run, force)
+        for recipe in loaded
+    ]
+    return build_orders(orders, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=progress)
 
 
 def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe]:
@@ -91,56 +64,46 @@ def load_all(recipes: Iterable[str | Path], overrides: Overrides) -> list[Recipe
     return loaded
 
 
-def build_loaded(
-    recipes: list[Recipe],
-    folders: dict[str, Path | None],
-    *,
-    checks: str | None,
-    engine: str,
-    dry_run: bool,
-    rebuild: bool,
-    force: bool,
-    jobs: int | None,
-    scheduler: str | None,
-    progress: Progress,
+def build_orders(
+    orders: list[Order], *, rebuild: bool, jobs: int | None, scheduler: str | None, progress: Progress
 ) -> tuple[Outcome, ...]:
     if jobs is not None and jobs < 1:
         raise UsageError(f"The number of jobs is {jobs}.", "Give 1 or more.")
     if scheduler:
         executors.require_dask()
+    stand_down()
     outcomes: dict[str, Outcome] = {}
     tasks: dict[str, BuildTask] = {}
-    for recipe in recipes:
-        name = recipe.name
+    for order in orders:
+        name = order.recipe.name
         progress(Step(f"Planning {name}"))
         try:
-            planned = plan_build(recipe, folders[name], checks=checks, engine=engine, force=force)
-            task = BuildTask(planned, inputs_of(planned.plan))
-            if not (rebuild or force) and is_up_to_date(planned, task.inputs):
-                outcomes[name] = Outcome(name, planned.destination, "skipped", **recorded_figures(planned.destination))
-            elif dry_run:
-                outcomes[name] = planned_outcome(name, planned)
+            task = BuildTask(order, inputs_of(order.plan))
+            if not (rebuild or order.force) and is_up_to_date(order.destination, task.inputs):
+                outcomes[name] = Outcome(name, order.destination, "skipped", **recorded_figures(order.destination))
+            elif order.dry_run:
+                outcomes[name] = outcome_of(order, timed_build(order, silent))
             else:
-                refuse_bad_destination(planned)
+                order.refuse_bad_destination()
                 tasks[name] = task
         except VlmconvertError as error:
-            outcomes[name] = refused_outcome(name, folders[name], error)
+            outcomes[name] = outcome_of(order, (error, 0))
     if tasks:
-        shared = next(iter(tasks.values())).planned.destination.parent
+        shared = next(iter(tasks.values())).order.destination.parent
         with (
             executors.cluster(scheduler, jobs, shared, progress)
             if scheduler
             else executors.this_machine(jobs or 1, progress) as executor
         ):
             for name, ended in _run(tasks, executor):
-                outcomes[name] = finished_outcome(name, tasks[name].planned.destination, ended)
+                outcomes[name] = outcome_of(tasks[name].order, ended)
                 progress(Step(outcomes[name].status.capitalize(), 1, 1, "builds", name))
-    return tuple(outcomes[recipe.name] for recipe in recipes)
+    return tuple(outcomes[order.recipe.name] for order in orders)
 
 
 def _run(tasks: dict[str, BuildTask], executor: executors.Executor) -> Iterator[tuple[str, TimedResult]]:
     """The first build of each source goes ahead of the others, which then find its download and its graphs."""
-    sources = {name: repr(task.planned.plan.source.identity) for name, task in tasks.items()}
+    sources = {name: repr(task.order.plan.source.identity) for name, task in tasks.items()}
     waiting = list(tasks)
     running = dict[str, Any]()
     warm = set[str]()

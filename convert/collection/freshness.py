@@ -12,7 +12,6 @@ from vlmconvert.modeldir.manifest import read_manifest
 from .. import cache
 from ..output.users_files import STAMP
 from ..plan.model import Plan
-from ..planned import PlannedBuild
 from ..source.onnx_submodel import onnx_files
 
 
@@ -35,9 +34,8 @@ def mark_built(folder: Path, inputs: str) -> None:
     (folder / STAMP).write_bytes(_stamp(folder, inputs))
 
 
-def is_up_to_date(planned: PlannedBuild, inputs: str) -> bool:
+def is_up_to_date(folder: Path, inputs: str) -> bool:
     """Every file is hashed: an existing folder is not yet a finished export."""
-    folder = planned.destination
     with contextlib.suppress(OSError, ValueError):
         if (folder / STAMP).read_bytes() == _stamp(folder, inputs):
             return all(

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.paths import user_path
 from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
 
-from ..build import BuildResult, dry_run_result
+from ..order import Order
 from ..output.check_failed import CheckFailed
-from ..planned import DEFAULT_FOLDER, PlannedBuild
+from ..result import BuildResult
 from .task import TimedResult
 
 
@@ -36,23 +36,19 @@ class Outcome:
         return {**plain, "directory": str(self.directory), "error": error}
 
 
-def planned_outcome(name: str, planned: PlannedBuild) -> Outcome:
-    size = sum(planned.plan.needs.output.values())
-    return Outcome(name, planned.destination, "planned", size, result=dry_run_result(planned))
-
-
-def refused_outcome(name: str, folder: Path | None, error: VlmconvertError) -> Outcome:
-    return Outcome(name, user_path(folder or DEFAULT_FOLDER / name).absolute(), "failed", error=error)
-
-
-def finished_outcome(name: str, folder: Path, ended: TimedResult) -> Outcome:
-    result, seconds = ended
+def outcome_of(order: Order, ended: TimedResult) -> Outcome:
+    result, took = ended
+    name = order.recipe.name
+    seconds = None if order.dry_run or isinstance(result, UsageError) else round(took, 1)
+    if isinstance(result, BuildResult) and order.dry_run:
+        return Outcome(name, result.directory, "planned", sum(order.plan.needs.output.values()), result=result)
     if isinstance(result, BuildResult):
-        return Outcome(name, folder, "built", seconds=round(seconds, 1), result=result, **recorded_figures(folder))
+        figures = recorded_figures(result.directory)
+        return Outcome(name, result.directory, "built", seconds=seconds, result=result, **figures)
     quality = result.report.quality if isinstance(result, CheckFailed) else None
     top1 = round(quality.top1, 4) if quality else None
     kl = round(quality.kl, 4) if quality else None
-    return Outcome(name, folder, "failed", None, round(seconds, 1), top1, kl, error=result)
+    return Outcome(name, user_path(order.output).absolute(), "failed", None, seconds, top1, kl, error=result)
 
 
 def recorded_figures(folder: Path) -> dict[str, Any]:

@@ -13,10 +13,11 @@ from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.core.workers import run_worker
 
-from ..build import BuildResult, run_build
+from ..build import run_build
 from ..cache import package_code
+from ..order import Order
 from ..output.staging import tidy_up
-from ..planned import PlannedBuild
+from ..result import BuildResult
 from .freshness import mark_built
 
 _SHARED_STORAGE_SECONDS = 10  # a network file system may show a new file late
@@ -26,35 +27,44 @@ TimedResult = tuple[BuildResult | VlmconvertError, float]
 
 @dataclass(frozen=True)
 class BuildTask:
-    planned: PlannedBuild
+    order: Order
     inputs: str
     code: str = field(default_factory=package_code)
     """Of the vlmconvert that made the plan."""
 
     @property
     def memory(self) -> int:
-        return max(self.planned.plan.needs.memory, self.planned.plan.needs.check_memory)
+        return max(self.order.plan.needs.memory, self.order.plan.needs.check_memory)
 
 
-def build_job(task: BuildTask, emit: Emit[Step]) -> BuildResult:
-    result = run_build(task.planned, emit)
-    mark_built(result.directory, task.inputs)
-    return result
+def timed_build(order: Order, progress: Progress) -> TimedResult:
+    """In this process. A failure is a result."""
+    began = time.monotonic()
+    try:
+        return run_build(order, progress), time.monotonic() - began
+    except VlmconvertError as error:
+        return error, time.monotonic() - began
+
+
+def build_job(task: BuildTask, emit: Emit[Step]) -> TimedResult:
+    result, seconds = timed_build(task.order, emit)
+    if isinstance(result, BuildResult):
+        mark_built(result.directory, task.inputs)
+    return result, seconds
 
 
 def run_task(task: BuildTask, progress: Progress = silent, stop: threading.Event | None = None) -> TimedResult:
     """Never raises, so one failure does not stop the rest."""
     began = time.monotonic()
-    result: BuildResult | VlmconvertError
+    tidy_up(task.order.destination)
     try:
-        tidy_up(task.planned.destination)
-        result = run_worker(build_job, task, on_event=progress, stop=stop)
+        return run_worker(build_job, task, on_event=progress, stop=stop)
     except VlmconvertError as error:
-        result = error
+        return error, time.monotonic() - began
     except WorkerFailure as failure:
-        tidy_up(task.planned.destination)
-        result = VlmconvertError(f"The build {failure}.", "Build it alone with --verbose, or lower --jobs.")
-    return result, time.monotonic() - began
+        tidy_up(task.order.destination)
+        lost = VlmconvertError(f"The build {failure}.", "Build it alone with --verbose, or lower --jobs.")
+        return lost, time.monotonic() - began
 
 
 def run_task_elsewhere(task: BuildTask, marker: Path, versions: dict[str, str]) -> TimedResult:
@@ -65,7 +75,7 @@ def run_task_elsewhere(task: BuildTask, marker: Path, versions: dict[str, str]) 
             fix = "Put the output on storage that every worker mounts at that same path."
             return VlmconvertError(f"The worker does not share {marker.parent} with this machine.", fix), 0
         time.sleep(0.2)
-    if absent := [path for path in task.planned.plan.local_paths if not path.exists()]:
+    if absent := [path for path in task.order.plan.local_paths if not path.exists()]:
         return VlmconvertError(f"The worker cannot see {absent[0]}.", "Put it on the shared storage."), 0
     if differing := sorted({name for name, _ in library_versions().items() ^ versions.items()}):
         fix = "Install the same packages on every worker."

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vlmconvert.api.evaluate import evaluate
     from vlmconvert.api.validate import validate
-    from vlmconvert.convert.build import BuildResult, BuiltSubmodel, build
+    from vlmconvert.convert.build import build
     from vlmconvert.convert.collection.build_all import build_all
     from vlmconvert.convert.collection.outcome import Outcome
     from vlmconvert.convert.output.check_failed import CheckFailed
     from vlmconvert.convert.publish.publishing import PublishResult, publish
     from vlmconvert.convert.recipe.problems import RecipeError
+    from vlmconvert.convert.result import BuildResult, BuiltSubmodel
     from vlmconvert.core.errors import UsageError, VlmconvertError
     from vlmconvert.core.progress import Step
     from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Task, Trial
@@ -59,7 +60,8 @@ __all__ = [
 _HOMES = {
     "api.evaluate": ("evaluate",),
     "api.validate": ("validate",),
-    "convert.build": ("BuildResult", "BuiltSubmodel", "build"),
+    "convert.build": ("build",),
+    "convert.result": ("BuildResult", "BuiltSubmodel"),
     "convert.collection.build_all": ("build_all",),
     "convert.collection.outcome": ("Outcome",),
     "convert.output.check_failed": ("CheckFailed",),

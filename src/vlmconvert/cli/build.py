@@ -14,8 +14,8 @@ from vlmconvert.core.wording import byte_size, table
 from vlmconvert.kinds import AUTO, Checks, Engine, Runtime
 
 if TYPE_CHECKING:
-    from vlmconvert.convert.build import BuildResult
     from vlmconvert.convert.collection.outcome import Outcome
+    from vlmconvert.convert.result import BuildResult
 
 
 @click.command(cls=Command)
@@ -59,39 +59,36 @@ def build(
       vlmconvert build smolvlm-256m -o smolvlm --set submodels.language.weights=fp16
       vlmconvert build collection.yaml -o models --jobs 2
     """
-    from vlmconvert.convert.head_start import STREAMING, ready_for, stand_down
+    from vlmconvert.convert.head_start import STREAMING, workers_standing_by
 
-    click.get_current_context().with_resource(ready_for(STREAMING, dry_run=options["dry_run"]))
+    # Before the imports below, which take about as long as that worker's.
+    click.get_current_context().with_resource(workers_standing_by([STREAMING], dry_run=options["dry_run"]))
 
-    from vlmconvert.convert.collection.build_all import build_alone, build_loaded, load_all
-    from vlmconvert.convert.planned import DEFAULT_FOLDER
+    from vlmconvert.convert.collection.build_all import build_orders, load_all
+    from vlmconvert.convert.collection.outcome import outcome_of
+    from vlmconvert.convert.collection.task import timed_build
+    from vlmconvert.convert.order import Order
 
     loaded = load_all(recipes, overrides)
     is_one = len(loaded) == 1 and not loaded[0].is_variant
-    folders = {recipe.name: output / recipe.name if output and not is_one else output for recipe in loaded}
+    orders = [Order(recipe, output / recipe.name if output and not is_one else output, **options) for recipe in loaded]
     outcomes: tuple[Outcome, ...]
     with Display(lasting=not options["dry_run"]) as display:
         if is_one and not scheduler:
-            outcomes = (build_alone(loaded[0], output, progress=display, **options),)
+            outcomes = (outcome_of(orders[0], timed_build(orders[0], display)),)
         else:
-            stand_down()
-            rebuild = rebuild or is_one
-            outcomes = build_loaded(
-                loaded, folders, rebuild=rebuild, jobs=jobs, scheduler=scheduler, progress=display, **options
-            )
+            outcomes = build_orders(orders, rebuild=rebuild or is_one, jobs=jobs, scheduler=scheduler, progress=display)
         display.close(finished=not any(outcome.error for outcome in outcomes))
-
-    for outcome in outcomes:
+    for order, outcome in zip(orders, outcomes, strict=True):
         if outcome.error:
             if not is_one:
                 say(f"{outcome.name} failed:", err=True)
             report_error(outcome.error)
         elif outcome.result and form == "text":
-            folder = folders[outcome.name] or DEFAULT_FOLDER / outcome.name
-            if options["dry_run"]:
+            if order.dry_run:
                 say(outcome.result.plan, wrap=True)
             else:
-                _summarize(outcome.result, folder, show_skipped=show_skipped)
+                _summarize(outcome.result, order.output, show_skipped=show_skipped)
             if not is_one:
                 say("")
     status = max(outcome.error.exit_code if outcome.error else 0 for outcome in outcomes)

@@ -105,22 +105,18 @@ def run_worker(
     return result
 
 
-@contextlib.contextmanager
-def standing_by(job: str, warm_up: str) -> Iterator[None]:
-    """Start a worker now for a job that may be run within the block. It calls `warm_up` while it waits.
+def stand_by(job: str, warm_up: str) -> None:
+    """Start a worker now for a job that may be run soon, unless one waits already. It calls `warm_up` meanwhile.
 
     Both are named as `module:function`.
     """
-    _waiting[job].append(_start(job, warm_up))
-    try:
-        yield
-    finally:
-        dismiss(job)
+    if not _waiting[job]:
+        _waiting[job].append(_start(job, warm_up))
 
 
 def dismiss(job: str) -> None:
     """End a worker that stands by for a job, if there is one."""
-    if process := _take_waiting(job):
+    while process := _take_waiting(job):
         with process:
             process.kill()
 
