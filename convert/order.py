@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from vlmconvert.core.cache import writable_folder
+from vlmconvert.core.cache import Part, writable_folder
 from vlmconvert.core.paths import real_path, user_path
 from vlmconvert.kinds import AUTO, Checks
 
@@ -56,9 +56,7 @@ class Order:
 
 def _refuse_unwritable_cache(plan: Plan) -> None:
     """A plain build works without the cache. These stages keep their work there, and come after the download."""
-    if plan.checks == Checks.QUALITY or any(part.may_calibrate for part in plan.submodels):
-        writable_folder("readings")
-    if plan.language.may_fit:
-        writable_folder("fits")
+    if plan.checks == Checks.QUALITY or any(part.may_calibrate or part.may_fit for part in plan.submodels):
+        writable_folder(Part.RESUMABLE)
     if plan.target.npus:
-        writable_folder("work")
+        writable_folder(Part.WORK)

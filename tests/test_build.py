@@ -9,6 +9,7 @@ from tests.support.files import edit_json, hashes
 from tests.support.hub import serve
 from tests.support.hub_state import COMMIT
 from tests.support.store import build_from, everywhere, python, toolchain_of
+from vlmconvert.core.cache import cache_root
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
 
@@ -55,7 +56,7 @@ def test_a_hub_model_builds_from_one_line_at_one_commit_and_again_offline(store,
     assert {name: entry["sha256"] for name, entry in manifest["files"].items()} | unlisted == hashes(first)
     assert "RUN002" in manifest["checks"]["passed"]
     assert "LICENSE" in manifest["files"]
-    for path in [*first.iterdir(), *(store.root / "cache" / "logs").iterdir()]:
+    for path in [*first.iterdir(), *(cache_root() / "logs").iterdir()]:
         assert token.encode() not in path.read_bytes()
     for path in first.iterdir():
         assert str(tmp_path).encode() not in path.read_bytes(), path.name

@@ -12,13 +12,14 @@ import pytest
 from onnx import helper, numpy_helper
 
 import vlmconvert
-from tests.support.files import overwrite
+from tests.support.files import overwrite, replace_text
 from tests.support.store import ROOT
-from vlmconvert.convert import cache as build_cache
 from vlmconvert.convert.collection.freshness import inputs_of
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.source.onnx_submodel import onnx_files
+from vlmconvert.core import cache_entries
+from vlmconvert.core.cache import cache_root
 from vlmconvert.core.images import shape_image
 from vlmconvert.core.paths import READ_WHOLE_UP_TO, stamp_of
 from vlmconvert.evaluation.agreement_job import is_stored, stored_file
@@ -59,43 +60,61 @@ def test_a_hard_link_leaves_the_stamp_of_a_small_file_alone(tmp_path):
     assert stamp_of(path) == before
 
 
-def test_the_key_changes_with_any_part_of_our_code(tmp_path):
+KEYS = """
+import sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+from vlmconvert.convert.layerwise.stage import FIT_JOBS
+from vlmconvert.convert.export.weightless_job import trace_weightless
+from vlmconvert.core.cache_keys import cache_key
+print(cache_key("fit", FIT_JOBS), cache_key("graphs", [trace_weightless]))
+"""
+
+
+def keys_of(folder):
+    """Without the finder of an editable install, which would lead back to the real folders."""
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    return subprocess.check_output([sys.executable, "-c", KEYS], env=environment, text=True).split()
+
+
+def test_a_key_changes_with_the_code_that_fills_its_entry_and_with_no_other(tmp_path):
     package = Path(shutil.copytree(ROOT / "src" / "vlmconvert", tmp_path / "vlmconvert"))
 
-    def key():
-        # Without the finder of an editable install, which would lead back to the real folders.
-        code = (
-            "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in repr(f).lower()]\n"
-            "from vlmconvert.convert import cache as build_cache; print(build_cache.key('graphs'))"
-        )
-        return subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    def changes(*edits):
+        before = keys_of(tmp_path)
+        for file, old, new in edits:
+            replace_text(package / file, old, new)
+        return [key.partition("-")[0] for key in keys_of(tmp_path) if key not in before]
 
-    keys = [key()]
-    for name in ("families/llava.py", "core/upstream.py", "convert/build.py", "validators/engine.py", "ir/weights.py"):
-        with (package / name).open("a") as file:
-            file.write("# edited\n")
-        keys.append(key())
-
-    assert keys[0].decode().strip() == build_cache.key("graphs")
-    assert len(set(keys)) == len(keys)
+    assert changes(("convert/layerwise/rounding.py", "import torch", "import torch, os")) == ["fit"]
+    assert changes(("convert/export/fingerprints.py", "_MARKS = 32", "_MARKS = 16")) == ["graphs"]
+    assert changes(("families/llava.py", '"llava",', '"llava", ')) == ["fit", "graphs"]
+    assert not changes(
+        ("convert/layerwise/rounding.py", "import torch", "# Why.\nimport torch"),
+        ("convert/weights/merge_job.py", "holds NaN or infinity", "is not finite"),
+        ("convert/weights/merge_job.py", "The adapter is damaged", "It is broken"),
+        ("convert/weights/merge_job.py", "Merging the adapter", "Merging"),
+        ("convert/weights/merge_job.py", "Apply an adapter's changes", "Add an adapter"),
+        ("convert/plan/planner.py", "has no effect on a folder", "is ignored"),
+        ("runtime/known_errors/npu.py", "NPU", "Npu"),
+        ("validators/engine.py", "import ", "import  "),
+    )
 
 
 @pytest.mark.parametrize("lost", ["*", "a.xml", "entry.json"])
 def test_an_emptied_entry_is_a_miss_and_is_stored_again(tmp_path, monkeypatch, lost):
     monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
     files = [weights(tmp_path / name, 10) for name in ("a.xml", "a.bin")]
-    key = build_cache.key("graphs")
 
     def store_and_damage():
-        build_cache.store(key, "label", files)
-        for path in (tmp_path / "cache" / "graphs" / key).glob(lost):
+        cache_entries.store("key", "label", files)
+        for path in (cache_root() / "whole" / "key").glob(lost):
             path.unlink()
 
     store_and_damage()
-    assert not build_cache.restore(key, tmp_path / "out")
+    assert not cache_entries.restore("key", tmp_path / "out")
     store_and_damage()
-    build_cache.store(key, "label", files)
-    assert build_cache.restore(key, tmp_path / "out")
+    cache_entries.store("key", "label", files)
+    assert cache_entries.restore("key", tmp_path / "out")
     assert (tmp_path / "out" / "a.xml").read_bytes() == files[0].read_bytes()
 
 

@@ -12,21 +12,21 @@ import pytest
 from tests.support.commands import COMMAND, invoke
 from vlmconvert import VlmconvertError
 from vlmconvert.convert.output.staging import leftover_bytes, staging
-from vlmconvert.core.cache import new_log, work_folder, writable_folder
+from vlmconvert.core.cache import Part, cache_root, new_log, work_folder, writable_folder
+from vlmconvert.core.cache_entries import whole_entry
 from vlmconvert.core.disk_errors import file_error
-from vlmconvert.core.toolchains import in_cache
 
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    return cache_root()
 
 
 @pytest.fixture
 def blocked_cache(cache):
     """Not even root can make a folder inside a file."""
-    cache.touch()
+    cache.parent.touch()
 
 
 @pytest.fixture
@@ -75,15 +75,16 @@ def test_a_build_that_needs_the_cache_is_refused_in_the_plan(store, recipe, requ
 
 
 def test_a_toolchain_that_is_there_needs_no_writable_cache(blocked_cache):
-    assert in_cache("name", lambda _: True, print, print).name == "name"
+    assert whole_entry(Part.TOOLCHAINS, "name", lambda _: True, print).name == "name"
     with pytest.raises(VlmconvertError, match="Set VLMCONVERT_CACHE"):
-        in_cache("name", lambda _: False, print, print)
+        whole_entry(Part.TOOLCHAINS, "name", lambda _: False, print)
 
 
 def test_a_read_only_cache_is_not_reported_as_cleared(on_small_disk):
+    entry = f"{cache_root().name}/whole/graphs-0"
     done = on_small_disk(f"""
         export VLMCONVERT_CACHE="$DISK"
-        mkdir -p "$DISK/graphs/graphs-{"0" * 24}" && echo data > "$DISK/graphs/graphs-{"0" * 24}/a.xml"
+        mkdir -p "$DISK/{entry}" && echo data > "$DISK/{entry}/a.xml"
         mount -o remount,ro "$DISK"
         "$@" cache clear
     """)
@@ -105,7 +106,7 @@ def test_a_full_cache_is_blamed_and_not_the_disk_of_the_output(on_small_disk):
 
 
 def test_a_cache_that_is_cleared_during_a_build_is_named(cache, tmp_path):
-    entry = writable_folder("readings") / f"export-{'0' * 24}"
+    entry = writable_folder(Part.RESUMABLE) / f"export-{'0' * 24}"
     entry.mkdir()
     invoke("cache", "clear")
 

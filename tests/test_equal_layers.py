@@ -15,6 +15,7 @@ from vlmconvert.convert.export.repeating import Irregular, Stack, repeat_layers
 from vlmconvert.convert.export.weightless_job import trace_weightless
 from vlmconvert.convert.skeleton.hollow import read_hollow, save_hollow
 from vlmconvert.convert.skeleton.model import Binding
+from vlmconvert.core import cache_entries
 
 # OpenVINO sorts its states by name, which puts layer 10 before layer 2.
 DEEPEN = """
@@ -68,8 +69,8 @@ def both_builds(store, tmp_path, monkeypatch):
         )
         overrides = everywhere(family, "fp16") | {"submodels.language.weights": language}
         expected = build_from(source, tmp_path / "optimum", overrides, checks="static", engine="optimum").directory
-        monkeypatch.setattr(stream.cache, "restore", lambda *_: False)
-        monkeypatch.setattr(stream.cache, "store", lambda *_: None)
+        monkeypatch.setattr(cache_entries, "restore", lambda *_: False)
+        monkeypatch.setattr(cache_entries, "store", lambda *_: None)
 
         built = build_from(source, tmp_path / "stream", overrides, checks="static", engine="stream")
 

@@ -11,7 +11,7 @@ import vlmconvert
 from tests.support import damage
 from tests.support.commands import invoke
 from tests.support.store import build_from, everywhere, python, toolchain_of
-from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.cache import Part, cache_folder
 from vlmconvert.core.images import shape_image
 
 TOKENS = 6
@@ -95,7 +95,9 @@ def test_a_run_that_is_interrupted_goes_on_and_a_finished_one_is_measured_anew(s
     with pytest.raises(KeyboardInterrupt):
         vlmconvert.evaluate(folder, task, max_new_tokens=TOKENS, progress=interrupt)
     (journal,) = {
-        path.parent for path in cache_folder("answers").glob("*/2-*.json") if not list(path.parent.glob("3-*"))
+        path.parent
+        for path in cache_folder(Part.RESUMABLE).glob("answers-*/2-*.json")
+        if not list(path.parent.glob("3-*"))
     }
     next(journal.glob("1-*")).write_text('{"text": "cut by a ki')
 

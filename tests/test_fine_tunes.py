@@ -13,7 +13,7 @@ import vlmconvert
 from tests.support.files import edit_json, hashes
 from tests.support.store import build_from, everywhere, python, toolchain_of
 from tests.support.tensor_files import read_tensors, write_tensors
-from vlmconvert.convert.weights.merge_job import merge_request
+from vlmconvert.convert.weights.fetch import merge_request
 from vlmconvert.core.toolchains import with_peft
 
 QWEN = "qwen2_5_vl"

@@ -14,7 +14,7 @@ from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.source.weight_files import tensors_in
-from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.cache import Part, cache_folder
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
 from vlmconvert.runtime.compiler.choosing import offline_compiler
@@ -112,10 +112,10 @@ def test_a_killed_build_goes_on_from_its_last_layer_to_the_same_bytes(store, rec
     monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
     path = recipe(store.checkpoint(QWEN), f"submodels: {{language: {json.dumps(FITTED)}}}\ncalibration: {{samples: 8}}")
     with subprocess.Popen([*COMMAND, "build", path, "-o", tmp_path / "out"]) as first:
-        while first.poll() is None and not list(cache_folder("fits").glob("*/layer-0.npz")):
+        while first.poll() is None and not list(cache_folder(Part.RESUMABLE).glob("fit-*/layer-0.npz")):
             time.sleep(0.01)
         first.kill()
-    (layer,) = cache_folder("fits").glob("*/layer-0.npz")
+    (layer,) = cache_folder(Part.RESUMABLE).glob("fit-*/layer-0.npz")
     written = layer.stat().st_mtime_ns
     assert not (layer.parent / "ended.json").exists()
 

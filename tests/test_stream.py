@@ -13,6 +13,7 @@ import vlmconvert
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
+from vlmconvert.core.cache import cache_root
 from vlmconvert.families import family_of
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
@@ -166,11 +167,10 @@ def test_weights_that_cannot_be_stored_fail_by_their_tensors_name(fine_tune, tmp
 
 def test_another_config_is_traced_anew_and_a_damaged_entry_is_a_miss(store, copy_of, tmp_path, monkeypatch):
     store.build(QWEN)
-    shutil.copytree(
-        store.root / "cache" / "graphs", tmp_path / "cache" / "graphs", ignore=shutil.ignore_patterns(".partial*")
-    )
+    shared = cache_root()
     monkeypatch.setenv("VLMCONVERT_CACHE", str(tmp_path / "cache"))
-    for xml in (tmp_path / "cache").glob("graphs/format-*/*.xml"):
+    shutil.copytree(shared / "whole", cache_root() / "whole", ignore=shutil.ignore_patterns("*.partial*"))
+    for xml in cache_root().glob("whole/format-*/*.xml"):
         xml.write_text(xml.read_text().replace("Multiply", "Divide"))
     source = copy_of(store.checkpoint(QWEN))
 
@@ -181,7 +181,7 @@ def test_another_config_is_traced_anew_and_a_damaged_entry_is_a_miss(store, copy
     assert (traced, traced_anew) == (False, True)
     assert hashes(mended, "*_model.*") == hashes(store.build(QWEN), "*_model.*") != hashes(other, "*_model.*")
     assert "graphs of qwen2_5_vl" in invoke("cache", "list").stdout
-    (mine := tmp_path / "cache" / "logs" / "training.log").write_text("not vlmconvert's")
+    (mine := tmp_path / "cache" / "training.log").write_text("not vlmconvert's")
     assert invoke("cache", "clear").stdout.startswith("Removed")
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == [mine]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from vlmconvert import VlmconvertError
+from vlmconvert.core.cache import cache_root
 from vlmconvert.core.toolchains import Toolchain, choose_toolchain, provide
 from vlmconvert.families import family_of
 
@@ -31,7 +32,7 @@ def cache(tmp_path, monkeypatch):
         wheel.writestr("vlmconvert_sample-1.0.dist-info/RECORD", "sample.py,,5\n")
     for name, value in {"VLMCONVERT_CACHE": tmp_path / "cache", "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": wheels}.items():
         monkeypatch.setenv(name, str(value))
-    return tmp_path / "cache" / "toolchains"
+    return cache_root() / "toolchains"
 
 
 def folders(cache):

@@ -6,7 +6,7 @@ from PIL import Image
 import vlmconvert
 from tests.support import damage
 from tests.support.store import build_from
-from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.cache import Part, cache_folder
 
 QWEN = "qwen2_5_vl"
 TOKENS = 3
@@ -27,7 +27,7 @@ def test_the_source_answers_the_other_samples_and_only_their_text_is_kept(store,
     evaluation = vlmconvert.evaluate(store.build(QWEN), samples, against=store.checkpoint(QWEN), max_new_tokens=TOKENS)
 
     assert [[bool(answer.refusal) for answer in row.answers] for row in evaluation.rows] == [[True, False]] * 2
-    kept = cache_folder("readings").glob("answers-*/*")
+    kept = cache_folder(Part.RESUMABLE).glob("answers-*/*")
     assert 0 < max(path.stat().st_size for path in kept) < 1000
 
 

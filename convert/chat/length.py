@@ -4,8 +4,9 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from vlmconvert.core import cache_entries
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.hashes import sha256_of
-from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.workers import run_worker
 from vlmconvert.families import ImageLayout
 from vlmconvert.modeldir.chat_template import special_tokens_in
@@ -13,12 +14,9 @@ from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER, TOKENIZER_CONFIG, is_t
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.tokenizer_stages import MEMORY_LIMIT, TOKENIZER_SECONDS
 
-from .. import cache
 from ..source.gathering import copy_small
 from ..source.model import Source
 from .length_job import CountTokens, count_tokens
-
-_LENGTHS = "lengths.json"
 
 
 @dataclass(frozen=True)
@@ -39,15 +37,15 @@ def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Template
     paths = {file: source.small_files[file].fetch([file]) / file for file in files}
     hashes = {file: sha256_of(path) for file, path in paths.items()}
     form = source.family.model_type, source.family.relabel is not None, genai
-    key = cache.key("lengths", hashes, source.template, special_tokens, form, repr(layouts))
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if not cache.restore(key, folder):
-            for file, path in paths.items():
-                copy_small(path, folder / file)
-            prompter = Prompter(source.family, genai)
-            request = CountTokens(folder, source.template, special_tokens, prompter, ([], layouts))
-            counts = run_worker(count_tokens, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
-            write_json(folder / _LENGTHS, asdict(TemplateLengths(*counts)))
-            cache.store(key, "lengths of a chat template", [folder / _LENGTHS])
-        return TemplateLengths(**read_json_object(folder / _LENGTHS))
+    key = cache_key("lengths", [count_tokens], hashes, source.template, special_tokens, form, repr(layouts))
+    if values := cache_entries.recall(key):
+        return TemplateLengths(**values)
+    with tempfile.TemporaryDirectory() as folder:
+        for file, path in paths.items():
+            copy_small(path, Path(folder, file))
+        prompter = Prompter(source.family, genai)
+        request = CountTokens(Path(folder), source.template, special_tokens, prompter, ([], layouts))
+        counts = run_worker(count_tokens, request, silence_limit=TOKENIZER_SECONDS, memory_limit=MEMORY_LIMIT)
+    lengths = TemplateLengths(*counts)
+    cache_entries.store(key, "lengths of a chat template", [], asdict(lengths))
+    return lengths

@@ -3,13 +3,12 @@
 import contextlib
 from pathlib import Path
 
+from vlmconvert.core.cache_keys import cache_key, package_code
 from vlmconvert.core.hashes import record_file, sha256_of
 from vlmconvert.core.paths import stamp_of
-from vlmconvert.core.toolchains import library_versions
 from vlmconvert.modeldir.files import MANIFEST
 from vlmconvert.modeldir.manifest import read_manifest
 
-from .. import cache
 from ..output.users_files import STAMP
 from ..plan.model import Plan
 from ..source.onnx_submodel import onnx_files
@@ -21,8 +20,8 @@ def inputs_of(plan: Plan) -> str:
     probes = [(sample.identity, sample.answers) for sample in quality.probes or ()]
     calibration = [sample.identity for sample in quality.calibration] if isinstance(quality.calibration, tuple) else []
     onnx = {part.submodel.name: list(map(stamp_of, onnx_files(part.onnx))) for part in plan.submodels if part.onnx}
-    settings = plan.resolved_recipe, plan.checks, plan.engine, library_versions(plan.toolchain.pins)
-    return cache.key("build", settings, plan.source.identity, probes, calibration, onnx)
+    settings = plan.resolved_recipe, plan.checks, plan.engine, plan.toolchain.pins
+    return cache_key("build", [], package_code(), settings, plan.source.identity, probes, calibration, onnx)
 
 
 def _stamp(folder: Path, inputs: str) -> bytes:

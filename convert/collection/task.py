@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vlmconvert.core.cache_keys import package_code
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.toolchains import library_versions
@@ -14,7 +15,6 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.core.workers import run_worker
 
 from ..build import run_build
-from ..cache import package_code
 from ..order import Order
 from ..output.staging import tidy_up
 from ..result import BuildResult

@@ -12,7 +12,6 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import plain_name
 from vlmconvert.kinds import F32, FLOATS, NumberType
 
-from ..plan.model import Plan
 from ..source.tensors import Tensor
 from ..source.weight_files import tensors_in
 from ..weights.tensor_reader import TensorReader
@@ -25,10 +24,6 @@ class Trace:
     output: Path
     dtype: NumberType
     trust_remote_code: bool
-
-
-def trace_request(plan: Plan, source: Path, output: Path) -> Trace:
-    return Trace(source, output, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
 
 
 def import_less(request: Trace, *unneeded: str) -> None:

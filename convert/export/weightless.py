@@ -13,13 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vlmconvert.core import cache_entries as cache
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object, write_json
-from vlmconvert.core.toolchains import library_versions
 from vlmconvert.modeldir.files import CONFIG, GENERATION
 
-from .. import cache
 from ..compress.write_job import TRACE_ENDED, Assemble, assemble
 from ..jobs import JobFailed, JobRunner, in_background
 from ..output.small_files import collect_small_files
@@ -29,9 +29,9 @@ from ..plan.streaming import traced_with_values
 from ..skeleton.model import Binding, Unstreamable, bindings_file
 from ..skeleton.reader import WeightReader, not_finite
 from ..source.tensors import Tensor
-from .full_job import trace_request
 from .stand_ins import bytes_of
 from .weightless_job import LEARNED, WeightlessTrace, save_processors, trace_weightless
+from .whole import trace_request
 
 _VOLATILE = ("_name_or_path", "transformers_version")
 
@@ -41,7 +41,9 @@ def export(plan: Plan, source: Path, weights: WeightReader, folder: Path, runner
     build = _Build(plan, source, weights, folder, runner)
     records = build.run()
     for part in build.parts:
-        if part.compression.ratio < 1:  # other weights may rank the layers otherwise
+        if (
+            not bindings_file(build.formatted / part.submodel.xml).exists() or part.compression.ratio < 1
+        ):  # other weights may rank the layers otherwise
             continue
         cache.store(
             build.format_key(part),
@@ -84,7 +86,7 @@ class _Build:
         self.formatted = runner.folder / "formatted"
         self.parts = plan.submodels
         self.label = f"{plan.source.model_type} of {sum(tensor.count for tensor in tensors) / 1e6:,.0f} M weights"
-        versions = library_versions(plan.toolchain.pins)
+        versions = plan.toolchain.pins
         small = plan.source.small_files
         hashes = {
             path.name: sha256_of(path)
@@ -94,13 +96,13 @@ class _Build:
         code = hashes if plan.source.family.remote_code else {}  # which may also read the tokenizer
         shapes = sorted(_identity(weights.folder, tensor, self.real) for tensor in tensors)
         config = _stable(read_json_object(source / CONFIG))
-        self.graph_key = cache.key(
-            "graphs", config, shapes, code, versions, GENERATION in small, plan.source.dtype.name
+        self.graph_key = cache_key(
+            "graphs", [trace_weightless], config, shapes, code, versions, GENERATION in small, plan.source.dtype.name
         )
-        self.processor_key = cache.key("processor", config, hashes, versions)
+        self.processor_key = cache_key("processor", [save_processors], config, hashes, versions)
 
     def format_key(self, part: SubmodelPlan) -> str:
-        return cache.key("format", self.graph_key, part.submodel.name, part.compression.plain.as_recipe())
+        return cache_key("format", [assemble], self.graph_key, part.submodel.name, part.compression.plain.as_recipe())
 
     def run(self) -> dict[str, FileRecord]:
         """Tracing keeps one core busy. The other streams each submodel as soon as it is traced."""

@@ -10,7 +10,11 @@ from ..jobs import JobRunner
 from ..output.small_files import collect_small_files
 from ..plan.model import Plan
 from ..plan.unplanned import unplanned_in
-from .full_job import trace, trace_request
+from .full_job import Trace, trace
+
+
+def trace_request(plan: Plan, source: Path, output: Path) -> Trace:
+    return Trace(source, output, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
 
 
 def export(plan: Plan, source: Path, folder: Path, runner: JobRunner) -> None:

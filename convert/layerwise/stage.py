@@ -7,12 +7,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from vlmconvert.core.cache import writable_folder
+from vlmconvert.core.cache import Part, lock_of, writable_folder
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hashes import FileRecord, sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object, write_json
-from vlmconvert.core.toolchains import library_versions
 from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir.directory import open_directory
@@ -24,18 +24,20 @@ from vlmconvert.runtime.stop_tokens import stated_stop_ids, stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
 from vlmconvert.samples.sample import Sample
 
-from .. import cache
 from ..jobs import JobRunner
 from ..plan.model import Plan
 from ..source.corrections import untied
 from ..source.decoder_tensors import decoder_tensors
 from ..source.weight_files import tensors_in
+from ..weights.merge_job import merge
 from . import prompts_job, rotate_job
 from .entry import can_go_on, has_ended, held_out_of, mark_ended
 from .finished import FinishedWeights
 from .fit_job import choose_device, fit
 from .installing import install
 from .model import Checkpoint, Fit
+
+FIT_JOBS = (merge, rotate_job.rotate, prompts_job.encode_prompts, fit)
 
 
 def refuse_without_device(plan: Plan, runner: JobRunner) -> None:
@@ -89,9 +91,9 @@ class Fitted:
 
 def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fitted:
     """The work lies in the cache, where a build that was killed finds it. Only the rounded weights stay there."""
-    entry = writable_folder("fits") / _key(plan, calibration)
+    entry = writable_folder(Part.RESUMABLE) / _key(plan, calibration)
     finished = FinishedWeights(entry)
-    with FileLock(entry.with_suffix(".lock")):
+    with FileLock(lock_of(entry)):
         if not can_go_on(entry):
             runner.progress(Step("An earlier fit has a damaged file, so it starts again"))
             shutil.rmtree(entry)
@@ -109,10 +111,12 @@ def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fit
 
 def _key(plan: Plan, calibration: Calibration) -> str:
     settings = [part.compression.as_recipe() for part in plan.submodels]
-    onnx = [part.onnx and sha256_of(part.onnx) for part in plan.submodels]
+    # The prompts are encoded by these, so it does not matter which code exported them.
+    encoders = (calibration.plain.folder / part.submodel.bin for part in plan.submodels if part is not plan.language)
+    weights = [sha256_of(path) for path in encoders if path.exists()]
     processor = {path.name: sha256_of(path) for path in calibration.plain.processor.iterdir() if path.is_file()}
     prompts = [sample.identity for sample in calibration.samples], plan.target.genai, processor
-    return cache.key("fit", plan.source.identity, settings, onnx, prompts, library_versions(plan.toolchain.pins))
+    return cache_key("fit", FIT_JOBS, plan.source.identity, settings, weights, prompts, plan.toolchain.pins)
 
 
 def _checkpoint(plan: Plan, folder: Path) -> Checkpoint:

@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from vlmconvert.core import cache_entries
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.hashes import sha256_of
-from vlmconvert.core.toolchains import Toolchain, library_versions, with_openvino
+from vlmconvert.core.toolchains import Toolchain, with_openvino
 from vlmconvert.families import Family, family_of
 from vlmconvert.modeldir.files import (
     TEMPLATE_JINJA,
@@ -16,7 +18,6 @@ from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.target import Target, release
 from vlmconvert.runtime.markup import stated_frame
 
-from .. import cache
 from ..jobs import JobRunner, in_background
 from ..plan.model import Plan
 from .repairs import align_templates, editable_template
@@ -47,10 +48,10 @@ def convert_tokenizer(
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
     settings = trusted, target.genai, family.model_type, family.relabel is not None, stated_frame(folder)
-    key = cache.key("tokenizer", inputs, template, settings, library_versions(toolchain.pins))
-    if not cache.restore(key, output):
+    key = cache_key("tokenizer", [write_tokenizer_irs], inputs, template, settings, toolchain.pins)
+    if not cache_entries.restore(key, output):
         runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)
-        cache.store(key, "tokenizer IRs", outputs)
+        cache_entries.store(key, "tokenizer IRs", outputs)
     list(align_templates(output))
 
 

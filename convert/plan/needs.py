@@ -16,6 +16,7 @@ from vlmconvert.kinds import CHANNEL_WISE, F32, FLOAT_FORMATS, FLOATS, FOUR_BITS
 
 from ..source.model import Source
 from ..source.tensors import Tensor
+from ..source.weight_files import MERGED_SHARD_BYTES
 from . import layers
 from .compression import SubmodelPlan
 from .layerwise_cost import layerwise_cost
@@ -38,7 +39,6 @@ _GRAPH_BYTES_PER_TENSOR = 6000
 _SMALLEST_ADJUSTED_GROUP = 32
 _MEMORY_SHARE = 0.8
 _DISK_MARGIN = 1.05
-MERGED_SHARD_BYTES = 500_000_000
 
 
 def _stored_bytes(tensor: Tensor, plan: SubmodelPlan) -> float:

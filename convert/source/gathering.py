@@ -18,6 +18,7 @@ from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, SETTINGS_FILES, TEMP
 from .model import Source
 from .older_form import for_transformers_4
 from .stale_settings import with_local_code, without_removed_classes
+from .weight_files import write_index
 
 
 def gather(
@@ -46,10 +47,6 @@ def gather(
     if source.adapter:
         for file in source.adapter.files:
             link(fetched[id(source.adapter.repository)] / file, adapter_folder(folder) / file)
-
-
-def write_index(path: Path, files: dict[str, str]) -> None:
-    textfiles.write_json(path, {"metadata": {}, "weight_map": files})
 
 
 def _switched_off(config: dict[str, Any], source: Source, planned: Collection[Submodel]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.repository import Repository, open_folder
+from vlmconvert.core.textfiles import write_json
 from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.families import plain_name
 from vlmconvert.kinds import FLOATS
@@ -16,6 +17,7 @@ from .locating import read_json
 from .tensor_names import OUTPUT_LAYER_NAMES
 from .tensors import Tensor, first_values, read_tensors
 
+MERGED_SHARD_BYTES = 500_000_000
 _FORMS = ("model.safetensors", "pytorch_model.bin")
 """In the order in which transformers prefers them."""
 _SAVE_AGAIN = "Save the model again with save_pretrained, into an empty folder."
@@ -152,3 +154,7 @@ def tensors_in(folder: Path) -> tuple[Tensor, ...]:
     """Those of a checkpoint that a build has laid out, with their names and offsets there."""
     checkpoint = open_folder(folder)
     return read_tensors(checkpoint, weight_files(checkpoint).files)
+
+
+def write_index(path: Path, files: dict[str, str]) -> None:
+    write_json(path, {"metadata": {}, "weight_map": files})

@@ -12,7 +12,7 @@ from vlmconvert.modeldir.blobs import blob_file, blob_origin
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import BLOB_INDEX, STATIC_FOLDER
 from vlmconvert.modeldir.model import Model
-from vlmconvert.runtime.compiler import passes
+from vlmconvert.runtime.compiler import verdicts
 from vlmconvert.runtime.compiler.choosing import compiler_for
 from vlmconvert.runtime.compiler.graphs import fingerprint, npu_graphs
 from vlmconvert.runtime.compiler.process import SECONDS_ALLOWED, compile_graph
@@ -47,7 +47,7 @@ def precompile(plan: Plan, folder: Path, progress: Progress) -> list[str]:
         if verdict.refusal is not None:
             refusal = describe_refusal(verdict.refusal)
             raise VlmconvertError(f"{language.file} does not compile for {npu.label}. {refusal.message}", refusal.fix)
-        passes.remember(passes.entry_for(structure, properties, compiler), verdict)  # NPU003 need not compile again
+        verdicts.remember(verdicts.key_for(structure, properties, compiler), verdict)  # NPU003 need not compile again
         compilers[npu.value] = str(compiler)
     write_json(folder / BLOB_INDEX, {**asdict(blob_origin(model)), "compilers": compilers})
     generations = listed(npu.label for npu in plan.target.npus)

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from vlmconvert.core.cache import writable_folder
+from vlmconvert.core.cache import Part, writable_folder
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.images import thumbnail
 from vlmconvert.core.progress import Step
-from vlmconvert.core.toolchains import Toolchain, library_versions, with_peft
+from vlmconvert.core.toolchains import Toolchain, with_peft
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
@@ -28,15 +29,17 @@ from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.sample import Sample
 
-from .. import cache
 from ..plan.needs import reference_fits, reference_memory, streams_reference
 from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
+from ..weights.merge_job import merge
+from ..weights.unpack_job import unpack
 from .feeding import Feeding
 from .task import score_task
 from .variants import VariantStore
 
 T = TypeVar("T")
+_READING_JOBS = (merge, unpack, agreement_job.record_reference, record_answers)
 
 
 @dataclass(frozen=True)
@@ -171,9 +174,10 @@ class Comparison:
         drives_as_genai = self.plan.target.genai and self._drives_graphs
         settings = self.plan.quality.answer_tokens, self.feeding.cap, drives_as_genai, self.reference_name
         processor = {path.name: sha256_of(path) for path in self.feeding.processor.iterdir() if path.is_file()}
-        code = cache.package_code(), library_versions(self.plan.toolchain.pins)
-        key = cache.key(kind, self.plan.source.identity, processor, settings, code)
-        store = writable_folder("readings") / key
+        reads_export = kind.endswith("activations") or not self._in_transformers
+        jobs = (*_READING_JOBS, VariantStore) if reads_export else _READING_JOBS
+        key = cache_key(kind, jobs, self.plan.source.identity, processor, settings, self.plan.toolchain.pins)
+        store = writable_folder(Part.RESUMABLE) / key
         store.mkdir(exist_ok=True)
         return store
 

@@ -12,9 +12,9 @@ from vlmconvert.core.toolchains import with_peft
 from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.nncf_job import Compress, compress
-from ..export.full_job import trace_request
 from ..export.tracing import Exported, export
 from ..export.unmerged_job import UnmergedTrace, trace_unmerged
+from ..export.whole import trace_request
 from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish

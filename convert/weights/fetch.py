@@ -1,5 +1,6 @@
 """The first stage of a build: bring the source into one folder that the exporter can read."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.core.toolchains import provide, with_openvino
@@ -11,11 +12,13 @@ from ..jobs import JobRunner
 from ..output.repairs import hide_template_from_processor
 from ..plan.model import Plan
 from ..plan.streaming import merges_while_streaming
-from ..source.gathering import gather, unmerged_folder
-from .merge_job import merge, merge_request
+from ..source.adapter.changes import Change
+from ..source.gathering import adapter_folder, gather, unmerged_folder
+from .merge_job import Merge, merge
 from .merging_reader import merging_reader
 from .model import Weights
 from .packed_reader import PackedReader
+from .shards import changed_type
 from .unpack_job import Unpack, unpack
 
 
@@ -47,6 +50,17 @@ def _laid_out(plan: Plan, runner: JobRunner) -> Path:
         (folder / TEMPLATE_JINJA).write_bytes(edited.encode("utf-8", "replace"))
     hide_template_from_processor(folder)
     return folder
+
+
+def merge_request(plan: Plan, folder: Path) -> Merge:
+    source = plan.source
+    assert source.adapter
+    formats = {part.submodel.name: part.compression.weights for part in plan.submodels}
+    changes = {tensor.name: Change(tensor, tensor) for tensor in source.tensors}
+    for change in source.adapter.changes:
+        dtype = changed_type(change.result, formats.get(source.owner_of(change.result).name))
+        changes[change.result.name] = replace(change, result=replace(change.result, dtype=dtype))
+    return Merge(tuple(changes.values()), unmerged_folder(folder), adapter_folder(folder), folder)
 
 
 def _merge(plan: Plan, folder: Path, runner: JobRunner) -> None:

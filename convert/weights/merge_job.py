@@ -1,7 +1,7 @@
 """Apply an adapter's changes to its model, one tensor at a time, and save the result as a checkpoint."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,8 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import F32, FLOATS
 
-from ..plan.model import Plan
 from ..source.adapter.changes import Change, LowRank
-from ..source.gathering import adapter_folder, unmerged_folder
-from .shards import changed_type, save_shards
+from .shards import save_shards
 from .tensor_reader import TensorReader
 
 
@@ -24,17 +22,6 @@ class Merge:
     model: Path
     adapter: Path
     output: Path
-
-
-def merge_request(plan: Plan, folder: Path) -> Merge:
-    source = plan.source
-    assert source.adapter
-    formats = {part.submodel.name: part.compression.weights for part in plan.submodels}
-    changes = {tensor.name: Change(tensor, tensor) for tensor in source.tensors}
-    for change in source.adapter.changes:
-        dtype = changed_type(change.result, formats.get(source.owner_of(change.result).name))
-        changes[change.result.name] = replace(change, result=replace(change.result, dtype=dtype))
-    return Merge(tuple(changes.values()), unmerged_folder(folder), adapter_folder(folder), folder)
 
 
 def merge(request: Merge, emit: Emit[Step]) -> None:

@@ -6,9 +6,8 @@ from typing import Any
 
 from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType, WeightFormat
 
-from ..plan.needs import MERGED_SHARD_BYTES
-from ..source.gathering import write_index
 from ..source.tensors import Tensor
+from ..source.weight_files import MERGED_SHARD_BYTES, write_index
 
 
 def changed_type(tensor: Tensor, weights: WeightFormat | None) -> NumberType:

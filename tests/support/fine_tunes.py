@@ -21,7 +21,8 @@ from tests.support.training import Way, inputs_for, train
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.source.gathering import adapter_folder, gather, unmerged_folder
-from vlmconvert.convert.weights.merge_job import merge, merge_request
+from vlmconvert.convert.weights.fetch import merge_request
+from vlmconvert.convert.weights.merge_job import merge
 from vlmconvert.core.progress import silent
 from vlmconvert.evaluation import unmerged
 from vlmconvert.runtime.load_options import EXACT

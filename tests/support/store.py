@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 import vlmconvert
-from vlmconvert.convert.cache import package_code
+from vlmconvert.core.cache_keys import package_code
 from vlmconvert.core.toolchains import choose_toolchain, library_versions, provide
 from vlmconvert.families import all_families, family_of
 

@@ -8,7 +8,7 @@ from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.kinds import Npu
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
-from vlmconvert.runtime.compiler import passes
+from vlmconvert.runtime.compiler import verdicts
 from vlmconvert.runtime.compiler.choosing import compiler_for, own_npu
 from vlmconvert.runtime.compiler.graphs import NpuGraph, fingerprint, npu_graphs
 from vlmconvert.runtime.compiler.model import Compiler, Verdict
@@ -58,8 +58,8 @@ def _attempt(model: Model, options: Options, graph: NpuGraph, structure: str, np
     xml = directory.local(graph.file)
     weights = directory.local(graph.submodel.bin)
     properties = graph.properties_for(compiler, npu)
-    entry = passes.entry_for(structure, properties, compiler)
-    if verdict := passes.recall(entry):
+    key = verdicts.key_for(structure, properties, compiler)
+    if verdict := verdicts.recall(key):
         return Attempt(graph, npu, compiler, verdict, is_cached=True)
     start = time.monotonic()
     try:
@@ -68,7 +68,7 @@ def _attempt(model: Model, options: Options, graph: NpuGraph, structure: str, np
         )
     except WorkerFailure as failure:
         return Attempt(graph, npu, compiler, Verdict(str(failure), time.monotonic() - start, 0), failure=failure)
-    passes.remember(entry, verdict)
+    verdicts.remember(key, verdict)
     return Attempt(graph, npu, compiler, verdict)
 
 

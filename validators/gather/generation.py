@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from vlmconvert.core.cache import cache_folder, is_writable, work_folder
+from vlmconvert.core.cache import Part, cache_folder, is_writable, work_folder
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.worker_messages import Emit
@@ -64,7 +64,7 @@ def generate_all(model: Model, options: Options, lengths: Lengths, found: set[st
     for backend in _backends(model, options, found):
         load = runtime_load(model, backend, trust_remote_code=options.trust_remote_code)
         with_cache = not runs and not why_no_cache
-        with work_folder("compiled") if with_cache else contextlib.nullcontext() as cache:
+        with work_folder() if with_cache else contextlib.nullcontext() as cache:
             if cache:
                 load = replace(load, properties={**load.properties, "CACHE_DIR": str(cache)})
             runs.append(_generate(model, options, Purpose.TARGET, load, scenarios))
@@ -165,9 +165,9 @@ def _why_no_cache(model: Model, options: Options) -> Blocked | None:
         return Blocked("it needs a second load of the model", "`vlmconvert validate --run` does that")
     if model.target.device == Device.NPU and model.target.genai and not is_present(Device.NPU):
         return Blocked("this machine has no NPU, whose compiled graphs the cache would hold")
-    if not is_writable("compiled"):
+    if not is_writable(Part.WORK):
         return Blocked("the cache folder is full or read-only", "VLMCONVERT_CACHE can name another")
-    if shutil.disk_usage(cache_folder("compiled")).free < 3 * sum(model.directory.sizes.values()):
+    if shutil.disk_usage(cache_folder(Part.WORK)).free < 3 * sum(model.directory.sizes.values()):
         return Blocked("the disk of the cache folder has no room for a compiled copy")
     return None
 

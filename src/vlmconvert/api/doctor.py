@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from vlmconvert.core.cache import OWN_ENTRIES, cache_root
+from vlmconvert.core.cache import Part, cache_root
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.paths import nearest_existing
 from vlmconvert.core.toolchains import library_versions
@@ -45,7 +45,7 @@ def _facts(devices: dict[str, DeviceLimits]) -> Rows:
         yield "all GPUs", gpus
     yield "NPU compiler", _compiler()
     root = cache_root()
-    toolchains = {path for pattern in OWN_ENTRIES["toolchains"] for path in (root / "toolchains").glob(pattern)}
+    toolchains = (root / Part.TOOLCHAINS).glob("*")
     names = sorted(path.name for path in toolchains if path.is_dir() and ".partial" not in path.name)
     yield "toolchains", ", ".join(names) or "none yet"
     yield "cache", f"{root}, with {byte_size(shutil.disk_usage(nearest_existing(root)).free)} free on its disk"
@@ -61,7 +61,7 @@ def _compiler() -> str:
     compiler = offline_compiler()
     if compiler is None:
         return f"none that works without the device. {GET_A_COMPILER}"
-    if compiler.kind is CompilerKind.WINE and not wine.is_whole(cache_root() / "toolchains" / wine.folder_name()):
+    if compiler.kind is CompilerKind.WINE and not wine.is_whole(cache_root() / Part.TOOLCHAINS / wine.folder_name()):
         return f"{compiler}; the first compile installs it into the cache"
     return str(compiler)
 

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from vlmconvert.api.run import checked_load, refuse_wrong_answers, settings_explained
 from vlmconvert.api.source_answers import ask_source, plan_source
-from vlmconvert.convert import cache
-from vlmconvert.core.cache import cache_folder
+from vlmconvert.core.cache import Part, cache_folder
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.pages import refuse_page
 from vlmconvert.core.paths import exists, stamp_of, user_path
 from vlmconvert.core.progress import Progress, Step, silent
-from vlmconvert.core.toolchains import library_versions
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation import remarks
 from vlmconvert.evaluation.answering import Answering, Answers
@@ -175,8 +174,8 @@ def _journal(entrant: _Entrant, max_new_tokens: int, machine: str) -> Path:
     stamps = [stamp_of(directory.path / file) for file in sorted(directory.sizes) if is_model_file(file)]
     load = entrant.load
     way = [load.runtime_name, load.device_text, load.is_steered] if isinstance(load, Load) else []
-    settings = entrant.name, repr(entrant.model.target), way, max_new_tokens, machine, library_versions()
-    return cache_folder("answers") / cache.key("answers", stamps, settings)
+    settings = entrant.name, repr(entrant.model.target), way, max_new_tokens, machine
+    return cache_folder(Part.RESUMABLE) / cache_key("answers", [Answering], stamps, settings)
 
 
 def _ask(

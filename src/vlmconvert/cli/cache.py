@@ -1,14 +1,12 @@
 """`vlmconvert cache`."""
 
-import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import click
 
 from vlmconvert.cli.shared import Command, choice, say
-from vlmconvert.core.cache import cache_root, is_in_use, own_entries
+from vlmconvert.core.cache import cache_root, entries, remove_unused
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.paths import refuse_link_loop, size_on_disk
 from vlmconvert.core.wording import byte_size, counted, table
@@ -25,7 +23,7 @@ def cache(action: str) -> None:
       vlmconvert cache list
     """
     refuse_link_loop(cache_root())
-    sizes = {entry: size_on_disk(entry) for entry in own_entries()}
+    sizes = {entry: size_on_disk(entry) for entry in entries()}
     if action == "list":
         _list(sizes)
     else:
@@ -33,18 +31,14 @@ def cache(action: str) -> None:
 
 
 def _list(sizes: dict[Path, int]) -> None:
-    from vlmconvert.convert.cache import label_of
+    from vlmconvert.core.cache_entries import label_of
 
     rows = [(entry.name, byte_size(size), label_of(entry)) for entry, size in sizes.items() if entry.is_dir()]
     say("\n".join([*table(rows), f"{byte_size(sum(sizes.values()))} in {cache_root()}, logs included"]))
 
 
 def _clear(sizes: dict[Path, int]) -> None:
-    unused = [entry for entry in sizes if not is_in_use(entry)]
-    for entry in unused:
-        shutil.rmtree(entry, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            entry.unlink()
+    unused = remove_unused(list(sizes))
     stuck = [entry for entry in unused if os.path.lexists(entry)]
     removed = sum(sizes[entry] for entry in unused) - sum(map(size_on_disk, stuck))
     say(f"Removed {byte_size(removed)} from {cache_root()}")

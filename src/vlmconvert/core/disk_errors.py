@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from vlmconvert.core.cache import MOVE_CACHE, OWN_ENTRIES, cache_root
+from vlmconvert.core.cache import MOVE_CACHE, cache_root
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.paths import exists, nearest_existing
 from vlmconvert.core.wording import byte_size
@@ -22,7 +22,7 @@ def disk_is_full(folder: Path) -> VlmconvertError:
     beside = nearest_existing(folder.absolute())
     free = shutil.disk_usage(cache).free
     is_apart = cache.stat().st_dev != beside.stat().st_dev
-    if _is_cached(folder) or (is_apart and free < min(shutil.disk_usage(beside).free, _NEARLY_FULL)):
+    if folder.is_relative_to(cache_root()) or (is_apart and free < min(shutil.disk_usage(beside).free, _NEARLY_FULL)):
         message = f"The disk of the cache {cache_root()} is full: it has {byte_size(free)} free."
         return VlmconvertError(f"{message} Any earlier output is unchanged.", _FREE_THE_CACHE)
     return VlmconvertError(
@@ -36,7 +36,7 @@ def cache_error(error: BaseException) -> VlmconvertError | None:
     if not isinstance(error, OSError) or not isinstance(error.filename, str | os.PathLike):
         return None
     path = Path(error.filename)
-    if not _is_cached(path):
+    if not path.is_relative_to(cache_root()):
         return None
     if error.errno in NO_SPACE:
         return disk_is_full(path)
@@ -59,7 +59,3 @@ def file_error(error: BaseException) -> VlmconvertError | None:
     if error.filename and error.strerror:
         return VlmconvertError(f"{error.filename}: {error.strerror}.", "Check the path and its permissions.")
     return None
-
-
-def _is_cached(path: Path) -> bool:
-    return any(path.is_relative_to(cache_root() / name) for name in OWN_ENTRIES)

@@ -12,16 +12,15 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from vlmconvert.core.cache import cache_root, writable_folder
+from vlmconvert.core.cache import Part
+from vlmconvert.core.cache_entries import whole_entry
 from vlmconvert.core.disk_errors import disk_is_full
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.flushing import flush_folder
@@ -115,40 +114,13 @@ def provide(toolchain: Toolchain, progress: Progress = silent) -> Path | None:
     """The folder to put first on a worker's import path, installed now if need be."""
     if not toolchain.pins:
         return None
-    return in_cache(
-        toolchain.folder_name,
-        lambda folder: has_packages(folder, toolchain.pins),
-        lambda folder: install(toolchain.pins, folder),
-        lambda: progress(
-            Step(f"Installing {', '.join(toolchain.pins)} into the cache; your environment is not changed")
-        ),
-    )
 
+    def make(folder: Path) -> None:
+        progress(Step(f"Installing {', '.join(toolchain.pins)} into the cache; your environment is not changed"))
+        install(toolchain.pins, folder)
+        flush_folder(folder)  # `has_packages` cannot judge every file, such as compiled modules
 
-def in_cache(
-    name: str, is_whole: Callable[[Path], bool], make: Callable[[Path], None], announce: Callable[[], None]
-) -> Path:
-    """Return a folder among the toolchains. It is made if it is absent or damaged, and appears whole or not at all."""
-    folder = cache_root() / "toolchains" / name
-    if is_whole(folder):
-        return folder
-    root = writable_folder("toolchains")
-    announce()
-    with FileLock(root / f"{name}.lock"):
-        if not is_whole(folder):
-            for interrupted in root.glob(f"{name}.partial*"):
-                shutil.rmtree(interrupted, ignore_errors=True)
-            # A fresh name each time: the installer of a killed build may still be writing to the last one.
-            partial = Path(tempfile.mkdtemp(prefix=f"{name}.partial", dir=root))
-            try:
-                make(partial / "packages")
-                flush_folder(partial / "packages")  # `is_whole` cannot judge every file, such as compiled modules
-                if folder.exists():
-                    folder.rename(partial / "damaged")
-                (partial / "packages").rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-    return folder
+    return whole_entry(Part.TOOLCHAINS, toolchain.folder_name, lambda at: has_packages(at, toolchain.pins), make)
 
 
 def has_packages(folder: Path, pins: tuple[str, ...]) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL.Image import Image
 
-from vlmconvert.core.cache import KEPT_COMPILES, cache_folder, is_writable
+from vlmconvert.core.cache import Part, cache_folder, is_writable
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.images import open_image
 from vlmconvert.core.paths import find_file, refuse_link_loop
@@ -46,8 +46,8 @@ class Question:
 def application_load(model: Model, *, static: bool, trust_remote_code: bool, system: str | None = None) -> Load:
     load = graph_load(model, static=True) if static else runtime_load(model, trust_remote_code=trust_remote_code)
     load = replace(load, prompter=replace(load.prompter, system=system))
-    if load.hardware == Device.NPU and is_writable("compiled"):
-        return with_compile_cache(load, cache_folder("compiled") / KEPT_COMPILES)
+    if load.hardware == Device.NPU and is_writable(Part.RESUMABLE):
+        return with_compile_cache(load, cache_folder(Part.RESUMABLE) / "npu-blobs")
     return load
 
 

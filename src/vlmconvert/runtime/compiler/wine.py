@@ -9,11 +9,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from vlmconvert.core.cache import Part
+from vlmconvert.core.cache_entries import whole_entry
 from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.flushing import flush_folder
 from vlmconvert.core.progress import Progress, Step
 from vlmconvert.core.toolchains import (
     has_packages,
-    in_cache,
     install,
     installed_toolchain,
     installed_version,
@@ -70,11 +72,16 @@ def provide_windows_python(wine: str, progress: Progress) -> Path:
         f"Installing the NPU compiler into the cache: OpenVINO {installed_version('openvino')} and Python {PYTHON} for "
         "Windows, to run under Wine. It takes 1.2 GB, and your environment is not changed"
     )
-    return in_cache(folder_name(), is_whole, lambda folder: _set_up(wine, folder), lambda: progress(announcement))
+
+    def make(folder: Path) -> None:
+        progress(announcement)
+        _set_up(wine, folder)
+        flush_folder(folder)
+
+    return whole_entry(Part.TOOLCHAINS, folder_name(), is_whole, make)
 
 
 def _set_up(wine: str, folder: Path) -> None:
-    folder.mkdir()
     try:
         run_worker(install_python, folder / "python", packages=provide(RATTLER), silence_limit=1800)
     except WorkerFailure as failure:
