@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.core.cache import new_log
+from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO, QUANTIZED
 from vlmconvert.modeldir.directory import open_directory
@@ -12,7 +13,8 @@ from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.model import Model
 
 from .checking import check
-from .export.tracing import export
+from .compress.stage import write
+from .export.tracing import tracing
 from .head_start import stand_down, workers_standing_by
 from .jobs import JobRunner, in_background
 from .layerwise.stage import refuse_without_device
@@ -82,15 +84,18 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
         basis = variants.in_basis(plan.language.compression.rotate)
         if plan.language.compression.rotate:
             weights = Weights(basis.source)
-        with converting_tokenizer(plan, variants.source, runner) as tokenizer:
-            if tuned.calibrated:
-                exported = basis.copy_out(tuned.calibrated, folder)
-            else:
-                exported = export(plan, weights, folder, runner)
-            plan = replace(plan, engine=exported.engine)
-            with in_background(runner, lambda _: record_weights(plan, folder, exported.hashes)) as hashing:
-                changes = finish(folder, plan.source.family, plan.target, tokenizer())
-                hashes = hashing.result()
+        tokenizer = stack.enter_context(converting_tokenizer(plan, variants.source, runner))
+        hashes: dict[str, FileRecord] = {}
+        if tuned.calibrated:  # tuning has traced and written it
+            exported = basis.copy_out(tuned.calibrated, folder)
+        else:
+            with tracing(plan, weights, folder, runner) as traced:
+                hashes = write(plan, traced.graphs(), folder, traced.runner, merges=weights.merges)
+            exported = traced.ended.result()
+        plan = replace(plan, engine=exported.engine)
+        with in_background(runner, lambda _: record_weights(plan, folder, hashes)) as hashing:
+            changes = finish(folder, plan.source.family, plan.target, tokenizer())
+        hashes = hashing.result()
 
         held_out = None
         if plan.language.compression.layerwise:

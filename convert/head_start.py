@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from vlmconvert.core.workers import dismiss, stand_by
 
-STREAMING = "vlmconvert.convert.compress.write_job:assemble"
+STREAMING = "vlmconvert.convert.compress.write_job:write_submodels"
 INSPECTING = "vlmconvert.runtime.tokenizer_job:probe"
 WARM_UPS = {
     STREAMING: "vlmconvert.convert.compress.kernels:load",

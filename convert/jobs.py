@@ -2,12 +2,13 @@
 
 import contextlib
 import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from vlmconvert.core.disk_errors import disk_is_full
 from vlmconvert.core.errors import VlmconvertError
@@ -43,22 +44,31 @@ class JobRunner:
     gives_way: bool = False
     """Whether the jobs run at a lower priority."""
 
+    def new_folder(self, label: str) -> Path:
+        return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.folder))
+
     def run(
         self,
-        job: Callable[[Request, Emit[Step]], T],
+        job: Callable[[Request, Emit[Any]], T],
         request: Request,
         stage: str,
         toolchain: Toolchain | None = None,
         *,
         lean_heap: bool = False,
+        inputs: Iterator[object] | None = None,
+        on: Callable[[Any], None] | None = None,
     ) -> T:
+        """The job asks for each of `inputs` in turn. `on` gets what it emits besides its progress."""
         packages = provide(toolchain, self.progress) if toolchain else None
         self.progress(Step(stage))
 
-        def relay(step: Step) -> None:
+        def relay(event: object) -> None:
             nonlocal stage
-            stage = step.stage
-            self.progress(step)
+            if isinstance(event, Step):
+                stage = event.stage
+                self.progress(event)
+            elif on:
+                on(event)
 
         try:
             return run_worker(
@@ -70,6 +80,7 @@ class JobRunner:
                 stop=self.stop,
                 gives_way=self.gives_way,
                 lean_heap=lean_heap,
+                inputs=inputs,
             )
         except WorkerFailure as failure:
             raise self._explained(failure, stage) from failure

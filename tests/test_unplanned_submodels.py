@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from vlmconvert.convert.export.tracing import export
+from vlmconvert.convert.compress.stage import write
+from vlmconvert.convert.export.tracing import tracing
 from vlmconvert.convert.jobs import JobRunner
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
@@ -36,9 +37,10 @@ def formats_in(folder):
 @pytest.mark.parametrize(("vision", "expected"), [("int8", "int8"), ("fp32", "fp32")])
 def test_it_is_compressed_only_if_the_vision_submodel_is(variants_for, vision, expected):
     variants = variants_for(f"submodels: {{vision_embeddings: {{weights: {vision}}}}}")
-    folder = variants.new_folder("model")
+    folder = variants.runner.new_folder("model")
 
-    export(variants.plan, Weights(variants.source), folder, variants.runner)
+    with tracing(variants.plan, Weights(variants.source), folder, variants.runner) as traced:
+        write(variants.plan, traced.graphs(), folder, traced.runner)
 
     assert formats_in(folder) == {expected}
 

@@ -224,7 +224,7 @@ def test_every_new_file_inherits_the_group_and_the_access_list_even_after_a_fall
     def refuse(*_):
         raise Unstreamable("it is a test")
 
-    monkeypatch.setattr("vlmconvert.convert.export.weightless.export", refuse)
+    monkeypatch.setattr("vlmconvert.convert.export.weightless.WeightlessExport.run", refuse)
     (shared := tmp_path / "shared").mkdir()
     group = share(shared, "system.posix_acl_default")
     shared.chmod(0o2750)

@@ -19,7 +19,7 @@ from vlmconvert.kinds import FLOAT_FORMATS, QUANTIZED, WeightFormat
 from ..plan.compression import SubmodelPlan
 from ..skeleton.model import Binding, Part, Skeleton
 from ..skeleton.reader import WeightReader
-from .nncf_job import quantize
+from .quantizing import quantize
 from .writer import converted
 
 _PARTS: dict[str, Part] = {"/scale": "scale", "/zero_point": "zero_point"}

@@ -1,9 +1,8 @@
-"""Format each skeleton and stream the weights through it, as soon as the trace has written it."""
+"""Format each skeleton that the parent sends, and stream the weights through it."""
 
 import gc
 import importlib
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,77 +14,69 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import QUANTIZED
 
 from ..plan.compression import SubmodelPlan
-from ..skeleton.model import bindings_file, load_skeleton
-from ..skeleton.reader import WeightReader
+from ..skeleton.model import load_skeleton
+from ..skeleton.traced import Traced
 from . import kernels
 from .formatting import formatted
 from .meter import Meter
 from .writer import write_model
 
-TRACE_ENDED = "ended"
+
+@dataclass(frozen=True)
+class Write:
+    output: Path
+    expected_bytes: int
+    merges: bool
+    """Whether an adapter is merged as the weights are read."""
+    loads_nncf_first: bool
 
 
 @dataclass(frozen=True)
-class Assemble:
-    plans: tuple[SubmodelPlan, ...]
-    traced: Path
+class Writing:
+    """The message for one submodel."""
+
+    plan: SubmodelPlan
+    traced: Traced
     formatted: Path
-    """A skeleton that is here already, from the cache, is used as it is."""
-    weights: WeightReader
-    output: Path
-    expected_bytes: int
+    is_formatted: bool
+    """Whether that skeleton is there already, from the cache."""
+    is_hashed: bool
 
 
-def assemble(request: Assemble, emit: Emit[Step]) -> dict[str, FileRecord]:
-    """Returns the record of the first plan's .bin. The others are hashed later, when a core is idle."""
-    weights = request.weights
-    upstream.without_packages("onnx", *(() if weights.needs_torch else ("torch",)))
-    if weights.needs_torch:
+def write_submodels(request: Write, emit: Emit[Step]) -> dict[str, FileRecord]:
+    """Return the records of the files that were hashed as they were written."""
+    upstream.without_packages("onnx", *(() if request.merges else ("torch",)))
+    if request.merges:
         importlib.import_module("torch")  # NNCF imports it too, and two threads must not start that at once
     gc.disable()  # graphs are many objects and little garbage, and weights are freed by their counts
+    if request.loads_nncf_first:
+        upstream_nncf.load()
+        kernels.load()
     meter = Meter(emit, request.expected_bytes)
+    # Each .bin is written in order, which two files do on two cores. Each would hold its own merged tensors, though.
     # Not a `with` block: after an error, the worker must not wait for the other submodels.
-    writers = ThreadPoolExecutor(weights.submodels_at_once)
-    writing: dict[str, Future[FileRecord | None]] = {}
-    for plan in _as_traced(request, writing.values()):
-        xml = request.formatted / plan.submodel.xml
-        if not bindings_file(xml).exists():
+    writers = ThreadPoolExecutor(1 if request.merges else 2)
+    started: dict[str, Future[FileRecord | None]] = {}
+    while writing := emit.next_input():
+        plan = writing.plan
+        _raise_first_error(started.values(), timeout=None if plan.submodel.bin in started else 0)
+        if not writing.is_formatted:
             with meter.stage(plan.stage):
-                formatted(load_skeleton(request.traced / plan.submodel.xml), plan, weights, xml).save()
+                formatted(load_skeleton(writing.traced.xml), plan, writing.traced.weights, writing.formatted).save()
         if plan.compression.weights in QUANTIZED:
             kernels.load()  # here, since Numba and NNCF import the same packages, which is not safe in two threads
-        writing[plan.submodel.bin] = writers.submit(_write, request, plan, meter)
-    _raise_first_error(writing.values(), timeout=None)
-    return {file: record for file, written in writing.items() if (record := written.result())}
+        started[plan.submodel.bin] = writers.submit(_write, writing, request.output, meter)
+    _raise_first_error(started.values(), timeout=None)
+    return {file: record for file, written in started.items() if (record := written.result())}
 
 
-def _as_traced(request: Assemble, writing: Collection[Future[FileRecord | None]]) -> Iterator[SubmodelPlan]:
-    waiting = list(request.plans)
-    unformatted = [plan for plan in waiting if not bindings_file(request.formatted / plan.submodel.xml).exists()]
-    needs_nncf = any(plan.compression.weights in QUANTIZED for plan in unformatted)
-    while waiting:
-        _raise_first_error(writing, timeout=0)
-        ended = (request.traced / TRACE_ENDED).exists()
-        plan = next((plan for plan in waiting if bindings_file(request.traced / plan.submodel.xml).exists()), None)
-        if plan:
-            waiting.remove(plan)
-            yield plan
-        elif ended:
-            return
-        else:
-            if needs_nncf and request.traced.exists():  # the trace has done its own importing, and leaves a core idle
-                upstream_nncf.load()
-                kernels.load()
-            time.sleep(0.05)
-
-
-def _raise_first_error(writing: Collection[Future[FileRecord | None]], timeout: float | None) -> None:
-    for written in wait(writing, timeout, FIRST_EXCEPTION).done:
+def _raise_first_error(started: Collection[Future[FileRecord | None]], timeout: float | None) -> None:
+    for written in wait(started, timeout, FIRST_EXCEPTION).done:
         written.result()
 
 
-def _write(request: Assemble, plan: SubmodelPlan, meter: Meter) -> FileRecord | None:
-    with meter.stage(plan.stage):
-        skeleton = load_skeleton(request.formatted / plan.submodel.xml)
-        xml = request.output / plan.submodel.xml
-        return write_model(skeleton, request.weights, xml, meter.advance, hashed=plan is request.plans[0])
+def _write(writing: Writing, folder: Path, meter: Meter) -> FileRecord | None:
+    with meter.stage(writing.plan.stage):
+        skeleton = load_skeleton(writing.formatted)
+        xml = folder / writing.plan.submodel.xml
+        return write_model(skeleton, writing.traced.weights, xml, meter.advance, hashed=writing.is_hashed)

@@ -42,12 +42,12 @@ class WeightlessTrace:
     """A pattern for the tensors that the family's graphs may leave out."""
 
 
-def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
-    """Returns why the model cannot be streamed, if it cannot."""
+def trace_weightless(request: WeightlessTrace, emit: Emit[Any]) -> str | None:
+    """Emits the path of each skeleton when it is whole. Returns why the model cannot be streamed, if it cannot."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # torch's idle threads would spin on the core that streams
     import_less(request.trace, "nncf", "scipy", "triton")
     upstream.skip_garbage_collection()
-    tracer = _Tracer(request)
+    tracer = _Tracer(request, emit)
     upstream.fill_draft_heads_with(tracer.stand_ins.fill_draft_head)
     try:
         with (
@@ -63,8 +63,9 @@ def trace_weightless(request: WeightlessTrace, emit: Emit[Step]) -> str | None:
 
 
 class _Tracer:
-    def __init__(self, request: WeightlessTrace) -> None:
+    def __init__(self, request: WeightlessTrace, on_saved: Callable[[Path], None]) -> None:
         self.request = request
+        self._on_saved = on_saved
         self.stand_ins = StandIns(request.checkpoint, request.tensors, request.real)
         self._bound: set[str] = set()
         self._equal_layers: list[EqualLayers] = []
@@ -115,6 +116,7 @@ class _Tracer:
         skeleton = repeat_layers(skeleton, self._cut_short)
         self._bound |= {binding.tensor for binding in skeleton.bindings.values()}
         skeleton.save()
+        self._on_saved(skeleton.xml)
 
     def _check_nothing_loaded_later(self) -> None:
         """nanoLLaVA's code may fetch its encoder from another repository, whose values no cache key covers."""
@@ -151,5 +153,4 @@ class _Tracer:
 
 def save_processors(request: Trace, emit: Emit[Step]) -> None:
     """The small files alone, for a fine-tune whose graphs are cached but whose tokenizer or template is its own."""
-    request.output.mkdir()
     upstream_processors.save_processors(request.source, request.output, request.trust_remote_code)

@@ -11,9 +11,9 @@ from vlmconvert.core.wording import listed
 from vlmconvert.families import Array
 from vlmconvert.kinds import I4
 
-from ..compress.nncf_job import tensor_behind
 from ..compress.writer import write_replacing
 from ..skeleton.model import Skeleton
+from ..source.tensor_names import tensor_behind
 from ..source.tensors import Tensor
 from .finished import SCALES, VALUES, FinishedWeights
 

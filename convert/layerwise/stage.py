@@ -1,7 +1,6 @@
 """The two stages of a build that `rotate` and `layerwise` add."""
 
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,7 +103,7 @@ def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fit
 
         runner.progress(Step("Writing the rounded weights"))
         xml = plan.language.submodel.xml
-        output = Path(tempfile.mkdtemp(prefix="fitted-", dir=runner.folder))
+        output = runner.new_folder("fitted")
         record = install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
     return Fitted(output, record, held_out)
 

@@ -61,8 +61,7 @@ def converting_tokenizer(plan: Plan, source: Path, runner: JobRunner) -> Iterato
     trusted = plan.trust_remote_code and plan.source.family.remote_code
 
     def work(converting: JobRunner) -> Path:
-        folder = runner.folder / "tokenizer"
-        folder.mkdir()
+        folder = runner.new_folder("tokenizer")
         convert_tokenizer(source, folder, plan.source.family, plan.target, plan.toolchain, converting, trusted=trusted)
         return folder
 

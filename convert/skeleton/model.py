@@ -1,5 +1,6 @@
 """A graph without its weights: the XML, a .bin of the other constants, and where each weight comes from."""
 
+import html
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -83,7 +84,7 @@ class Skeleton:
         slots = [
             Slot(
                 id=match["id"] if text.endswith("\n\t\t", 0, match.start()) else None,
-                name=match["name"],
+                name=html.unescape(match["name"]),
                 type=NumberType.from_ir(match["type"]),
                 shape=tuple(size or 0 for size in parse_shape(match["shape"]) or ()),
                 offset=int(match["offset"]),
@@ -104,19 +105,18 @@ class Skeleton:
         return _CONSTANT.sub(placed, self.xml.read_text("utf-8"))
 
     def save(self) -> None:
-        """The bindings come last and by a rename, so a reader that sees them sees the whole skeleton."""
-        partial = self.xml.with_suffix(".partial")
-        partial.write_text(json.dumps({id: asdict(binding) for id, binding in self.bindings.items()}), "utf-8")
-        partial.replace(bindings_file(self.xml))
+        bindings = {id: asdict(binding) for id, binding in self.bindings.items()}
+        self.xml.with_suffix(".json").write_text(json.dumps(bindings), "utf-8")
 
 
-def bindings_file(xml: Path) -> Path:
-    return xml.with_suffix(".json")
+def files_of(xml: Path) -> list[Path]:
+    """Those of a saved skeleton."""
+    return [xml, xml.with_suffix(".bin"), xml.with_suffix(".json")]
 
 
 def load_skeleton(xml: Path) -> Skeleton:
     bindings = {}
-    for id, entry in json.loads(bindings_file(xml).read_bytes()).items():
+    for id, entry in json.loads(xml.with_suffix(".json").read_bytes()).items():
         join = entry.pop("join")
         bindings[id] = Binding(**entry, join=Join(**join) if join else None)
     return Skeleton(xml, bindings)

@@ -5,7 +5,6 @@ import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
@@ -33,10 +32,6 @@ class Quantized:
 class WeightReader:
     folder: Path
     tensors: Mapping[str, Tensor]
-
-    needs_torch: ClassVar[bool] = False
-    submodels_at_once: ClassVar[int] = 2
-    """Each .bin is written in order, which two files do on two cores."""
 
     def name_of(self, binding: Binding) -> str:
         return binding.tensor if binding.join else self.tensors[binding.tensor].name

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from vlmconvert.families import Family, Role
+from vlmconvert.ir.weights import parameter_name
 
 from .tensors import Tensor
 
@@ -27,3 +28,19 @@ def output_layer_name(table: Tensor) -> str:
     """What a checkpoint that has this token table would call its output layer."""
     prefix = "" if table.name.startswith("model.") else table.name.partition("model.embed_tokens")[0]
     return f"{prefix}lm_head.weight"
+
+
+def tensor_behind(constant: str, count: int, tensors: tuple[Tensor, ...]) -> Tensor | None:
+    """Prefixes differ between a checkpoint and a traced module, so the longest shared ending of the name decides."""
+    parts = parameter_name(constant).split(".")[::-1]
+
+    def shared_ending(tensor: Tensor) -> int:
+        theirs = tensor.name.split(".")[::-1]
+        return next(
+            (i for i, (a, b) in enumerate(zip(parts, theirs, strict=False)) if a != b), min(len(parts), len(theirs))
+        )
+
+    scores = {tensor: shared_ending(tensor) for tensor in tensors if tensor.count == count}
+    best = max(scores.values(), default=0)
+    winners = [tensor for tensor, score in scores.items() if score == best]
+    return winners[0] if best and len(winners) == 1 else None

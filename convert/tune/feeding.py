@@ -32,7 +32,7 @@ class Feeding:
 
     @functools.cached_property
     def probes(self) -> list[Sample]:
-        return list(self._plan.quality.probes or built_in_probes(self._variants.new_folder("probes")))
+        return list(self._plan.quality.probes or built_in_probes(self._variants.runner.new_folder("probes")))
 
     def calibration(self, count: int) -> list[Sample]:
         if count not in self._calibration:
@@ -52,7 +52,7 @@ class Feeding:
     def _read_calibration(self, count: int) -> list[Sample]:
         quality = self._plan.quality
         data = quality.calibration
-        folder = self._variants.new_folder("calibration")
+        folder = self._variants.runner.new_folder("calibration")
         if data is None:
             samples = built_in_calibration(folder, count)
         elif isinstance(data, tuple):
@@ -100,7 +100,7 @@ class Feeding:
 
     @functools.cached_property
     def processor(self) -> Path:
-        folder = self._variants.new_folder("processor")
+        folder = self._variants.runner.new_folder("processor")
         for path in self._variants.source.iterdir():
             if path.is_file() and path.name not in self._plan.source.stored.files and path.suffix != ".safetensors":
                 shutil.copyfile(path, folder / path.name)

@@ -45,7 +45,7 @@ def _assembled(comparison: Comparison, plan: Plan) -> Path:
         folders[part.submodel.name] = variants.variant(part, activations)
     assembled = variants.mixed(variants.uncompressed, folders)
     for part in unplanned_in(variants.uncompressed, plan.submodels):
-        for path in variants.variant(part, ()).iterdir():
+        for path in variants.variant(part).iterdir():
             (assembled / path.name).unlink()
             link(path, assembled / path.name)
     return assembled

@@ -1,8 +1,6 @@
 """Score a model on the probes that have accepted answers, as an application would run it."""
 
 import statistics
-import tempfile
-from pathlib import Path
 
 from vlmconvert.evaluation.agreement import Quality, Task
 from vlmconvert.evaluation.answering import Answering
@@ -23,7 +21,7 @@ def score_task(model: Model, plan: Plan, quality: Quality, runner: JobRunner) ->
         return None
     static = needs_static_graphs(model) and has_static_graphs(model.directory)
     load = application_load(model, static=static, trust_remote_code=plan.trust_remote_code)
-    journal = Path(tempfile.mkdtemp(prefix="answers-", dir=runner.folder))
+    journal = runner.new_folder("answers")
     tokens = plan.quality.answer_tokens
     answers = Answering(model, load, samples, tokens, journal, "Scoring the task", runner.progress).run()
     result = scored(Result(model.directory.name), answers, samples, plan.quality.metric)

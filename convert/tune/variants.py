@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +10,11 @@ from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
 from vlmconvert.kinds import F32, Checks, WeightFormat
 
-from ..compress.nncf_job import Compress, compress
-from ..export.tracing import Exported, export
+from ..compress.calibrate_job import Calibrate, calibrate
+from ..compress.stage import write
+from ..export.tracing import Exported, tracing
 from ..export.unmerged_job import UnmergedTrace, trace_unmerged
-from ..export.whole import trace_request
+from ..export.whole import graph_of, trace_request
 from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish
@@ -25,6 +25,8 @@ from ..plan.needs import estimate_needs
 from ..source.gathering import adapter_folder, unmerged_folder
 from ..weights.model import Weights
 
+_STORED = Compression(WeightFormat.STORED)
+
 
 class VariantStore:
     """Each thing is made when it is first needed."""
@@ -34,9 +36,6 @@ class VariantStore:
         self.source = source
         self.runner = runner
         self._variants: dict[tuple[str, Compression], Path] = {}
-
-    def new_folder(self, label: str) -> Path:
-        return Path(tempfile.mkdtemp(prefix=f"{label}-", dir=self.runner.folder))
 
     def in_basis(self, is_rotated: bool) -> "VariantStore":
         """Submodels of the rotated source and of the source as it is cannot be mixed, so each has its own store."""
@@ -53,17 +52,19 @@ class VariantStore:
 
     @functools.cached_property
     def _uncompressed_export(self) -> tuple[Path, Exported]:
-        stored = Compression(WeightFormat.STORED)
-        parts = tuple(replace(part, compression=stored, onnx=None, ladder=()) for part in self.plan.submodels)
+        parts = tuple(replace(part, compression=_STORED, onnx=None, ladder=()) for part in self.plan.submodels)
         needs = estimate_needs(self.plan.source, parts, Checks.STATIC, self.plan.engine)
         plan = replace(self.plan, submodels=parts, needs=needs)
-        runner = replace(self.runner, folder=self.new_folder("uncompressed"))
-        folder = runner.folder / "model"
-        folder.mkdir()
-        with converting_tokenizer(plan, self.source, runner) as tokenizer:
-            exported = export(plan, Weights(self.source), folder, runner)
+        runner = self.runner
+        folder = runner.new_folder("uncompressed")
+        with (
+            converting_tokenizer(plan, self.source, runner) as tokenizer,
+            tracing(plan, Weights(self.source), folder, runner) as traced,
+        ):
+            write(plan, traced.graphs(), folder, traced.runner)
             changes = finish(folder, plan.source.family, plan.target, tokenizer())
-        return folder, Exported(exported.engine, notes=(*exported.notes, *changes))
+        exported = traced.ended.result()
+        return folder, replace(exported, notes=(*exported.notes, *changes))
 
     def copy_out(self, mixed: Path, folder: Path) -> Exported:
         """Fill `folder` from a mixed folder of this store, in place of an export."""
@@ -74,21 +75,27 @@ class VariantStore:
     @functools.cached_property
     def unmerged(self) -> Path:
         """As `uncompressed`, but traced from PEFT's own layers, so that it owes nothing to our merge."""
-        traced = self.new_folder("unmerged")
+        traced = self.runner.new_folder("unmerged")
         trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype=F32)
         request = UnmergedTrace(trace, adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
         self.runner.run(trace_unmerged, request, stage, with_peft(self.plan.toolchain))
         return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
 
-    def variant(self, part: SubmodelPlan, activations: tuple[Path, ...]) -> Path:
-        """A folder with this one submodel, as NNCF compresses it."""
+    def variant(self, part: SubmodelPlan, activations: tuple[Path, ...] = ()) -> Path:
+        """A folder with this one submodel, plainly rounded or calibrated by NNCF."""
         key = part.submodel.name, part.compression.plain
-        if key not in self._variants:
-            request = Compress((part,), self.uncompressed, self.new_folder(key[0]), activations)
-            self.runner.run(compress, request, part.stage)
-            self._variants[key] = request.output
-        return self._variants[key]
+        if key in self._variants:
+            return self._variants[key]
+        folder = self.runner.new_folder(part.submodel.name)
+        if part.compression.is_calibrated:
+            floats = self.variant(replace(part, compression=_STORED)) if part.onnx else self.uncompressed
+            self.runner.run(calibrate, Calibrate(part, floats, folder, activations), part.stage)
+        elif part.onnx or (self.uncompressed / part.submodel.xml).exists():
+            graph = graph_of(part, self.uncompressed, self.runner)
+            write(replace(self.plan, submodels=(part,)), [graph], folder, self.runner)
+        self._variants[key] = folder
+        return folder
 
     def mixed(self, base: Path, others: Mapping[str, Path]) -> Path:
         """Links to the files of `base`, with each named submodel taken from another folder."""
@@ -96,7 +103,7 @@ class VariantStore:
         for name, other in others.items():
             submodel = self.plan.source.family.submodel(name)
             files |= {file: other / file for file in (submodel.xml, submodel.bin) if (other / file).exists()}
-        folder = self.new_folder("mixed")
+        folder = self.runner.new_folder("mixed")
         for name, path in files.items():
             link(path, folder / name)
         return folder

@@ -1,6 +1,7 @@
 """The first stage of a build: bring the source into one folder that the exporter can read."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from vlmconvert.core.toolchains import provide, with_openvino
@@ -32,7 +33,7 @@ def fetch(plan: Plan, runner: JobRunner) -> Weights:
             runner.run(unpack, Unpack(reader, folder), "Unpacking the weights")
         return Weights(folder, reader, write_out=None)
     if merges_while_streaming(source, plan.submodels, plan.checks, plan.engine):
-        return Weights(folder, merging_reader(merge_request(plan, folder)), lambda: _merge(plan, folder, runner))
+        return Weights(folder, merging_reader(merge_request(plan, folder)), partial(_merge, plan, folder))
     if source.adapter:
         _merge(plan, folder, runner)
     return Weights(folder)

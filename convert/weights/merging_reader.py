@@ -25,9 +25,6 @@ class MergingReader(WeightReader):
     """Of the tensors that the adapter changes."""
     _recent: dict[str, Array] = field(default_factory=dict)
 
-    needs_torch = True
-    submodels_at_once = 1  # each would hold its own merged tensors
-
     def stretch(self, tensor: Tensor, start: int, count: int) -> Array:
         if tensor.name not in self.changes:
             return super().stretch(tensor, start, count)

@@ -9,7 +9,7 @@ from vlmconvert.ir.floats import Array, narrowed, widened
 from vlmconvert.kinds import I4, U4, NumberType
 
 from ..compress import kernels
-from ..skeleton.model import Binding, Unstreamable
+from ..skeleton.model import Binding
 from ..skeleton.reader import Quantized, WeightReader, not_finite
 from ..source.formats import NAME_THE_ORIGINAL
 from ..source.packing import PER_WORD, PackedLayer, Packing
@@ -49,7 +49,8 @@ class PackedReader(WeightReader):
             return None
         tensor = self.tensors[binding.tensor]
         if binding.transform != "copy" or group != self._group_size(tensor):
-            raise Unstreamable(f"the graph holds {tensor.name} in other groups than the checkpoint")
+            message = f"The graph holds {tensor.name} in other groups than the checkpoint."
+            raise VlmconvertError(message, NAME_THE_ORIGINAL)
         groups = self._groups(tensor, start // group, (start + count) // group)
         if element_type == U4:
             return Quantized(kernels.packed(groups.integers), groups.scales, groups.zero_points)

@@ -1,19 +1,29 @@
 """Read an ONNX submodel and give it the ports that the family's runtimes use."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import openvino
-from openvino.preprocess import PrePostProcessor
-
+from vlmconvert.core.progress import Step
+from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import Role, Submodel
 from vlmconvert.kinds import NumberType
 
 from ..source.onnx_submodel import map_inputs
 
 
-def read_onnx(path: Path, submodel: Submodel) -> Any:
-    model = openvino.Core().read_model(path)
+@dataclass(frozen=True)
+class ImportOnnx:
+    file: Path
+    submodel: Submodel
+    xml: Path
+
+
+def import_onnx(request: ImportOnnx, emit: Emit[Step]) -> None:
+    import openvino
+    from openvino.preprocess import PrePostProcessor
+
+    submodel = request.submodel
+    model = openvino.Core().read_model(request.file)
     inputs = {
         port.any_name: (NumberType.from_ir(port.element_type.get_type_name()), len(port.partial_shape))
         for port in model.inputs
@@ -31,4 +41,4 @@ def read_onnx(path: Path, submodel: Submodel) -> Any:
     model.output(0).get_tensor().set_names(
         {"inputs_embeds" if submodel.role == Role.TEXT_EMBEDDINGS else "last_hidden_state"}
     )
-    return model
+    openvino.save_model(model, request.xml, compress_to_fp16=False)
