@@ -35,7 +35,7 @@ def gather(
     """
     fetched = {id(repository): repository.fetch(files, progress) for repository, files in source.needed}
     stored = unmerged_folder(folder) if source.is_rewritten else folder
-    for place, config in {folder: source.config, stored: source.stored.config}.items():
+    for place, config in {stored: source.stored.config, folder: source.config}.items():
         place.mkdir()
         for file, repository in source.small_files.items():
             copy_small(fetched[id(repository)] / file, place / file)
