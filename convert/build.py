@@ -23,6 +23,7 @@ from .output.finish import finish
 from .output.provenance import record_weights, write_manifest
 from .output.staging import StagingArea, staging
 from .output.tokenizer import converting_tokenizer
+from .passes.stage import run_passes
 from .plan.model import Plan
 from .plan.streaming import streams_first
 from .plan.text import describe, describe_layerwise
@@ -90,7 +91,8 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
             exported = basis.copy_out(tuned.calibrated, folder)
         else:
             with tracing(plan, weights, folder, runner) as traced:
-                hashes = write(plan, traced.graphs(), folder, traced.runner, merges=weights.merges)
+                graphs = run_passes(plan.passes, traced.graphs(), traced.runner)
+                hashes = write(plan, graphs, folder, traced.runner, merges=weights.merges)
             exported = traced.ended.result()
         plan = replace(plan, engine=exported.engine)
         with in_background(runner, lambda _: record_weights(plan, folder, hashes)) as hashing:

@@ -1,5 +1,6 @@
 """The stage of a build that applies the rules to the new directory and compares it with its source."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.kinds import Checks, Repair
@@ -33,7 +34,7 @@ def check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingAre
     measured = Measured()
     if plan.checks == Checks.QUALITY and examination.wants_quality:
         measured = comparison.measure(model, tuned.trials)
-    report = examination.report(measured.quality)
+    report = replace(examination.report(measured.quality), passes=tuple(chosen.name for chosen in plan.passes))
 
     page = staged.work / PAGE if report.ok else staged.failure_page
     hub_id = plan.resolved_recipe["source"].get("model")

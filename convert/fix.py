@@ -36,7 +36,6 @@ from vlmconvert.validators.report.model import Report
 
 from .jobs import JobRunner, WorkerLost
 from .output import repairs
-from .output.patch_positions import correct_patch_positions
 from .output.permissions import keep_as_private
 from .output.provenance import checks_record
 from .output.revise import has_own_server_graph, own_target, revised
@@ -44,6 +43,7 @@ from .output.small_files import write_runtime_files
 from .output.staging import check_destination, leftover_bytes, staging
 from .output.tokenizer import convert_tokenizer
 from .output.users_files import STAMP, adopted_files, is_disposable
+from .passes.repairing import repair_graphs
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,13 @@ def fix_directory(
         is_for_another_server = target.runtime == Runtime.OVMS and target != own_target(original)
         if is_for_another_server and has_own_server_graph(before, original, copied.get(OVMS_GRAPH)):
             (staged.model / OVMS_GRAPH).unlink()
-        changes = _repair(staged.model, target, JobRunner(staged.work, new_log("fix"), progress))
+        runner = JobRunner(staged.work, new_log("fix"), progress)
+        changes = _repair(staged.model, target, runner)
+        edits = list(repair_graphs(Model(open_directory(staged.model), target), runner))
+        changes += [f"Edited {file}, so that {applied.purpose}." for applied, file in edits]
         untouched = {file: copied[file] for file, stamp in stamps.items() if stamp_of(staged.model / file) == stamp}
         manifest = _manifest(before, original, copied, untouched, staged.model, target)
+        manifest = replace(manifest, passes=tuple(dict.fromkeys([*before.passes, *(each.name for each, _ in edits)])))
         manifest.write(staged.model)
         repaired = Model(open_directory(staged.model, name=str(output)), target)
         report = examine(repaired, chosen_codes(), Options(progress=progress, repairs_made=frozenset(Repair)))
@@ -134,7 +138,6 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
     changes = [
         *repairs.save_as_utf8(folder),
         *repairs.flatten_preprocessor(folder, target),
-        *correct_patch_positions(folder, target),
         *repairs.align_templates(folder),
     ]
     if not had_template and (folder / TEMPLATE_JINJA).exists():

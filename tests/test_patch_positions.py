@@ -89,7 +89,8 @@ def frozen_wrongly(store, copy_of):
     graph = EditableGraph(folder / f"{VISION}.xml")
     (right,) = (layer for layer in graph.of_type("Const") if layer.get("name") == "patch_positions")
     along = np.maximum(np.arange(8) - 1, 0)
-    graph.replace_with_constant(right, "patch_position_ids", (8 * along[:, None] + along).reshape(1, -1))
+    overwrite(graph.weights, int(right.find("data").get("offset")), (8 * along[:, None] + along).tobytes())
+    right.set("name", "patch_position_ids")
     graph.write(folder / f"{VISION}.xml")
     manifest = open_directory(folder).manifest
     files = {name: record for name, record in record_files(folder).items() if name in manifest.files}

@@ -112,10 +112,10 @@ def _key(plan: Plan, calibration: Calibration) -> str:
     settings = [part.compression.as_recipe() for part in plan.submodels]
     # The prompts are encoded by these, so it does not matter which code exported them.
     encoders = (calibration.plain.folder / part.submodel.bin for part in plan.submodels if part is not plan.language)
-    weights = [sha256_of(path) for path in encoders if path.exists()]
+    graphs = [sha256_of(path) for path in encoders if path.exists()], [chosen.name for chosen in plan.passes]
     processor = {path.name: sha256_of(path) for path in calibration.plain.processor.iterdir() if path.is_file()}
     prompts = [sample.identity for sample in calibration.samples], plan.target.genai, processor
-    return cache_key("fit", FIT_JOBS, plan.source.identity, settings, weights, prompts, plan.toolchain.pins)
+    return cache_key("fit", FIT_JOBS, plan.source.identity, settings, graphs, prompts, plan.toolchain.pins)
 
 
 def _checkpoint(plan: Plan, folder: Path) -> Checkpoint:

@@ -7,7 +7,6 @@ from vlmconvert.families import Family
 from vlmconvert.modeldir.target import Target
 
 from . import repairs
-from .patch_positions import correct_patch_positions
 from .relabel import relabel
 from .small_files import write_runtime_files
 
@@ -16,7 +15,6 @@ def finish(folder: Path, family: Family, target: Target, tokenizer: Path) -> lis
     """Add the converted tokenizer and the load settings, make the repairs, and return what they changed."""
     for file in tokenizer.iterdir():
         shutil.copyfile(file, folder / file.name)
-    correct_patch_positions(folder, target)
     if family.relabel:
         relabel(folder, family, target)
     return [

@@ -8,7 +8,6 @@ from typing import Any
 from vlmconvert.core.hashes import FileRecord, record_file, sha256_of
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.evaluation.agreement import HeldOut
-from vlmconvert.families import Role
 from vlmconvert.kinds import Checks
 from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.target import Target
@@ -72,10 +71,8 @@ def _adapter_record(adapter: Adapter | None) -> dict[str, Any]:
 
 
 def record_weights(plan: Plan, folder: Path, hashed: dict[str, FileRecord]) -> dict[str, FileRecord]:
-    """Return the records of the submodels' .bin files, where finishing the directory leaves them as they are."""
-    family = plan.source.family
-    edited = Role.VISION if family.patch_positions or family.relabel else None
-    paths = (folder / part.submodel.bin for part in plan.submodels if part.submodel.name != edited)
+    """Return the records of the submodels' .bin files. `hashed` are those that the writer made."""
+    paths = (folder / part.submodel.bin for part in plan.submodels)
     return {path.name: hashed.get(path.name) or record_file(path) for path in paths if path.exists()}
 
 
@@ -96,5 +93,6 @@ def write_manifest(
         },
         versions=library_versions(plan.toolchain.pins),
         files=record_files(folder, hashed),
+        passes=report.passes,
         checks=checks_record(report, plan.checks, folder) | ({"held_out": asdict(held_out)} if held_out else {}),
     ).write(folder)

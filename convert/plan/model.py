@@ -9,6 +9,7 @@ from vlmconvert.families import Role
 from vlmconvert.kinds import Checks, Engine
 from vlmconvert.modeldir.target import Target
 
+from ..passes.model import ChosenPass
 from ..source.model import Source
 from .compression import SubmodelPlan
 from .layerwise_cost import LayerwiseCost
@@ -38,6 +39,7 @@ class Plan:
     target: Target
     toolchain: Toolchain
     submodels: tuple[SubmodelPlan, ...]
+    passes: tuple[ChosenPass, ...]
     precompiles: bool
     trust_remote_code: bool
     checks: Checks

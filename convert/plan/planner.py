@@ -27,6 +27,7 @@ from .compression import SubmodelPlan
 from .generating import Generating
 from .model import Plan
 from .needs import estimate_needs, memory_notes, with_layerwise
+from .passes import plan_passes
 from .prompt import plan_budget
 from .quality import plan_quality
 from .static import plan_static
@@ -49,6 +50,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     precompiles = _precompiles(target, verdicts)
     _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
     with _usable_settings(source):
+        source, passes = plan_passes(source, target, verdicts)
         budget, shipped = plan_budget(source, target, verdicts)
     searching = [part.submodel.name for part in submodels if part.ladder]
     calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
@@ -79,6 +81,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
         target=target,
         toolchain=toolchain,
         submodels=submodels,
+        passes=passes,
         precompiles=precompiles,
         trust_remote_code=recipe.source.trust_remote_code,
         checks=level,

@@ -36,6 +36,7 @@ def describe(plan: Plan, destination: Path) -> str:
         ("family", f"{source.model_type} ({source.family.title})"),
         ("target", f"{target.runtime} {target.runtime_version or ''}".strip() + f" on {target.device_name}"),
         ("export", f"{plan.engine} engine, transformers {plan.toolchain.transformers}{fetched}"),
+        *([("passes", listed(chosen.name for chosen in plan.passes))] if plan.passes else []),
         ("checks", plan.checks),
         *(("compile", f"for {npu.label}, with {compiler_for(npu)}") for npu in target.npus),
         *([("prompt tokens", plan.budget)] if plan.budget else []),

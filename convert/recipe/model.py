@@ -132,6 +132,7 @@ class Recipe:
     source: SourceSettings
     target: TargetSettings
     submodels: dict[str, SubmodelSettings]
+    passes: dict[str, bool]
     prompt: PromptSettings
     toolchain: ToolchainSettings
     quality: QualitySettings
@@ -182,6 +183,7 @@ def typed_recipe(name: str, file: Path | None, data: dict[str, Any], tree: Node,
         source=SourceSettings(**section(["source"], data["source"])),
         target=TargetSettings(**data["target"]),
         submodels={key: SubmodelSettings(**section(["submodels", key], submodels[key])) for key in submodels},
+        passes=data.get("passes", {}),
         prompt=PromptSettings(**data["prompt"]),
         toolchain=ToolchainSettings(**data.get("toolchain", {})),
         quality=QualitySettings(**section(["quality"], data.get("quality", {}))),

@@ -170,7 +170,7 @@ def _hint(error: ValidationError, schema: Schema) -> str:
         return "Upgrade vlmconvert if the recipe was written for a later one."
     if "enum" in schema and (guess := nearest(str(error.instance), schema["enum"])):
         return f"Did you mean {guess}?"
-    if schema.get("type") == "object":
+    if schema.get("type") == "object" and schema["properties"]:
         return f"Put its keys below it, indented, with a space after each colon: {listed(schema['properties'])}."
     return f"For example: {schema['examples'][0]}" if "examples" in schema else ""
 

@@ -80,3 +80,9 @@ def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, dict[int, Binding]]:
         if (binding := skeleton.bindings.get(slot.id or ""))
     }
     return model, memory, addresses
+
+
+def weights_in(model: Any, addresses: dict[int, Binding]) -> list[tuple[Any, Binding]]:
+    """The constants of a model from `read_hollow` that are still its weights."""
+    constants = {node.get_tensor_view().data.ctypes.data: node for node in constants_of(model) if node.get_byte_size()}
+    return [(node, addresses[address]) for address, node in constants.items() if address in addresses]

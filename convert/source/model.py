@@ -16,6 +16,7 @@ from vlmconvert.families import Family, Settings, Submodel, Values, family_of
 from vlmconvert.kinds import NumberType
 from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.model import PASSES_OFF
 
 from .adapter.inspecting import Adapter
 from .locating import read_json
@@ -143,6 +144,7 @@ class Source:
             self.local_licence,
             self.image_changes,
             self.is_relabelled,
+            self.config.get(PASSES_OFF),
         ]
 
     def stamped(self, other_files: Iterable[Path] = ()) -> "Source":

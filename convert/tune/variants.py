@@ -19,6 +19,7 @@ from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish
 from ..output.tokenizer import converting_tokenizer
+from ..passes.stage import run_passes
 from ..plan.compression import Compression, SubmodelPlan
 from ..plan.model import Plan
 from ..plan.needs import estimate_needs
@@ -61,7 +62,7 @@ class VariantStore:
             converting_tokenizer(plan, self.source, runner) as tokenizer,
             tracing(plan, Weights(self.source), folder, runner) as traced,
         ):
-            write(plan, traced.graphs(), folder, traced.runner)
+            write(plan, run_passes(plan.passes, traced.graphs(), traced.runner), folder, traced.runner)
             changes = finish(folder, plan.source.family, plan.target, tokenizer())
         exported = traced.ended.result()
         return folder, replace(exported, notes=(*exported.notes, *changes))
@@ -92,8 +93,8 @@ class VariantStore:
             floats = self.variant(replace(part, compression=_STORED)) if part.onnx else self.uncompressed
             self.runner.run(calibrate, Calibrate(part, floats, folder, activations), part.stage)
         elif part.onnx or (self.uncompressed / part.submodel.xml).exists():
-            graph = graph_of(part, self.uncompressed, self.runner)
-            write(replace(self.plan, submodels=(part,)), [graph], folder, self.runner)
+            graphs = run_passes(self.plan.passes, [graph_of(part, self.uncompressed, self.runner)], self.runner)
+            write(replace(self.plan, submodels=(part,)), graphs, folder, self.runner)
         self._variants[key] = folder
         return folder
 

@@ -181,6 +181,8 @@ class Report:
     quality: Quality | None = None
     compiles: tuple[Compile, ...] = ()
     example: Example | None = field(default=None, compare=False)
+    passes: tuple[str, ...] = ()
+    """The edits of its graphs that the manifest lists."""
 
     @property
     def ok(self) -> bool:

@@ -202,6 +202,8 @@ def misplaced_patches(model: Model, check: Check) -> Iterator[Fault]:
     positions_for = model.family.patch_positions
     if positions_for is None:
         raise NotApplicable("it concerns Idefics3 and SmolVLM")
+    if BUILT_IN in model.passes_off:
+        raise Blocked(f"the recipe switched the pass {BUILT_IN} off")
     layer = wrong_positions(model.graph(Role.VISION), positions_for(model.settings).size)
     if layer is None:
         return

@@ -72,6 +72,7 @@ def _recipe(
         recorded = {key: value for key, value in recorded.items() if key not in ("metric", "tolerance")}
     prompt = {key: own.get(f"prompt.{key}") for key in ("thinking", "tiles")}
     data |= {"quality": recorded | stated, "prompt": prompt}
+    data["passes"] = dict.fromkeys(model.passes_off, False) if family_if_any(model.directory) else {}
     family = family_if_any(model.directory)
     if family and family.relabel:
         prompt["tiles"] = 1

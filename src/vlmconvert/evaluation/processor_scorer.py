@@ -19,8 +19,10 @@ from vlmconvert.evaluation.streamed_source import load_streamed
 from vlmconvert.families import Array, Role
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.generation_settings import ids_in
-from vlmconvert.modeldir.model import model_for
+from vlmconvert.modeldir.model import PASSES_OFF, model_for
+from vlmconvert.modeldir.patch_positions import BUILT_IN
 from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.lost_errors import keeping_errors
@@ -94,7 +96,8 @@ class ProcessorScorer:
         else:
             loader = transformers.AutoModelForImageTextToText.from_pretrained
             loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
-        upstream.correct_patch_positions(loaded)
+        if BUILT_IN not in open_directory(model.processor).values(CONFIG).items(PASSES_OFF):
+            upstream.correct_patch_positions(loaded)
         if model.adapter:
             unmerged.attach(loaded, model.adapter)
         table = loaded.get_input_embeddings()

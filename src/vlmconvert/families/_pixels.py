@@ -25,10 +25,11 @@ def tiles(image: Image, tile: Size) -> list[Image]:
     return [image.crop((x, y, x + tile.width, y + tile.height)) for x, y in corners]
 
 
-def bucketed_positions(patches: Size, buckets: int) -> Array:
+def bucketed_positions(patches: Size, buckets: int, shrink: float = 1) -> Array:
     """Positions in a learned square table, for a patch grid of any size."""
     bounds = np.arange(1, buckets, dtype=np.float32) / buckets
     across, down = (
-        np.searchsorted(bounds, np.arange(count, dtype=np.float32) / count, side="right") for count in patches
+        np.searchsorted(bounds, np.arange(count, dtype=np.float32) / count * np.float32(shrink), side="right")
+        for count in patches
     )
     return np.asarray(down[:, None] * buckets + across, np.int64).reshape(1, -1)

@@ -35,6 +35,7 @@ _MARKERS: dict[str, tuple[str, ...]] = {"<image>": ("image_token_id",), _AROUND:
 _OTHER_MARKS = (_OVERVIEW, *(f"<row_{line}_col_{column}>" for line in range(1, 7) for column in range(1, 7)))
 _LONGEST_EDGE = 4096  # the processor never goes past this
 _MOST_PATCHES_ALONG = 1024
+_SHRINK = 1 - 1e-6  # transformers 4.55 to 4.57 scales the coordinates so, which moves most patches back by one
 
 
 def tile_edge(settings: Settings) -> int:
@@ -121,17 +122,17 @@ def _patches(settings: Settings) -> Size:
     return Size(along, along)
 
 
-def patch_positions(settings: Settings) -> Array:
+def patch_positions(settings: Settings, shrink: float = 1) -> Array:
     """The same for every tile, since the processor stretches each to a full square."""
     learned = settings.config.count("vision_config.image_size", tile_edge(settings))
     buckets = learned // settings.config.count("vision_config.patch_size", 32)
-    return bucketed_positions(_patches(settings), buckets)
+    return bucketed_positions(_patches(settings), buckets, shrink)
 
 
 def patch_inputs(settings: Settings) -> dict[str, Array]:
-    """What the encoder takes beside the pixels."""
+    """What optimum-intel feeds beside the pixels. A graph that has the right positions built in ignores these."""
     mask = np.ones((1, *_patches(settings)), bool)
-    return {"patch_attention_mask": mask, "patch_position_ids": patch_positions(settings)}
+    return {"patch_attention_mask": mask, "patch_position_ids": patch_positions(settings, _SHRINK)}
 
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:

@@ -1,13 +1,11 @@
 """Edit a graph's XML without OpenVINO, and so without reading or moving a weight."""
 
-import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from vlmconvert.ir.floats import Array
 from vlmconvert.ir.graph import Address
 from vlmconvert.kinds import NumberType
 
@@ -18,19 +16,9 @@ def child(element: Element, path: str) -> Element:
     return found
 
 
-def _append(file: Path, data: bytes) -> int:
-    """Return the offset. A link is replaced with a copy first, since it may lead to the user's file."""
-    if file.is_symlink() or file.stat().st_nlink > 1:
-        Path(shutil.copyfile(file, file.with_suffix(".partial"))).replace(file)
-    with file.open("ab") as end:
-        offset = end.tell()
-        end.write(data)
-    return offset
-
-
 class EditableGraph:
-    def __init__(self, xml: Path, weights: Path | None = None) -> None:
-        self.weights = weights or xml.with_suffix(".bin")
+    def __init__(self, xml: Path) -> None:
+        self.weights = xml.with_suffix(".bin")
         self.root = ElementTree.parse(xml).getroot()
         self.layers = {layer.attrib["id"]: layer for layer in child(self.root, "layers")}
         self.sources: dict[Address, Address] = {
@@ -80,21 +68,6 @@ class EditableGraph:
             )
         SubElement(SubElement(layer, "output"), "port", id=str(len(inputs)), precision=output.precision)
         return layer
-
-    def replace_with_constant(self, layer: Element, name: str, values: Array) -> None:
-        """Whatever reads this input or constant reads `values` instead. They go to the end of the .bin."""
-        number_type = NumberType.from_ir(child(layer, "data").attrib["element_type"])
-        stored = values.astype(number_type.storage).tobytes()
-        data = {
-            "element_type": number_type.name,
-            "shape": ",".join(map(str, values.shape)),
-            "offset": str(_append(self.weights, stored)),
-            "size": str(len(stored)),
-        }
-        constant = self.add(name, "Const", "opset1", data, [], number_type)
-        for length in values.shape:
-            SubElement(child(constant, "output/port"), "dim").text = str(length)
-        self.sources |= dict.fromkeys(self.readers()[layer.attrib["id"]], (constant.attrib["id"], "0"))
 
     def insert(self, layer: Element) -> str:
         """Give a layer an id, and return it."""

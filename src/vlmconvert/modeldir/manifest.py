@@ -26,6 +26,8 @@ class Manifest:
     versions: dict[str, str]
     files: dict[str, FileRecord]
     checks: dict[str, Any] = field(default_factory=dict)
+    passes: tuple[str, ...] = ()
+    """Those that the build or `fix` ran."""
     changed: tuple[str, ...] = ()
     """The files that are no longer what the recipe built."""
     built_for: dict[str, str] = field(default_factory=dict)
@@ -39,8 +41,7 @@ class Manifest:
     @property
     def local_keys(self) -> list[str]:
         """The keys that the recipe lacks because they were local paths."""
-        keys = self.source.get("local")
-        return list(map(str, keys)) if isinstance(keys, list) else []
+        return list(_names(self.source.get("local")))
 
     def check_entries(self, kind: str) -> list[dict[str, Any]]:
         """The `findings`, `skipped` or `runs`, of a file that anyone may have edited."""
@@ -66,6 +67,7 @@ class Manifest:
     def write(self, folder: Path) -> None:
         values = asdict(self)
         data = {"format_version": FORMAT_VERSION, **{section: values[section] for section in _SECTIONS}}
+        data["passes"] = self.passes
         data |= {section: values[section] for section in ("changed", "built_for", "adopted") if values[section]}
         write_json(folder / MANIFEST, {**data, "checksum": _checksum(data)})
 
@@ -90,19 +92,23 @@ def read_manifest(path: Path) -> Manifest:
         if not isinstance(data.get(section), dict):
             raise ValueError(f"has no {section} section")
     files = {name: _file_record(name, entry) for name, entry in data["files"].items()}
-    changed = data.get("changed")
     return Manifest(
         data["recipe"],
         data["source"],
         data["versions"],
         files,
         data["checks"],
-        changed=tuple(map(str, changed)) if isinstance(changed, list) else (),
+        passes=_names(data.get("passes")),
+        changed=_names(data.get("changed")),
         built_for=_texts(data.get("built_for")),
         adopted=_texts(data.get("adopted")),
         has_checksum="checksum" in data,
         is_edited="checksum" in data and data["checksum"] != _checksum(data),
     )
+
+
+def _names(section: Any) -> tuple[str, ...]:
+    return tuple(map(str, section)) if isinstance(section, list) else ()
 
 
 def _texts(section: Any) -> dict[str, str]:

@@ -28,6 +28,9 @@ from vlmconvert.modeldir.generation_settings import Refused, refused_by_genai, s
 from vlmconvert.modeldir.target import Target, resolve_target
 from vlmconvert.modeldir.token_budget import PromptLimit, cap_within, costliest, prompt_limit
 
+PASSES_OFF = "passes_off"
+"""The key of config.json that lists the passes which a recipe switched off."""
+
 
 def family_in(directory: ModelDirectory) -> Family:
     model_type = directory.values(CONFIG).get("model_type")
@@ -83,6 +86,10 @@ class Model:
         except (Blocked, UnusableValue):
             family = family_of("")
         return tuple(part for part in family.submodels if part.required or part.xml in self.directory.sizes)
+
+    @property
+    def passes_off(self) -> list[str]:
+        return self.config.items(PASSES_OFF)
 
     @property
     def steering(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from vlmconvert.ir.graph import Graph, Layer, parse_shape
 FED = "patch_position_ids"
 """The exporter's input. A constant of this name holds what optimum-intel feeds."""
 BUILT_IN = "patch_positions"
-"""The constant that a build puts in its place."""
+"""The constant that a build puts in its place, and the pass that does so."""
 
 
 def wrong_positions(graph: Graph, patches: int) -> Layer | None:

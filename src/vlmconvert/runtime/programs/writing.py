@@ -177,9 +177,9 @@ def static_program(folder: str, model: Model, revision: str | None = None) -> st
 
 def _patch_positions(model: Model) -> tuple[list[int], list[int]]:
     """Of an encoder that takes them: the position of each line's first patch, and of each patch in the first line."""
-    positions_for = model.family.patch_positions
-    if not (positions_for and model.graph(Role.VISION).input(FED)):
+    form = model.family.genai_form
+    if not (form and form.relabel and model.graph(Role.VISION).input(FED)):
         return [], []
-    positions = positions_for(model.settings)[0].tolist()
+    positions = form.relabel.fixed_inputs(model.settings)[FED][0].tolist()
     along = math.isqrt(len(positions))
     return positions[::along], positions[:along]

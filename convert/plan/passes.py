@@ -1,0 +1,48 @@
+"""Choose a build's passes: those that concern the model, less those that the recipe switches off."""
+
+from dataclasses import dataclass, replace
+
+from vlmconvert.core.errors import nearest
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.families import Family, Settings, Values
+from vlmconvert.modeldir.files import CONFIG
+from vlmconvert.modeldir.model import PASSES_OFF
+from vlmconvert.modeldir.target import Target
+
+from ..passes import PASSES, passes_for
+from ..passes.model import ChosenPass
+from ..source.model import Source
+from .verdicts import Verdicts
+
+
+@dataclass(frozen=True)
+class _Planned:
+    family: Family
+    settings: Settings
+    target: Target
+
+
+def plan_passes(source: Source, target: Target, verdicts: Verdicts) -> tuple[Source, tuple[ChosenPass, ...]]:
+    """The source's config then names the passes that are off, for the reference and for later checks."""
+    # A directory that was built without a pass stays so, unless the recipe switches it on.
+    inherited = dict.fromkeys(map(str, Values(CONFIG, source.config).items(PASSES_OFF)), False)
+    stated = inherited | verdicts.recipe.passes
+    found = {each.name: each for each in passes_for(_Planned(source.family, source.settings(False), target))}
+    names = [each.name for each in PASSES]
+    off = []
+    for name, is_on in stated.items():
+        key = f"passes.{name}"
+        if name not in names:
+            guess = nearest(name, names)
+            fix = f"Did you mean {guess}?" if guess else f"The passes are {listed(names)}."
+            verdicts.refuse(key, f"There is no pass {shortened(name)!r}.", fix)
+        elif name not in found:
+            verdicts.note(f"{key} has no effect, since that pass does not concern this model.")
+        elif not is_on and (fix := found[name].definition.instead_of_off):
+            verdicts.refuse(key, f"This build needs {name}, so that {found[name].definition.purpose}.", fix)
+        elif not is_on:
+            off.append(name)
+    config = {key: value for key, value in source.config.items() if key != PASSES_OFF}
+    if off:
+        config[PASSES_OFF] = sorted(off)
+    return replace(source, config=config), tuple(chosen for name, chosen in found.items() if name not in off)
