@@ -1,4 +1,4 @@
-"""python -m benchmarks [PART...]: print the tables of the pages on performance, devices, quality and the NPU.
+"""python -m benchmarks [PART...]: print the tables of docs/performance.md.
 
 The parts are 2b, smolvlm, 7b, large, memory, memory-by-family, publish, quality, activations, layerwise-256m,
 layerwise-500m, layerwise-2b, layerwise-7b, task, npu-formats and npu-cost. They need Linux, 24 GB of memory and 70 GB

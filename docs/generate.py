@@ -70,7 +70,9 @@ def rules() -> list[str]:
     for prefix, title in GROUPS.items():
         lines += [f"## {title}", ""]
         for rule in sorted((rule for rule in RULES if rule.group == prefix), key=lambda rule: rule.code):
-            lines += [f"### {rule.code} {rule.name} ({rule.severity})", "", rule.explanation, ""]
+            summary = " ".join(rule.explanation.partition("\n\n")[0].split())
+            lines.append(f"- **{rule.code}** `{rule.name}` ({rule.severity}): {summary}")
+        lines.append("")
     return lines
 
 

@@ -13,6 +13,6 @@ submodels:
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
 
-quality:  # docs/quality.md has the measurement
+quality:  # docs/performance.md has the measurement
   min_top1: 0.8
   max_kl: 0.16

@@ -14,5 +14,5 @@ submodels:
   text_embeddings: {weights: int8}
   vision_embeddings: {weights: int8}
 
-quality:  # docs/layerwise.md has the measurement
+quality:  # docs/performance.md has the measurement
   max_kl: 0.085

@@ -19,7 +19,7 @@ _SHARE_WITH_IMAGE = 0.7
 _IMAGE_SIZE = Size(448, 448)
 _PATCHES = 1024
 _PROMPT_TOKENS = 30
-# Fitted to the measurements in docs/layerwise.md.
+# Fitted to the measurements in docs/performance.md.
 _SHARE_OF_PEAK_SPEED = 0.35
 _GAIN_OF_BF16 = 2.0
 _OPERATIONS_TO_WIDEN = 30

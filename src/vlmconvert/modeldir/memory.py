@@ -1,4 +1,4 @@
-"""Estimate the memory that running a directory takes, from its graphs. docs/devices.md gives the error."""
+"""Estimate the memory that running a directory takes, from its graphs. docs/performance.md has its error."""
 
 import math
 from collections import Counter
