@@ -46,7 +46,8 @@ def test_a_hub_model_builds_from_one_line_at_one_commit_and_again_offline(store,
         "vision_embeddings",
         "merger",
     ]
-    assert "ran genai on CPU: one image" in built.stdout
+    assert "It answers in OpenVINO GenAI on the CPU" in built.stdout
+    assert "memory:" not in built.stdout
     assert f"Next: vlmconvert run {first}" in built.stdout
     assert "Warning" not in built.stdout + built.stderr
 

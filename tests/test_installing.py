@@ -42,6 +42,6 @@ def test_a_shipped_recipe_builds_and_the_one_name_is_installed(tmp_path, origin,
 
     built = run(python.with_name("vlmconvert"), "build", "smolvlm-256m")
 
-    assert "ran optimum on CPU" in built
+    assert "It answers in optimum-intel on the CPU" in built
     assert json.loads(run(python, "-c", OWN_NAMES)) == ["vlmconvert"]
     shutil.rmtree(tmp_path / "env")

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from vlmconvert.core.wording import counted, listed, printable
+from vlmconvert.kinds import Device
 
 from .model import Finding, Report
 
@@ -56,21 +57,33 @@ def tally(report: Report) -> str:
     return ", ".join(parts)
 
 
-def detail_lines(report: Report, *, folds_skips: bool = False) -> list[str]:
+def summary_lines(report: Report, *, show_skipped: bool) -> list[str]:
+    """For a build, whose verdict and page have the rest."""
     lines = [line for finding in report.findings for line in finding_lines(finding)]
     skipped = dict.fromkeys(entry.rule for entry in report.skipped if entry.applies)
-    if folds_skips and skipped:
-        lines.append(f"skipped: {listed(skipped)}; --show-skipped or the report says why")
-    else:
+    if show_skipped:
         lines += skipped_lines(report)
+    elif skipped:
+        lines.append(f"skipped: {listed(skipped)}; --show-skipped says why")
+    if report.budget and report.device == Device.NPU:
+        lines.append(f"prompt tokens: {report.budget}")
+    return lines + _answer_lines(report)
+
+
+def detail_lines(report: Report) -> list[str]:
+    lines = [line for finding in report.findings for line in finding_lines(finding)]
+    lines += skipped_lines(report)
     if report.budget:
         lines.append(f"prompt tokens: {report.budget}")
     if report.memory:
         lines.append(f"memory: {report.memory}")
     lines += compile_lines(map(asdict, report.compiles))
     lines += [f"ran {run}" for run in report.runs]
-    if report.example:
-        lines.append(f"answer: {report.example}")
+    return lines + _answer_lines(report)
+
+
+def _answer_lines(report: Report) -> list[str]:
+    lines = [f"answer: {report.example}"] if report.example else []
     if quality := report.quality:
         lines.append(f"quality: {quality}")
         lines += [f"  {quality.lower_resolution}"] if quality.lower_resolution else []

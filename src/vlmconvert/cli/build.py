@@ -122,7 +122,7 @@ def _table(outcomes: "tuple[Outcome, ...]") -> str:
 def _summarize(result: "BuildResult", folder: Path, *, show_skipped: bool) -> None:
     from vlmconvert.modeldir.files import PAGE
     from vlmconvert.modeldir.ovms import serve_command
-    from vlmconvert.validators.report.text import detail_lines, tally
+    from vlmconvert.validators.report.text import summary_lines
     from vlmconvert.validators.report.verdict import verdict
 
     assert result.report
@@ -134,8 +134,8 @@ def _summarize(result: "BuildResult", folder: Path, *, show_skipped: bool) -> No
         f"Built {folder} ({byte_size(total)}) for {result.report.runtime} on {result.report.device.upper()}",
         *(f"  {line}" for line in table(rows)),
         *(f"note: {note}" for note in result.notes),
-        *detail_lines(result.report, folds_skips=not show_skipped),
-        tally(result.report),
+        *summary_lines(result.report, show_skipped=show_skipped),
+        f"Verdict: {verdict(result.report)}",
     ]
     say("\n".join(lines), wrap=True)
     # These are there to be copied, so they stay on one line.
@@ -145,4 +145,3 @@ def _summarize(result: "BuildResult", folder: Path, *, show_skipped: bool) -> No
         say(f"Serve: {shell_line(serve)}")
     else:
         say(f"Code: {shell_line(['vlmconvert', 'usage', str(folder)])}")
-    say(f"\nVerdict: {verdict(result.report)}", wrap=True)
