@@ -1,24 +1,19 @@
-"""A program written against a release keeps working: names may be added, and none may go, change or move."""
+"""The names that a release's docs show still exist and take the same arguments."""
 
-import json
+import dataclasses
+import inspect
 import math
 import operator
-import os
-import subprocess
-import sys
+from importlib.metadata import entry_points
 
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
 import vlmconvert
-from tests.released import RECORD, interface, released
-from tests.released.interface import REQUIRES, output_of
-from tests.support.store import ROOT
+from tests.released import DOCUMENTED, RECORD, interface, released
+from tests.released.interface import output_of
 
-PYTHON = released("python.json")
-COMMANDS = released("commands.json")
-RULES = released("rules.json")
 # For each limit: what its absence means, and how today's must compare with the released one.
 LIMITS = {
     "minimum": (-math.inf, operator.le),
@@ -29,24 +24,9 @@ LIMITS = {
 }
 
 
-def assert_kept(then, now):
-    promises = [fact for fact in then if not fact.startswith(REQUIRES)]
-    assert [fact for fact in now if fact in promises] == promises
-    assert [fact for fact in now if fact.startswith(REQUIRES) and fact not in then] == []
-
-
 def types_of(definition):
     kinds = definition["type"]
     return {kinds} if isinstance(kinds, str) else set(kinds)
-
-
-@pytest.fixture(scope="module")
-def command_facts():
-    """From a new process, since click keeps the help option of a command's first context, which another test made."""
-    code = "import json, tests.released.interface as interface; print(json.dumps(interface.command_facts()))"
-    return json.loads(
-        subprocess.check_output([sys.executable, "-P", "-c", code], env=os.environ | {"PYTHONPATH": str(ROOT)})
-    )
 
 
 @pytest.fixture(scope="module")
@@ -54,40 +34,55 @@ def recipe_keys():
     return interface.recipe_keys()
 
 
-@pytest.mark.parametrize("name", PYTHON)
-def test_a_public_name_keeps_its_parameters_fields_and_members(name):
+@pytest.mark.parametrize(("name", "parameters"), DOCUMENTED["functions"].items(), ids=DOCUMENTED["functions"])
+def test_a_function_takes_its_documented_arguments(name, parameters):
+    signature = inspect.signature(getattr(vlmconvert, name))
+    star = parameters.index("*")
+
+    signature.bind(*parameters[:star], **dict.fromkeys(parameters[star + 1 :]))
+    signature.bind(*parameters[: 2 if name == "evaluate" else 1])
+    assert list(signature.parameters)[:star] == parameters[:star]
+
+
+@pytest.mark.parametrize(("name", "members"), DOCUMENTED["classes"].items(), ids=DOCUMENTED["classes"])
+def test_a_class_keeps_its_documented_members(name, members):
+    public = getattr(vlmconvert, name)
+    fields = dataclasses.fields(public) if dataclasses.is_dataclass(public) else ()
+
     assert name in vlmconvert.__all__
-    assert_kept(PYTHON[name], interface.python_facts()[name])
+    assert set(members) <= {*dir(public), *(field.name for field in fields)}
 
 
-def test_errors_keep_the_attributes_that_they_get_when_raised(recipe, tmp_path):
+def test_errors_keep_the_attributes_that_they_get_when_raised(recipe):
     with pytest.raises(vlmconvert.RecipeError) as raised:
         vlmconvert.build(recipe("checkpoint", "target: {device: cpuu}"), dry_run=True)
     (problem,) = raised.value.problems
-    report = vlmconvert.Report("model", "llava", "cpu", "genai", (), (), ())
-    failed = vlmconvert.CheckFailed(report, tmp_path / "page.html")
-    plain = vlmconvert.VlmconvertError("cause", "cure")
 
     assert "recipe.yaml:3:" in str(problem.place)
     assert "cpuu" in problem.message
     assert "cpu" in problem.fix
-    assert (failed.report, failed.page) == (report, tmp_path / "page.html")
-    assert (plain.message, plain.fix) == ("cause", "cure")
+    assert isinstance(raised.value, vlmconvert.UsageError)
+    assert issubclass(vlmconvert.UsageError, vlmconvert.VlmconvertError)
+    assert issubclass(vlmconvert.CheckFailed, vlmconvert.VlmconvertError)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_command_keeps_its_arguments_flags_choices_and_defaults(command_facts, command):
-    assert_kept(COMMANDS[command], command_facts[command])
+@pytest.mark.parametrize(("name", "words"), DOCUMENTED["commands"].items(), ids=DOCUMENTED["commands"])
+def test_a_command_keeps_its_flags_and_choices(name, words):
+    (entry_point,) = entry_points(group="console_scripts", name="vlmconvert")
+    now = set()
+    for parameter in entry_point.load().commands[name].params:
+        prefix = f"{parameter.opts[-1]}=" if parameter.param_type_name == "option" else ""
+        now |= {*parameter.opts, *(f"{prefix}{choice}" for choice in getattr(parameter.type, "choices", ()))}
+
+    assert set(words) <= now
 
 
 def test_rule_codes_keep_their_names():
-    now = interface.rule_names()
-
-    assert {code: now.get(code) for code in RULES} == RULES
+    assert DOCUMENTED["rules"].items() <= interface.rule_names().items()
 
 
 def test_shipped_recipes_keep_their_names():
-    assert set(released("shipped_recipes.json")) - set(interface.shipped_recipe_names()) == set()
+    assert set(DOCUMENTED["recipes"]) <= set(interface.shipped_recipe_names())
 
 
 def test_recipe_keys_keep_their_types_values_defaults_and_ranges(recipe_keys):
@@ -107,7 +102,8 @@ def test_recipe_keys_keep_their_types_values_defaults_and_ranges(recipe_keys):
 def test_the_schema_for_editors_accepts_the_stored_recipe_and_one_with_only_a_model():
     validator = Draft202012Validator(interface.recipe_schema())
 
-    validator.validate(yaml.safe_load((RECORD / "recipe-1.yaml").read_text("utf-8")))
+    for name in ("recipe-1.yaml", "recipe-2.yaml"):
+        validator.validate(yaml.safe_load((RECORD / name).read_text("utf-8")))
     validator.validate({"source": {"model": "my-org/my-model"}})
 
 

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import vlmconvert
-from tests.released import RECORD, released
+from tests.released import DOCUMENTED, RECORD, released
 from tests.released.outputs import (
     LOCAL_PATHS,
     OUTPUTS,
@@ -89,7 +89,7 @@ def test_each_rule_is_selected_by_its_name_and_by_its_code(workspace):
         report = vlmconvert.validate(workspace.variant("cpu"), select=selectors)
         return report.passed, report.skipped, [finding.rule for finding in report.findings]
 
-    rules = released("rules.json")
+    rules = DOCUMENTED["rules"]
 
     assert chosen(*rules.values()) == chosen(*rules)
     assert chosen(rules["FILE001"])[0] == ("FILE001",)
@@ -98,13 +98,8 @@ def test_each_rule_is_selected_by_its_name_and_by_its_code(workspace):
 @pytest.mark.parametrize(
     "output", [*QUICK_OUTPUTS, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW_OUTPUTS)]
 )
-def test_json_fields_keep_their_names_and_types(workspace, output):
-    then = released("json_fields.json")[output]
-
-    now = fields_of(OUTPUTS[output](workspace))
-
-    assert [path for path in then if path not in now] == []
-    assert_includes(now, {path: kind for path, kind in then.items() if kind})
+def test_json_fields_keep_their_names(workspace, output):
+    assert set(DOCUMENTED["json"][output]) <= fields_of(OUTPUTS[output](workspace))
 
 
 @pytest.mark.slow

@@ -1,12 +1,16 @@
-"""What commit 4f92f19 released, and the code that reads the same facts from the installed vlmconvert.
+"""What the releases 4f92f19 and fffd044 documented and stored.
 
-The data files are a record. If a test fails against them, change the code and not the record.
+The data files are a record. If a test fails against them, change the code and not the record. Each archive is a
+directory that the release in its name built from one of the tests' small checkpoints.
 """
 
 import json
 from pathlib import Path
 
+import yaml
+
 RECORD = Path(__file__).parent
+DOCUMENTED = yaml.safe_load((RECORD / "documented.yaml").read_text("utf-8"))
 
 
 def released(name):

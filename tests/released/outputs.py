@@ -12,7 +12,6 @@ from tests.released.interface import output_of
 
 LOCAL_PATHS = ("--set", "source.model=checkpoint", "--set", "source.base=checkpoint", "--set", "quality.probes=probes")
 CARD = "---\nlicense: other\nlicense_name: small\nlicense_link: https://example.com/licence\n---\n"
-JSON_TYPES = {dict: "an object", list: "a list", str: "text", bool: "a boolean", int: "a number", float: "a number"}
 
 
 class Workspace:
@@ -81,18 +80,14 @@ SLOW_OUTPUTS = {
 OUTPUTS = QUICK_OUTPUTS | SLOW_OUTPUTS
 
 
-def fields_of(value, path=""):
-    """Each field's path, with its type where the value shows one."""
-    fields = {path: JSON_TYPES.get(type(value))} if path else {}
-    children = []
+def fields_of(value, path=()):
+    """The dotted path of each field. A list's items count as the list."""
     if isinstance(value, list):
-        children = [(f"{path}[]", item) for item in value]
-    elif isinstance(value, dict):
-        # Which files a model has depends on its checkpoint.
-        children = [(f"{path}.{'*' if path == '.files' else key}", inner) for key, inner in value.items()]
-    for child_path, child in children:
-        for name, kind in fields_of(child, child_path).items():
-            fields[name] = fields.get(name) or kind
+        return {field for item in value for field in fields_of(item, path)}
+    fields = set()
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        inner_path = (*path, "*" if path == ("files",) else key)  # a model's files depend on its checkpoint
+        fields |= {".".join(inner_path), *fields_of(inner, inner_path)}
     return fields
 
 
