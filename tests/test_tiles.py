@@ -125,6 +125,17 @@ def test_refusals(store, tmp_path, family, settings, says):
         build_from(store.checkpoint(family), tmp_path / "out", settings, dry_run=True)
 
 
+def test_the_limit_reaches_the_config_too(store, tmp_path):
+    """GenAI reads LLaVA-NeXT's grids from the preprocessor's settings, and optimum-intel from config.json."""
+    source = store.checkpoint("llava_next")
+    built = build_from(source, tmp_path / "out", {"prompt.tiles": 1}, checks="static").directory
+
+    def grids(file):
+        return json.loads(file.read_text())["image_grid_pinpoints"]
+
+    assert grids(built / "config.json") == grids(built / "preprocessor_config.json") != grids(source / "config.json")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["phi3_v", "minicpmv", "llava_next", "idefics3"])
 def test_the_runtime_gives_a_large_image_fewer_tokens(store, tmp_path, family):
