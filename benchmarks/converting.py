@@ -82,9 +82,13 @@ def build(
     engine: str = "stream",
     cores: int = 0,
     runs: int = 1,
+    off: tuple[str, ...] = (),
 ) -> Cost:
-    (recipe := FOLDER / "recipe.json").write_text(
-        json.dumps({"source": {"model": str(model), "trust_remote_code": True}, "submodels": {"language": language}})
+    """`off` names the passes to switch off."""
+    source = {"model": str(model), "trust_remote_code": True}
+    recipe = FOLDER / "recipe.json"
+    recipe.write_text(
+        json.dumps({"source": source, "submodels": {"language": language}, "passes": dict.fromkeys(off, False)})
     )
     needs = make_plan(load_recipe(recipe), "static", engine).needs
     command = [TOOLS / "vlmconvert", "build", recipe, "--checks", "static", "--engine", engine]
@@ -106,18 +110,12 @@ def build(
     return cost_row(name, cost, *(byte_size(size) if size else "" for size in planned))
 
 
-def same_weights(ours: str, theirs: str, **added: int) -> str:
-    """`added` are the bytes that a build appends to a file. They are cut off."""
+def same_weights(ours: str, theirs: str) -> str:
     files = sorted(path.name for path in (FOLDER / theirs).glob("openvino_*_model.bin"))
-    for file in files:
-        size = (FOLDER / theirs / file).stat().st_size
-        if (FOLDER / ours / file).stat().st_size == size + added.get(file, 0):
-            os.truncate(FOLDER / ours / file, size)
     equal, _, _ = filecmp.cmpfiles(FOLDER / ours, FOLDER / theirs, files, shallow=False)
     if equal != files:
         raise SystemExit(f"Only {equal} of {files} equal optimum-cli's.")
-    apart = f", apart from {byte_size(sum(added.values()))} of added constants" if added else ""
-    return f"All {len(files)} model .bin files equal optimum-cli's byte for byte{apart}."
+    return f"All {len(files)} model .bin files equal optimum-cli's byte for byte."
 
 
 def two_billion() -> None:
@@ -153,8 +151,8 @@ def smolvlm() -> None:
     optimum_cli(SMOLVLM, "smolvlm-optimum-cli", "--weight-format", "int4", "--group-size", 64, "--ratio", 1)
     build("vlmconvert, cold", SMOLVLM, "smolvlm", {"weights": "int4"})
     build("vlmconvert, with the graphs cached", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False)
-    positions = {"openvino_vision_embeddings_model.bin": 32 * 32 * 8}
-    print(f"\n{same_weights('smolvlm', 'smolvlm-optimum-cli', **positions)}")
+    build("vlmconvert, without its pass", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False, off=("patch_positions",))
+    print(f"\n{same_weights('smolvlm', 'smolvlm-optimum-cli')}")
 
 
 def seven_billion() -> None:

@@ -1,4 +1,4 @@
-"""The streaming engine against the optimum engine, which runs NNCF itself on the loaded weights."""
+"""The streaming engine against optimum-cli's export, compressed by NNCF itself and by our writer."""
 
 import json
 import re
@@ -12,7 +12,9 @@ from safetensors.numpy import load_file, save_file
 import vlmconvert
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes
+from tests.support.nncf_reference import compressed_by_nncf
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
+from vlmconvert.convert.passes import PASSES
 from vlmconvert.core.cache import cache_root
 from vlmconvert.families import family_of
 from vlmconvert.ir.graph import parse_graph
@@ -28,26 +30,25 @@ FORMATS = {
     "int4-symmetric": {"weights": "int4", "symmetric": True, "group_size": 64},
     "int4-rows": {"weights": "int4", "symmetric": False, "group_size": -1},
     "int4-symmetric-rows": {"weights": "int4", "symmetric": True, "group_size": -1},
-    "int4-ratio": {"weights": "int4", "ratio": 0.6},
+    "int4-ratio": {"weights": "int4", "symmetric": False, "group_size": 32, "ratio": 0.6},
     "nf4": {"weights": "nf4", "group_size": 32},
     "nf4-rows": {"weights": "nf4", "group_size": -1},
 }
 
 
+def required_parts(family):
+    return [part for part in family_of(family).submodels if part.required]
+
+
 def in_format(family, name):
-    return {f"submodels.{part.name}": FORMATS[name] for part in family_of(family).submodels if part.required}
+    without_passes = {f"passes.{each.name}": False for each in PASSES if not each.instead_of_off}
+    return {f"submodels.{part.name}": FORMATS[name] for part in required_parts(family)} | without_passes
 
 
 def streamed(source, output, overrides=None, **options):
     steps = []
     result = build_from(source, output, overrides, checks="static", engine="stream", progress=steps.append, **options)
     return result.directory, any("Tracing" in step.stage for step in steps)
-
-
-def by_the_optimum_engine(store, family, dtype, output, overrides):
-    """Traced once with its weights. optimum-cli's own export without compression is what that engine would write."""
-    traced = store.export(family, "--library", "transformers", checkpoint=store.checkpoint(family, dtype))
-    return build_from(traced, output, overrides, checks="static").directory
 
 
 def combinations():
@@ -65,11 +66,15 @@ def combinations():
 
 @pytest.mark.parametrize(("family", "dtype", "name"), list(combinations()))
 def test_both_engines_write_the_same_weights(store, tmp_path, family, dtype, name):
-    expected = by_the_optimum_engine(store, family, dtype, tmp_path / "optimum", in_format(family, name))
+    export = store.export(family, "--library", "transformers", checkpoint=store.checkpoint(family, dtype))
+    expected = build_from(export, tmp_path / "from-export", in_format(family, name), checks="static").directory
 
     built, _ = streamed(store.checkpoint(family, dtype), tmp_path / "stream", in_format(family, name))
 
     assert hashes(built, "*.bin") == hashes(expected, "*.bin")
+    if not name.startswith("fp"):  # optimum-cli's floats differ by design, since ours keep norms in f32
+        by_nncf = compressed_by_nncf(export, tmp_path / "nncf", required_parts(family), FORMATS[name])
+        assert hashes(by_nncf, "*.bin").items() <= hashes(built, "*.bin").items()
     for key, _ in family_of(family).learned_values:
         assert (
             json.loads((built / "config.json").read_text())[key]
