@@ -7,54 +7,38 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vlmconvert.api.evaluate import evaluate
-    from vlmconvert.api.validate import validate
-    from vlmconvert.convert.build import build
-    from vlmconvert.convert.collection.build_all import build_all
-    from vlmconvert.convert.collection.outcome import Outcome
-    from vlmconvert.convert.output.check_failed import CheckFailed
-    from vlmconvert.convert.publish.publishing import PublishResult, publish
-    from vlmconvert.convert.recipe.problems import RecipeError
-    from vlmconvert.convert.result import BuildResult, BuiltSubmodel
-    from vlmconvert.core.errors import UsageError, VlmconvertError
-    from vlmconvert.core.progress import Step
-    from vlmconvert.evaluation.agreement import Floors, ProbeResult, Quality, Swap, Task, Trial
-    from vlmconvert.evaluation.results import Evaluation, Result, SampleResult
-    from vlmconvert.validators.report.model import Budget, Compile, Example, Finding, Memory, Report, Run, Skipped
+    from vlmconvert.api.evaluate import evaluate as evaluate
+    from vlmconvert.api.validate import validate as validate
+    from vlmconvert.convert.build import build as build
+    from vlmconvert.convert.collection.build_all import build_all as build_all
+    from vlmconvert.convert.collection.outcome import Outcome as Outcome
+    from vlmconvert.convert.output.check_failed import CheckFailed as CheckFailed
+    from vlmconvert.convert.publish.publishing import PublishResult as PublishResult
+    from vlmconvert.convert.publish.publishing import publish as publish
+    from vlmconvert.convert.recipe.problems import RecipeError as RecipeError
+    from vlmconvert.convert.result import BuildResult as BuildResult
+    from vlmconvert.convert.result import BuiltSubmodel as BuiltSubmodel
+    from vlmconvert.core.errors import UsageError as UsageError
+    from vlmconvert.core.errors import VlmconvertError as VlmconvertError
+    from vlmconvert.core.progress import Step as Step
+    from vlmconvert.evaluation.agreement import Floors as Floors
+    from vlmconvert.evaluation.agreement import ProbeResult as ProbeResult
+    from vlmconvert.evaluation.agreement import Quality as Quality
+    from vlmconvert.evaluation.agreement import Swap as Swap
+    from vlmconvert.evaluation.agreement import Task as Task
+    from vlmconvert.evaluation.agreement import Trial as Trial
+    from vlmconvert.evaluation.results import Evaluation as Evaluation
+    from vlmconvert.evaluation.results import Result as Result
+    from vlmconvert.evaluation.results import SampleResult as SampleResult
+    from vlmconvert.validators.report.model import Budget as Budget
+    from vlmconvert.validators.report.model import Compile as Compile
+    from vlmconvert.validators.report.model import Example as Example
+    from vlmconvert.validators.report.model import Finding as Finding
+    from vlmconvert.validators.report.model import Memory as Memory
+    from vlmconvert.validators.report.model import Report as Report
+    from vlmconvert.validators.report.model import Run as Run
+    from vlmconvert.validators.report.model import Skipped as Skipped
 
-__all__ = [
-    "Budget",
-    "BuildResult",
-    "BuiltSubmodel",
-    "CheckFailed",
-    "Compile",
-    "Evaluation",
-    "Example",
-    "Finding",
-    "Floors",
-    "Memory",
-    "Outcome",
-    "ProbeResult",
-    "PublishResult",
-    "Quality",
-    "RecipeError",
-    "Report",
-    "Result",
-    "Run",
-    "SampleResult",
-    "Skipped",
-    "Step",
-    "Swap",
-    "Task",
-    "Trial",
-    "UsageError",
-    "VlmconvertError",
-    "build",
-    "build_all",
-    "evaluate",
-    "publish",
-    "validate",
-]
 
 # Every worker and `--help` import this package, so a name's module is imported when the name is first used.
 _HOMES = {
@@ -73,6 +57,7 @@ _HOMES = {
     "evaluation.results": ("Evaluation", "Result", "SampleResult"),
     "validators.report.model": ("Budget", "Compile", "Example", "Finding", "Memory", "Report", "Run", "Skipped"),
 }
+__all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
