@@ -4,48 +4,30 @@ import functools
 import importlib
 import pkgutil
 
-from vlmconvert.families._decoder import Decoder, Sublayer
-from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
-from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
-from vlmconvert.families._imaging import ROW, Claim, GenAIDefault, ImageLayout, Imaging, Measure
-from vlmconvert.families._relabel import LABEL, RELABELLED_FROM, Relabel
-from vlmconvert.families._settings import Settings, UnusableValue, Values
-from vlmconvert.families._size import Size
+from vlmconvert.families._decoder import Decoder as Decoder
+from vlmconvert.families._decoder import Sublayer as Sublayer
+from vlmconvert.families._encoder import Array as Array
+from vlmconvert.families._encoder import CallGraph as CallGraph
+from vlmconvert.families._encoder import LanguageStep as LanguageStep
+from vlmconvert.families._facts import Family as Family
+from vlmconvert.families._facts import Port as Port
+from vlmconvert.families._facts import Role as Role
+from vlmconvert.families._facts import Submodel as Submodel
+from vlmconvert.families._imaging import ROW as ROW
+from vlmconvert.families._imaging import Claim as Claim
+from vlmconvert.families._imaging import ImageLayout as ImageLayout
+from vlmconvert.families._imaging import Imaging as Imaging
+from vlmconvert.families._imaging import Measure as Measure
+from vlmconvert.families._relabel import LABEL as LABEL
+from vlmconvert.families._relabel import RELABELLED_FROM as RELABELLED_FROM
+from vlmconvert.families._relabel import Relabel as Relabel
+from vlmconvert.families._settings import Settings as Settings
+from vlmconvert.families._settings import UnusableValue as UnusableValue
+from vlmconvert.families._settings import Values as Values
+from vlmconvert.families._size import Size as Size
 from vlmconvert.families._submodels import general_family
-from vlmconvert.families._tensor_names import TRAINER_WRAPPERS, plain_name
-
-__all__ = [
-    "LABEL",
-    "RELABELLED_FROM",
-    "ROW",
-    "TRAINER_WRAPPERS",
-    "Array",
-    "CallGraph",
-    "Claim",
-    "Decoder",
-    "Encoded",
-    "Encoder",
-    "Family",
-    "GenAIDefault",
-    "ImageLayout",
-    "Imaging",
-    "LanguageStep",
-    "Measure",
-    "Port",
-    "Relabel",
-    "Role",
-    "Settings",
-    "Size",
-    "Sublayer",
-    "Submodel",
-    "UnusableValue",
-    "Values",
-    "Window",
-    "all_families",
-    "family_of",
-    "plain_name",
-    "relabelled_family",
-]
+from vlmconvert.families._tensor_names import TRAINER_WRAPPERS as TRAINER_WRAPPERS
+from vlmconvert.families._tensor_names import plain_name as plain_name
 
 
 @functools.cache
