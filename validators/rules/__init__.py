@@ -1,36 +1,16 @@
 """The rules, in the order that they run: a cause comes before its consequences."""
 
+import importlib
+
 from ..rule import Rule
-from . import (
-    accuracy,
-    compiling,
-    files,
-    generation,
-    integrity,
-    load_settings,
-    memory_fit,
-    npu,
-    parameters,
-    preprocessing,
-    prompt_budget,
-    rewrites,
-    server_graph,
-    shapes,
-    static,
-    support,
-    template,
-    tokenizer,
-    weight_files,
-)
 
 _MODULES = (
-    *(files, weight_files, support, parameters, rewrites, shapes, preprocessing),
-    *(tokenizer, template, prompt_budget, static, npu, memory_fit, load_settings, server_graph),
-    *(integrity, compiling, generation, accuracy),
+    *("files", "weight_files", "support", "parameters", "rewrites", "shapes", "preprocessing"),
+    *("tokenizer", "template", "prompt_budget", "static", "npu", "memory_fit", "load_settings", "server_graph"),
+    *("integrity", "compiling", "generation", "accuracy"),
 )
-RULES: tuple[Rule, ...] = tuple(
-    value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)
-)
+_IMPORTED = [importlib.import_module(f"{__name__}.{name}") for name in _MODULES]
+RULES = tuple(value for module in _IMPORTED for value in vars(module).values() if isinstance(value, Rule))
 
 GROUPS = {
     "FILE": "Files",
