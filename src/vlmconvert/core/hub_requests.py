@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import email.utils
 import functools
 import importlib.util
 import logging
@@ -19,6 +18,7 @@ import requests
 from huggingface_hub import constants, errors, utils
 from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from requests.adapters import Retry
 
 from vlmconvert.core.wording import duration, shortened, without_secrets
 
@@ -86,7 +86,9 @@ class Failure:
         """The seconds that the Hub asks us to wait."""
         if self.response is None:
             return None
-        waits = _retry_after(self.response.headers.get("Retry-After", ""))
+        waits = []
+        with contextlib.suppress(Exception):  # urllib3 raises its own for a header that is absent or malformed
+            waits.append(math.ceil(Retry().parse_retry_after(self.response.headers.get("Retry-After", ""))))
         if self.status == 429:  # other replies have this header too
             waits += _until_reset(self.response.headers.get("RateLimit", ""))
         return max(waits, default=None)
@@ -97,15 +99,6 @@ class Failure:
         if huggingface_hub.get_token():
             return f"Try again {wait}. The limit counts all requests of your token's account."
         return f"The limit is higher with a token, so {LOG_IN}. Or try again {wait}."
-
-
-def _retry_after(header: str) -> list[int]:
-    """It holds seconds or a date."""
-    if re.fullmatch("[0-9]{1,9}", header):
-        return [int(header)]
-    with contextlib.suppress(ValueError, OverflowError):
-        return [max(0, math.ceil(email.utils.parsedate_to_datetime(header).timestamp() - time.time()))]
-    return []
 
 
 def _until_reset(header: str) -> list[int]:
