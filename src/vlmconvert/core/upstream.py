@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import counted, listed
@@ -99,11 +100,8 @@ def model_loading_through(load: Callable[..., Any]) -> Iterator[None]:
         PreTrainedModel.from_pretrained = original  # a model may load parts of itself the same way
         return load(original.__get__(None, model_class), model_class, *arguments, **options)
 
-    PreTrainedModel.from_pretrained = classmethod(intercepted)
-    try:
+    with patch.object(PreTrainedModel, "from_pretrained", classmethod(intercepted)):
         yield
-    finally:
-        PreTrainedModel.from_pretrained = original
 
 
 @contextlib.contextmanager
@@ -112,13 +110,11 @@ def graph_saving_through(save: Callable[[Any, Path], None]) -> Iterator[None]:
     from optimum.exporters.openvino import __main__ as exporter
     from optimum.exporters.openvino import convert
 
-    original = convert.save_model, exporter._apply_model_size_based_quantization
-    convert.save_model = lambda model, path, compress_to_fp16: save(model, path)
-    exporter._apply_model_size_based_quantization = lambda *_: None  # it would read the files back
-    try:
+    with (
+        patch.object(convert, "save_model", lambda model, path, compress_to_fp16: save(model, path)),
+        patch.object(exporter, "_apply_model_size_based_quantization", lambda *_: None),  # it would read the files back
+    ):
         yield
-    finally:
-        convert.save_model, exporter._apply_model_size_based_quantization = original
 
 
 @contextlib.contextmanager
@@ -127,11 +123,8 @@ def submodel_export_through(run: Callable[[Callable[[], Any]], Any]) -> Iterator
     from optimum.exporters.openvino import convert
 
     original = convert.export
-    convert.export = lambda **options: run(lambda: original(**options))
-    try:
+    with patch.object(convert, "export", lambda **options: run(lambda: original(**options))):
         yield
-    finally:
-        convert.export = original
 
 
 def fill_draft_heads_with(fill: Callable[[Any], None]) -> None:

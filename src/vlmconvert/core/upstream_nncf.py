@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Container, Iterator
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 PiecesOf = Callable[[int, tuple[int, ...], tuple[int, ...]], Iterator[Any] | None]
 _NNCF_LOCK = threading.RLock()
@@ -67,17 +68,12 @@ def _matching_types_first() -> Iterator[None]:
     """NNCF's search for patterns compares each node's edges and then its type, though the type rules most out."""
     from nncf.common.graph import graph_matching
 
-    original = graph_matching.ism
-
-    class Matcher(original.MultiDiGraphMatcher):  # type: ignore[misc,name-defined]
+    class Matcher(graph_matching.ism.MultiDiGraphMatcher):  # type: ignore[misc]
         def syntactic_feasibility(self, node: Any, wanted: Any) -> bool:
             return bool(self.semantic_feasibility(node, wanted) and super().syntactic_feasibility(node, wanted))
 
-    graph_matching.ism = SimpleNamespace(MultiDiGraphMatcher=Matcher)
-    try:
+    with patch.object(graph_matching, "ism", SimpleNamespace(MultiDiGraphMatcher=Matcher)):
         yield
-    finally:
-        graph_matching.ism = original
 
 
 @contextlib.contextmanager
@@ -119,11 +115,8 @@ def _compression_without_arithmetic(addresses: Container[int], zeros: Any) -> It
         return gather
 
     original, lookup = backend.compress_weight, backend.create_ov_codebook_subgraph
-    backend.compress_weight, backend.create_ov_codebook_subgraph = only_shapes, lookup_without_copy
-    try:
+    with patch.multiple(backend, compress_weight=only_shapes, create_ov_codebook_subgraph=lookup_without_copy):
         yield
-    finally:
-        backend.compress_weight, backend.create_ov_codebook_subgraph = original, lookup
 
 
 @contextlib.contextmanager
@@ -141,8 +134,5 @@ def _ranking_through(pieces_of: PiecesOf) -> Iterator[None]:
         return max(original(piece, axes, config, reduction) for piece in (map(Tensor, pieces) if pieces else [weight]))
 
     original = mixed_precision.get_integer_quantization_error
-    mixed_precision.get_integer_quantization_error = error
-    try:
+    with patch.object(mixed_precision, "get_integer_quantization_error", error):
         yield
-    finally:
-        mixed_precision.get_integer_quantization_error = original
