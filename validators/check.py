@@ -22,6 +22,16 @@ class NotApplicable(Exception):
     """The rule has nothing to say about this family or target."""
 
 
+def require_genai(model: Model) -> None:
+    if not model.target.genai:
+        raise NotApplicable("it concerns OpenVINO GenAI and OVMS")
+
+
+def require_gpu(model: Model) -> None:
+    if model.target.device != Device.GPU:
+        raise NotApplicable("it concerns the GPU")
+
+
 def require_npu(model: Model) -> None:
     if model.target.device != Device.NPU:
         raise NotApplicable("it concerns the NPU")
@@ -68,7 +78,3 @@ class Check:
 
     def has_finding(self, *rules: str) -> bool:
         return any(finding.rule in rules for finding in self.findings)
-
-    def require_genai(self) -> None:
-        if not self._model.target.genai:
-            raise NotApplicable("it concerns OpenVINO GenAI and OVMS")

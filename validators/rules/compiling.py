@@ -45,13 +45,12 @@ def compiler_refuses(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault(file, message, fix, severity=None if is_needed else "warning")
 
 
-@rule("NPU004", "error", after=("FILE001", "FILE002"))
+@rule("NPU004", "error", concerns=require_npu, after=("FILE001", "FILE002"))
 def blob_is_for_another_model(model: Model, check: Check) -> Iterator[Fault]:
     """A precompiled blob was made from another language graph, or for other lengths than the target's.
 
     GenAI takes a blob as it is, with its lengths, and reads the weights at the places that the blob names.
     """
-    require_npu(model)
     if not precompiled_for(model.directory):
         raise NotApplicable("the directory has no precompiled blob")
     recorded = model.directory.values(BLOB_INDEX, optional=True)

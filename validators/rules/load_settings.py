@@ -15,7 +15,7 @@ from vlmconvert.modeldir.files import GENERATION, OVMS_GRAPH, PROPERTIES
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import NPU_LENGTHS, for_device
 
-from ..check import Check, NotApplicable
+from ..check import Check, require_genai, require_gpu
 from ..rule import Fault, rule
 
 _GIVEN = ""
@@ -36,15 +36,13 @@ def _stated_properties(model: Model, check: Check) -> dict[str, dict[str, Any]]:
     return stated
 
 
-@rule("SET001", "warning")
+@rule("SET001", "warning", concerns=require_gpu)
 def risky_gpu_setting(model: Model, check: Check) -> Iterator[Fault]:
     """The graph or the load properties ask a GPU for a quantized KV cache or for dynamic quantization.
 
     With a u8 KV cache, a user of Qwen2-VL saw `bad_function_call` and `CL_INVALID_ARG_INDEX` now and then, and never
     with f16; the cause is not confirmed. Dynamic quantization rounds the activations too, which costs accuracy.
     """
-    if model.target.device != Device.GPU:
-        raise NotApplicable("it concerns the GPU")
     stated = {file: for_device(properties, "GPU") for file, properties in _stated_properties(model, check).items()}
     info = model.graph(Role.LANGUAGE).info
     in_graph = {name.rpartition("/")[2]: value for name, value in info.items() if name.startswith("runtime_options/")}
@@ -77,7 +75,7 @@ def cache_inside_model(model: Model, check: Check) -> Iterator[Fault]:
                 yield Fault(file, "CACHE_DIR points into the model's directory.", fix)
 
 
-@rule("SET003", "error")
+@rule("SET003", "error", concerns=require_genai)
 def misplaced_npu_length(model: Model, check: Check) -> Iterator[Fault]:
     """MAX_PROMPT_LEN or MIN_RESPONSE_LEN is not nested under the NPU, or is not a number.
 
@@ -86,7 +84,6 @@ def misplaced_npu_length(model: Model, check: Check) -> Iterator[Fault]:
     accepts it. OVMS does not nest it in its own graphs, where it gets no warning. A length in quotes is refused, by
     OVMS too.
     """
-    check.require_genai()
     fix = 'Write it as DEVICE_PROPERTIES={"NPU": {"MAX_PROMPT_LEN": 2048}}.'
     for file, properties in _stated_properties(model, check).items():
         on_npu = for_device(properties, "NPU")
@@ -98,14 +95,13 @@ def misplaced_npu_length(model: Model, check: Check) -> Iterator[Fault]:
             yield Fault(file, f"{text[0]} is {shortened(repr(on_npu[text[0]]))}, not a whole number.", fix)
 
 
-@rule("SET005", "error", after=("FILE005",))
+@rule("SET005", "error", concerns=require_genai, after=("FILE005",))
 def generation_config_is_refused(model: Model, check: Check) -> Iterator[Fault]:
     """generation_config.json has a setting that transformers takes and GenAI does not.
 
     GenAI has no beam search with a penalty, with sampling or on the NPU, does not sample at a temperature of 0, and
     hangs on `assistant_confidence_threshold`. A setting that only some calls meet, such as `max_length`, is a warning.
     """
-    check.require_genai()
     for refused in model.refused_generation_settings:
         value = shortened(json.dumps(model.directory.values(GENERATION).get(refused.key)))
         yield Fault(

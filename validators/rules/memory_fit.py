@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.families import Settings, Size
-from vlmconvert.kinds import Device, Repair
+from vlmconvert.kinds import Repair
 from vlmconvert.modeldir import memory
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.target import Target
 from vlmconvert.modeldir.token_budget import cap_within, costliest, layouts_for, with_changes
 
-from ..check import Check, NotApplicable
+from ..check import Check, require_gpu
 from ..evidence import MAX_ALLOCATION, MEMORY
 from ..rule import Fault, rule
 
@@ -52,12 +52,7 @@ def does_not_fit_in_memory(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault("", message, fix, limit, estimate.total, None if target.memory else "warning")
 
 
-def _the_gpu(model: Model) -> None:
-    if model.target.device != Device.GPU:
-        raise NotApplicable("it concerns the GPU")
-
-
-@rule("MEM002", "error", needs=[MAX_ALLOCATION], concerns=_the_gpu, after=_SOUND)
+@rule("MEM002", "error", needs=[MAX_ALLOCATION], concerns=require_gpu, after=_SOUND)
 def buffer_too_large(model: Model, check: Check) -> Iterator[Fault]:
     """One weight or one attention mask is larger than the GPU allows for a single buffer.
 

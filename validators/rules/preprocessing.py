@@ -13,7 +13,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.patch_positions import BUILT_IN, wrong_positions
 from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
 
-from ..check import Check, NotApplicable
+from ..check import Check, NotApplicable, require_genai
 from ..rule import Fault, rule
 
 RESTORE = "Restore the value from the source model. These sizes are part of the weights and cannot be changed."
@@ -138,7 +138,7 @@ def static_graph_mismatch(model: Model, check: Check) -> Iterator[Fault]:
                 return
 
 
-@rule("SHAPE007", "error")
+@rule("SHAPE007", "error", concerns=require_genai)
 def silent_default(model: Model, check: Check) -> Iterator[Fault]:
     """GenAI will prepare images differently from the model's own processor, without a warning.
 
@@ -146,7 +146,6 @@ def silent_default(model: Model, check: Check) -> Iterator[Fault]:
     never reads `do_normalize`, `do_rescale` or `rescale_factor`. Wrong normalisation changes every answer and is an
     error; the other keys are warnings.
     """
-    check.require_genai()
     values = model.settings.preprocessor
     defaults = model.imaging.genai_defaults
     absent = [default for default in defaults if values.get(default.key) is None]

@@ -24,16 +24,16 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
 from vlmconvert.modeldir.properties import npu_properties
 
-from ..check import Check, NotApplicable, require_npu
+from ..check import Check, NotApplicable, require_genai, require_npu
 from ..evidence import PAGED_REWRITE
 from ..rule import Fault, rule
 from ..unfinished import unfinished
 from .parameters import EXPORT_AGAIN
 
 
-def _paged_attention_severity(model: Model, check: Check) -> Severity:
+def _paged_attention_severity(model: Model) -> Severity:
     """OVMS insists on paged attention. GenAI falls back to a slower backend."""
-    check.require_genai()
+    require_genai(model)
     if model.target.device == Device.NPU:
         raise NotApplicable("the NPU does not use paged attention")
     return "error" if model.target.runtime == Runtime.OVMS else "warning"
@@ -50,7 +50,7 @@ def no_fused_attention(model: Model, check: Check) -> Iterator[Fault]:
     The paged-attention rewrite says `No ScaledDotProductAttention operation observed in the graph`. OVMS stops
     there. GenAI falls back to a slower backend, so for it this is a warning.
     """
-    severity = _paged_attention_severity(model, check)
+    severity = _paged_attention_severity(model)
     if not model.graph(Role.LANGUAGE).of_type(ATTENTION):
         message = "The graph has no ScaledDotProductAttention, so it cannot use paged attention."
         fix = "Export again with a current optimum-intel, and do not force eager attention in config.json."
@@ -66,7 +66,7 @@ def dangling_after_paged_attention(model: Model, check: Check) -> Iterator[Fault
     a suspected fault is confirmed by running the real rewrite. Without the weights it cannot be confirmed and is a
     warning.
     """
-    severity = _paged_attention_severity(model, check)
+    severity = _paged_attention_severity(model)
     file = model.file_of(Role.LANGUAGE)
     suspects = paged_attention_suspects(model.graph(Role.LANGUAGE))
     if check.has_finding("PARAM007"):
@@ -84,7 +84,7 @@ def dangling_after_paged_attention(model: Model, check: Check) -> Iterator[Fault
             yield Fault(file, message, EXPORT_AGAIN, severity="warning" if is_remote else severity)
 
 
-@rule("PARAM009", "error")
+@rule("PARAM009", "error", concerns=require_genai)
 def dangling_after_npu_rewrite(model: Model, check: Check) -> Iterator[Fault]:
     """Something reads the KV cache or `beam_idx` in a way that the NPU's rewrite does not follow.
 
@@ -93,7 +93,6 @@ def dangling_after_npu_rewrite(model: Model, check: Check) -> Iterator[Fault]:
     past_key_values.9.value`. A prompt limit above 1,024 makes it take the prompt in chunks and keep the cache
     inputs, except for Gemma 3. For a CPU or GPU target this is a warning.
     """
-    check.require_genai()
     if not model.family.genai_on_npu and model.target.device != Device.NPU:
         raise NotApplicable("the family does not run on the NPU")
     graph = model.graph(Role.LANGUAGE)
@@ -110,14 +109,13 @@ def dangling_after_npu_rewrite(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault(file, message, fix if chunks else EXPORT_AGAIN, severity=None if fails else "warning")
 
 
-@rule("PARAM010", "error", after=("PARAM009",))
+@rule("PARAM010", "error", concerns=require_genai, after=("PARAM009",))
 def dangling_after_cutting_the_head(model: Model, check: Check) -> Iterator[Fault]:
     """A layer after the output layer reads one of the model's inputs.
 
     The NPU plugin's pass `CutLMHead` moves the output layer, with a bias or a soft cap that follows it, into a graph of
     its own, which gets the hidden state alone. It then says `Model references undeclared parameters`.
     """
-    check.require_genai()
     require_npu(model)
     if npu_properties(model.target).get("NPUW_LLM_SHARED_HEAD") in ("NO", False):
         raise NotApplicable("the output layer is not to be cut off")

@@ -12,7 +12,7 @@ from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.modeldir.support import genai_version, support_gap, tokenizer_release
 from vlmconvert.modeldir.target import Target, release
 
-from ..check import Check
+from ..check import Check, require_genai
 from ..rule import Fault, rule
 
 
@@ -35,14 +35,13 @@ def unsupported_family(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault(CONFIG, gap.message, gap.fix, gap.expected, gap.actual, gap.severity)
 
 
-@rule("RT002", "error")
+@rule("RT002", "error", concerns=require_genai)
 def tokenizer_newer_than_runtime(model: Model, check: Check) -> Iterator[Fault]:
     """The tokenizer IR was written by a later release than the runtime that is to load it.
 
     GenAI compares no versions. A tokenizer written by 2026.4 ends GenAI 2025.4 with a segmentation fault, exit
     status 139, while older tokenizers load in newer runtimes.
     """
-    check.require_genai()
     version = genai_version(model.target)
     written_by = tokenizer_release(model)
     if written_by and written_by > (release(version) or written_by):

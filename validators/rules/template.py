@@ -15,7 +15,7 @@ from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.tokenizer_stages import QUESTION
 
 from ..advice import fix_command
-from ..check import Check
+from ..check import Check, require_genai
 from ..evidence import TOKENIZERS
 from ..rule import Fault, rule
 from .preprocessing import RESTORE, broken_claims
@@ -75,7 +75,7 @@ def template_does_not_render(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault(files[0], f"Rendering its template {chat_failure}.", _from_source(model))
 
 
-@rule("PROMPT003", "error", needs=[TOKENIZERS], after=_LOADABLE)
+@rule("PROMPT003", "error", needs=[TOKENIZERS], concerns=require_genai, after=_LOADABLE)
 def template_fails_in_genai(model: Model, check: Check) -> Iterator[Fault]:
     """GenAI's template engine cannot apply the template.
 
@@ -83,7 +83,6 @@ def template_fails_in_genai(model: Model, check: Check) -> Iterator[Fault]:
     OVMS uses it for VLMs too, except that from 2026.3 its builds with Python default to Jinja. GenAI edits the
     templates of some families as it loads them, which OVMS undoes when it reads chat_template.jinja.
     """
-    check.require_genai()
     file = _files(model)[0]
     if failure := check.read(TOKENIZERS).failure(stages.CHAT):
         fix = f"Write the template without that feature in {TEMPLATE_JINJA}. Then run {fix_command(model)}."
@@ -178,6 +177,7 @@ def history_is_not_a_prefix(model: Model, check: Check) -> Iterator[Fault]:
     "PROMPT010",
     "warning",
     needs=[TOKENIZERS],
+    concerns=require_genai,
     after=(*_LOADABLE, "FILE005", "SHAPE005", "TOK002", "PROMPT005", "PROMPT006"),
 )
 def prompt_differs_from_the_makers(model: Model, check: Check) -> Iterator[Fault]:
@@ -187,7 +187,6 @@ def prompt_differs_from_the_makers(model: Model, check: Check) -> Iterator[Fault
     maker's. For Phi-3-vision it swaps the rows and columns of an oblong grid of tiles, and for Qwen-VL it rounds halves
     up. The model still answers, but can answer differently.
     """
-    check.require_genai()
     with check.part(), contextlib.suppress(ValueError):  # PROMPT008 reports an image that the family refuses
         imaging = model.imaging
         has_own_cause = check.has_finding("SHAPE007")  # a setting that GenAI replaces with its default

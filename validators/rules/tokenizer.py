@@ -17,7 +17,7 @@ from vlmconvert.runtime.stop_tokens import stop_ids
 from vlmconvert.runtime.tokenizer_stages import Difference, Lengths
 
 from ..advice import fix_command
-from ..check import Check, NotApplicable
+from ..check import Check, NotApplicable, require_genai
 from ..evidence import TOKENIZERS
 from ..rule import Fault, rule
 from .files import AGAIN
@@ -214,7 +214,7 @@ def missing_stop_token(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault(GENERATION, message, f"Add {id} to eos_token_id.", id, stops, repair=Repair.ADD_STOP_TOKEN)
 
 
-@rule("TOK008", "error", needs=[TOKENIZERS], after=(*_LOADABLE, "TOK002"))
+@rule("TOK008", "error", needs=[TOKENIZERS], concerns=require_genai, after=(*_LOADABLE, "TOK002"))
 def tokenizer_truncates(model: Model, check: Check) -> Iterator[Fault]:
     """The tokenizer IR cuts long text short.
 
@@ -222,7 +222,6 @@ def tokenizer_truncates(model: Model, check: Check) -> Iterator[Fault]:
     places, and GenAI fails or answers about part of the image. It is an error when the stated images already reach
     the cut, otherwise a warning. Text of up to 16,384 tokens is tried.
     """
-    check.require_genai()
     results = check.read(TOKENIZERS)
     expected = results[stages.TRUNCATION].expected
     actual = results[stages.TRUNCATION].actual
@@ -234,7 +233,7 @@ def tokenizer_truncates(model: Model, check: Check) -> Iterator[Fault]:
         )
 
 
-@rule("TOK009", "warning", needs=[TOKENIZERS], after=(*_LOADABLE, "TOK002"))
+@rule("TOK009", "warning", needs=[TOKENIZERS], concerns=require_genai, after=(*_LOADABLE, "TOK002"))
 def start_token_differs(model: Model, check: Check) -> Iterator[Fault]:
     """GenAI starts a prompt with more or fewer start tokens than the maker's processor.
 
@@ -242,7 +241,6 @@ def start_token_differs(model: Model, check: Check) -> Iterator[Fault]:
     other paths. So Gemma 3, whose template writes the token too, gets two there, and LLaVA, whose template does not,
     gets none elsewhere. The model still answers, but to a prompt that it was not trained on.
     """
-    check.require_genai()
     ids = check.read(TOKENIZERS)[stages.PROMPT_IDS]
     ways = {"For a chat history with paged attention, and in OVMS,": ids.history}
     if model.target.runtime != Runtime.OVMS:
@@ -275,14 +273,13 @@ def detokenizer_has_other_special_tokens(model: Model, check: Check) -> Iterator
         yield Fault(DETOKENIZER, message, AGAIN, first.expected, first.actual, repair=Repair.CONVERT_TOKENIZER)
 
 
-@rule("TOK011", "warning", needs=[TOKENIZERS], after=(*_LOADABLE, "TOK002", "TOK003"))
+@rule("TOK011", "warning", needs=[TOKENIZERS], concerns=require_genai, after=(*_LOADABLE, "TOK002", "TOK003"))
 def detokenizer_drops_markup(model: Model, check: Check) -> Iterator[Fault]:
     """The detokenizer IR drops special tokens that can be part of an answer.
 
     DocTags, and the marks around a box, are special tokens. As optimum-cli converts it, the detokenizer drops them all,
     so GenAI and OVMS return a page without its structure. It should drop only the tokens that frame a conversation.
     """
-    check.require_genai()
     if check.has_finding("TOK010"):
         raise Blocked("the detokenizer is another model's")
     if dropped := [one.sample for one in _within_table(model, check.read(TOKENIZERS)[stages.DROPPED_MARKUP])]:

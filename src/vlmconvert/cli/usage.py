@@ -55,5 +55,5 @@ def usage(directory: str, language: str | None, static: bool, **target: Any) -> 
             hint = "# Then ask it with this program, which `--language python` prints alone."
             text = f"{serve}\n\n{hint}\n{writing.request_program(name)}"
     say(text, end="")
-    for finding in examine(model, {"TOK011"}, Options()).findings if model.target.genai else ():
+    for finding in examine(model, {"TOK011"}, Options()).findings:
         say(f"warning: This program loses markup. {finding.file}: {finding.message}\n  fix: {finding.fix}", err=True)
