@@ -122,17 +122,21 @@ def probe(request: TokenizerRequest, emit: Emit[StageBegan | StageEnded]) -> Non
 
 
 class _Inspection:
+    """A stage is run only after those that load what it needs."""
+
+    original: OriginalCodec
+    ir: GenAICodec
+
     def __init__(self, request: TokenizerRequest) -> None:
         self.request = request
         self.prompter = request.prompter
         self.template: JinjaTemplate | None = None
-        self.original: OriginalCodec | None = None
-        self.ir: GenAICodec | None = None
+        self.added: dict[int, Any] = {}
         self.cut_at = math.inf
         self.frame: frozenset[int] = frozenset()
 
     @property
-    def codec(self) -> GenAICodec | OriginalCodec | None:
+    def codec(self) -> GenAICodec | OriginalCodec:
         """The one that the target runtime uses."""
         return self.ir if self.prompter.genai else self.original
 
@@ -152,7 +156,8 @@ class _Inspection:
     def load_original(self) -> Vocabulary:
         assert self.request.original
         self.original = OriginalCodec(self.request.original, self.template)
-        added = {token.content: id for id, token in self.original.tokenizer.get_added_tokens_decoder().items()}
+        self.added = self.original.tokenizer.get_added_tokens_decoder()
+        added = {token.content: id for id, token in self.added.items()}
         return Vocabulary(self.original.tokenizer.get_vocab_size(with_added_tokens=False), added)
 
     def load_ir(self) -> int:
@@ -168,34 +173,28 @@ class _Inspection:
 
     def _words(self) -> dict[int, str]:
         """Readable tokens from all over the vocabulary."""
-        assert self.original
         size = self.original.tokenizer.get_vocab_size(with_added_tokens=False)
         texts = {id: self.original.decode([id]) for id in range(0, size, max(1, size // _WORDS_COMPARED))}
         return {id: text for id, text in texts.items() if text.strip().isalpha()}
 
     def encoding(self) -> list[Difference]:
-        assert self.original and self.ir
-        original = self.original
-        ir = self.ir
         samples = {**SAMPLES, "words from its vocabulary": " ".join(word.strip() for word in self._words().values())}
         differing = []
         for name, text in samples.items():
-            expected = original.encode(text)
-            actual = ir.encode(text)
+            expected = self.original.encode(text)
+            actual = self.ir.encode(text)
             if expected != actual and len(expected) <= self.cut_at:
                 differing.append(Difference(name, expected, actual, is_certain=name == PLAIN_SAMPLE))
         for id, token in self._special_tokens().items():
-            if id in original.encode(token) and id not in (ids := ir.encode(token)):
+            if id in self.original.encode(token) and id not in (ids := self.ir.encode(token)):
                 return [*differing, Difference(f"the special token {token}", [id], ids, is_certain=True, token_id=id)]
         return differing
 
     def _special_tokens(self) -> dict[int, str]:
-        assert self.original
-        added = sorted(self.original.tokenizer.get_added_tokens_decoder().items())
+        added = sorted(self.added.items())
         return dict([(id, token.content) for id, token in added if token.special][:_SPECIAL_TOKENS_COMPARED])
 
     def special_decoding(self) -> list[Difference]:
-        assert self.ir
         tokens = self._special_tokens()
         # An older detokenizer drops special tokens whatever it is asked.
         spells_them = bool(tokens and self.ir.decode(list(tokens), special=True).strip())
@@ -209,12 +208,10 @@ class _Inspection:
         return differing
 
     def framing(self) -> frozenset[int]:
-        assert self.original
         self.frame = framing_ids(self.original, self.prompter, self.request.folder)
         return self.frame
 
     def dropped_markup(self) -> list[Difference]:
-        assert self.ir
         return [
             Difference(token, token, "", is_certain=False, token_id=id)
             for id, token in self._special_tokens().items()
@@ -222,7 +219,6 @@ class _Inspection:
         ]
 
     def decoding(self) -> list[Difference]:
-        assert self.original and self.ir
         samples = {name: self.original.encode(text) for name, text in SAMPLES.items()}
         samples["words from its vocabulary"] = list(self._words())
         differing = []
@@ -235,20 +231,17 @@ class _Inspection:
         return differing
 
     def truncation(self) -> Truncation:
-        assert self.ir
         words = self.request.long_text_tokens
         if (tokens := len(self.ir.encode("a " * words))) < words:
             self.cut_at = tokens
         return Truncation(words, tokens)
 
     def markers(self) -> dict[str, list[int]]:
-        assert self.codec
         codec = self.codec
         # Doubling shows what the marker itself takes; SentencePiece may put a space token before the first.
         return {marker: codec.encode(marker * 2)[len(codec.encode(marker)) :] for marker in self.request.markers}
 
     def chat(self) -> Chat:
-        assert self.codec
         codec = self.codec
         message = self.prompter.message
         first = message("user", QUESTION)
@@ -265,12 +258,9 @@ class _Inspection:
         )
 
     def _is_special(self, id: int) -> bool:
-        assert self.codec
-        added = self.original is not None and id in self.original.tokenizer.get_added_tokens_decoder()
-        return is_special(self.codec, id) or (added and bool(self.codec.decode([id]).strip()))
+        return is_special(self.codec, id) or (id in self.added and bool(self.codec.decode([id]).strip()))
 
     def lengths(self) -> Lengths:
-        assert self.codec
         prompt = self.codec.render([self.prompter.message("user", "")])
         surplus = 0
         if self.request.is_ovms:  # it lets the tokenizer add its special tokens, whatever the template has written
@@ -279,7 +269,6 @@ class _Inspection:
         return Lengths(**{name: self.prompter.length(self.codec, "", layouts) + surplus for name, layouts in prompts})
 
     def prompt_ids(self) -> PromptIds:
-        assert self.original and self.ir
         copies = self.request.templates
         # transformers never reads the copy in the IR, which may be a simplified one.
         template = next((text for file, text in copies.items() if file != TOKENIZER), next(iter(copies.values())))
