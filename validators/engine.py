@@ -22,7 +22,7 @@ from .gather.generation import reported_example, reported_runs
 from .options import Options
 from .report.model import Finding, Report, Skipped
 from .rule import Fault, Rule
-from .rules import RULES
+from .rules import RULE_WORDS, RULES
 from .rules.files import unusable_setting
 
 _RULE_BY_CODE = {rule.code: rule for rule in RULES}
@@ -44,7 +44,7 @@ def _matching(selectors: Iterable[str]) -> set[str]:
     for selector in ",".join([selectors] if isinstance(selectors, str) else selectors).replace(",", " ").split():
         found = {rule.code for rule in RULES if rule.code.startswith(selector.upper()) or rule.name == selector.lower()}
         if not found:
-            guess = nearest(selector, [word for rule in RULES for word in (rule.code, rule.name)])
+            guess = nearest(selector, RULE_WORDS)
             hint = f"Did you mean {guess}? " if guess else ""
             raise UsageError(f"No rule is called {selector!r}.", f"{hint}`vlmconvert explain --list` shows them all.")
         codes |= found

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from vlmconvert.core.errors import nearest
+from vlmconvert.core.errors import did_you_mean
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Family, Settings, Values
 from vlmconvert.modeldir.files import CONFIG
@@ -33,8 +33,7 @@ def plan_passes(source: Source, target: Target, verdicts: Verdicts) -> tuple[Sou
     for name, is_on in stated.items():
         key = f"passes.{name}"
         if name not in names:
-            guess = nearest(name, names)
-            fix = f"Did you mean {guess}?" if guess else f"The passes are {listed(names)}."
+            fix = did_you_mean(name, names) or f"The passes are {listed(names)}."
             verdicts.refuse(key, f"There is no pass {shortened(name)!r}.", fix)
         elif name not in found:
             verdicts.note(f"{key} has no effect, since that pass does not concern this model.")

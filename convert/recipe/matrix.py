@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
-from vlmconvert.core.errors import nearest
+from vlmconvert.core.errors import did_you_mean
 from vlmconvert.core.wording import listed, shortened
 
 from .problems import Place, Problem, RecipeError
@@ -97,11 +97,7 @@ def _exclusions(
             word = _label(str(value.value)) if axis in axes else axis
             choices = axes.get(axis, axes)
             if word not in choices and axis not in narrowed:
-                fix = (
-                    f"Did you mean {guess}?"
-                    if (guess := nearest(word, choices))
-                    else f"Choose {listed(choices, 'or')}."
-                )
+                fix = did_you_mean(word, choices) or f"Choose {listed(choices, 'or')}."
                 raise _refusal(value.place, f"exclude names {shortened(word)!r}, which the matrix lacks.", fix)
         yield {axis: _label(str(value.value)) for axis, value in entry.value.items()}
 

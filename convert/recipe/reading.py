@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core import textfiles
-from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.errors import UsageError, did_you_mean
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.paths import exists, refuse_link_loop, user_path
 from vlmconvert.families import Values
@@ -108,8 +108,7 @@ def _find(recipe: str | Path) -> Path:
         return path / MANIFEST
     if is_folder or (parse_hub_name(str(recipe)) and path.suffix not in (".yaml", ".yml", ".json")):
         raise UsageError(f"{recipe} is not a recipe file.", f"If it is a model, write one: `vlmconvert init {recipe}`.")
-    guess = nearest(name, shipped)
-    fix = f"Did you mean {guess}?" if guess else "Check the path."
+    fix = did_you_mean(name, shipped) or "Check the path."
     raise UsageError(f"{recipe} is neither a file nor a shipped recipe.", f"{fix} `vlmconvert recipes` lists those.")
 
 

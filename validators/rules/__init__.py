@@ -11,6 +11,7 @@ _MODULES = (
 )
 _IMPORTED = [importlib.import_module(f"{__name__}.{name}") for name in _MODULES]
 RULES = tuple(value for module in _IMPORTED for value in vars(module).values() if isinstance(value, Rule))
+RULE_WORDS = [word for rule in RULES for word in (rule.code, rule.name)]
 
 GROUPS = {
     "FILE": "Files",

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from vlmconvert.cli.shared import Command, say
-from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.errors import UsageError, did_you_mean
 from vlmconvert.core.paths import exists
 from vlmconvert.core.textfiles import decode
 
@@ -28,7 +28,7 @@ def explain(subject: str | None, list_all: bool) -> int:
       python app.py 2>&1 | vlmconvert explain -
     """
     from vlmconvert.validators.explain import explain_log, explain_rule, explain_unknown, find_rule, list_rules
-    from vlmconvert.validators.rules import RULES
+    from vlmconvert.validators.rules import RULE_WORDS
 
     if list_all or subject is None:
         say(list_rules())
@@ -40,8 +40,7 @@ def explain(subject: str | None, list_all: bool) -> int:
     log = _read_log(subject) if is_log else subject
     explanation = explain_log(log)
     if explanation is None and not is_log and not re.search(r"\s", subject):
-        guess = nearest(subject, [word for rule in RULES for word in (rule.code, rule.name)])
-        fix = f"Did you mean {guess}?" if guess else "`vlmconvert explain --list` shows the rules."
+        fix = did_you_mean(subject, RULE_WORDS) or "`vlmconvert explain --list` shows the rules."
         raise UsageError(f"{subject} is neither a rule nor a file.", fix)
     say(explanation or explain_unknown(log))
     return 0 if explanation else 1

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from vlmconvert.cli.shared import DEVICE, Command, say
-from vlmconvert.core.errors import UsageError, nearest
+from vlmconvert.core.errors import UsageError, did_you_mean
 from vlmconvert.core.paths import exists, refuse_link_loop
 from vlmconvert.core.wording import table
 
@@ -62,8 +62,7 @@ def recipes(name: str | None, schema: bool) -> None:
     if schema or name in shipped:
         say((shipped[name] if name in shipped and name else SHIPPED / "recipe.schema.json").read_text("utf-8"), end="")
     elif name:
-        guess = nearest(name, shipped)
-        raise UsageError(f"No shipped recipe is called {name}.", f"Did you mean {guess}?" if guess else "")
+        raise UsageError(f"No shipped recipe is called {name}.", did_you_mean(name, shipped))
     else:
         loaded = [load_recipe(path) for path in shipped.values()]
         say("\n".join(table([(recipe.name, recipe.target.device, recipe.source.model.text) for recipe in loaded])))

@@ -28,3 +28,9 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_lowercase = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word.lower()[:100], by_lowercase, n=1)
     return by_lowercase[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Empty if no choice is near."""
+    guess = nearest(word, choices)
+    return f"Did you mean {guess}?" if guess else ""
