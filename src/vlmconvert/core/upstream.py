@@ -150,11 +150,6 @@ def correct_patch_positions(model: Any) -> None:
             module.position_embedding.register_forward_pre_hook(hook)
 
 
-def older_tensor_names(model: Any) -> dict[str, str] | None:
-    """How transformers renames the tensors of a checkpoint that an earlier release saved."""
-    return getattr(model, "_checkpoint_conversion_mapping", None) or None
-
-
 def skip_garbage_collection() -> None:
     """For a short job that holds no weights. The exporter collects after every step, which takes seconds."""
     gc.disable()
