@@ -16,7 +16,7 @@ from vlmconvert.samples.variety import varied_samples
 Drawn = tuple[str, str, list[Image]]
 
 _FIRST_SAMPLES = 32
-"""Released recipes calibrate on these, so they stay as they are."""
+"""The documented figures and the shipped floors were measured on these, so they stay as they are."""
 _COLOURS = ("crimson", "navy", "teal", "purple", "orange", "olive", "black", "hotpink", "sienna", "dodgerblue")
 _PAPERS = ("white", "ivory", "lightgrey", "lavender", "mistyrose", "honeydew")
 _SHAPES = ("circle", "square", "triangle", "diamond")
