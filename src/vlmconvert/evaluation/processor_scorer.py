@@ -37,15 +37,9 @@ _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
 
 
 def _load_directory(model: ScoredModel, *, compile: bool) -> Any:
-    from optimum.intel import OVModelForVisualCausalLM
+    from vlmconvert.runtime.optimum_session import load_in_optimum
 
-    return OVModelForVisualCausalLM.from_pretrained(
-        model.folder,
-        export=False,
-        compile=compile,
-        ov_config={"CACHE_DIR": "", **keeping_errors(EXACT, Device.CPU)},
-        trust_remote_code=model.trust_remote_code,
-    )
+    return load_in_optimum(model.folder, keeping_errors(EXACT, Device.CPU), model.trust_remote_code, compile=compile)
 
 
 def _stop_ids(processing: Processing, model: ScoredModel) -> list[int]:

@@ -1,6 +1,7 @@
 """Talk to a model through optimum-intel."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,11 +9,19 @@ import transformers
 from optimum.intel import OVModelForVisualCausalLM
 from PIL.Image import Image
 
+from vlmconvert.modeldir.generation_settings import ids_in
 from vlmconvert.modeldir.prompts import Message
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
+
+
+def load_in_optimum(folder: Path, properties: dict[str, Any], trust_remote_code: bool, **options: Any) -> Any:
+    properties = {"CACHE_DIR": "", **properties}  # on a GPU the default is a cache inside the model's directory
+    return OVModelForVisualCausalLM.from_pretrained(
+        folder, export=False, ov_config=properties, trust_remote_code=trust_remote_code, **options
+    )
 
 
 class _Streamer(transformers.TextStreamer):  # type: ignore[misc]
@@ -40,16 +49,9 @@ class OptimumSession:
         self.codec = Processing(load.folder, load.prompter, load.trust_remote_code)
         self._tokenizer = self.codec.tokenizer
         self._text = AnswerText(self.codec, load.prompter, load.folder)
-        # On a GPU the default is a cache inside the model's directory.
-        properties = {"CACHE_DIR": "", **keeping_errors(load.properties, load.device)}
+        properties = keeping_errors(load.properties, load.device)
         watch = Stopwatch()
-        self._model = OVModelForVisualCausalLM.from_pretrained(
-            load.folder,
-            device=load.device_name,
-            export=False,
-            ov_config=properties,
-            trust_remote_code=load.trust_remote_code,
-        )
+        self._model = load_in_optimum(load.folder, properties, load.trust_remote_code, device=load.device_name)
         self.load_seconds = watch.elapsed_ms / 1000
         if not load.is_steered:
             stated = self._model.generation_config
@@ -96,7 +98,6 @@ class OptimumSession:
         )
         answer = self._text.of(tokens)
         self._messages.append(self._prompter.message("assistant", answer))
-        stops = self._model.generation_config.eos_token_id
-        finished = tokens[-1] in (stops if isinstance(stops, list) else [stops])
+        finished = tokens[-1] in ids_in(self._model.generation_config.eos_token_id)
         timing = streamer.watch.timing(embedded_at[0] if images and embedded_at else None)
         return Answer(answer, tokens, score, prompt_tokens, finished, timing=timing)
