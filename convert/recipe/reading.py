@@ -82,7 +82,7 @@ def _expanded(file: Path, tree: Node, overrides: list[str], problems: list[Probl
     for variant in variants_of(tree, narrowed):
         name = "-".join([file.stem, *variant.labels.values()])
         try:
-            recipes.append(_checked(name, file, variant.tree, later, [], variant.labels))
+            recipes.append(_checked(name, file, variant.tree, later, variant.labels))
         except RecipeError as error:
             problems += error.problems
     if problems:
@@ -91,7 +91,7 @@ def _expanded(file: Path, tree: Node, overrides: list[str], problems: list[Probl
 
 
 def recipe_from(data: dict[str, Any], name: str) -> Recipe:
-    return _checked(name, None, syntax.tree_of(data, Place(name)), (), [])
+    return _checked(name, None, syntax.tree_of(data, Place(name)), ())
 
 
 def _find(recipe: str | Path) -> Path:
@@ -138,17 +138,13 @@ def _from_manifest(file: Path, origin: Place, overrides: Iterable[str]) -> Recip
     if unnamed:
         message = "{} was a local path, which a manifest does not hold."
         raise RecipeError(Problem(origin, message.format(key), f"Name it again: --set {key}=PATH") for key in unnamed)
-    return _checked(file.absolute().parent.name, file, syntax.tree_of(manifest.recipe, origin), overrides, [])
+    return _checked(file.absolute().parent.name, file, syntax.tree_of(manifest.recipe, origin), overrides)
 
 
 def _checked(
-    name: str,
-    file: Path | None,
-    tree: Node,
-    overrides: Iterable[str],
-    problems: list[Problem],
-    labels: dict[str, str] | None = None,
+    name: str, file: Path | None, tree: Node, overrides: Iterable[str], labels: dict[str, str] | None = None
 ) -> Recipe:
+    problems: list[Problem] = []
     if tree.value is None:
         tree = Node({}, tree.place)
     for override in overrides:
