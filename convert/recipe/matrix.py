@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from vlmconvert.core.errors import did_you_mean
 from vlmconvert.core.wording import listed, shortened
 
-from .problems import Place, Problem, RecipeError
+from .problems import Place, refusal
 from .syntax import DEEPEST, Node, key_name
 
 MOST_VARIANTS = 256
@@ -55,10 +55,6 @@ def _label(text: str) -> str:
     )
 
 
-def _refusal(place: Place, message: str, fix: str) -> RecipeError:
-    return RecipeError([Problem(place, message, fix)])
-
-
 def _options(axis: str, node: Node, place: Place) -> dict[str, Node]:
     """What each label changes."""
     if isinstance(node.value, dict):
@@ -67,18 +63,18 @@ def _options(axis: str, node: Node, place: Place) -> dict[str, Node]:
     else:
         items = node.value if isinstance(node.value, list) else [node]
         if not all(isinstance(item.value, str) for item in items):
-            raise _refusal(place, f"Each value of the axis {shortened(axis)} must be one word or number.", _AXIS)
+            raise refusal(place, f"Each value of the axis {shortened(axis)} must be one word or number.", _AXIS)
         named = [(str(item.value), item.place, Node({axis: item}, place, {axis: place})) for item in items]
     options: dict[str, Node] = {}
     for name, where, changes in named:
         if not isinstance(changes.value, dict):
-            raise _refusal(where, f"{shortened(name)} must hold settings, such as submodels.language.weights.", _AXIS)
+            raise refusal(where, f"{shortened(name)} must hold settings, such as submodels.language.weights.", _AXIS)
         if not _label(name) or _label(name) in options:
             message = f"{shortened(name)!r} does not give its variant a name of its own."
-            raise _refusal(where, message, "Use named sets of settings, with names in letters and digits.")
+            raise refusal(where, message, "Use named sets of settings, with names in letters and digits.")
         options[_label(name)] = changes
     if not options:
-        raise _refusal(place, f"The axis {shortened(axis)} is empty.", _AXIS)
+        raise refusal(place, f"The axis {shortened(axis)} is empty.", _AXIS)
     return options
 
 
@@ -90,7 +86,7 @@ def _exclusions(
     entries = node.value if isinstance(node.value, list) else [node]
     for entry in entries:
         if not isinstance(entry.value, dict) or not entry.value:
-            raise _refusal(
+            raise refusal(
                 entry.place, "Each entry of exclude names values of some axes.", "For example: {format: int4}"
             )
         for axis, value in entry.value.items():
@@ -98,7 +94,7 @@ def _exclusions(
             choices = axes.get(axis, axes)
             if word not in choices and axis not in narrowed:
                 fix = did_you_mean(word, choices) or f"Choose {listed(choices, 'or')}."
-                raise _refusal(value.place, f"exclude names {shortened(word)!r}, which the matrix lacks.", fix)
+                raise refusal(value.place, f"exclude names {shortened(word)!r}, which the matrix lacks.", fix)
         yield {axis: _label(str(value.value)) for axis, value in entry.value.items()}
 
 
@@ -113,12 +109,12 @@ def variants_of(tree: Node, narrowed: Container[str] = ()) -> list[Variant]:
     place = tree.key_places["matrix"]
     common = replace(tree, value={key: value for key, value in tree.value.items() if key != "matrix"})
     if not isinstance(matrix.value, dict | None):
-        raise _refusal(place, "matrix must be a mapping of axes.", _AXIS)
+        raise refusal(place, "matrix must be a mapping of axes.", _AXIS)
     stated = {axis: node for axis, node in (matrix.value or {}).items() if node.value is not None}
     exclude = stated.pop("exclude", None)
     axes = {axis: _options(axis, node, matrix.key_places[axis]) for axis, node in stated.items()}
     if (count := math.prod(map(len, axes.values()))) > MOST_VARIANTS:
-        raise _refusal(
+        raise refusal(
             place, f"The matrix has {count:,} variants, and the limit is {MOST_VARIANTS}.", "Split the recipe."
         )
     excluded = list(_exclusions(exclude, axes, narrowed))
@@ -130,7 +126,7 @@ def variants_of(tree: Node, narrowed: Container[str] = ()) -> list[Variant]:
                 merged = _merged(merged, axes[axis][label])
             variants.append(Variant(labels, merged))
     if not variants:
-        raise _refusal(place, "exclude leaves nothing of the matrix.", "Remove an entry.")
+        raise refusal(place, "exclude leaves nothing of the matrix.", "Remove an entry.")
     return variants
 
 

@@ -43,3 +43,7 @@ class RecipeError(UsageError):
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return RecipeError, (self.problems,)
+
+
+def refusal(place: Place, message: str, fix: str = "") -> RecipeError:
+    return RecipeError([Problem(place, message, fix)])

@@ -19,7 +19,7 @@ from vlmconvert.recipes import SHIPPED, shipped_recipes
 from . import syntax
 from .matrix import variants_of, with_labels
 from .model import Recipe, typed_recipe
-from .problems import Place, Problem, RecipeError
+from .problems import Place, Problem, RecipeError, refusal
 from .schema import recipe_schema, schema_problems, typed
 from .syntax import Node
 
@@ -49,9 +49,7 @@ def load_variants(recipe: str | Path, overrides: Overrides = ()) -> list[Recipe]
     except OSError as error:
         raise UsageError(f"The recipe {file} cannot be read: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
-        raise RecipeError(
-            [Problem(origin, "The file is larger than 1 MiB, the limit for a recipe.", "Is it a recipe?")]
-        )
+        raise refusal(origin, "The file is larger than 1 MiB, the limit for a recipe.", "Is it a recipe?")
     text = _decoded(data, origin)
     if file.name == MANIFEST or (text.lstrip().startswith("{") and '"format_version"' in text):
         return [_from_manifest(file, origin, overrides)]
@@ -119,7 +117,7 @@ def _decoded(data: bytes, origin: Place) -> str:
         column = f" {line}".partition(" #")[0].find("\ufffd")
         if column > 0:
             place = Place(origin.origin, number, column)
-            raise RecipeError([Problem(place, "This character is not UTF-8.", "Save the file as UTF-8.")])
+            raise refusal(place, "This character is not UTF-8.", "Save the file as UTF-8.")
     return text
 
 
@@ -127,11 +125,9 @@ def _from_manifest(file: Path, origin: Place, overrides: Iterable[str]) -> Recip
     try:
         manifest = read_manifest(file)
     except ValueError as error:
-        raise RecipeError([Problem(origin, f"The manifest {error}.")]) from error
+        raise refusal(origin, f"The manifest {error}.") from error
     if not manifest.recipe.get("version"):
-        raise RecipeError(
-            [Problem(origin, "This directory was not built from a recipe.", "Write one with `vlmconvert init`.")]
-        )
+        raise refusal(origin, "This directory was not built from a recipe.", "Write one with `vlmconvert init`.")
     overrides = list(overrides)
     given = {syntax.key_name(override.partition("=")[0]) for override in overrides}
     unnamed = [key for key in manifest.local_keys if key not in given]

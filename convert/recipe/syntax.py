@@ -13,7 +13,7 @@ import yaml
 
 from vlmconvert.core.textfiles import TYPOGRAPHY
 
-from .problems import Place, Problem, RecipeError
+from .problems import Place, Problem, RecipeError, refusal
 
 MOST_NODES = 5000
 DEEPEST = 16
@@ -52,7 +52,7 @@ def parse(text: str, origin: Place, *, keep_positions: bool = True) -> tuple[Nod
     except yaml.reader.ReaderError as error:
         before = text[: error.position]
         place = replace(origin, line=before.count("\n") + 1, column=len(before.rpartition("\n")[2]) + 1)
-        raise RecipeError([Problem(place, "This is a control character.", "Is this file a recipe?")]) from error
+        raise refusal(place, "This is a control character.", "Is this file a recipe?") from error
     except yaml.MarkedYAMLError as error:
         raise RecipeError([_syntax_problem(error, text, builder)]) from error
 
