@@ -1,7 +1,6 @@
 """config.json as the tensors have it. Trainers leave flags and sizes in it that no longer hold."""
 
 import copy
-from dataclasses import dataclass
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
@@ -14,12 +13,6 @@ from .tensors import Tensor
 
 TIED = "tie_word_embeddings"
 Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Corrected:
-    config: Json
-    notes: list[str]
 
 
 def _levels(config: Json, family: Family) -> list[Json]:
@@ -40,12 +33,13 @@ def untied(config: Json, family: Family) -> Json:
     return config
 
 
-def corrected(name: str, config: Json, tensors: tuple[Tensor, ...], family: Family) -> Corrected:
+def corrected(name: str, config: Json, tensors: tuple[Tensor, ...], family: Family) -> tuple[Json, list[str]]:
+    """The config, and a note on each correction."""
     method = stated_quantization(config)
     config = without_quantization(config)
     notes = [f"No weight is quantized, so quantization_config ({method}) in config.json is left out."] if method else []
     notes += [*_tie(name, config, tensors, family), *_resize(name, config, tensors, family)]
-    return Corrected(config, notes)
+    return config, notes
 
 
 def without_quantization(config: Json) -> Json:

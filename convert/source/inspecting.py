@@ -77,11 +77,10 @@ def _checkpoint(model: Repository, family: Family, config: dict[str, Any]) -> Ch
         weight_files.refuse_foreign_index(model, found.index, stored, set(family.second_names))
     if family.is_proven:
         completeness.refuse_incomplete(model.name, tensors, family, Values(CONFIG, config))
-    fitted = corrected(model.name, without_quantization(config) if packing else config, tensors, family)
-    notes = fitted.notes
+    fitted, notes = corrected(model.name, without_quantization(config) if packing else config, tensors, family)
     if unlisted := weight_files.unlisted_shards(model, found):
         notes.append(f"The index does not list {listed(unlisted, most=2)}, so those weights are not read.")
-    return Checkpoint(tuple(found.files), found.index, tensors, fitted.config, tuple(notes), packing)
+    return Checkpoint(tuple(found.files), found.index, tensors, fitted, tuple(notes), packing)
 
 
 def _with_adapter(source: Source, recipe: Recipe, location: Location) -> Source:
@@ -96,9 +95,9 @@ def _with_adapter(source: Source, recipe: Recipe, location: Location) -> Source:
     tensors = adapter.applied_to(source.tensors, source.family)
     if table := token_table(tensors, source.family):
         refuse_tokens_without_rows(repository, source.model, table.shape[0])
-    fitted = corrected(source.model.name, source.config, tensors, source.family)
-    notes = (*source.notes, *adapter.notes, *fitted.notes)
-    return replace(source, adapter=adapter, tensors=tensors, config=fitted.config, notes=notes)
+    fitted, corrections = corrected(source.model.name, source.config, tensors, source.family)
+    notes = (*source.notes, *adapter.notes, *corrections)
+    return replace(source, adapter=adapter, tensors=tensors, config=fitted, notes=notes)
 
 
 def _is_tied(source: Source) -> bool:
