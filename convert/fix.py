@@ -38,7 +38,7 @@ from .jobs import JobRunner, WorkerLost
 from .output import repairs
 from .output.permissions import keep_as_private
 from .output.provenance import checks_record
-from .output.revise import has_own_server_graph, own_target, revised
+from .output.revise import has_own_server_graph, revised
 from .output.small_files import write_runtime_files
 from .output.staging import check_destination, leftover_bytes, staging
 from .output.tokenizer import convert_tokenizer
@@ -81,7 +81,7 @@ def fix_directory(
         _copy(original, files, staged.model, progress)
         copied = record_files(staged.model)
         stamps = {file: stamp_of(staged.model / file) for file in copied if is_submodel_file(file)}
-        is_for_another_server = target.runtime == Runtime.OVMS and target != own_target(original)
+        is_for_another_server = target.runtime == Runtime.OVMS and target != model_for(original).target
         if is_for_another_server and has_own_server_graph(before, original, copied.get(OVMS_GRAPH)):
             (staged.model / OVMS_GRAPH).unlink()
         runner = JobRunner(staged.work, new_log("fix"), progress)

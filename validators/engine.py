@@ -16,7 +16,7 @@ from . import advice
 from .advice import RESTORE_VALUE
 from .check import Check, Gap, NotApplicable
 from .evidence import BUDGET, COMPILATION, GENERATION_RUNS, MEMORY, QUALITY
-from .gather.compiling import reported_compiles
+from .gather.compiling import reported_compile
 from .gather.gatherer import Gatherer
 from .gather.generation import reported_example, reported_runs
 from .options import Options
@@ -114,7 +114,7 @@ class Examination:
             budget=self._gatherer.found(BUDGET),
             memory=self._gatherer.found(MEMORY),
             quality=self._gatherer.found(QUALITY),
-            compiles=reported_compiles(compilation) if compilation else (),
+            compiles=tuple(map(reported_compile, compilation.attempts)) if compilation else (),
             passes=manifest.passes if isinstance(manifest, Manifest) else (),
             example=reported_example(generation) if generation else None,
         )

@@ -14,14 +14,10 @@ from .provenance import recipe_with_target
 from .users_files import adopted_files, may_be_fixed
 
 
-def own_target(directory: ModelDirectory) -> Target:
-    return model_for(directory).target
-
-
 def revised(before: Manifest, original: ModelDirectory, files: dict[str, FileRecord], target: Target) -> Manifest:
     """`before` is the manifest of `original`. `files` and `target` are the copy's."""
     manifest = replace(before, files=files)
-    earlier = own_target(original)
+    earlier = model_for(original).target
     if target != earlier or not before.recipe.get("version"):
         manifest = replace(manifest, recipe=recipe_with_target(before.recipe, target))
     if not before.recipe.get("version"):

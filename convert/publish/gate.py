@@ -11,7 +11,7 @@ from vlmconvert.modeldir.directory import Blocked, ModelDirectory, Unreadable, o
 from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, PROPERTIES
 from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest, record_files
-from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.model import Model, model_for
 from vlmconvert.modeldir.properties import runtime_device_name
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.engine import chosen_codes, examine
@@ -20,7 +20,7 @@ from vlmconvert.validators.report.model import Report
 
 from ..output.check_failed import CheckFailed
 from ..output.provenance import checks_record
-from ..output.revise import has_own_server_graph, own_target, revised
+from ..output.revise import has_own_server_graph, revised
 from ..output.small_files import write_runtime_files
 from .contents import copy_clean, last_parts, own_files
 
@@ -47,7 +47,7 @@ def _is_set_up_for(directory: ModelDirectory, target: Target) -> bool:
         written = directory.values(PROPERTIES)
         if (written.get("runtime"), written.get("device")) != (target.runtime, runtime_device_name(target)):
             return False
-    return target == own_target(directory)
+    return target == model_for(directory).target
 
 
 def verify(original: Model, folder: Path, options: Options) -> Verified:

@@ -139,16 +139,12 @@ class Comparison:
         return f"{name}, with the adapter as vlmconvert merged it" if self.plan.source.adapter else name
 
     def activations(self, basis: VariantStore) -> tuple[Path, ...]:
-        samples = self._calibration
+        samples = self.feeding.calibration(self.plan.quality.calibration_samples)
         store = self._store("activations" if basis is self.variants else "rotated-activations")
         if missing := [sample for sample in samples if not is_stored(store, sample)]:
             model = self._model(basis.uncompressed)
             self._run(agreement_job.record_activations, model, missing, store, "Recording activations to calibrate on")
         return tuple(stored_file(store, sample) for sample in samples)
-
-    @functools.cached_property
-    def _calibration(self) -> list[Sample]:
-        return self.feeding.calibration(self.plan.quality.calibration_samples)
 
     @functools.cached_property
     def _reference(self) -> Path:

@@ -72,11 +72,7 @@ def _attempt(model: Model, options: Options, graph: NpuGraph, structure: str, np
     return Attempt(graph, npu, compiler, verdict)
 
 
-def reported_compiles(compilation: Compilation) -> tuple[Compile, ...]:
-    return tuple(map(_reported, compilation.attempts))
-
-
-def _reported(attempt: Attempt) -> Compile:
+def reported_compile(attempt: Attempt) -> Compile:
     verdict = attempt.verdict
     if attempt.failure:
         message = f"The compiler {attempt.failure.what}."

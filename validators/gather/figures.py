@@ -44,19 +44,20 @@ def memory_estimate(model: Model, limit: int | None) -> Memory:
     if target.device == Device.CPU:
         runtime += memory.repacked_bytes(graphs.values())
     runtime += max(0, fixed_cache_bytes(model) - requests * kv_cache)
-    masks = memory.mask_bytes(model, layout, target.images)
+    encoder = memory.encoder_of(model)
+    masks = encoder.mask_bytes(layout, target.images)
     logits = memory.logits_bytes(model, prompt)
     return Memory(
         weights=memory.weight_bytes(model),
         runtime=runtime,
         kv_cache=kv_cache,
         kv_cache_tokens=prompt + answer,
-        per_image=memory.vision_bytes(model, layout, 1),
+        per_image=encoder.encoding_bytes(layout, 1, target),
         largest_buffer=max([memory.largest_constant(graphs.items())[0], logits, *masks]),
         images=target.images,
         requests=requests,
         limit=limit,
-        vision=memory.vision_bytes(model, layout, target.images),
+        vision=encoder.encoding_bytes(layout, target.images, target),
         prompt=memory.prompt_bytes(model, prompt),
         encodes_in_turn=target.genai,
     )

@@ -87,20 +87,12 @@ def _matrices(graph: Graph) -> tuple[tuple[int, ...], ...]:
     )
 
 
-def _encoder(model: Model) -> Encoder:
+def encoder_of(model: Model) -> Encoder:
     graph = model.graph(model.family.vision_attention_in)
     ports = model.family.submodel(model.family.vision_attention_in).inputs or ()
     kernels = (layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution"))
     masks = sum(port.is_square_mask and bool(graph.input(port.name)) for port in ports)
     return Encoder(_matrices(graph), next(kernels, None), masks)
-
-
-def mask_bytes(model: Model, layout: ImageLayout, images: int) -> list[int]:
-    return _encoder(model).mask_bytes(layout, images)
-
-
-def vision_bytes(model: Model, layout: ImageLayout, images: int) -> int:
-    return _encoder(model).encoding_bytes(layout, images, model.target)
 
 
 def logits_bytes(model: Model, tokens: int) -> int:
