@@ -1,5 +1,6 @@
 """What a tensor's name tells, whichever release of transformers or trainer wrote it."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -35,10 +36,7 @@ def tensor_behind(constant: str, count: int, tensors: tuple[Tensor, ...]) -> Ten
     parts = parameter_name(constant).split(".")[::-1]
 
     def shared_ending(tensor: Tensor) -> int:
-        theirs = tensor.name.split(".")[::-1]
-        return next(
-            (i for i, (a, b) in enumerate(zip(parts, theirs, strict=False)) if a != b), min(len(parts), len(theirs))
-        )
+        return len(os.path.commonprefix([parts, tensor.name.split(".")[::-1]]))  # noqa: RUF071
 
     scores = {tensor: shared_ending(tensor) for tensor in tensors if tensor.count == count}
     best = max(scores.values(), default=0)

@@ -1,6 +1,7 @@
 """Whether text becomes the right ids, and ids the right text."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -53,9 +54,7 @@ def tokenizer_does_not_load(model: Model, check: Check) -> Iterator[Fault]:
 
 
 def first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
-    at = next(
-        (i for i, (a, b) in enumerate(zip(expected, actual, strict=False)) if a != b), min(len(expected), len(actual))
-    )
+    at = len(os.path.commonprefix([expected, actual]))  # noqa: RUF071
     width = 16 if isinstance(expected, str) else 5
     start = max(0, at - width // 3)
     return expected[start : at + width], actual[start : at + width]
