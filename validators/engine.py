@@ -9,7 +9,6 @@ from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.kinds import Repair
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import TOKENIZER_FILES
-from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model, family_if_any
 
 from . import advice
@@ -99,7 +98,6 @@ class Examination:
         not_passed = {entry.rule for entry in self._skipped} | {finding.rule for finding in findings}
         model = self.model
         family = family_if_any(model.directory)
-        manifest = model.directory.manifest
         generation = self._gatherer.found(GENERATION_RUNS)
         compilation = self._gatherer.found(COMPILATION)
         return Report(
@@ -115,7 +113,7 @@ class Examination:
             memory=self._gatherer.found(MEMORY),
             quality=self._gatherer.found(QUALITY),
             compiles=tuple(map(reported_compile, compilation.attempts)) if compilation else (),
-            passes=manifest.passes if isinstance(manifest, Manifest) else (),
+            passes=model.directory.recorded.passes,
             example=reported_example(generation) if generation else None,
         )
 

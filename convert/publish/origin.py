@@ -122,7 +122,7 @@ def find_origin(
 ) -> Origin:
     """With `offline`, a licence that cannot be looked up gives a note instead of an error."""
     recipe = directory.recipe
-    manifest = directory.manifest if isinstance(directory.manifest, Manifest) else Manifest({}, {}, {}, {})
+    manifest = directory.recorded
     recorded = manifest.source
     source = _hub_id(recorded.get("model"))
     tuned_from = _hub_id(recipe.get("source.base"))

@@ -19,7 +19,6 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress
 from vlmconvert.kinds import Checks, Runtime
-from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.recipes import shipped_recipes
 
@@ -50,8 +49,7 @@ def _recipe(
     model: Model, source: str | Path, settings: dict[str, Any], trust_remote_code: bool, with_floors: bool
 ) -> Recipe:
     own = model.directory.recipe
-    manifest = model.directory.manifest
-    local = manifest.local_keys if isinstance(manifest, Manifest) else []
+    local = model.directory.recorded.local_keys
     if (data := _named_recipe(source)) is None:
         is_own = own.get("source.model") == source
         if is_own and "source.adapter" in local:
@@ -72,8 +70,8 @@ def _recipe(
         recorded = {key: value for key, value in recorded.items() if key not in ("metric", "tolerance")}
     prompt = {key: own.get(f"prompt.{key}") for key in ("thinking", "tiles")}
     data |= {"quality": recorded | stated, "prompt": prompt}
-    data["passes"] = dict.fromkeys(model.passes_off, False) if family_if_any(model.directory) else {}
     family = family_if_any(model.directory)
+    data["passes"] = dict.fromkeys(model.passes_off, False) if family else {}
     if family and family.relabel:
         prompt["tiles"] = 1
     elif family and family.genai_form:

@@ -18,7 +18,6 @@ from vlmconvert.kinds import FOUR_BITS, Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory
 from vlmconvert.modeldir.files import TOKENIZER, is_submodel_file
-from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model, model_for
 from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.modeldir.static_set import StaticShapes, has_static_graphs, read_shapes, static_submodels
@@ -95,17 +94,16 @@ def inspect_directory(location: str | Path, progress: Progress = silent) -> Insp
     model = model_for(directory)
     with settings_explained(model, "inspected"):
         family = model.family
-    manifest = directory.manifest if isinstance(directory.manifest, Manifest) else None
     is_ours = bool(directory.recipe.get("version"))
     versions = _versions(model)
-    source = manifest.source.get("model") if manifest else None
+    source = directory.recorded.source.get("model")
     return Inspection(
         directory=directory.name,
         model_type=family.model_type,
         family=family.title + (", labelled as LLaVA for GenAI" if family.relabel else ""),
         source=str(source) if source else None,
         exporter="vlmconvert" if is_ours else "optimum-intel" if "optimum-intel" in versions else "unknown",
-        versions=versions | {name: str(version) for name, version in (manifest.versions if manifest else {}).items()},
+        versions=versions | {name: str(version) for name, version in directory.recorded.versions.items()},
         built_for=f"{model.target.runtime} on {model.target.device.plugin}" if is_ours else None,
         rotated=is_rotated(model.config),
         submodels=_submodels(model),

@@ -138,9 +138,13 @@ class ModelDirectory:
             return Unreadable(MANIFEST, str(error))
 
     @property
+    def recorded(self) -> Manifest:
+        """The manifest, or an empty one if none can be read."""
+        return self.manifest if isinstance(self.manifest, Manifest) else Manifest({}, {}, {}, {})
+
+    @property
     def recipe(self) -> Values:
-        """The recipe in the manifest, or nothing."""
-        return Values(MANIFEST, self.manifest.recipe if isinstance(self.manifest, Manifest) else {})
+        return Values(MANIFEST, self.recorded.recipe)
 
 
 def preprocessor_values(directory: ModelDirectory, target: Target) -> Values:
