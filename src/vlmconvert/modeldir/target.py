@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any, TypeVar
 
 from vlmconvert.core.errors import UsageError
@@ -18,7 +17,6 @@ MOST_IMAGES = 64
 LONGEST_SIDE = 32768
 
 T = TypeVar("T")
-Word = TypeVar("Word", bound=StrEnum)
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ def resolve_target(
     chosen_device = Device(kind)
     if npus and chosen_device != Device.NPU:
         raise UsageError(f"An NPU generation is named, but the device is {chosen_device}.", "Leave one of them out.")
-    chosen_runtime = _choice("runtime", runtime, recipe.get("target.runtime"), Runtime)
+    chosen_runtime = _runtime(runtime, recipe.get("target.runtime"))
     if runtime_version is not None and not release(runtime_version):
         raise UsageError(f"{runtime_version!r} is not an OpenVINO release.", "Write it as, say, 2025.4.")
     if images is not None and not 0 <= images <= MOST_IMAGES:
@@ -186,12 +184,12 @@ def _stated_npus(recipe: Values) -> tuple[Npu, ...]:
     return tuple(npu for npu in Npu if isinstance(stated, list) and npu in stated)
 
 
-def _choice(what: str, given: str | None, stated: object, choices: type[Word]) -> Word | None:
+def _runtime(given: str | None, stated: object) -> Runtime | None:
     if given is None:
-        return next((choice for choice in choices if choice == stated), None)
-    if given.lower() not in tuple(choices):
-        raise UsageError(f"{given!r} is not a {what}.", f"Choose {listed(choices, 'or')}.")
-    return choices(given.lower())
+        return next((runtime for runtime in Runtime if runtime == stated), None)
+    if given.lower() not in tuple(Runtime):
+        raise UsageError(f"{given!r} is not a runtime.", f"Choose {listed(Runtime, 'or')}.")
+    return Runtime(given.lower())
 
 
 def _parsed(parse: Callable[[str], T], given: object, stated: object) -> T | None:
