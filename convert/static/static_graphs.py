@@ -111,8 +111,7 @@ class StaticGraph(EditableGraph):
     ) -> Address:
         """Add a layer that reads `inputs`, and return its output."""
         id = self.add(name, kind, version, data, list(inputs.values()), output).attrib["id"]
-        for port, source in enumerate(inputs):
-            self.sources[id, str(port)] = source
+        self.connect(id, list(inputs))
         return id, str(len(inputs))
 
     def _constant(self, value: int, shape: str) -> Address | None:
