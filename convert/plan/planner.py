@@ -28,12 +28,10 @@ from .generating import Generating
 from .model import Plan
 from .needs import estimate_needs, memory_notes, with_layerwise
 from .passes import plan_passes
-from .prompt import plan_budget
+from .prompt import plan_budget, plan_thinking, plan_tiles
 from .quality import plan_quality
 from .static import plan_static
 from .submodels import plan_submodels
-from .thinking import plan_thinking
-from .tiles import plan_tiles
 from .verdicts import Verdicts
 
 

@@ -1,14 +1,18 @@
-"""Whether the recipe's images can fit its prompt limit."""
+"""Plan the recipe's `prompt`: whether its images fit its limit, its thinking switch and its tiles."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Imaging, Settings, Size
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.target import Target
+from vlmconvert.modeldir.token_budget import PHONE_PHOTO, layouts_for
 
+from ..chat import edits
 from ..chat.length import measure
 from ..source.model import Source
 from .verdicts import Verdicts
@@ -16,6 +20,8 @@ from .verdicts import Verdicts
 _WIDE_IMAGE = Size(1792, 896)
 _ASSUMED_TEMPLATE_TOKENS = 32
 """Where the template cannot be measured. The build's checks then name the cause."""
+_THINKING = "prompt.thinking"
+_TILES = "prompt.tiles"
 
 
 def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> tuple[str | None, Settings]:
@@ -124,3 +130,63 @@ def image_cap(source: Source, tokens: int) -> dict[str, Any]:
         return {}
     limits = (int(tokens * 1.25**step) for step in range(40))
     return next((cap for limit in limits if (cap := token_budget.cap_for(imaging, settings, limit)) is not None), {})
+
+
+def plan_thinking(source: Source, verdicts: Verdicts) -> Source:
+    """Write the switch into the source's chat template."""
+    thinking = verdicts.recipe.prompt.thinking
+    template = source.template or ""
+    has_switch = edits.has_thinking_switch(template)
+    if thinking is None:
+        if has_switch and source.family.maker_turns_thinking_off:
+            verdicts.note(f"The maker's own chat turns thinking off. `{_THINKING}: false` gives the same prompts.")
+        return source
+    if has_switch:
+        return replace(source, template=edits.with_thinking(template, thinking))
+    if thinking or "<think>" in template:
+        message = "The chat template has no enable_thinking switch, so thinking cannot be chosen."
+        verdicts.refuse(_THINKING, message, "Remove the key, or use a variant of the model that has the switch.")
+    else:
+        verdicts.note(f"{_THINKING} has no effect, since the chat template has no enable_thinking switch.")
+    return source
+
+
+def plan_tiles(source: Source, verdicts: Verdicts) -> Source:
+    """Write the limit into the source's image settings."""
+    most = verdicts.recipe.prompt.tiles
+    imaging = source.family.imaging
+    if most is None:
+        return source
+    if imaging is None or imaging.tile_cap is None:
+        if imaging and imaging.one_tile:
+            verdicts.note(f"{_TILES} has no effect, since {source.family.title} takes every image as one tile.")
+        else:
+            fix = "Leave the key out. prompt.max_prompt_len limits the tokens of an image, where the family allows it."
+            verdicts.refuse(_TILES, f"{source.family.title} has no setting for the number of tiles.", fix)
+        return source
+
+    settings = as_exported(source.settings(False))
+    changes = imaging.tile_cap(settings, most)
+    in_config = {key: changes[key] for key in imaging.settings_in_config if key in changes}
+    capped = replace(source, image_changes=changes, config=source.config | in_config)
+    before = layouts_for(imaging, settings, PHONE_PHOTO, 1)[0]
+    after = layouts_for(imaging, as_exported(capped.settings(False)), PHONE_PHOTO, 1)[0]
+    if after.rows < before.rows:
+        verdicts.note(
+            f"With {_TILES}: {most}, a photo of {PHONE_PHOTO} is seen as {after.pixels} in {after.rows:,} tokens, "
+            f"where the source sees {before.pixels} in {before.rows:,}. That is faster, and small print may be lost."
+        )
+    return replace(capped, is_relabelled=_is_for_genai(source, verdicts))
+
+
+def _is_for_genai(source: Source, verdicts: Verdicts) -> bool:
+    runtime = verdicts.recipe.target.runtime
+    if not source.family.genai_form or verdicts.recipe.prompt.tiles != 1 or runtime == Runtime.OPTIMUM:
+        return False
+    verdicts.note(
+        f"GenAI lacks {source.model_type}, so the result is labelled as LLaVA, and optimum-intel cannot load it. "
+        "GenAI scales an image with a bicubic filter, where the source uses Lanczos."
+    )
+    if runtime == Runtime.OVMS:
+        verdicts.note("In OVMS, a prompt has one more line end after each image than the source's.")
+    return True
