@@ -37,8 +37,7 @@ from vlmconvert.validators.report.model import Report
 from .jobs import JobRunner, WorkerLost
 from .output import repairs
 from .output.permissions import keep_as_private
-from .output.provenance import checks_record
-from .output.revise import has_own_server_graph, revised
+from .output.provenance import checks_record, has_own_server_graph, revised
 from .output.small_files import write_runtime_files
 from .output.staging import check_destination, leftover_bytes, staging
 from .output.tokenizer import convert_tokenizer

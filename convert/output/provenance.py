@@ -1,7 +1,7 @@
-"""Record in the manifest what a directory was built from, and which checks it passed."""
+"""Record in the manifest what a directory was built from, which checks it passed, and how a copy of it differs."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,17 @@ from vlmconvert.core.hashes import FileRecord, record_file, sha256_of
 from vlmconvert.core.toolchains import library_versions
 from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.kinds import Checks
+from vlmconvert.modeldir.directory import ModelDirectory
+from vlmconvert.modeldir.files import MANIFEST, OVMS_GRAPH, is_model_file
+from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.manifest import Manifest, record_files
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.target import Target
 from vlmconvert.validators.report.model import Report
 
 from ..plan.model import Plan
 from ..source.adapter.inspecting import Adapter
+from .users_files import adopted_files, may_be_fixed
 
 
 def checks_record(report: Report, level: Checks, folder: Path) -> dict[str, Any]:
@@ -96,3 +101,28 @@ def write_manifest(
         passes=report.passes,
         checks=checks_record(report, plan.checks, folder) | ({"held_out": asdict(held_out)} if held_out else {}),
     ).write(folder)
+
+
+def revised(before: Manifest, original: ModelDirectory, files: dict[str, FileRecord], target: Target) -> Manifest:
+    """`before` is the manifest of `original`. `files` and `target` are the copy's."""
+    manifest = replace(before, files=files)
+    earlier = model_for(original).target
+    if target != earlier or not before.recipe.get("version"):
+        manifest = replace(manifest, recipe=recipe_with_target(before.recipe, target))
+    if not before.recipe.get("version"):
+        return manifest
+    # A licence may come or go, and a file that the model does not need may go, without changing the model.
+    names = [name for name in (*files, *filter(is_model_file, before.files)) if not is_licence_file(name)]
+    changed = {name for name in names if files.get(name) != before.files.get(name)}
+    if before.is_edited or target != earlier or may_be_fixed(before, original.path):
+        changed.add(MANIFEST)
+    built_for = before.built_for
+    if not built_for and (earlier.device, earlier.runtime) != (target.device, target.runtime):
+        built_for = {"device": earlier.device.value, "runtime": earlier.runtime.value}
+    return replace(manifest, changed=tuple(sorted({*before.changed, *changed})), built_for=built_for)
+
+
+def has_own_server_graph(before: Manifest, original: ModelDirectory, record: FileRecord | None) -> bool:
+    """Whether graph.pbtxt, whose record this is, is as we wrote it. It may then be written anew for another target."""
+    is_intact = record is not None and record == before.files.get(OVMS_GRAPH)
+    return is_intact and OVMS_GRAPH not in adopted_files(before, original.path)

@@ -19,8 +19,7 @@ from vlmconvert.validators.options import Generating, Options
 from vlmconvert.validators.report.model import Report
 
 from ..output.check_failed import CheckFailed
-from ..output.provenance import checks_record
-from ..output.revise import has_own_server_graph, revised
+from ..output.provenance import checks_record, has_own_server_graph, revised
 from ..output.small_files import write_runtime_files
 from .contents import copy_clean, last_parts, own_files
 
