@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,17 @@ from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress
+from vlmconvert.evaluation.answering import Answers
+from vlmconvert.evaluation.results import Result
 from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.model import Model, family_if_any
+from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.recipes import shipped_recipes
 
 _FLOORS = ("min_top1", "max_kl", "min_score")
 _FOR_OWN_PROBES = (*_FLOORS, "metric", "tolerance")
 _GIVE_CONSENT = "Read the model's Python files, then pass --trust-remote-code."
+_UNCAPPED = 1 << 20
 
 
 def _section(values: Any, name: str) -> dict[str, Any]:
@@ -103,3 +108,21 @@ def comparison_with(plan: Plan, progress: Progress) -> Iterator[Comparison]:
         source = fetch(plan, runner).folder
         yield Comparison(VariantStore(plan, source, runner))
     plan.source.refuse_if_changed()
+
+
+def plan_source(
+    model: Model, source: str | Path, probes: Path, max_new_tokens: int, *, trust_remote_code: bool
+) -> Plan:
+    """The source sees each image in the size in which `model` does, so that only the conversion differs."""
+    settings = {"probes": probes.absolute(), "answer_tokens": max_new_tokens, "image_tokens": _UNCAPPED}
+    plan = plan_comparison(model, source, settings, trust_remote_code=trust_remote_code, with_floors=False)
+    imaging = model.family.imaging
+    shipped = resolution_settings(imaging, model.settings) if imaging else {}
+    return replace(plan, source=replace(plan.source, image_changes=plan.source.image_changes | shipped))
+
+
+def ask_source(plan: Plan, name: str, progress: Progress) -> tuple[Result, Answers]:
+    with comparison_with(plan, progress) as comparison:
+        answers = Answers(comparison.source_answers())
+    size = sum(plan.source.model.sizes[file] for file in plan.source.stored.files)
+    return Result(name, runtime=comparison.reference_name, device="CPU", size=size), answers

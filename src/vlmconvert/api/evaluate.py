@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vlmconvert.api.against import ask_source, plan_source
 from vlmconvert.api.run import checked_load, refuse_wrong_answers, settings_explained
-from vlmconvert.api.source_answers import ask_source, plan_source
 from vlmconvert.core.cache import Part, cache_folder
 from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import UsageError, VlmconvertError
