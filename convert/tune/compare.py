@@ -18,10 +18,9 @@ from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
 from vlmconvert.evaluation.agreement import IN_TRANSFORMERS, ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
-from vlmconvert.evaluation.agreement_job import ScoringRequest, is_stored, stored_file
+from vlmconvert.evaluation.agreement_job import ScoringRequest, answer_file, is_stored, record_answers, stored_file
 from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredModel
-from vlmconvert.evaluation.source_answers_job import answer_file, record_answers
 from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model

@@ -16,6 +16,7 @@ from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_failure import Shortage, shortage_of
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import ProbeResult
+from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Scorer, Tap
 from vlmconvert.families import Array
 from vlmconvert.modeldir.rotation import rotated_back
@@ -193,3 +194,20 @@ def _scored(scorer: Scorer, probe: Sample, source: dict[str, Array], request: Sc
         source_answer=str(source["text"]),
         answer=answer,
     )
+
+
+def answer_file(store: Path, sample: Sample) -> Path:
+    return store / f"{sample.identity}.json"
+
+
+def record_answers(request: ScoringRequest, emit: Emit[Step]) -> list[Said]:
+    """A refusal is not kept, since its cause may pass."""
+    answers = []
+    for scorer, _, sample in each_sample(request, emit):
+        try:
+            answers.append(scorer.reply(sample.prompt, sample.open_images(), request.most_tokens))
+            answers[-1].keep(answer_file(request.store, sample))
+        except Unsupported as reason:
+            raise_if_out_of_memory(reason)
+            answers.append(Said("", refusal=str(reason)))
+    return answers
