@@ -13,7 +13,7 @@ from vlmconvert.core.errors import nearest
 from vlmconvert.core.hub_names import parse_hub_name
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.kinds import Npu
-from vlmconvert.modeldir.npu_names import parse_npu
+from vlmconvert.modeldir.npu import parse_npu
 from vlmconvert.modeldir.target import LONGEST_SIDE, parse_bytes, parse_size
 from vlmconvert.recipes import SHIPPED
 

@@ -9,8 +9,7 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Family, Size, UnusableValue, Values
 from vlmconvert.kinds import DEVICE_WORDS, Device, Npu, Runtime
-from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
-from vlmconvert.modeldir.npu_names import parse_npu
+from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN, parse_npu
 
 DEFAULT_IMAGE_SIZE = Size(448, 448)
 MOST_IMAGES = 64
