@@ -9,7 +9,7 @@ import yaml
 
 from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.evaluation.agreement import Task
-from vlmconvert.kinds import Device, Runtime
+from vlmconvert.kinds import AUTO, Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model import Model
@@ -22,7 +22,7 @@ from vlmconvert.validators.engine import rule_names
 from vlmconvert.validators.report.text import compile_lines
 from vlmconvert.validators.report.verdict import RUNTIME_TITLES
 
-from .card_recipe import rebuild_claim, rebuild_command
+from ..plan.compression import METHODS
 from .floors import unchecked_floors
 from .gate import Verified
 from .origin import Origin
@@ -177,8 +177,8 @@ def _recipe(manifest: Manifest) -> list[str]:
     if not manifest.recipe.get("version"):
         return ["The directory was exported by another tool, and checked by vlmconvert."]
     return [
-        _text(rebuild_claim(manifest)),
-        _fenced("console", rebuild_command(manifest)),
+        _text(_rebuild_claim(manifest)),
+        _fenced("console", _rebuild_command(manifest)),
         _fenced("yaml", yaml.safe_dump(manifest.recipe, sort_keys=False, default_flow_style=None, width=1000)),
     ]
 
@@ -208,3 +208,35 @@ def card_body(verified: Verified, origin: Origin, repo_id: str, branch: str) -> 
         *("## Recipe", *_recipe(manifest)),
     ]
     return "\n\n".join(blocks)
+
+
+def _rebuild_claim(manifest: Manifest) -> str:
+    """The sentences that lead to the command."""
+    limits = []
+    if manifest.changed:
+        changed = listed(manifest.changed, most=6)
+        limits.append(f"After the build, {changed} changed, so the recipe may not give exactly these files.")
+    if manifest.local_keys:
+        limits.append(f"The build read local files ({listed(manifest.local_keys)}), which are not published.")
+    if _may_calibrate(manifest):
+        limits.append("Calibration can give slightly different weights on another processor.")
+    if limits:
+        return " ".join([*limits, "This command runs the recipe:"])
+    return "This command builds it again, with the library versions that the manifest lists:"
+
+
+def _rebuild_command(manifest: Manifest) -> str:
+    words = ["vlmconvert build vlmconvert.json -o rebuilt", *(f"--set {key}=PATH" for key in manifest.local_keys)]
+    if unchecked_floors(manifest) and not any(part.get("weights") == AUTO for part in _submodels(manifest)):
+        words.append("--checks run")  # the floor might fail the build
+    return " ".join(words)
+
+
+def _submodels(manifest: Manifest) -> list[dict[str, object]]:
+    section = manifest.recipe.get("submodels")
+    return [part for part in section.values() if isinstance(part, dict)] if isinstance(section, dict) else []
+
+
+def _may_calibrate(manifest: Manifest) -> bool:
+    settings = (*METHODS, "layerwise", "sensitivity", "activations")
+    return any(part.get("weights") == AUTO or any(map(part.get, settings)) for part in _submodels(manifest))
