@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,10 @@ from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, SETTINGS_FILES, TEMP
 
 from .model import Source
 from .older_form import for_transformers_4
-from .stale_settings import with_local_code, without_removed_classes
 from .weight_files import write_index
+
+_CLASS_KEYS = ("processor_class", "image_processor_type", "video_processor_type")
+_PIXEL_RANGE = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
 
 
 def gather(
@@ -69,11 +72,11 @@ def _write_settings(source: Source, config: dict[str, Any], folder: Path, toolch
         settings = for_transformers_4(settings)
     if not source.family.remote_code:
         known = upstream.auto_class_names(provide(toolchain))
-        settings = {file: without_removed_classes(data, known) for file, data in settings.items()}
+        settings = {file: _without_removed_classes(data, known) for file, data in settings.items()}
     for file in SETTINGS_FILES:
         (folder / file).unlink(missing_ok=True)
     for file, data in settings.items():
-        textfiles.write_json(folder / file, with_local_code(data, source.small_files))
+        textfiles.write_json(folder / file, _with_local_code(data, source.small_files))
 
     # Processors read a template from a file of its own only, and transformers prefers the older of the two.
     if source.template:
@@ -96,3 +99,31 @@ def copy_small(origin: Path, destination: Path) -> None:
         with contextlib.suppress(UnicodeDecodeError):
             data = textfiles.decode(data).encode()
     destination.write_bytes(data)
+
+
+def _without_removed_classes(settings: dict[str, Any], known: set[str]) -> dict[str, Any]:
+    """Without the name of a class, transformers takes the family's own."""
+    settings = {
+        key: _without_removed_classes(value, known) if isinstance(value, dict) and key.endswith("_processor") else value
+        for key, value in settings.items()
+        if key not in _CLASS_KEYS or str(value).removesuffix("Fast") in known or str(value) in known
+    }
+    # Qwen2.5-VL's own image processor, which early fine-tunes name, kept its limits under these keys.
+    if isinstance(size := settings.get("size"), dict) and size.keys() & _PIXEL_RANGE.keys():
+        settings["size"] = {_PIXEL_RANGE.get(key, key): value for key, value in size.items()}
+        settings["size"] |= {edge: settings[key] for key, edge in _PIXEL_RANGE.items() if settings.get(key)}
+    return settings
+
+
+def _with_local_code(settings: dict[str, Any], files: Collection[str]) -> dict[str, Any]:
+    """Trainers save `maker/model--module.Class`, which would fetch the newest module though a copy is at hand."""
+
+    def local(reference: Any) -> Any:
+        if isinstance(reference, list):
+            return list(map(local, reference))
+        match = re.fullmatch(r".+--((\w+)\.\w+)", str(reference))
+        return match[1] if match and f"{match[2]}.py" in files else reference
+
+    if not isinstance(auto_map := settings.get("auto_map"), dict):
+        return settings
+    return settings | {"auto_map": {key: local(reference) for key, reference in auto_map.items()}}
