@@ -30,8 +30,7 @@ from .needs import estimate_needs, memory_notes, with_layerwise
 from .passes import plan_passes
 from .prompt import plan_budget, plan_thinking, plan_tiles
 from .quality import plan_quality
-from .static import plan_static
-from .submodels import plan_submodels
+from .submodels import plan_static, plan_submodels
 from .verdicts import Verdicts
 
 

@@ -1,4 +1,4 @@
-"""Settle each submodel's compression: the recipe's settings, then defaults that fit its layers and the device."""
+"""Settle each submodel's compression and shape: the recipe's settings, then defaults that fit it and the device."""
 
 import re
 from dataclasses import replace
@@ -18,6 +18,7 @@ from vlmconvert.kinds import (
     WeightFormat,
 )
 from vlmconvert.modeldir import npu
+from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
 from vlmconvert.modeldir.target import Target
 
 from ..recipe.model import SubmodelSettings, or_else
@@ -221,3 +222,23 @@ def _judge_for_npu(compression: Compression, target: Target, key: str, verdicts:
             verdicts.refuse(f"{key}.weights", refusal, "Use weights: int4.")
     elif advice := format.advice(target.npus, mixed=mixed):
         verdicts.note(advice)
+
+
+def plan_static(
+    family: Family, target: Target, submodels: tuple[SubmodelPlan, ...], verdicts: Verdicts
+) -> tuple[Target, tuple[SubmodelPlan, ...]]:
+    """Which submodels become static, and the lengths that they need."""
+    wanted = [part.submodel.name for part in submodels if part.static]
+    if not wanted:
+        return target, submodels
+    if family.encoder is None:
+        itself = (
+            " On the NPU, GenAI makes the language model static as it loads it." if target.device == Device.NPU else ""
+        )
+        verdicts.note(f"vlmconvert has no static graphs for {family.title}, so {listed(wanted)} stay dynamic.{itself}")
+        return target, tuple(replace(part, static=False) for part in submodels)
+    if target.max_prompt_len is None:
+        verdicts.note(f"Static graphs need a prompt limit, so prompt.max_prompt_len is {NPU_PROMPT_LEN:,}.")
+    limit = target.max_prompt_len or NPU_PROMPT_LEN
+    response = target.min_response_len or NPU_RESPONSE_LEN
+    return replace(target, max_prompt_len=limit, min_response_len=response), submodels
