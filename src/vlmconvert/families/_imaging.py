@@ -124,3 +124,20 @@ def single(value: float) -> float:
     """Round to 32 bits, where GenAI computes in them and the result decides a count."""
     rounded: float = struct.unpack("f", struct.pack("f", value))[0]
     return rounded
+
+
+def nearest_grid(size: Size, edge: int, counts: range, *, genai: bool) -> Size:
+    """InternVL's choice: the nearest in aspect. Of two as near, the larger wins if the image fills half of it."""
+    real = single if genai else float
+    aspect = real(size.width / size.height)
+
+    def distance(grid: Size) -> float:
+        return abs(real(aspect - real(grid.width / grid.height)))
+
+    grids = [Size(across, count // across) for count in counts for across in range(1, count + 1) if not count % across]
+    best = grids[0]
+    for grid in grids:
+        half_filled = size.width * size.height > edge**2 * grid.width * grid.height / 2
+        if distance(grid) < distance(best) or (distance(grid) == distance(best) and half_filled):
+            best = grid
+    return best

@@ -4,11 +4,10 @@ import math
 
 from vlmconvert.families import got_ocr2
 from vlmconvert.families._facts import Family, Submodel, Window
-from vlmconvert.families._imaging import ImageLayout, Imaging, rows
+from vlmconvert.families._imaging import ImageLayout, Imaging, nearest_grid, rows
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import PIXELS, TEXT_EMBEDDINGS, language, vision
-from vlmconvert.families._tiling import nearest_grid
 
 _PIXELS_PER_TOKEN = 64
 _MOST_TILES = 64

@@ -8,12 +8,11 @@ from PIL.Image import Image, Resampling
 from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import CallGraph, Encoded, Encoder
 from vlmconvert.families._facts import Family, Role, Window
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, nearest_grid, rows
 from vlmconvert.families._pixels import normalized, tiles
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import PLAIN
-from vlmconvert.families._tiling import nearest_grid
 
 _COUNTS = range(1, 13)
 
