@@ -63,17 +63,12 @@ class Prompter:
         pattern = _placeholder_pattern(imaging)
         row_token = imaging.row_token
         if row_token is None:
-            pieces = [
-                self.encode(codec, piece) if piece else []
-                for piece in pattern.split(codec.render([*self.opening, message]))
-            ]
-            between = [[IMAGE_ROW] * layout.rows for layout in layouts]
-            return [
-                id
-                for text_ids, rows in zip(pieces, [*between, *[[]] * len(pieces)], strict=False)
-                for id in text_ids + rows
-            ]
-
+            spliced: list[int] = []
+            between = ([IMAGE_ROW] * layout.rows for layout in layouts)
+            for piece in pattern.split(codec.render([*self.opening, message])):
+                spliced += self.encode(codec, piece) if piece else []
+                spliced += next(between, [])
+            return spliced
         # One token stands for each run of rows while the text is encoded, which keeps that quick.
         expansions = iter(re.sub(f"{ROW}+", ROW, layout.text).replace(ROW, row_token) for layout in layouts)
         runs = iter(len(run) for layout in layouts for run in re.findall(f"{ROW}+", layout.text))
