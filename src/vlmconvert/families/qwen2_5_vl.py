@@ -26,7 +26,8 @@ def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
 
 
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
-    return qwen2_vl.encode(run, settings, image, _windows)
+    cells = qwen2_vl.grid(settings, Size(*image.size))
+    return Encoded(run("merger", qwen2_vl.merger_inputs(run, settings, image) | _windows(settings, cells)), cells)
 
 
 def _windows(settings: Settings, grid: Size) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """Qwen2-VL. The image is cut into patches at near its own size, so tokens grow with its area."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -107,15 +107,8 @@ def caps(settings: Settings, rows_allowed: int) -> Iterator[dict[str, Any]]:
     yield {"min_pixels": least, "max_pixels": most, "size": {"shortest_edge": least, "longest_edge": most}}
 
 
-def encode(
-    run: CallGraph,
-    settings: Settings,
-    image: Image,
-    windows: Callable[[Settings, Size], dict[str, Array]] | None = None,
-) -> Encoded:
-    cells = grid(settings, Size(*image.size))
-    inputs = merger_inputs(run, settings, image)
-    return Encoded(run("merger", inputs | (windows(settings, cells) if windows else {})), cells)
+def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
+    return Encoded(run("merger", merger_inputs(run, settings, image)), grid(settings, Size(*image.size)))
 
 
 def merger_inputs(run: CallGraph, settings: Settings, image: Image) -> dict[str, Array]:
