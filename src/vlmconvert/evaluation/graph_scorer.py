@@ -33,7 +33,7 @@ class GraphScorer(GraphSession):
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         step = self.embedded(text, images, tokens[:-1])
-        request = self.language("")
+        request = self.request(Role.LANGUAGE)
         request.reset_state()
         inputs = self.language_inputs(request, step)
         self._tap.note(Role.LANGUAGE, inputs)

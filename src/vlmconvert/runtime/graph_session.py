@@ -53,7 +53,7 @@ class GraphSession:
     def _is_static(self, name: str) -> bool:
         return name in self._setup.static_submodels
 
-    def _request(self, name: str, phase: str = "") -> Any:
+    def request(self, name: str, phase: str = "") -> Any:
         key = (name, phase if self._is_static(name) else "")
         if key not in self.requests:
             watch = Stopwatch()
@@ -82,7 +82,7 @@ class GraphSession:
         return self.requests[key]
 
     def _run(self, name: str, inputs: dict[str, Array], phase: str = "") -> list[Array]:
-        outputs = self._request(name, phase).infer({port or 0: value for port, value in inputs.items()})
+        outputs = self.request(name, phase).infer({port or 0: value for port, value in inputs.items()})
         return list(outputs.values())
 
     def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> LanguageStep:
@@ -158,9 +158,6 @@ class GraphSession:
         scale = self._setup.settings.config.get(self._family.embedding_scale_key)
         return rows * np.float32(scale or 1)
 
-    def language(self, phase: str) -> Any:
-        return self._request(Role.LANGUAGE, phase)
-
     def language_inputs(self, request: Any, step: LanguageStep) -> dict[str, Array]:
         names = {name for port in request.model_inputs for name in port.names}
         ports = self._family.submodel(Role.LANGUAGE).inputs or ()
@@ -176,7 +173,7 @@ def _left_padded(values: Array, length: int, axis: int = 0) -> Array:
 class _StatefulLanguage:
     def __init__(self, session: GraphSession) -> None:
         self._session = session
-        self._request = session.language("")
+        self._request = session.request(Role.LANGUAGE)
         self._length = 0
         self._request.reset_state()
 
@@ -195,7 +192,7 @@ class _StaticLanguage:
         self._cache: dict[str, Array] = {}
 
     def step(self, step: LanguageStep) -> Array:
-        request = self._session.language("decode" if self._cache else "prefill")
+        request = self._session.request(Role.LANGUAGE, "decode" if self._cache else "prefill")
         shapes = {name: list(port.shape) for port in request.model_inputs for name in port.names}
         new = shapes["inputs_embeds"][1]
         seen = shapes["attention_mask"][1]
