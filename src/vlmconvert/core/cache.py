@@ -105,7 +105,8 @@ def work_folder() -> Iterator[Path]:
     from filelock import FileLock
 
     # Killed commands have left these, and the system has freed their locks. A lock alone may be about to be taken.
-    remove_unused([path for path in (cache_root() / Part.WORK).glob("*") if path.is_dir()])
+    abandoned = remove_unused([path for path in (cache_root() / Part.WORK).glob("*") if path.is_dir()])
+    remove_unused([lock_of(path) for path in abandoned])
     folder = writable_folder(Part.WORK) / secrets.token_hex(8)
     try:
         with FileLock(lock_of(folder)):
