@@ -95,7 +95,7 @@ def test_a_key_changes_with_the_code_that_fills_its_entry_and_with_no_other(tmp_
         ("convert/weights/merge_job.py", "Merging the adapter", "Merging"),
         ("convert/weights/merge_job.py", "Apply an adapter's changes", "Add an adapter"),
         ("convert/plan/planner.py", "has no effect on a folder", "is ignored"),
-        ("runtime/known_errors/npu.py", "NPU", "Npu"),
+        ("runtime/known_errors/npu.py", "the NPU", "an NPU"),
         ("validators/engine.py", "import ", "import  "),
     )
 

@@ -100,7 +100,7 @@ cp -r "$2" "$1/llava"
 disk=$1; recipe=$3; shift 3
 "$@" build "$recipe" -o "$disk/llava" 2>&1 | while read -r line; do
     echo "$line"
-    case $line in "Starting NNCF") cat /dev/zero > "$disk/filler" 2> /dev/null || true;; esac
+    case $line in "Starting to write the weights") cat /dev/zero > "$disk/filler" 2> /dev/null || true;; esac
 done
 ls -A "$disk"
 cd "$disk/llava" && sha256sum * > "$recipe.sums"

@@ -12,6 +12,7 @@ from tests.support.runtime import observe
 from tests.support.sources import source_trees
 from vlmconvert.cli import main
 from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.families import Values
 from vlmconvert.modeldir.properties import parse_properties
 from vlmconvert.runtime.known_errors import KNOWN_ERRORS, recognize
 
@@ -36,7 +37,7 @@ def test_an_advised_command_and_its_options_exist(command):
 
 @pytest.mark.parametrize(("key", "value"), sorted(SETTINGS))
 def test_an_advised_setting_is_one_that_a_recipe_takes(recipe, key, value):
-    assert load_recipe(recipe("maker/model"), [f"{key}={value}"]).get(key) is not None
+    assert Values("", load_recipe(recipe("maker/model"), [f"{key}={value}"]).data).get(key) is not None
 
 
 @pytest.mark.slow

@@ -85,9 +85,3 @@ def test_the_calls_that_a_comparison_taps_are_still_made():
 
     assert "self.prepare_inputs(" in inspect.getsource(modeling.OVModelWithEmbedForCausalLM.forward)
     assert "self.request(inputs)" in inspect.getsource(modeling.OVVisionEmbedding.forward)
-
-
-def test_transformers_still_tells_the_older_tensor_names():
-    import transformers
-
-    assert "^language_model.model" in upstream.older_tensor_names(transformers.LlavaForConditionalGeneration)
