@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TESTS ?= tests
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -19,10 +20,10 @@ demo: $(INSTALLED)
 	$(BIN)/vlmconvert run output/smolvlm-256m --image docs/house.png --prompt "What colour is the roof of the house?"
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 -m 'not slow and not wine'
+	$(BIN)/pytest -n 2 -m 'not slow and not wine' $(TESTS)
 
 test-all: $(INSTALLED)
-	$(BIN)/pytest -n 2 -m 'not wine'
+	$(BIN)/pytest -n 2 -m 'not wine' $(TESTS)
 
 test-windows: $(INSTALLED)
 	$(BIN)/pytest -m wine

@@ -163,6 +163,7 @@ def test_image_settings_beside_the_adapter_win_over_nested_ones_of_the_model(sto
     assert " 6 for 1 x 448x448" in vlmconvert.build(recipe(model, f"  adapter: '{adapter}'"), dry_run=True).plan
 
 
+@pytest.mark.slow
 def test_phis_token_table_must_not_be_trained_as_two(store, recipe, adapter):
     model = store.checkpoint("phi3_v")
     edit_json(adapter / "adapter_config.json", target_modules=[])

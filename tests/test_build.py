@@ -74,7 +74,7 @@ def test_a_manifest_asks_for_its_local_source_again(store, tmp_path):
     assert (refused.exit_code, planned.exit_code) == (2, 0)
     assert "--set source.model=PATH" in refused.stderr
     assert planned.stdout.count("fp16") == 4
-    assert str(store.root) not in (built / "vlmconvert.json").read_text()
+    assert str(store.kept) not in (built / "vlmconvert.json").read_text()
 
 
 def test_each_submodel_gets_its_own_settings(store, tmp_path):
@@ -101,7 +101,8 @@ def test_each_submodel_gets_its_own_settings(store, tmp_path):
     assert [submodel.format for submodel in result.submodels[1:3]] == ["nf4 channel-wise", "fp32"]
 
 
-@pytest.mark.parametrize("weights", ["fp16", pytest.param("fp32", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["fp16", "fp32"])
 def test_a_bf16_checkpoint_is_stored_in_the_format_asked_for(store, tmp_path, weights):
     result = build_from(store.checkpoint("llava", "bfloat16"), tmp_path / "out", everywhere("llava", weights))
 
@@ -118,6 +119,7 @@ def test_int4_weights_equal_optimum_clis(store):
     assert "RUN002" in {skipped["rule"] for skipped in checks["skipped"]} - set(checks["passed"])
 
 
+@pytest.mark.slow
 def test_optimum_intel_opens_the_output_unchanged(store):
     built = store.build(QWEN)
     before = hashes(built)
@@ -128,6 +130,7 @@ def test_optimum_intel_opens_the_output_unchanged(store):
     assert hashes(built) == before
 
 
+@pytest.mark.slow
 def test_a_prompt_limit_caps_the_preprocessor_and_a_missing_stop_token_is_added(store, copy_of, tmp_path):
     source = copy_of(store.checkpoint(QWEN))
     edit_json(source / "preprocessor_config.json", max_pixels=12845056, size__longest_edge=12845056)

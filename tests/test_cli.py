@@ -53,6 +53,7 @@ def test_output_survives_a_narrow_encoding():
     assert (done.returncode, "\\u6a21" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_a_bar_and_no_color_is_honoured(store, no_color):

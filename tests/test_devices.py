@@ -56,6 +56,7 @@ def test_the_prompt_at_the_limit_has_exactly_the_limit(store):
     assert "up to 1024 tokens" in past
 
 
+@pytest.mark.slow
 def test_one_oversized_image_really_spoils_the_next_prompt_and_validate_predicts_it(uncapped):
     import openvino
     import openvino_genai
@@ -71,6 +72,7 @@ def test_one_oversized_image_really_spoils_the_next_prompt_and_validate_predicts
     ]
 
 
+@pytest.mark.slow
 def test_the_prompt_that_overran_openvino_2025_1_is_refused(store):
     """There, 129 tokens under a limit of 128 gave `*roi_begin <= *max_dim` and an abort."""
     folder = store.build("llava")
@@ -99,6 +101,7 @@ def test_the_properties_for_a_gpu_and_an_npu(store):
     assert "{'KV_CACHE_PRECISION': 'f16', 'CACHE_DIR': ''}" in on_gpu
 
 
+@pytest.mark.slow
 def test_a_cache_folder_in_the_model_is_reported_and_not_used(store, copy_of):
     folder = copy_of(store.export("llava"))
 
@@ -152,6 +155,7 @@ def test_qwens_mask_spans_all_images_of_a_prompt(uncapped):
     assert any("For 22 images of 1176x840" in finding.message for finding in report.findings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "limit", "tokens"), [("llava", 1000, 1024), ("llava", 1100, 2048), ("gemma3", 1100, 1152)]
 )

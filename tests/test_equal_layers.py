@@ -104,9 +104,10 @@ def test_every_class_whose_layers_are_repeated_has_a_case():
     assert {name for classes in REPEATED.values() for name in classes} == set(shallow.LAYER_LISTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "language"),
-    [("qwen2_vl", "int4"), *(pytest.param(name, "fp16", marks=pytest.mark.slow) for name in CHECKPOINTS)],
+    [("qwen2_vl", "int4"), *((name, "fp16") for name in CHECKPOINTS)],
 )
 def test_repeated_layers_give_the_graph_and_the_weights_of_a_whole_trace(both_builds, name, language):
     log = both_builds(name, language)

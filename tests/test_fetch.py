@@ -37,6 +37,7 @@ def at_last_shard(hub, folder, act):
     hub.faults["download"] = [fault]
 
 
+@pytest.mark.slow
 def test_a_sharded_hub_model_gives_the_bytes_of_its_folder(sharded, recipe, tmp_path):
     with serve(tmp_path / "home", {"owner/tiny": sharded}) as hub:
         built = spawn("build", recipe("owner/tiny"), "-o", tmp_path / "out", "--checks", "static", env=hub.env)
@@ -76,7 +77,8 @@ def test_an_adapter_that_is_merged_while_streaming_gives_the_bytes_of_a_merged_c
     assert hashes(streamed.directory, "*_model.bin") != hashes(plain.directory, "*_model.bin")
 
 
-@pytest.mark.parametrize("early", ["download", pytest.param("adapter", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("early", ["download", "adapter"])
 def test_a_rotation_waits_for_the_weights_that_it_rotates(store, recipe, tmp_path, early):
     source = store.checkpoint(FAMILY)
     text = "submodels: {language: {weights: int8, rotate: true}}"

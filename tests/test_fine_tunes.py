@@ -40,17 +40,18 @@ def compared(store, family, output, **options):
     return build_from(store.checkpoint(family), output, overrides, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("depth", "examples"),
     [
         ("merged", 25),
-        pytest.param("merged", 120, marks=pytest.mark.slow),
-        pytest.param("built", 8, marks=pytest.mark.slow),
+        ("merged", 120),
+        ("built", 8),
     ],
 )
 def test_every_way_to_save_gives_the_trained_logits_or_names_a_cause(store, tmp_path, depth, examples):
     printed = python(
-        with_peft(toolchain_of(QWEN)), "-m", "tests.support.fine_tunes", store.root, tmp_path, depth, examples
+        with_peft(toolchain_of(QWEN)), "-m", "tests.support.fine_tunes", store.kept, tmp_path, depth, examples
     )
 
     assert json.loads(printed.splitlines()[-1])["equal"] >= 0.75 * examples
@@ -113,6 +114,7 @@ def test_mixed_types_keep_their_values_in_both_engines(store, copy_of, tmp_path,
     assert tensors["multi_modal_projector.linear_1.weight"][2] in written
 
 
+@pytest.mark.slow
 def test_a_leftover_quantization_config_and_a_removed_processor_class_build(store, copy_of, tmp_path):
     import transformers
 
@@ -155,6 +157,7 @@ def test_a_fallback_is_refused_before_it_starts_if_memory_is_short(store, tmp_pa
         build_from(source, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_phi_exports_without_the_repository_that_its_config_names(store, copy_of, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     source = copy_of(store.checkpoint("phi3_v"))

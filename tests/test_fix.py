@@ -14,6 +14,7 @@ from tests.support.runtime import OLD_RUNTIME, observe, plain_answer
 QWEN = "qwen2_5_vl"
 
 
+@pytest.mark.slow
 def test_every_safe_repair_in_one_go(store, copy_of, tmp_path):
     folder, mended = copy_of(store.export(QWEN)), tmp_path / "mended"
     settings = json.loads((folder / "preprocessor_config.json").read_text()) | {"max_pixels": 12845056}
@@ -114,6 +115,7 @@ def test_the_advised_command_removes_the_finding(case, store, copy_of, tmp_path)
     assert case.rule in vlmconvert.validate(tmp_path / "fixed", select=[case.rule], **case.target).passed
 
 
+@pytest.mark.slow
 def test_another_models_tokenizer_is_converted_again_from_a_plain_vocabulary(store, copy_of, tmp_path):
     folder = copy_of(store.export(QWEN))
     damage.borrow("llava", "openvino_tokenizer.xml", "openvino_tokenizer.bin")(folder, store)

@@ -37,7 +37,8 @@ def answers(folder, *directories, **options):
     return [row.answers[0].answer for row in evaluation.rows], is_noted
 
 
-@pytest.mark.parametrize("runtime", ["genai", pytest.param("optimum", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", ["genai", "optimum"])
 def test_a_penalty_applies_to_a_directory_alone_and_to_neither_side_of_a_comparison(penalized, runtime):
     built = penalized / "built"
 
@@ -45,6 +46,7 @@ def test_a_penalty_applies_to_a_directory_alone_and_to_neither_side_of_a_compari
     assert answers(penalized, built, runtime=runtime, against=penalized / "source") == (["4040", "4040"], True)
 
 
+@pytest.mark.slow
 def test_directories_keep_a_penalty_only_if_they_share_it(penalized, copy_of):
     built = penalized / "built"
     other = copy_of(built)

@@ -50,6 +50,7 @@ def test_another_makers_gpu_neither_runs_nor_limits_the_model(store, foreign_gpu
     assert f"gpu.0 is {foreign_gpu.name}, which is not Intel's" in refused.stderr
 
 
+@pytest.mark.slow
 def test_a_numbered_gpu_reaches_every_place_that_names_the_device(store, recipe, tmp_path):
     path = recipe(store.export("llava"), "target: {device: GPU.1, runtime: ovms}")
 

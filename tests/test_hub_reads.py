@@ -97,6 +97,7 @@ def older(hub):
     return commit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["info", "tree"])
 def test_a_slow_hub_is_asked_again_and_gives_its_newest_commit(hub, older, route):
     hub.faults[route] = ["stay silent"]
@@ -104,6 +105,7 @@ def test_a_slow_hub_is_asked_again_and_gives_its_newest_commit(hub, older, route
     assert read(hub, WHOLE).get("value") == {"a": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "fault"), [("info", "stay silent"), ("info", "drop"), ("info", 503), ("tree", "drop")]
 )
@@ -139,6 +141,7 @@ def test_a_data_set_is_not_said_to_be_missing_from_the_cache_when_the_hub_fails(
     assert "did not answer" in read(hub, "hub.open_dataset('owner/tiny').commit")["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expression", [RANGE, WHOLE], ids=["range", "whole"])
 @pytest.mark.parametrize("commit", ["the same", "a later"])
 def test_a_download_that_a_power_cut_left_short_is_made_again(hub, tmp_path, expression, commit):

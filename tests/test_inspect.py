@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.commands import invoke, spawn
 from tests.support.hub import serve
 
@@ -25,6 +27,7 @@ def test_optimum_clis_export(store):
     assert takers(found) == {(runtime, device) for runtime in ("genai", "optimum", "ovms") for device in ("cpu", "gpu")}
 
 
+@pytest.mark.slow
 def test_a_static_build_of_a_family_that_genai_lacks(store):
     found = inspected(store.static("idefics3"))
     text = invoke("inspect", store.static("idefics3")).stdout

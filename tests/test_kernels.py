@@ -95,6 +95,7 @@ def test_a_tensor_is_recognised_and_anything_else_made_of_it_is_noticed(shape):
     assert not may_depend_on_weights(np.linspace(0, 1, 64, dtype=np.float32), F32)
 
 
+@pytest.mark.slow
 def test_the_kernel_works_where_numba_has_no_folder_to_keep_it_in():
     """As for a user with no home, in an installation that belongs to another."""
     nowhere = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
@@ -104,6 +105,7 @@ def test_the_kernel_works_where_numba_has_no_folder_to_keep_it_in():
     assert ran.stdout.split() == ["-128", "48"], ran.stderr
 
 
+@pytest.mark.slow
 def test_the_kernel_is_compiled_again_if_a_power_cut_damaged_the_kept_one(tmp_path):
     def quantized():
         environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}

@@ -26,10 +26,6 @@ FITTED = PLAIN | {"layerwise": True}
 LANGUAGE = "openvino_language_model"
 
 
-def but_slow(quick, families):
-    return [family if family == quick else pytest.param(family, marks=pytest.mark.slow) for family in families]
-
-
 @pytest.fixture
 def probes(tmp_path):
     (folder := tmp_path / "probes").mkdir()
@@ -44,6 +40,7 @@ def fitted_qwen(store):
     return store.once("layerwise-qwen", lambda to: build_from(store.checkpoint(QWEN), to, settings))
 
 
+@pytest.mark.slow
 def test_it_loses_far_less_than_plain_rounding_in_the_same_graph(store, probes, tmp_path):
     source = store.checkpoint(QWEN)
     folder = fitted_qwen(store)
@@ -62,7 +59,8 @@ def test_it_loses_far_less_than_plain_rounding_in_the_same_graph(store, probes, 
     assert "plain rounding to int4, and what that loses was not measured" in plain.notes[-1]
 
 
-@pytest.mark.parametrize("family", but_slow("llava", [name for name in COVERED if family_of(name).decoder.can_rotate]))
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [name for name in COVERED if family_of(name).decoder.can_rotate])
 def test_a_rotated_fp32_build_gives_its_sources_logits(store, probes, tmp_path, family):
     settings = everywhere(family, "fp32") | {"submodels.language.rotate": True, "quality.probes": probes}
 

@@ -54,17 +54,20 @@ def in_a_users_program(folder):
     return openvino_genai.VLMPipeline(folder, "CPU").generate("Where?", max_new_tokens=9).texts[0]
 
 
+@pytest.mark.slow
 def test_genai_keeps_the_markup_by_itself(built):
     assert in_a_users_program(built) == ANSWER
     assert vlmconvert.validate(built).findings == ()
 
 
-@pytest.mark.parametrize("way", [[], ["--static"], pytest.param(["--runtime", "optimum"], marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("way", [[], ["--static"], ["--runtime", "optimum"]])
 def test_run_streams_it(built, way):
     assert invoke("run", built, "--prompt", "Where?", *way).stdout == f"{ANSWER}\n"
 
 
-@pytest.mark.parametrize("way", [[], *(pytest.param(way, marks=pytest.mark.slow) for way in OTHER_WAYS)])
+@pytest.mark.slow
+@pytest.mark.parametrize("way", [[], *OTHER_WAYS])
 def test_the_printed_programs_keep_it(built, way, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (56, 56)).save("photo.jpg")
@@ -72,6 +75,7 @@ def test_the_printed_programs_keep_it(built, way, tmp_path, monkeypatch):
     assert python(toolchain_of("llava"), "-c", invoke("usage", built, *way).stdout) == f"{ANSWER}\n"
 
 
+@pytest.mark.slow
 def test_the_source_does_not_stop_at_it(built, source, tmp_path):
     (tmp_path / "boxes.jsonl").write_text(json.dumps({"prompt": "Where?", "answer": [ANSWER]}))
 
@@ -91,6 +95,7 @@ def test_the_quality_check_compares_the_whole_answer(built, source, tmp_path):
     assert (probe.source_answer, probe.answer, probe.tokens) == (ANSWER, ANSWER, 6)
 
 
+@pytest.mark.slow
 def test_a_detokenizer_that_drops_it_is_found_and_fixed(dropping, tmp_path):
     (finding,) = vlmconvert.validate(dropping).findings
 

@@ -67,6 +67,7 @@ def test_a_kill_leaves_the_previous_output_and_the_next_build_clears_the_rest(pr
     assert vlmconvert.validate(previous).ok
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     ("victim", "sent", "status", "says"),
@@ -107,6 +108,7 @@ cd "$disk/llava" && sha256sum * > "$recipe.sums"
 """
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_disk_that_fills_up_leaves_the_previous_output(previous, quick_recipe, tmp_path):
     private_mounts = ["unshare", "--map-root-user", "--mount", "sh", "-c"]

@@ -93,6 +93,7 @@ def test_a_wrong_generation_is_refused(store, options, says):
     assert (result.exit_code, says in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 @needs_wine
 def test_without_a_compiler_a_stated_generation_is_refused_and_others_still_build(store, recipe, tmp_path, monkeypatch):
     source = store.export("llava")
@@ -113,6 +114,7 @@ def test_doctor_names_what_can_be_compiled_for():
     assert "compiles for Meteor Lake, Lunar Lake and Panther Lake" in invoke("doctor").stdout
 
 
+@pytest.mark.slow
 @needs_compiler
 def test_a_build_compiles_once_for_a_structure_and_says_that_nothing_was_executed(store, tmp_path):
     overrides = everywhere("llava", False, "static") | everywhere("llava", "fp16") | {"target.npu": "lunar-lake"}
@@ -138,6 +140,7 @@ def llava_with_blob(store):
     return store.once("blob-llava", lambda to: build_from(store.export("llava"), to, overrides, checks="static"))
 
 
+@pytest.mark.slow
 @needs_compiler
 def test_a_blob_is_read_up_to_the_missing_driver_and_the_printed_program_falls_back(store, tmp_path, monkeypatch):
     folder = llava_with_blob(store)
@@ -168,6 +171,7 @@ def test_the_card_says_compiled_and_never_executed(store):
     assert "BLOB_PATH" in card
 
 
+@pytest.mark.slow
 @needs_compiler
 def test_a_blob_of_another_graph_or_other_lengths_is_an_error(store, copy_of):
     folder = copy_of(llava_with_blob(store))
@@ -203,6 +207,7 @@ def test_a_fine_tune_shares_its_bases_fingerprint_unless_its_values_can_matter(s
     assert len({base, fingerprint_of(folder), fingerprint_of(store.build("llava"))}) == 3
 
 
+@pytest.mark.slow
 @needs_compiler
 def test_nf4_is_refused_for_meteor_lake_as_the_plan_and_a_rule_predict(store, recipe, tmp_path):
     nf4 = {"submodels.language": {"weights": "nf4", "group_size": -1}}
@@ -233,6 +238,7 @@ def test_a_dynamic_graph_is_refused_as_a_rule_predicts(store, copy_of):
     assert ([finding.rule for finding in report.errors], report.compiles) == (["STATIC003"], ())
 
 
+@pytest.mark.slow
 @needs_compiler
 @pytest.mark.parametrize(("family", "severity"), [(QWEN, {"error", "warning"}), ("idefics3", {"error"})])
 def test_a_compile_past_its_time_is_no_pass_and_only_a_needed_graph_is_an_error(store, family, severity):
@@ -274,6 +280,7 @@ def test_qwens_patches_at_their_real_width_compile_for_panther_lake(store, tmp_p
     assert refusal_of(built.directory, "static/vision_embeddings.xml", "panther-lake") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", ["fp16", "int8"])
 def test_multiplied_patches_equal_the_convolution(store, tmp_path, weights):
     vision = {"submodels.vision_embeddings": {"weights": weights, "symmetric": False, "static": True}}
@@ -299,6 +306,7 @@ def test_no_graph_may_go_to_the_cpu_unannounced(store):
     assert {properties["NPUW_DEVICES"] for properties in cut_up} == {"NPU"}
 
 
+@pytest.mark.slow
 def test_without_an_npu_plugin_a_build_succeeds_and_says_what_it_left_out(store, tmp_path, monkeypatch):
     monkeypatch.setattr("vlmconvert.runtime.load_options.has_npu_plugin", lambda: False)
 

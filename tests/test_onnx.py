@@ -26,6 +26,7 @@ torch.onnx.export(Encoder(), torch.zeros(1, 3, 56, 56), to + "/vision.onnx", **o
 """
 
 
+@pytest.mark.slow
 def test_an_onnx_encoder_gives_the_tokens_of_the_traced_one(store, tmp_path):
     encoder = store.resaved("llava", "onnx", ENCODER) / "vision.onnx"
     overrides = everywhere("llava", "fp16") | {"submodels.vision_embeddings.onnx": str(encoder)}
@@ -56,6 +57,7 @@ def table(path, *, width=128, opset=17, domain="", ids=("batch", "length"), exte
     return path
 
 
+@pytest.mark.slow
 def test_external_data_is_read_ports_are_mapped_and_weights_compressed(store, tmp_path):
     overrides = {
         "submodels.text_embeddings": {"onnx": str(table(tmp_path / "text.onnx", external=True)), "weights": "int4"}

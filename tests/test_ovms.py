@@ -80,6 +80,7 @@ def test_an_ovms_build_writes_its_graph_and_prints_a_command_for_loopback(store,
     assert "SET004" in vlmconvert.validate(folder).passed
 
 
+@pytest.mark.slow
 def test_the_concurrency_bounds_requests_and_cache_and_changes_no_answer(store, tmp_path):
     target = {"target.runtime": "ovms", "target.concurrency": 2}
     folder = build_from(store.export("qwen2_5_vl"), tmp_path / "out", target, checks="static").directory
@@ -109,6 +110,7 @@ def served_with_context(store, copy_of, tmp_path):
     return build
 
 
+@pytest.mark.slow
 def test_by_default_requests_wait_and_the_fixed_cache_holds_the_whole_context(served_with_context):
     context = 5_000_000
     folder = served_with_context(context)
@@ -126,6 +128,7 @@ def test_by_default_requests_wait_and_the_fixed_cache_holds_the_whole_context(se
     assert vlmconvert.validate(folder, select=["MEM"]).memory.total > cache
 
 
+@pytest.mark.slow
 def test_endless_answers_end_at_the_context_and_none_is_cut_for_another(served_with_context):
     folder = served_with_context(8 * BLOCK_TOKENS)
     as_ovms_reads = json.loads((folder / "config.json").read_text())["max_position_embeddings"]
@@ -141,6 +144,7 @@ def test_endless_answers_end_at_the_context_and_none_is_cut_for_another(served_w
     assert len(alone) > 6 * BLOCK_TOKENS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("memory", "cache_size"), [({}, 0), ({"target.memory": "64GB"}, 20)])
 def test_a_cache_that_the_server_may_not_get_is_not_fixed_and_not_made_smaller(served_with_context, memory, cache_size):
     options = options_in(served_with_context(40_000_000, memory))
@@ -148,6 +152,7 @@ def test_a_cache_that_the_server_may_not_get_is_not_fixed_and_not_made_smaller(s
     assert (options.cache_size, options.max_num_seqs) == (cache_size, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "caches_prefixes"), [("llava", True), ("gemma3", False), ("qwen3_5", False)])
 def test_the_scheduler_follows_the_familys_attention(store, family, caches_prefixes):
     model = model_for(open_directory(store.export(family)), runtime="ovms")

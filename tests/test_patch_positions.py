@@ -47,7 +47,8 @@ def test_the_static_graphs_are_right(store):
     assert answer["tokens"] == store.reference(FAMILY, EDGE, TOKENS)
 
 
-@pytest.mark.parametrize("family", [FAMILY, pytest.param("smolvlm", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [FAMILY, "smolvlm"])
 def test_the_source_of_a_comparison_is_right(store, tmp_path, family):
     shape_image("red", "circle", (EDGE, EDGE)).save(tmp_path / "circle.png")
 
@@ -57,6 +58,7 @@ def test_the_source_of_a_comparison_is_right(store, tmp_path, family):
     assert quality.image_similarity > 0.9999
 
 
+@pytest.mark.slow
 def test_an_export_of_optimum_cli_is_refused_and_fixed_without_changing_a_weight(store, tmp_path):
     export = store.export(FAMILY)
     expected = store.reference(FAMILY, EDGE, TOKENS)
@@ -98,6 +100,7 @@ def frozen_wrongly(store, copy_of):
     return folder
 
 
+@pytest.mark.slow
 def test_frozen_positions_are_found_and_fixed(store, frozen_wrongly, tmp_path):
     def tokens(folder):
         return observe(folder, "llava", size=(112, 112))["tokens"]

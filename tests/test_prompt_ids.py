@@ -82,6 +82,7 @@ def test_a_build_has_the_makers_ids_on_every_path(store, family):
     assert lengths_in_genai(store.build(family)) == {len(expected)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "surplus"), [("gemma3", 1), ("llava", -1)])
 def test_optimum_clis_export_differs_by_path_and_fix_ends_that(store, tmp_path, family, surplus):
     export = store.export(family)
@@ -103,6 +104,7 @@ def test_the_budget_for_ovms_counts_the_second_start_token(store):
     assert budgets[1].template_tokens == budgets[0].template_tokens + 1
 
 
+@pytest.mark.slow
 def test_a_template_that_reads_parts_only_works_in_genai(store, copy_of, tmp_path):
     source = copy_of(store.checkpoint("llava"))
     (source / "chat_template.jinja").write_text(PARTS_ONLY)
@@ -145,6 +147,7 @@ def test_a_template_that_cannot_work_is_refused_in_the_plan(store, copy_of, reci
         planned(recipe, source, "prompt: {max_prompt_len: 1024}")
 
 
+@pytest.mark.slow
 def test_thinking_sets_the_default_and_a_request_may_override_it(store, tmp_path):
     import openvino_genai
 

@@ -93,6 +93,7 @@ def test_one_flipped_byte_is_refused_with_nothing_written(hub, built, copy_of):
     assert hub.writes == []
 
 
+@pytest.mark.slow
 def test_another_tools_directory_is_run_cleaned_and_left_as_it_was(hub, store, copy_of, tmp_path):
     folder, secret = copy_of(store.export("llava")), tmp_path / "secret"
     secret.write_text("private")
@@ -108,7 +109,10 @@ def test_another_tools_directory_is_run_cleaned_and_left_as_it_was(hub, store, c
     assert hashes(folder) == before
     assert hub.repositories[REPO].private
     for path in held(hub).values():
-        assert not any(text.encode() in path.read_bytes() for text in ("private", str(tmp_path), str(store.root)))
+        assert not any(
+            text.encode() in path.read_bytes()
+            for text in ("private", str(tmp_path), str(store.kept), str(store.this_run))
+        )
     manifest = json.loads(held(hub)["vlmconvert.json"].read_text())
     assert "two images" in manifest["checks"]["runs"][0]["scenarios"]
     assert not front_matter(hub).keys() & {"base_model", "license"}
@@ -164,6 +168,7 @@ def test_a_new_publish_removes_our_old_files_and_keeps_the_owners(hub, built):
     assert front_matter(hub).items() >= {"language": ["de"], "license": "mit", "base_model": "owner/tiny"}.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "faults",
     [
@@ -180,7 +185,8 @@ def test_passing_faults_are_ridden_out_with_one_commit(hub, built, faults):
     assert (holds(hub, built), len(hub.repositories[REPO].commits)) == (True, 2)
 
 
-@pytest.mark.parametrize("fault", [500, 429, pytest.param("drop", marks=pytest.mark.slow), "stale parent", "kill"])
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [500, 429, "drop", "stale parent", "kill"])
 def test_a_lasting_fault_leaves_the_old_commit_and_a_second_run_sends_only_the_rest(hub, built, fault):
     old, reached = [hub.push(REPO, {"README.md": "Mine."})], threading.Event()
 
@@ -219,6 +225,7 @@ def test_a_hub_that_shows_other_bytes_is_noticed(hub, built):
     assert "does not show config.json as sent" in publish(hub, built, status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_branch_a_tag_and_a_pull_request_leave_main_alone(hub, built):
     main = hub.push(REPO, {"README.md": "Mine."})
 
@@ -235,6 +242,7 @@ def test_a_branch_a_tag_and_a_pull_request_leave_main_alone(hub, built):
     assert all(f"{REPO}/discussions/1" in done.stdout for done in proposals)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("token", "repo", "options", "says"),
     [

@@ -53,6 +53,7 @@ def test_a_write_waits_for_the_rate_limit_and_a_long_limit_is_named(hub, built):
     assert "Try again in 60 min" in said
 
 
+@pytest.mark.slow
 def test_no_request_waits_for_ever_on_a_silent_hub(hub, built):
     routes = ("whoami", "create", "branch", "preupload", "batch", "put", "verify", "commit", "tag")
     hub.faults = {route: ["stay silent"] for route in routes}
@@ -86,6 +87,7 @@ def test_a_dry_run_shows_the_card_offline_and_says_what_it_did_not_check(built, 
     assert "Trying again" not in done.stderr + real.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
 @pytest.mark.parametrize(
     ("moment", "says", "has_landed"),

@@ -89,6 +89,7 @@ def test_the_verdict_names_what_stood_for_the_source(reference, agrees, is_proof
     assert ("not been loaded, compared with the original model's own code" not in said) == is_proof
 
 
+@pytest.mark.slow
 def test_a_missed_floor_fails_the_build_names_the_submodel_and_leaves_the_output_and_a_report(
     store, copy_of, recipe, probes
 ):

@@ -24,13 +24,20 @@ IN_TEST_QUALITY = {"QUAL001", "QUAL002", "QUAL003"}
 CITED = {"MEM001", "MEM002", "SET004"}
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_one_cause_gives_one_finding(case, store, copy_of):
+def checks_of_cases():
+    """The first case of each rule is also tried with that rule alone, which is quick."""
+    first = {case.rule: case for case in reversed(CASES)}
+    yield from (pytest.param(case, {"select": [case.rule]}, id=f"{case}-alone") for case in first.values())
+    yield from (pytest.param(case, {}, id=str(case), marks=pytest.mark.slow) for case in CASES)
+
+
+@pytest.mark.parametrize(("case", "selection"), list(checks_of_cases()))
+def test_one_cause_gives_one_finding(case, selection, store, copy_of):
     folder = copy_of(store.static(case.family) if case.static else store.export(case.family))
     case.damage(folder, store)
 
     ignored = [*case.target.get("ignore", ()), *{"SHAPE009", "TOK009"} - {case.rule}]  # exports have these as they are
-    report = vlmconvert.validate(folder, **case.target | {"ignore": ignored})
+    report = vlmconvert.validate(folder, **case.target | {"ignore": ignored} | selection)
 
     assert [(finding.rule, finding.severity) for finding in report.findings] == [(case.rule, case.severity)], (
         report.findings
@@ -64,6 +71,7 @@ def test_the_runtime_really_fails_or_answers_wrongly(case, store, copy_of):
     assert re.search(case.proof, outcome, re.DOTALL), outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in CASES if case.proof and case.static], ids=str)
 def test_the_static_graphs_really_fail(case, store, copy_of):
     folder = copy_of(sound := store.static(case.family))
@@ -99,6 +107,7 @@ def test_asymmetric_int4_is_refused_for_the_npu(store):
     assert vlmconvert.validate(folder, ignore=["TOK009"]).findings == ()
 
 
+@pytest.mark.slow
 def test_group_size_32_is_a_warning_and_fails_only_where_the_plugin_unpacks_it(store):
     folder = store.export("llava", *INT4, "--sym", "--group-size", "32")
     unpacking = {"DEVICE_PROPERTIES": {"NPU": {"NPUW_DCOFF_TYPE": "f16", "NPUW_DCOFF_SCALE": "YES"}}}
@@ -127,6 +136,7 @@ def test_generation_really_runs_past_a_token_that_is_not_listed_as_a_stop(store,
     assert stopped["finished"]
 
 
+@pytest.mark.slow
 def test_a_prompt_limit_above_the_chunk_size_really_cures_a_stray_cache_reader(store, copy_of):
     folder = copy_of(store.export("llava"))
     damage.reads_cache(folder, store)
@@ -135,6 +145,7 @@ def test_a_prompt_limit_above_the_chunk_size_really_cures_a_stray_cache_reader(s
     assert observe(folder, "llava", device="npu", extra=chunked)["text"] == observe(folder, "llava")["text"]
 
 
+@pytest.mark.slow
 def test_a_head_that_is_not_cut_off_really_may_read_an_input(store, copy_of):
     folder = copy_of(store.export("llava"))
     damage.reads_input("inputs_embeds")(folder, store)
@@ -157,6 +168,7 @@ def test_for_gemma_3_no_prompt_limit_cures_a_stray_cache_reader(store, copy_of):
     assert "undeclared parameters" in observe(folder, "gemma3", device="npu", extra=raised)
 
 
+@pytest.mark.slow
 def test_a_static_encoder_is_fine_where_every_image_is_resized_to_it(store, copy_of):
     folder = copy_of(store.export("llava"))
     damage.graph(damage.VISION, lambda model: model.reshape([1, 3, 56, 56]))(folder, store)
@@ -175,6 +187,7 @@ def test_a_hole_of_one_mebibyte_is_found_by_sampling(store, copy_of):
     assert "1.0 MB of weights are zero, from byte 3,000,100" in finding.message
 
 
+@pytest.mark.slow
 def test_a_template_is_judged_as_the_pipeline_edits_it(store, copy_of):
     folder = copy_of(store.export("gemma3"))
     before = vlmconvert.validate(folder)

@@ -32,6 +32,7 @@ def through_small_checkpoint(store, name, source):
     return {"source.model": source(family), "source.trust_remote_code": family_of(family).remote_code}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_each_recipe_plans_and_names_every_submodel(store, name):
     recipe = load_recipe(name, through_small_checkpoint(store, name, store.checkpoint))

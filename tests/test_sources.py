@@ -105,9 +105,7 @@ def test_a_pickle_that_would_call_a_function_is_refused_unread(store, copy_of, r
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    "family", [QWEN, *(pytest.param(f, marks=pytest.mark.slow) for f in ("llava", "gemma3", "idefics3", "qwen3_vl"))]
-)
+@pytest.mark.parametrize("family", [QWEN, *("llava", "gemma3", "idefics3", "qwen3_vl")])
 @pytest.mark.slow
 def test_a_checkpoint_saved_by_transformers_5(store, tmp_path, family):
     five = choose_toolchain(family_of(family), "5.2.0")
@@ -138,6 +136,7 @@ def test_a_rope_base_from_transformers_5_is_not_lost():
     }
 
 
+@pytest.mark.slow
 def test_a_lora_build_equals_the_build_of_the_merged_checkpoint(store, lora, tmp_path):
     before = hashes(store.checkpoint(QWEN))
 

@@ -103,6 +103,7 @@ def test_run_says_when_the_static_cache_is_full_and_refuses_too_long_a_prompt(st
     assert invoke("run", store.export(QWEN), "--static", "--prompt", "?").exit_code == 2
 
 
+@pytest.mark.slow
 def test_only_the_submodels_asked_for_become_static(store, tmp_path):
     built = build_from(store.export(QWEN), tmp_path / "out", {"submodels.merger.static": True}).directory
 

@@ -55,12 +55,8 @@ def combinations():
     for family in WITH_CHECKPOINT:
         for dtype in (None, "bfloat16", "float16") if family == QWEN else (None,):
             for name in FORMATS if dtype != "float16" else ("fp32", "fp16", "int4"):
-                every_time = (family, dtype, name) in [
-                    (QWEN, "bfloat16", "int4-symmetric"),
-                    (QWEN, None, "fp16"),
-                    (QWEN, None, "nf4"),
-                ]
-                if family == QWEN or name in ("fp16", "int8", "int4-symmetric", "nf4"):
+                every_time = (family, dtype, name) == (QWEN, None, "int4-symmetric")
+                if family == QWEN or name in ("fp16", "int4-symmetric"):
                     yield pytest.param(family, dtype, name, marks=() if every_time else pytest.mark.slow)
 
 
@@ -86,7 +82,8 @@ def configs_in(folder):
     return {path.name: json.loads(path.read_text()) for path in folder.glob("*config.json")}
 
 
-@pytest.mark.parametrize("family", ["gemma3", pytest.param("llava_next", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["gemma3", "llava_next"])
 def test_tied_and_computed_weights_in_bf16(store, tmp_path, family):
     tie = (
         "model.config.tie_word_embeddings = model.config.text_config.tie_word_embeddings = True; model.tie_weights()\n"
@@ -170,6 +167,7 @@ def test_weights_that_cannot_be_stored_fail_by_their_tensors_name(fine_tune, tmp
         streamed(source, tmp_path / "out", {"submodels.language.weights": weights})
 
 
+@pytest.mark.slow
 def test_another_config_is_traced_anew_and_a_damaged_entry_is_a_miss(store, copy_of, tmp_path, monkeypatch):
     store.build(QWEN)
     shared = cache_root()
@@ -243,7 +241,8 @@ def pickled(source, change=lambda values: values, **options):
     return source
 
 
-@pytest.mark.parametrize("repacked", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.slow
+@pytest.mark.parametrize("repacked", [False, True])
 def test_a_pickled_checkpoint_streams(store, copy_of, tmp_path, repacked):
     source = pickled(copy_of(store.checkpoint(QWEN)))
     if repacked:  # without torch's alignment

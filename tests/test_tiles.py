@@ -25,6 +25,7 @@ def one_tile(store):
     return store.one_tile()
 
 
+@pytest.mark.slow
 def test_genai_gives_the_tokens_of_the_source_without_image_splitting(store, one_tile):
     edit = f"vars(processor.image_processor).update(do_image_splitting=False, size={{'longest_edge': {EDGE}}})"
     unsplit = store.resaved("idefics3", "unsplit", f"{edit}; model.save_pretrained(to); processor.save_pretrained(to)")
@@ -125,6 +126,7 @@ def test_refusals(store, tmp_path, family, settings, says):
         build_from(store.checkpoint(family), tmp_path / "out", settings, dry_run=True)
 
 
+@pytest.mark.slow
 def test_the_limit_reaches_the_config_too(store, tmp_path):
     """GenAI reads LLaVA-NeXT's grids from the preprocessor's settings, and optimum-intel from config.json."""
     source = store.checkpoint("llava_next")

@@ -69,6 +69,7 @@ def test_an_interrupted_install_is_not_taken_for_a_whole_one(cache):
     assert folders(cache) == [SAMPLE.folder_name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["**/*", "sample.py", "*/RECORD", "the text of sample.py"])
 def test_a_toolchain_that_lost_files_is_installed_again(cache, lost):
     folder = provide(SAMPLE)

@@ -21,6 +21,7 @@ def write_samples(folder, *rows):
     return folder / "samples.csv"
 
 
+@pytest.mark.slow
 def test_the_source_answers_the_other_samples_and_only_their_text_is_kept(store, tmp_path):
     samples = write_samples(tmp_path, [(900, 3)], [(451, 449)])
 

@@ -98,9 +98,8 @@ except RuntimeError:
     assert output.endswith("The error is kept.")
 
 
-@pytest.mark.parametrize(
-    "family", ["idefics3", *(pytest.param(name, marks=pytest.mark.slow) for name in ("llava", "gemma3"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["idefics3", "llava", "gemma3"])
 def test_static_graphs(store, family):
     folder = store.static(family)
     exact = f"core.set_property('CPU', {EXACT})\n\ndef load"

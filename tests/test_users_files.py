@@ -219,6 +219,7 @@ def test_the_group_and_the_access_list_survive_a_rebuild(built):
     assert os.getxattr(built, "system.posix_acl_access") == access
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's access lists")
 def test_every_new_file_inherits_the_group_and_the_access_list_even_after_a_fallback(store, tmp_path, monkeypatch):
     def refuse(*_):

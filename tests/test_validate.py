@@ -65,6 +65,7 @@ def test_a_run_finds_that_qwen3_vl_needs_an_image_without_paged_attention(store)
     assert "Use paged attention" in finding.fix
 
 
+@pytest.mark.slow
 def test_crlf_and_links_and_an_accented_path_change_nothing(store, copy_of, tmp_path):
     blobs, snapshot = copy_of(store.export(QWEN), "blobs"), tmp_path / "mes modèles" / "Größe 1"
     snapshot.mkdir(parents=True)
@@ -85,6 +86,7 @@ def test_crlf_in_a_directory_with_a_manifest_is_a_note(store, copy_of):
     ]
 
 
+@pytest.mark.slow
 def test_validation_writes_nothing_and_runs_none_of_the_directorys_code(store, copy_of, tmp_path):
     folder, witness = copy_of(store.export("minicpmv")), tmp_path / "ran"
     for module in ("minicpmv.py", "json.py", "openvino.py"):
@@ -287,10 +289,11 @@ def mangled_reports(store, folder, family, rounds, **options):
         path.write_text(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["qwen3_vl", "llava_next", "minicpmv", "idefics3", "phi3_v"])
 @pytest.mark.parametrize(
     ("rounds", "ignore"),
-    [(120, ["TOK", "PROMPT", "PARAM008"]), (8, []), pytest.param(120, [], marks=pytest.mark.slow)],
+    [(120, ["TOK", "PROMPT", "PARAM008"]), (8, []), (120, [])],
     ids=["files", "all", "long"],
 )
 def test_mangled_files_never_give_a_traceback(store, tmp_path, family, rounds, ignore):

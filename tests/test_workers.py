@@ -34,6 +34,7 @@ print(run_worker(answer_when_told, pathlib.Path(sys.argv[1]), on_event=show))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paused", ["both", "worker", "parent", "neither"])
 def test_a_pause_does_not_count_as_silence(tmp_path, paused):
     command = [sys.executable, "-c", PARENT, tmp_path / "go"]

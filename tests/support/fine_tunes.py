@@ -166,4 +166,4 @@ def main(store, folder, depth, examples):
 
 
 if __name__ == "__main__":
-    main(Store(Path(sys.argv[1])), Path(sys.argv[2]) / "way", sys.argv[3], int(sys.argv[4]))
+    main(Store(Path(sys.argv[1]), Path(sys.argv[2])), Path(sys.argv[2]) / "way", sys.argv[3], int(sys.argv[4]))

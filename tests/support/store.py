@@ -13,11 +13,12 @@ from pathlib import Path
 from filelock import FileLock
 
 import vlmconvert
-from vlmconvert.core.cache_keys import package_code
 from vlmconvert.core.toolchains import choose_toolchain, library_versions, provide
 from vlmconvert.families import all_families, family_of
 
 ROOT = Path(__file__).parents[2]
+QUICK_FAMILIES = ("llava", "qwen2_5_vl")
+"""A test for any other `family` is slow."""
 STATIC_SIZE = (336, 224)
 START_TOKEN_DIFFERS = ("gemma3", "llava", "llava_next")
 MISPLACE_PATCHES = ("idefics3", "smolvlm")
@@ -36,6 +37,9 @@ WITH_CHECKPOINT = [
 ]
 FAMILIES = [name for name in WITH_CHECKPOINT if family_of(name).imaging.layout]
 """Those whose image facts are known too."""
+
+
+_FIXTURE_SCRIPTS = ("fine_tunes", "reference", "scripted", "standin_reference", "tensor_files", "training")
 
 
 def python(toolchain, *arguments):
@@ -75,25 +79,28 @@ def build_from(source, output, overrides=None, **options):
 @functools.cache
 def fixture_code():
     """A hash of the code that makes fixtures, and of the versions of the libraries that it calls."""
-    files = sorted(path for folder in ("checkpoints", "support") for path in (ROOT / "tests" / folder).rglob("*.py"))
+    scripts = [ROOT / "tests/support" / f"{name}.py" for name in _FIXTURE_SCRIPTS]
+    files = [*sorted((ROOT / "tests/checkpoints").rglob("*.py")), *scripts]
     digest = hashlib.sha256(repr(library_versions()).encode())
     for path in files:
-        if not path.name.startswith(("cases", "hub", "wine")):  # they make none
-            digest.update(path.read_bytes())
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
 class Store:
-    def __init__(self, root):
-        self.root = root
-        root.mkdir(parents=True, exist_ok=True)
+    def __init__(self, kept, this_run):
+        """What other tools make is kept. What vlmconvert makes is under test, and is made in each run."""
+        self.kept = kept
+        self.this_run = this_run
 
     def once(self, name, make, *, by_vlmconvert=True, script=""):
         """A kept folder is made again when the code that makes it has changed."""
-        folder = self.root / name
-        done = self.root / f"{name}.done"
-        code = repr((fixture_code(), by_vlmconvert and package_code(), inspect.getsource(make), script))
-        with FileLock(self.root / f"{name}.lock"):
+        root = self.this_run if by_vlmconvert else self.kept
+        root.mkdir(parents=True, exist_ok=True)
+        folder = root / name
+        done = root / f"{name}.done"
+        code = repr((fixture_code(), inspect.getsource(make), script))
+        with FileLock(root / f"{name}.lock"):
             if not done.exists() or done.read_text("utf-8") != code:
                 done.unlink(missing_ok=True)
                 shutil.rmtree(folder, ignore_errors=True)
