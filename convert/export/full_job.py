@@ -9,6 +9,7 @@ from vlmconvert.core import upstream, upstream_processors, upstream_remote_code
 from vlmconvert.core.progress import Step
 from vlmconvert.core.upstream import load_completely
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.evaluation import unmerged
 from vlmconvert.families import plain_name
 from vlmconvert.kinds import F32, FLOATS, NumberType
 
@@ -24,6 +25,8 @@ class Trace:
     output: Path
     dtype: NumberType
     trust_remote_code: bool
+    adapter: Path | None = None
+    """PEFT runs it unmerged, for a reference that transformers cannot run without its maker's code."""
 
 
 def import_less(request: Trace, *unneeded: str) -> None:
@@ -42,17 +45,15 @@ def keep_own_types(model: Any, tensors: Iterable[Tensor], dtype: NumberType, rea
             values.data = read(tensor)
 
 
-def load_checkpoint(request: Trace, from_pretrained: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    model = load_completely(from_pretrained, *arguments, **options)
-    keep_own_types(model, tensors_in(request.source), request.dtype, TensorReader(request.source).read)
-    return model
-
-
 def trace(request: Trace, emit: Emit[Step]) -> None:
     import_less(request)
 
     def load(from_pretrained: Callable[..., Any], _: Any, *arguments: Any, **options: Any) -> Any:
-        return load_checkpoint(request, from_pretrained, *arguments, **options)
+        model = load_completely(from_pretrained, *arguments, **options)
+        keep_own_types(model, tensors_in(request.source), request.dtype, TensorReader(request.source).read)
+        if request.adapter:
+            unmerged.attach(model, request.adapter)
+        return model
 
     upstream.fill_draft_heads_with(lambda head: fill_from_files(head, request.source))
     export_through(request, load, emit)

@@ -12,8 +12,8 @@ from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.calibrate_job import Calibrate, calibrate
 from ..compress.stage import write
+from ..export.full_job import trace
 from ..export.tracing import Exported, tracing
-from ..export.unmerged_job import UnmergedTrace, trace_unmerged
 from ..export.whole import graph_of, trace_request
 from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
@@ -77,10 +77,10 @@ class VariantStore:
     def unmerged(self) -> Path:
         """As `uncompressed`, but traced from PEFT's own layers, so that it owes nothing to our merge."""
         traced = self.runner.new_folder("unmerged")
-        trace = replace(trace_request(self.plan, unmerged_folder(self.source), traced), dtype=F32)
-        request = UnmergedTrace(trace, adapter_folder(self.source))
+        request = trace_request(self.plan, unmerged_folder(self.source), traced)
+        request = replace(request, dtype=F32, adapter=adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
-        self.runner.run(trace_unmerged, request, stage, with_peft(self.plan.toolchain))
+        self.runner.run(trace, request, stage, with_peft(self.plan.toolchain))
         return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...] = ()) -> Path:
