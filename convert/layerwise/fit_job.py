@@ -27,5 +27,5 @@ def fit(request: Fit, emit: Emit[Step]) -> HeldOut | None:
     from .pipeline import Pipeline
     from .shape import read_shape
 
-    shape = read_shape(read_json_object(request.source.folder / CONFIG), request.family)
+    shape = read_shape(read_json_object(request.source / CONFIG), request.family)
     return Pipeline(request, shape, choose_device(request.device, emit), emit).run()

@@ -5,21 +5,14 @@ from pathlib import Path
 
 from vlmconvert.families import Family
 
-from ..source.decoder_tensors import DecoderTensors
 from .finished import FinishedWeights
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    folder: Path
-    tensors: DecoderTensors
 
 
 @dataclass(frozen=True)
 class Fit:
     family: Family
-    source: Checkpoint
-    checkpoint: Checkpoint
+    source: Path
+    checkpoint: Path
     """The source, rotated if it is to be."""
     prompts: tuple[Path, ...]
     stop_ids: tuple[int, ...]

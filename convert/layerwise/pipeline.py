@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.modeldir.rotation import rotated_back
 
 from ..plan.layerwise_samples import ANSWER_TOKENS, is_held_out
+from ..source.decoder_tensors import decoder_tensors
+from ..source.weight_files import tensors_in
 from ..weights.tensor_reader import TensorReader
 from .answers import Answering, Report, with_answers
 from .decoder import Layer, StreamedDecoder
 from .fitting import Fitting
 from .held_out import mean_divergence, read_through
-from .model import Checkpoint, Fit
+from .model import Fit
 from .passages import Chunk, Chunks
 from .rounding import Rounded, plainly_rounded
 from .sensitivity import measure_sensitivities
@@ -59,11 +62,10 @@ class Pipeline:
         place = " (CUDA)" if self._device == "cuda" else ""
         return lambda done, total: self._emit(Step(f"{stage}{place}", done, total, unit))
 
-    def _decoder(self, checkpoint: Checkpoint) -> StreamedDecoder:
+    def _decoder(self, checkpoint: Path) -> StreamedDecoder:
         precision = torch.bfloat16 if self._request.cpu_has_bf16 and self._device == "cpu" else torch.float32
-        return StreamedDecoder(
-            checkpoint.tensors, self._shape, TensorReader(checkpoint.folder).view, self._device, precision
-        )
+        tensors = decoder_tensors(tensors_in(checkpoint), self._request.family)
+        return StreamedDecoder(tensors, self._shape, TensorReader(checkpoint).view, self._device, precision)
 
     def _prompts(self) -> Iterator[Chunk]:
         for file in self._request.prompts:

@@ -26,7 +26,6 @@ from vlmconvert.samples.sample import Sample
 from ..jobs import JobRunner
 from ..plan.model import Plan
 from ..source.corrections import untied
-from ..source.decoder_tensors import decoder_tensors
 from ..source.weight_files import tensors_in
 from ..weights.merge_job import merge
 from . import prompts_job, rotate_job
@@ -34,7 +33,7 @@ from .entry import can_go_on, has_ended, held_out_of, mark_ended
 from .finished import FinishedWeights
 from .fit_job import choose_device, fit
 from .installing import install
-from .model import Checkpoint, Fit
+from .model import Fit
 
 FIT_JOBS = (merge, rotate_job.rotate, prompts_job.encode_prompts, fit)
 
@@ -118,10 +117,6 @@ def _key(plan: Plan, calibration: Calibration) -> str:
     return cache_key("fit", FIT_JOBS, plan.source.identity, settings, graphs, prompts, plan.toolchain.pins)
 
 
-def _checkpoint(plan: Plan, folder: Path) -> Checkpoint:
-    return Checkpoint(folder, decoder_tensors(tensors_in(folder), plan.source.family))
-
-
 def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner: JobRunner) -> HeldOut | None:
     work = finished.folder / "work"
     work.mkdir(parents=True, exist_ok=True)
@@ -132,8 +127,8 @@ def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner
     model = Model(open_directory(calibration.plain.folder), plan.target)
     request = Fit(
         family=plan.source.family,
-        source=_checkpoint(plan, calibration.source),
-        checkpoint=_checkpoint(plan, calibration.checkpoint),
+        source=calibration.source,
+        checkpoint=calibration.checkpoint,
         prompts=tuple(prompts),
         stop_ids=tuple(stated_stop_ids(model) or stop_ids(model, inspect_tokenizers(model))),
         group_size=plan.language.compression.group_size,
