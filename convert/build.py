@@ -102,7 +102,8 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
         held_out = None
         if plan.language.compression.layerwise:
             fitted = tuned.fitted or fit(plan, comparison, folder)
-            hashes = hashes | fitted.move_into(folder)
+            fitted.move_into(folder)
+            del hashes[plan.language.submodel.bin]
             held_out = fitted.held_out
             changes.append(fitted.note)
 

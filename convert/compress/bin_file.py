@@ -75,6 +75,6 @@ class BinFile:
 
 
 @contextlib.contextmanager
-def writing_bin(path: Path, *, hashed: bool = True) -> Iterator[BinFile]:
+def writing_bin(path: Path, *, hashed: bool = False) -> Iterator[BinFile]:
     with path.open("w+b") as file, ThreadPoolExecutor(1) as hasher:
         yield BinFile(file, hasher if hashed else None)

@@ -108,7 +108,7 @@ def _in_order(tasks: Iterable[WriteTask]) -> Iterator[Quantized]:
             yield ahead.popleft().result()
 
 
-def write_replacing(original: Path, replaced: Mapping[int, Callable[[], Array]], xml: Path) -> FileRecord:
+def write_replacing(original: Path, replaced: Mapping[int, Callable[[], Array]], xml: Path) -> None:
     """Copy a graph with new bytes for some constants, which are named by their place among its slots."""
     skeleton = Skeleton(original, {})
     with writing_bin(xml.with_suffix(".bin")) as output, skeleton.literals.open("rb") as literals:
@@ -117,8 +117,6 @@ def write_replacing(original: Path, replaced: Mapping[int, Callable[[], Array]],
             for place, slot in enumerate(skeleton.slots())
         ]
     xml.write_bytes(skeleton.text_with(offsets).encode())
-    assert output.record
-    return output.record
 
 
 def _literal(slot: Slot, literals: BinaryIO) -> Iterator[bytes]:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
-from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.wording import listed
 from vlmconvert.families import Array
 from vlmconvert.kinds import I4
@@ -18,7 +17,7 @@ from ..source.tensors import Tensor
 from .finished import SCALES, VALUES, FinishedWeights
 
 
-def install(finished: FinishedWeights, tensors: tuple[Tensor, ...], plain: Path, output: Path) -> FileRecord:
+def install(finished: FinishedWeights, tensors: tuple[Tensor, ...], plain: Path, output: Path) -> None:
     slots = Skeleton(plain, {}).slots()
     places = {slot.name: place for place, slot in enumerate(slots)}
     layers = finished.layers_by_tensor()
@@ -36,4 +35,4 @@ def install(finished: FinishedWeights, tensors: tuple[Tensor, ...], plain: Path,
     if strays or layers:
         message = f"The graph's int4 weights and the fitted ones differ in {listed([*strays, *layers], most=3)}."
         raise VlmconvertError(message, "Set submodels.language.layerwise to false.")
-    return write_replacing(plain, replaced, output)
+    write_replacing(plain, replaced, output)

@@ -9,7 +9,7 @@ from filelock import FileLock
 from vlmconvert.core.cache import Part, lock_of, writable_folder
 from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.hashes import FileRecord, sha256_of
+from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.evaluation.agreement import HeldOut
@@ -74,13 +74,11 @@ class Calibration:
 class Fitted:
     folder: Path
     """It holds the language graph alone."""
-    record: FileRecord
     held_out: HeldOut | None
 
-    def move_into(self, directory: Path) -> dict[str, FileRecord]:
-        """Return the record of the .bin."""
-        moved = [path.replace(directory / path.name) for path in self.folder.iterdir()]
-        return {path.name: self.record for path in moved if path.suffix == ".bin"}
+    def move_into(self, directory: Path) -> None:
+        for path in self.folder.iterdir():
+            path.replace(directory / path.name)
 
     @property
     def note(self) -> str:
@@ -103,8 +101,8 @@ def fit_language(plan: Plan, calibration: Calibration, runner: JobRunner) -> Fit
         runner.progress(Step("Writing the rounded weights"))
         xml = plan.language.submodel.xml
         output = runner.new_folder("fitted")
-        record = install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
-    return Fitted(output, record, held_out)
+        install(finished, tensors_in(calibration.checkpoint), calibration.plain.folder / xml, output / xml)
+    return Fitted(output, held_out)
 
 
 def _key(plan: Plan, calibration: Calibration) -> str:
