@@ -41,7 +41,7 @@ ENVIRONMENT = {
 _LEAN_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 _BACKGROUND_NICENESS = 15
 _Process = subprocess.Popen[bytes]
-_waiting: dict[str, list[_Process]] = collections.defaultdict(list)
+_waiting: dict[str, _Process] = {}
 
 
 def run_worker(
@@ -67,7 +67,7 @@ def run_worker(
     whose memory glibc could otherwise neither use again nor give back.
     """
     name = f"{job.__module__}:{job.__name__}"
-    waiting = None if packages or lean_heap else _take_waiting(name)
+    waiting = None if packages or lean_heap else _waiting.pop(name, None)
     with waiting or _start(name, packages=packages, lean_heap=lean_heap) as process:
         assert process.stdin and process.stdout and process.stderr
         if gives_way:
@@ -110,21 +110,15 @@ def stand_by(job: str, warm_up: str) -> None:
 
     Both are named as `module:function`.
     """
-    if not _waiting[job]:
-        _waiting[job].append(_start(job, warm_up))
+    if job not in _waiting:
+        _waiting[job] = _start(job, warm_up)
 
 
 def dismiss(job: str) -> None:
     """End a worker that stands by for a job, if there is one."""
-    while process := _take_waiting(job):
+    if process := _waiting.pop(job, None):
         with process:
             process.kill()
-
-
-def _take_waiting(job: str) -> _Process | None:
-    with contextlib.suppress(IndexError):
-        return _waiting[job].pop()
-    return None
 
 
 def _start(*functions: str, packages: Path | None = None, lean_heap: bool = False) -> _Process:
