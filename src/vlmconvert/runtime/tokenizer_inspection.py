@@ -27,7 +27,7 @@ from vlmconvert.modeldir.prompts import Prompter
 from vlmconvert.modeldir.token_budget import costliest, layouts_for
 from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.known_errors import gist
-from vlmconvert.runtime.tokenizer_job import StageBegan, StageEnded, TokenizerRequest, probe
+from vlmconvert.runtime.tokenizer_job import StageEnded, TokenizerRequest, probe
 from vlmconvert.runtime.tokenizer_stages import MEMORY_LIMIT, TOKENIZER_SECONDS, Stage, TokenizerResults, stage_needs
 
 _LONGEST_TEXT = 16384
@@ -58,10 +58,10 @@ def inspect_tokenizers(model: Model) -> TokenizerResults:
 def _ask(request: TokenizerRequest, results: TokenizerResults) -> TokenizerResults:
     current: Stage[Any] | None = None
 
-    def note(event: StageBegan | StageEnded) -> None:
+    def note(event: Stage[Any] | StageEnded) -> None:
         nonlocal current
-        if isinstance(event, StageBegan):
-            current = event.stage
+        if isinstance(event, Stage):
+            current = event
             return
         current = None
         if event.failure:

@@ -73,11 +73,6 @@ class TokenizerRequest:
 
 
 @dataclass(frozen=True)
-class StageBegan:
-    stage: Stage[Any]
-
-
-@dataclass(frozen=True)
 class StageEnded:
     stage: Stage[Any]
     result: Any = None
@@ -91,7 +86,7 @@ def load_libraries() -> None:
         importlib.import_module(library)
 
 
-def probe(request: TokenizerRequest, emit: Emit[StageBegan | StageEnded]) -> None:
+def probe(request: TokenizerRequest, emit: Emit[Stage[Any] | StageEnded]) -> None:
     inspection = _Inspection(request)
     work: dict[Stage[Any], Callable[[], Any]] = {
         **{stages.rendering(file): functools.partial(inspection.render_copy, file) for file in request.templates},
@@ -112,7 +107,7 @@ def probe(request: TokenizerRequest, emit: Emit[StageBegan | StageEnded]) -> Non
     for stage, needs in stage_needs(list(request.templates), genai=request.prompter.genai).items():
         if stage in request.unavailable or not succeeded.issuperset(needs):
             continue
-        emit(StageBegan(stage))
+        emit(stage)
         emit.limit_silence(stage.seconds)
         try:
             emit(StageEnded(stage, work[stage]()))
