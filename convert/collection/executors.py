@@ -1,7 +1,6 @@
 """Where builds run: in threads of this machine, or on a Dask cluster."""
 
 import contextlib
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -68,7 +67,9 @@ def cluster(address: str, jobs: int | None, shared: Path, progress: Progress) ->
     except (OSError, ValueError, TypeError) as error:
         fix = "Start one with `dask scheduler`, and give its address, such as tcp://10.0.0.5:8786."
         raise VlmconvertError(f"No Dask scheduler answers at {without_secrets(address)}.", fix) from error
-    with client, _marker_in(shared) as marker:
+    shared.mkdir(parents=True, exist_ok=True)
+    with client, tempfile.NamedTemporaryFile(prefix=".vlmconvert-shared-", dir=shared) as file:
+        marker = Path(file.name)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         declared = [worker["resources"].get("memory", 0) for worker in workers]
         if not workers:
@@ -80,14 +81,3 @@ def cluster(address: str, jobs: int | None, shared: Path, progress: Progress) ->
             return client.submit(run_task_elsewhere, task, marker, library_versions(), pure=False, resources=resources)
 
         yield Executor(start, jobs, None)
-
-
-@contextlib.contextmanager
-def _marker_in(folder: Path) -> Iterator[Path]:
-    folder.mkdir(parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(prefix=".vlmconvert-shared-", dir=folder)
-    os.close(handle)
-    try:
-        yield Path(name)
-    finally:
-        Path(name).unlink()
