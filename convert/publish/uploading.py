@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.hashes import FileRecord
@@ -16,6 +16,7 @@ from vlmconvert.core.hub_requests import Failure
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import listed
 
+from .destination import Destination
 from .remote import Head, Remote
 
 TITLE = "Publish with vlmconvert"
@@ -65,25 +66,16 @@ def already_there(remote: Remote, upload: Upload, head: Head | None, *, create_p
     return None
 
 
-@contextlib.contextmanager
-def sent(
-    remote: Remote, upload: Upload, parent: Head, branch: str, *, create_pr: bool
-) -> Iterator[list[CommitOperation]]:
-    """Send the large files, and give the operations of the commit. Their files stay open meanwhile."""
-    with contextlib.ExitStack() as stack:
-        additions = _additions(remote, upload, upload.missing_from(parent), branch, stack, create_pr=create_pr)
-        yield [*additions, *(CommitOperationDelete(name, is_folder=False) for name in upload.deletions)]
-
-
 def commit(
-    remote: Remote, upload: Upload, operations: list[CommitOperation], parent: Head, branch: str, *, create_pr: bool
+    remote: Remote, upload: Upload, additions: list[CommitOperationAdd], parent: Head, place: Destination
 ) -> tuple[str, str | None]:
     """The new commit, and the address of its pull request."""
+    deletions = [CommitOperationDelete(name, is_folder=False) for name in upload.deletions]
 
     def landed_meanwhile() -> Landed | None:
         """A reply may be lost after the commit was made. The status for a stale parent is not documented."""
-        head = remote.head(branch)
-        if landed := already_there(remote, upload, head, create_pr=create_pr):
+        head = remote.head(place.branch)
+        if landed := already_there(remote, upload, head, create_pr=place.create_pr):
             return landed
         if head is None or head.commit != parent.commit:
             message = f"Someone else pushed to {remote.repo_id} during the upload, so nothing was committed."
@@ -94,10 +86,10 @@ def commit(
         try:
             made = remote.api.create_commit(
                 remote.repo_id,
-                operations,
+                [*additions, *deletions],
                 commit_message=TITLE,
-                revision=branch,
-                create_pr=create_pr,
+                revision=place.branch,
+                create_pr=place.create_pr,
                 parent_commit=parent.commit,
             )
         except OSError as error:  # which the errors of requests are
@@ -126,10 +118,11 @@ def compared(remote: Remote, upload: Upload, oid: str) -> Head:
     return head
 
 
-def _additions(
-    remote: Remote, upload: Upload, names: list[str], branch: str, stack: contextlib.ExitStack, *, create_pr: bool
+def send_files(
+    remote: Remote, upload: Upload, parent: Head, place: Destination, stack: contextlib.ExitStack
 ) -> list[CommitOperationAdd]:
-    """Large files go ahead of the commit, and the Hub keeps them for a second run."""
+    """Large files go ahead of the commit, and the Hub keeps them for a second run. `stack` holds the files open."""
+    names = upload.missing_from(parent)
     additions = []
     done = 0
     total = sum(upload.files[name].size for name in names)
@@ -144,8 +137,14 @@ def _additions(
     def send(addition: CommitOperationAdd, file: _Watched) -> None:
         file.seek(0)  # a failed attempt leaves it anywhere
         # A .gitignore in the repository would make the client drop files without a word.
-        options = {"revision": branch, "create_pr": create_pr, "free_memory": False, "gitignore_content": ""}
-        remote.api.preupload_lfs_files(remote.repo_id, [addition], **options)  # type: ignore[arg-type]
+        remote.api.preupload_lfs_files(
+            remote.repo_id,
+            [addition],
+            revision=place.branch,
+            create_pr=place.create_pr,
+            free_memory=False,
+            gitignore_content="",
+        )
 
     for name in names:
         remote.progress(Step("Uploading", done, total))

@@ -67,11 +67,10 @@ class Writer:
         )
 
     def _make_commit(self, upload: Upload, parent: Head) -> Landed:
-        branch = self.place.branch
-        create_pr = self.place.create_pr
-        with uploading.sent(self.remote, upload, parent, branch, create_pr=create_pr) as operations:
+        with contextlib.ExitStack() as open_files:
+            additions = uploading.send_files(self.remote, upload, parent, self.place, open_files)
             self._in_flight = upload
-            oid, pull_request = uploading.commit(self.remote, upload, operations, parent, branch, create_pr=create_pr)
+            oid, pull_request = uploading.commit(self.remote, upload, additions, parent, self.place)
             self._commit = oid
         return Landed(uploading.compared(self.remote, upload, oid), pull_request)
 
