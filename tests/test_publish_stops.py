@@ -94,7 +94,7 @@ def test_a_dry_run_shows_the_card_offline_and_says_what_it_did_not_check(built, 
     [
         ("uploading", "No commit was made, so the model was not published. The Hub may already have created", False),
         ("before the commit", "has not confirmed it. It may still be made", False),
-        ("before the reply", "was made, in the branch main", True),
+        ("before the reply", "Look at", True),
         ("tagging", "and to create the tag v1", True),
     ],
 )
@@ -126,7 +126,7 @@ def test_after_ctrl_c_it_says_whether_the_commit_was_made(hub, built, moment, sa
 
     assert (process.returncode, holds(hub, built)) == (130, has_landed)
     assert says in said
-    assert (hub.repositories[REPO].refs["main"] in said) == has_landed
+    assert (hub.repositories[REPO].refs["main"] in said) == (moment == "tagging")
 
 
 def test_an_error_after_the_commit_says_that_the_commit_was_made(hub, built):

@@ -47,10 +47,9 @@ class Head:
 
 
 class Remote:
-    def __init__(self, repo_id: str, progress: Progress, *, retries: bool = True) -> None:
+    def __init__(self, repo_id: str, progress: Progress) -> None:
         self.repo_id = repo_id
         self.progress = progress
-        self._retries = retries
         self._token = huggingface_hub.get_token()  # passed by hand, or HF_HUB_DISABLE_IMPLICIT_TOKEN would hide it
         self.api = huggingface_hub.HfApi(token=self._token)
         self.url = f"{self.api.endpoint}/{repo_id}"
@@ -70,7 +69,7 @@ class Remote:
             self.progress(Step(message))
 
         try:
-            answer = with_retries(request, tell=tell, only_if=lambda _: self._retries, first_contact=is_first)
+            answer = with_retries(request, tell=tell, first_contact=is_first)
         except (*FAILURES, RuntimeError) as error:
             if (failure := Failure.of(error)) is None:
                 raise

@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import dataclass, field
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
-from vlmconvert.core.progress import Step, silent
 from vlmconvert.core.wording import listed
 
 from . import uploading
@@ -24,7 +23,7 @@ class Writer:
     remote: Remote
     place: Destination
     _created: list[str] = field(default_factory=list)
-    _in_flight: Upload | None = None
+    _is_in_flight: bool = False
     _commit: str | None = None
     _is_done: bool = False
 
@@ -69,7 +68,7 @@ class Writer:
     def _make_commit(self, upload: Upload, parent: Head) -> Landed:
         with contextlib.ExitStack() as open_files:
             additions = uploading.send_files(self.remote, upload, parent, self.place, open_files)
-            self._in_flight = upload
+            self._is_in_flight = True
             oid, pull_request = uploading.commit(self.remote, upload, additions, parent, self.place)
             self._commit = oid
         return Landed(uploading.compared(self.remote, upload, oid), pull_request)
@@ -87,28 +86,15 @@ class Writer:
         return f"Commit {commit} was made, in {where} of {self.remote.url}."
 
     def interrupted(self) -> Interrupted:
-        """Call this while the folder to upload still exists."""
-        if self._in_flight and self._commit is None:
-            with contextlib.suppress(VlmconvertError, KeyboardInterrupt):
-                self._commit = self._look_for(self._in_flight)
         if self._commit and self._is_done:
             return Interrupted(f"The publish was already complete. {self._commit_made(self._commit)}")
         if self._commit:
             tag = f" and to create the tag {self.place.tag}" if self.place.tag else ""
             return Interrupted(f"{self._commit_made(self._commit)} Publish again to compare its hashes{tag}.")
-        if self._in_flight:
+        if self._is_in_flight:
             return Interrupted(
                 "The commit was requested, and the Hub has not confirmed it. It may still be made. "
                 f"Look at {self.remote.url}, or publish again, which makes no second commit."
             )
         left = f" The Hub may already have created {listed(self._created)}." if self._created else ""
         return Interrupted(f"No commit was made, so the model was not published.{left}")
-
-    def _look_for(self, upload: Upload) -> str | None:
-        """Without retries, since the user wants to stop."""
-        self.remote.progress(Step("Asking the Hub whether the commit was made. Press Ctrl-C again to skip this"))
-        remote = Remote(self.place.repo_id, silent, retries=False)
-        remote.user = self.remote.user
-        head = remote.head(self.place.branch)
-        landed = uploading.already_there(remote, upload, head, create_pr=self.place.create_pr)
-        return landed.head.commit if landed else None
