@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from vlmconvert.core.repository import read_range
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.graph import Address
-from vlmconvert.kinds import F32, I64, NumberType
+from vlmconvert.kinds import F32, I64
 
 
 class StaticGraph(EditableGraph):
@@ -63,12 +63,12 @@ class StaticGraph(EditableGraph):
             # The shape of a shape has one axis, so these numbers can be had without a constant.
             axis = hidden
             for name, input_type in (("shape", F32), ("rank", I64), ("one", I64)):
-                axis = self._apply(
+                axis = self.add(
                     f"last_token/{name}", "ShapeOf", "opset3", {"output_type": "i64"}, {axis: input_type}, I64
                 )
-            index = self._apply("last_token/minus_one", "Negative", "opset1", {}, {axis: I64}, I64)
+            index = self.add("last_token/minus_one", "Negative", "opset1", {}, {axis: I64}, I64)
         inputs = {hidden: F32, index: I64, axis: I64}
-        self.sources[head.attrib["id"], "0"] = self._apply(
+        self.sources[head.attrib["id"], "0"] = self.add(
             "last_token", "Gather", "opset8", {"batch_dims": "0"}, inputs, F32
         )
 
@@ -100,26 +100,12 @@ class StaticGraph(EditableGraph):
             rows, *others = map(int, shape.split(","))
             child(layer, "data").set("shape", f"{rows},{math.prod(others)}")
 
-    def _apply(
-        self,
-        name: str,
-        kind: str,
-        version: str,
-        data: dict[str, str],
-        inputs: dict[Address, NumberType],
-        output: NumberType,
-    ) -> Address:
-        """Add a layer that reads `inputs`, and return its output."""
-        id = self.add(name, kind, version, data, list(inputs.values()), output).attrib["id"]
-        self.connect(id, list(inputs))
-        return id, str(len(inputs))
-
     def _constant(self, value: int, shape: str) -> Address | None:
         """A new constant over bytes that the .bin already has."""
         for data in (child(layer, "data").attrib for layer in self.of_type("Const")):
             if data["size"] == "8" and read_range(self.weights, int(data["offset"]), 8) == struct.pack("<q", value):
                 own = {**data, "element_type": I64.name, "shape": shape}
-                return self._apply(f"last_token/{value}", "Const", "opset1", own, {}, I64)
+                return self.add(f"last_token/{value}", "Const", "opset1", own, {}, I64)
         return None
 
     def record_shapes(self, shape_of: Callable[[str, int], Sequence[int]]) -> None:

@@ -9,6 +9,8 @@ from xml.etree.ElementTree import Element, SubElement
 from vlmconvert.ir.graph import Address
 from vlmconvert.kinds import NumberType
 
+Inputs = dict[Address, NumberType]
+
 
 def child(element: Element, path: str) -> Element:
     found = element.find(path)
@@ -56,18 +58,19 @@ class EditableGraph:
         layer.remove(inputs)
 
     def add(
-        self, name: str, kind: str, version: str, data: dict[str, str], inputs: Sequence[NumberType], output: NumberType
-    ) -> Element:
-        """Add a layer that nothing feeds yet."""
+        self, name: str, kind: str, version: str, data: dict[str, str], inputs: Inputs, output: NumberType
+    ) -> Address:
+        """Add a layer that reads `inputs`, and return its output."""
         layer = Element("layer", id="", name=name, type=kind, version=version)
-        self.insert(layer)
+        id = self.insert(layer)
+        self.connect(id, list(inputs))
         SubElement(layer, "data", data)
         if inputs:
             SubElement(layer, "input").extend(
-                Element("port", id=str(n), precision=port.precision) for n, port in enumerate(inputs)
+                Element("port", id=str(n), precision=port.precision) for n, port in enumerate(inputs.values())
             )
         SubElement(SubElement(layer, "output"), "port", id=str(len(inputs)), precision=output.precision)
-        return layer
+        return id, str(len(inputs))
 
     def insert(self, layer: Element) -> str:
         """Give a layer an id, and return it."""

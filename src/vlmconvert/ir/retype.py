@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
 from vlmconvert.ir.edit import EditableGraph, child
-from vlmconvert.ir.graph import parse_graph, parse_shape
+from vlmconvert.ir.graph import Address, parse_graph, parse_shape
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import BF16, F16, F32, NumberType
 
@@ -40,8 +40,7 @@ def retype(xml: Path, output: Path, wanted: NumberType) -> list[str]:
         port.set("precision", wanted.precision)
         changed.append(id)
         if stored == F32:
-            widening = _widening(graph, layer, port)
-            graph.sources |= dict.fromkeys(readers[id], (widening, "1")) | {(widening, "0"): (id, port.attrib["id"])}
+            graph.sources |= dict.fromkeys(readers[id], _widening(graph, layer, port))
         elif wanted == F32:
             obsolete += its_readers
         else:
@@ -52,13 +51,14 @@ def retype(xml: Path, output: Path, wanted: NumberType) -> list[str]:
     return changed
 
 
-def _widening(graph: EditableGraph, constant: Element, port: Element) -> str:
-    layer = graph.add(
-        f"{constant.attrib['name']}/widened", "Convert", "opset1", {"destination_type": F32.name}, [F16], F32
-    )
+def _widening(graph: EditableGraph, constant: Element, port: Element) -> Address:
+    inputs = {(constant.attrib["id"], port.attrib["id"]): F16}
+    name = f"{constant.attrib['name']}/widened"
+    output = graph.add(name, "Convert", "opset1", {"destination_type": F32.name}, inputs, F32)
+    layer = graph.layers[output[0]]
     for its_port in layer.iter("port"):
         its_port.extend(port.iterfind("dim"))
     # The mark that makes a plugin keep the weight in fp16, and not fold the conversion.
     layer.insert(1, mark := Element("rt_info"))
     SubElement(mark, "attribute", name="decompression", version="0")
-    return layer.attrib["id"]
+    return output
