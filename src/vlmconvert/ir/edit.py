@@ -106,12 +106,7 @@ class EditableGraph:
         return ids
 
     def _prune(self) -> None:
-        needed = set()
-        pending = [layer.attrib["id"] for layer in self.of_type("Result", "Parameter", "Assign")]
-        while pending:
-            if (id := pending.pop()) not in needed:
-                needed.add(id)
-                pending += [source for source, _ in self.sources_of(self.layers[id])]
+        needed = set(self.in_order())
         self.layers = {id: layer for id, layer in self.layers.items() if id in needed}
         self.sources = {target: source for target, source in self.sources.items() if target[0] in needed}
 

@@ -6,6 +6,20 @@ ATTENTION = "ScaledDotProductAttention"
 _MASK_PORT = "3"
 
 
+def _upstream(graph: Graph, ends: list[Layer], not_through: tuple[str, str] | None = None) -> set[Layer]:
+    """These layers and all that they depend on. `not_through` is a layer's type and one of its ports."""
+    found = set(ends)
+    pending = list(ends)
+    while pending:
+        layer = pending.pop()
+        for port in layer.inputs:
+            source = graph.source(layer, port)
+            if source and source not in found and (layer.type, port) != not_through:
+                found.add(source)
+                pending.append(source)
+    return found
+
+
 def _is_cache_reorder(graph: Graph, layer: Layer) -> bool:
     source = graph.source(layer, 0) if layer.type == "Gather" else None
     if source and source.type == "Convert":
@@ -21,15 +35,7 @@ def stray_beam_reader(graph: Graph) -> Layer | None:
 
 def _stray_mask_reader(graph: Graph) -> Layer | None:
     """A reader of the mask that reaches an output by another way than attention's mask port."""
-    needed: set[Layer] = set()
-    pending = graph.of_type("Result")
-    while pending:
-        layer = pending.pop()
-        for port in layer.inputs:
-            source = graph.source(layer, port)
-            if source and source not in needed and (layer.type, port) != (ATTENTION, _MASK_PORT):
-                needed.add(source)
-                pending.append(source)
+    needed = _upstream(graph, graph.of_type("Result"), not_through=(ATTENTION, _MASK_PORT))
     mask = graph.parameter("attention_mask")
     readers = graph.readers(mask) if mask in needed and mask else []
     return next((layer for layer, _ in readers if layer in needed and layer.type != ATTENTION), None)
@@ -70,24 +76,12 @@ def _after_output_layer(graph: Graph, last: Layer) -> list[Layer]:
     return []
 
 
-def _reads_an_input(graph: Graph, start: Layer) -> bool:
-    seen = {start}
-    pending = [start]
-    while pending:
-        layer = pending.pop()
-        if layer.type in ("Parameter", "ReadValue"):
-            return True
-        sources = {source for port in layer.inputs if (source := graph.source(layer, port))} - seen
-        seen |= sources
-        pending += sources
-    return False
-
-
 def stray_head_reader(graph: Graph) -> Layer | None:
     """A layer after the output layer that needs more than the hidden state."""
     lasts = (graph.source(result, 0) for result in graph.of_type("Result"))
     last = next((layer for layer in lasts if layer and any("logits" in t.names for t in layer.outputs.values())), None)
     for layer in _after_output_layer(graph, last) if last else ():
-        if (operand := graph.source(layer, 1)) and _reads_an_input(graph, operand):
+        operand = graph.source(layer, 1)
+        if operand and not _upstream(graph, [operand]).isdisjoint(graph.of_type("Parameter", "ReadValue")):
             return layer
     return None
