@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from vlmconvert.ir.graph import parse_shape
+from vlmconvert.ir.graph import Constant, parse_shape
 from vlmconvert.kinds import NumberType
 
 Part = Literal["values", "scale", "zero_point"]
@@ -56,16 +56,11 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Slot:
+class Slot(Constant):
     """A constant as the XML states it."""
 
     id: str | None
     """None inside the body of a loop, which numbers its layers anew."""
-    name: str
-    type: NumberType
-    shape: tuple[int, ...]
-    offset: int
-    size: int
 
 
 @dataclass(frozen=True)
