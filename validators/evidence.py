@@ -8,8 +8,7 @@ from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.kinds import Npu
 from vlmconvert.modeldir.directory import Blocked
-from vlmconvert.runtime.compiler.graphs import NpuGraph
-from vlmconvert.runtime.compiler.model import Compiler, Verdict
+from vlmconvert.runtime.compiler.graphs import Attempt
 from vlmconvert.runtime.devices_job import DeviceLimits
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.runtime.tokenizer_stages import TokenizerResults
@@ -52,19 +51,6 @@ class GenerationRun:
 class Generation:
     runs: list[GenerationRun]
     why_no_cache: Blocked | None
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One graph compiled for one generation."""
-
-    graph: NpuGraph
-    npu: Npu
-    compiler: Compiler
-    verdict: Verdict
-    is_cached: bool = False
-    failure: WorkerFailure | None = None
-    """If the compiler did not finish."""
 
 
 @dataclass(frozen=True)

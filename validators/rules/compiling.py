@@ -7,10 +7,11 @@ from vlmconvert.core.wording import listed
 from vlmconvert.modeldir.blobs import blob_origin, precompiled_for
 from vlmconvert.modeldir.files import BLOB_INDEX, STATIC_FOLDER
 from vlmconvert.modeldir.model import Model
+from vlmconvert.runtime.compiler.graphs import Attempt
 from vlmconvert.runtime.compiler.refusals import describe_refusal
 
 from ..check import Check, NotApplicable, require_npu
-from ..evidence import COMPILATION, Attempt
+from ..evidence import COMPILATION
 from ..rule import Fault, rule
 
 _SOUND = ("FILE", "RT001", "PARAM", "SHAPE", "STATIC", "NPU001")

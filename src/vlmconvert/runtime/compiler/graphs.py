@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Role, Submodel
 from vlmconvert.ir.graph import Constant, Graph, constant_of
 from vlmconvert.ir.scan import read_at
@@ -16,7 +17,7 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import Properties
 from vlmconvert.modeldir.static_set import has_static_graphs, static_files, static_submodels
 from vlmconvert.runtime.compiler import settings
-from vlmconvert.runtime.compiler.model import Compiler, CompilerKind
+from vlmconvert.runtime.compiler.model import Compiler, CompilerKind, Verdict
 
 _SMALL_CONSTANT = 64
 _WHERE_AND_NAMES = ("offset", "output_names")
@@ -34,6 +35,19 @@ class NpuGraph:
         return (
             self.properties if compiler.kind is CompilerKind.DEVICE else settings.without_device(self.properties, npu)
         )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One graph compiled for one generation."""
+
+    graph: NpuGraph
+    npu: Npu
+    compiler: Compiler
+    verdict: Verdict
+    is_cached: bool = False
+    failure: WorkerFailure | None = None
+    """If the compiler did not finish."""
 
 
 def npu_graphs(model: Model) -> list[NpuGraph]:
