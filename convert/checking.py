@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from vlmconvert.evaluation.agreement import Thumbnails
 from vlmconvert.kinds import Checks, Repair
 from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.model import Model
@@ -14,13 +15,14 @@ from vlmconvert.validators.report.page import write_page
 from .output.check_failed import CheckFailed
 from .output.staging import StagingArea
 from .plan.model import Plan
-from .tune.compare import Comparison, Measured
+from .tune.compare import Comparison
 from .tune.search import Tuned
 
 
 def check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingArea) -> Report:
     """Also write the report's page. Raises CheckFailed."""
     plan = tuned.plan
+    thumbnails: Thumbnails = {}
     options = Options(
         generating=Generating.NOT if plan.checks == Checks.STATIC else Generating.ONCE,
         trust_remote_code=plan.trust_remote_code,
@@ -28,17 +30,16 @@ def check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingAre
         log=comparison.runner.log,
         repairs_made=frozenset(Repair) - {Repair.CAP_IMAGES},
         compiling=bool(plan.target.npus),
+        compare=(lambda: comparison.measure(model, thumbnails, tuned.trials))
+        if plan.checks == Checks.QUALITY
+        else None,
     )
     examination = Examination(model, chosen_codes(), options)
-    examination.check()
-    measured = Measured()
-    if plan.checks == Checks.QUALITY and examination.wants_quality:
-        measured = comparison.measure(model, tuned.trials)
-    report = replace(examination.report(measured.quality), passes=tuple(chosen.name for chosen in plan.passes))
+    report = replace(examination.report(), passes=tuple(chosen.name for chosen in plan.passes))
 
     page = staged.work / PAGE if report.ok else staged.failure_page
     hub_id = plan.resolved_recipe["source"].get("model")
-    write_page(page, report, examination.model, measured.thumbnails, hub_id, _adapter_name(plan))
+    write_page(page, report, examination.model, thumbnails, hub_id, _adapter_name(plan))
     if not report.ok:
         raise CheckFailed(report, page)
     return report

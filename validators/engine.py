@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from vlmconvert.core.errors import UsageError, VlmconvertError, nearest
 from vlmconvert.core.progress import Step
 from vlmconvert.core.wording import shortened
-from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.kinds import Repair
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import TOKENIZER_FILES
@@ -25,9 +24,6 @@ from .rules import RULE_WORDS, RULES
 from .rules.files import unusable_setting
 
 _RULE_BY_CODE = {rule.code: rule for rule in RULES}
-_NOT_COMPARED = Blocked(
-    "it was not compared with its source", "build with --checks quality, or validate --against SOURCE"
-)
 
 
 def rule_names() -> dict[str, str]:
@@ -51,15 +47,10 @@ def _matching(selectors: Iterable[str]) -> set[str]:
 
 
 def examine(model: Model, codes: set[str], options: Options) -> Report:
-    """Apply the rules without a comparison with the source."""
-    examination = Examination(model, codes, options)
-    examination.check()
-    return examination.report()
+    return Examination(model, codes, options).report()
 
 
 class Examination:
-    """Call `check`, measure the quality if `wants_quality`, and then call `report`."""
-
     def __init__(self, model: Model, codes: set[str], options: Options) -> None:
         self.model = Model(model.directory.unmarked(), model.target)
         """Its files that the rules have found faulty cannot be read."""
@@ -69,31 +60,16 @@ class Examination:
         self._skipped: list[Skipped] = []
         self._gatherer = Gatherer(self.model, options, self._findings)
 
-    def check(self) -> None:
-        """Apply every rule that does not need the comparison."""
-        rules = [rule for rule in RULES if QUALITY not in rule.needs]
-        chosen = [rule for rule in rules if rule.code in self._codes]
-        for rule in rules:
-            if rule in chosen:
+    def report(self) -> Report:
+        """Apply the rules, and return all that was found."""
+        chosen = [rule for rule in RULES if rule.code in self._codes]
+        for rule in RULES:
+            if rule in chosen and QUALITY not in rule.needs:
                 detail = f"{rule.code} {rule.name}"
                 self._options.progress(
                     Step("Checking the directory", chosen.index(rule), len(chosen), "checks", detail=detail)
                 )
             self._apply_if_chosen(rule)
-
-    @property
-    def wants_quality(self) -> bool:
-        """False if no quality rule is chosen, or if the model cannot run."""
-        return any(
-            QUALITY in rule.needs and rule.code in self._codes and not self._earlier_error(rule) for rule in RULES
-        )
-
-    def report(self, quality: Quality | Gap | None = None) -> Report:
-        """Apply the quality rules, and return all that was found."""
-        self._gatherer.supply(QUALITY, quality or _NOT_COMPARED)
-        for rule in RULES:
-            if QUALITY in rule.needs:
-                self._apply_if_chosen(rule)
         findings = tuple(finding for finding in self._findings if finding.rule in self._codes)
         not_passed = {entry.rule for entry in self._skipped} | {finding.rule for finding in findings}
         model = self.model
@@ -132,6 +108,8 @@ class Examination:
     def _apply(self, rule: Rule) -> list[Skipped]:
         if earlier := self._earlier_error(rule):
             return [Skipped(rule.code, f"{earlier.rule} must be fixed first")]
+        if QUALITY in rule.needs:  # an OSError of the comparison is no failure to read the directory
+            self._gatherer.gather(QUALITY)
         try:
             if rule.concerns:
                 rule.concerns(self.model)

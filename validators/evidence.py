@@ -80,4 +80,4 @@ GENERATION_RUNS: Evidence[Generation] = Evidence("generation")
 ACTIVATIONS: Evidence[dict[str, tuple[str, float]] | WorkerFailure] = Evidence("activations")
 """By submodel, the layer with the largest magnitude and that magnitude."""
 QUALITY: Evidence[Quality] = Evidence("quality")
-"""The comparison with the source. It needs the converter, so the engine's caller supplies it."""
+"""The comparison with the source."""

@@ -1,10 +1,12 @@
 """How thoroughly a directory is checked."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.core.progress import Progress, silent
+from vlmconvert.evaluation.agreement import Quality
 from vlmconvert.kinds import Repair
 
 
@@ -27,3 +29,5 @@ class Options:
     """Those that the directory has just been through. No finding advises them again."""
     compiling: bool = False
     """Compile for the NPU even if nothing is generated."""
+    compare: Callable[[], Quality] | None = None
+    """Compares with the source. That needs the converter, so the caller supplies it."""

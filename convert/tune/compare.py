@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,14 +41,6 @@ T = TypeVar("T")
 _READING_JOBS = (merge, unpack, agreement_job.record_reference, record_answers)
 
 
-@dataclass(frozen=True)
-class Measured:
-    quality: Quality | Blocked | None = None
-    """Blocked if no probe could be scored, and None if that was not tried."""
-    thumbnails: Thumbnails = field(default_factory=dict)
-    """Of the worst probes."""
-
-
 class Comparison:
     def __init__(self, variants: VariantStore) -> None:
         self.variants = variants
@@ -63,19 +55,18 @@ class Comparison:
         self._in_transformers = self._is_streamed or (fits and not needs_export)
         self._in_peft = fits and source.adapter is not None
 
-    def measure(self, model: Model, trials: tuple[Trial, ...] = ()) -> Measured:
-        """Score a finished model. If it falls short, score it again with each submodel swapped for the source's."""
-        try:
-            quality = self.score(model.directory.path, "Comparing with the source", thorough=True)
-            quality = self.with_task(model, quality)
-            thumbnails = {
-                index: list(map(thumbnail, self._scored[index].open_images())) for index in worst_probes(quality)
-            }
-            # A swap loads the uncompressed language model whole.
-            swaps = tuple(self._swaps(model)) if quality.falls_short and not self._is_streamed else ()
-        except Blocked as reason:
-            return Measured(reason)
-        return Measured(replace(quality, swaps=swaps, trials=trials), thumbnails)
+    def measure(self, model: Model, thumbnails: Thumbnails, trials: tuple[Trial, ...] = ()) -> Quality:
+        """Score a finished model. If it falls short, score it again with each submodel swapped for the source's.
+
+        `thumbnails` gets those of the worst probes. Raises Blocked if no probe can be scored.
+        """
+        quality = self.score(model.directory.path, "Comparing with the source", thorough=True)
+        quality = self.with_task(model, quality)
+        for index in worst_probes(quality):
+            thumbnails[index] = list(map(thumbnail, self._scored[index].open_images()))
+        # A swap loads the uncompressed language model whole.
+        swaps = tuple(self._swaps(model)) if quality.falls_short and not self._is_streamed else ()
+        return replace(quality, swaps=swaps, trials=trials)
 
     def with_task(self, model: Model, quality: Quality) -> Quality:
         """Add what depends on the model as it ships."""

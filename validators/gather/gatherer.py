@@ -1,7 +1,7 @@
 """Gather each piece of evidence once, when the first rule needs it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
@@ -26,6 +26,7 @@ from ..evidence import (
     MAX_ALLOCATION,
     MEMORY,
     PAGED_REWRITE,
+    QUALITY,
     TOKENIZERS,
     Evidence,
     Generation,
@@ -35,6 +36,10 @@ from ..report.model import Finding
 from . import compiling, figures, generation
 
 T = TypeVar("T")
+
+
+def _not_compared() -> NoReturn:
+    raise Blocked("it was not compared with its source", "build with --checks quality, or validate --against SOURCE")
 
 
 class Gatherer:
@@ -54,10 +59,8 @@ class Gatherer:
             COMPILATION: lambda: compiling.compile_all(model, options),
             GENERATION_RUNS: self._generation,
             ACTIVATIONS: lambda: generation.largest_activations(model, options),
+            QUALITY: options.compare or _not_compared,
         }
-
-    def supply(self, evidence: Evidence[T], value: T | Gap) -> None:
-        self._gathered[evidence] = value
 
     def gather(self, evidence: Evidence[T]) -> T | Gap:
         if evidence not in self._gathered:

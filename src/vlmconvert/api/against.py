@@ -19,6 +19,7 @@ from vlmconvert.core.cache import new_log, work_folder
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import exists, user_path
 from vlmconvert.core.progress import Progress
+from vlmconvert.evaluation.agreement import Quality, Thumbnails
 from vlmconvert.evaluation.answering import Answers
 from vlmconvert.evaluation.results import Result
 from vlmconvert.kinds import Checks, Runtime
@@ -108,6 +109,11 @@ def comparison_with(plan: Plan, progress: Progress) -> Iterator[Comparison]:
         source = fetch(plan, runner).folder
         yield Comparison(VariantStore(plan, source, runner))
     plan.source.refuse_if_changed()
+
+
+def measure(plan: Plan, model: Model, thumbnails: Thumbnails, progress: Progress) -> Quality:
+    with comparison_with(plan, progress) as comparison:
+        return comparison.measure(model, thumbnails)
 
 
 def plan_source(

@@ -1,6 +1,7 @@
 """`validate`: the rules, and on request the comparison with the source, which needs the converter."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from vlmconvert.core.progress import Progress, silent
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.agreement import Thumbnails
 from vlmconvert.modeldir.directory import open_directory
-from vlmconvert.modeldir.model import Model, model_for
+from vlmconvert.modeldir.model import model_for
 from vlmconvert.modeldir.target import given_npus
 from vlmconvert.runtime.compiler.choosing import GET_A_COMPILER, without_compiler
 from vlmconvert.validators.engine import Examination, chosen_codes
@@ -79,30 +80,20 @@ def validate(
         properties=properties,
         npu=npus,
     )
-    generating = Generating.FULLY if run else Generating.NOT
-    options = Options(generating, all_weights, trust_remote_code, progress, timeout, compiling=bool(npus))
-    examination = Examination(model, codes, options)
     thumbnails: Thumbnails = {}
-    if against is None:
-        examination.check()
-        report = examination.report()
-    else:
-        report, thumbnails = _examine_against(model, examination, options, against, settings)
+    compare = None
+    if against is not None:
+        from vlmconvert.api.against import measure, plan_comparison  # only a comparison pays for this import
+
+        plan = plan_comparison(model, against, settings, trust_remote_code=trust_remote_code)
+        compare = partial(measure, plan, model, thumbnails, progress)
+    generating = Generating.FULLY if run else Generating.NOT
+    options = Options(
+        generating, all_weights, trust_remote_code, progress, timeout, compiling=bool(npus), compare=compare
+    )
+    examination = Examination(model, codes, options)
+    report = examination.report()
     if page is not None:
         refuse_page(user_path(page), force=force)
         write_page(user_path(page), report, examination.model, thumbnails, str(directory))
     return report
-
-
-def _examine_against(
-    model: Model, examination: Examination, options: Options, source: str | Path, settings: dict[str, Any]
-) -> tuple[Report, Thumbnails]:
-    from vlmconvert.api.against import comparison_with, plan_comparison  # only a comparison pays for this import
-
-    plan = plan_comparison(model, source, settings, trust_remote_code=options.trust_remote_code)
-    examination.check()
-    if not examination.wants_quality:
-        return examination.report(), {}
-    with comparison_with(plan, options.progress) as comparison:
-        measured = comparison.measure(model)
-    return examination.report(measured.quality), measured.thumbnails
