@@ -77,7 +77,7 @@ class Comparison:
         uncompressed = self.variants.in_basis(self._is_rotated(model.directory.path)).uncompressed
         for submodel in model.submodels:
             if (uncompressed / submodel.xml).exists():
-                mixed = self.variants.mixed(model.directory.path, {submodel.name: uncompressed})
+                mixed = self.variants.mixed(model.directory.path, {submodel: uncompressed})
                 swapped = self.score(mixed, f"Comparing with {submodel.name} swapped for the source's")
                 yield Swap(submodel.name, swapped.top1, swapped.kl)
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vlmconvert.core.paths import link
 from vlmconvert.evaluation.agreement import Quality, Trial
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import is_submodel_file
@@ -40,15 +39,10 @@ def tune(plan: Plan, comparison: Comparison) -> Tuned:
 def _assembled(comparison: Comparison, plan: Plan) -> Path:
     variants = comparison.variants.in_basis(plan.language.compression.rotate)
     folders = {}
-    for part in plan.submodels:
+    for part in (*plan.submodels, *unplanned_in(variants.uncompressed, plan.submodels)):
         activations = comparison.activations(variants) if part.compression.is_calibrated else ()
-        folders[part.submodel.name] = variants.variant(part, activations)
-    assembled = variants.mixed(variants.uncompressed, folders)
-    for part in unplanned_in(variants.uncompressed, plan.submodels):
-        for path in variants.variant(part).iterdir():
-            (assembled / path.name).unlink()
-            link(path, assembled / path.name)
-    return assembled
+        folders[part.submodel] = variants.variant(part, activations)
+    return variants.mixed(variants.uncompressed, folders)
 
 
 class _Search:
@@ -93,7 +87,7 @@ class _Search:
             if language.compression not in self._fits:
                 self._fits[language.compression] = fit(plan, self._comparison, folder)
             folder = self._comparison.variants.mixed(
-                folder, {language.submodel.name: self._fits[language.compression].folder}
+                folder, {language.submodel: self._fits[language.compression].folder}
             )
         size = sum(path.stat().st_size for path in folder.iterdir() if is_submodel_file(path.name))
         quality = self._comparison.score(folder, stage)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
+from vlmconvert.families import Submodel
 from vlmconvert.kinds import F32, Checks, WeightFormat
 
 from ..compress.calibrate_job import Calibrate, calibrate
@@ -81,7 +82,7 @@ class VariantStore:
         request = replace(request, dtype=F32, adapter=adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
         self.runner.run(trace, request, stage, with_peft(self.plan.toolchain))
-        return self.mixed(self.uncompressed, {part.submodel.name: traced for part in self.plan.submodels})
+        return self.mixed(self.uncompressed, {part.submodel: traced for part in self.plan.submodels})
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...] = ()) -> Path:
         """A folder with this one submodel, plainly rounded or calibrated by NNCF."""
@@ -98,11 +99,10 @@ class VariantStore:
         self._variants[key] = folder
         return folder
 
-    def mixed(self, base: Path, others: Mapping[str, Path]) -> Path:
-        """Links to the files of `base`, with each named submodel taken from another folder."""
+    def mixed(self, base: Path, others: Mapping[Submodel, Path]) -> Path:
+        """Links to the files of `base`, with each of these submodels taken from another folder."""
         files = {path.name: path for path in base.iterdir() if path.is_file()}
-        for name, other in others.items():
-            submodel = self.plan.source.family.submodel(name)
+        for submodel, other in others.items():
             files |= {file: other / file for file in (submodel.xml, submodel.bin) if (other / file).exists()}
         folder = self.runner.new_folder("mixed")
         for name, path in files.items():
