@@ -15,7 +15,7 @@ from huggingface_hub.hf_api import RepoFile
 from vlmconvert.core import front_matter, textfiles
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hashes import FileRecord
-from vlmconvert.core.hub_requests import FAILURES, Failure, files_in, revision_url, send, tree_pages, with_retries
+from vlmconvert.core.hub_requests import FAILURES, Failure, revision_url, send, tree_of, with_retries
 from vlmconvert.core.progress import Progress, Step
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.modeldir.files import MANIFEST
@@ -115,8 +115,7 @@ class Remote:
         def get(url: str) -> requests.Response:
             return self.ask(doing, lambda: self._request("GET", url))
 
-        pages = tree_pages(self.repo_id, "model", info["sha"], get, deep=True)
-        files = {file.path: file for page in pages for file in files_in(page)}
+        files = {file.path: file for file in tree_of(self.repo_id, "model", info["sha"], get, deep=True) if file}
         return Head(info["sha"], bool(info.get("private")), files)
 
     def _info(self, revision: str) -> Any:

@@ -1,6 +1,7 @@
 """Read from the Hugging Face Hub at one commit."""
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
@@ -16,16 +17,7 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.hub_errors import HubUnreachable, Offline, explained
 from vlmconvert.core.hub_names import PARQUET_COPY_FIX, hub_cache
-from vlmconvert.core.hub_requests import (
-    Failure,
-    files_in,
-    quiet_client,
-    revision_url,
-    send,
-    tree_pages,
-    warn,
-    with_retries,
-)
+from vlmconvert.core.hub_requests import Failure, quiet_client, revision_url, send, tree_of, warn, with_retries
 from vlmconvert.core.paths import stays_inside
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.core.repository import Repository, open_folder, read_range
@@ -201,11 +193,10 @@ def _listed(repo_id: str, revision: str, commit: str, kind: str, subfolder: str 
 
 
 def _files(repo_id: str, kind: str, commit: str, *, deep: bool) -> list[RepoFile]:
-    entries = []
-    for page in tree_pages(repo_id, kind, commit, lambda url: with_retries(lambda: send("GET", url)), deep=deep):
-        entries += page
-        if len(entries) > MOST_ENTRIES:
-            message = f"{repo_id} has more than {MOST_ENTRIES:,} files and folders, and vlmconvert lists no more."
-            fix = "Download the files that you need with `hf download --include`, and name their folder."
-            raise UsageError(message, fix if kind == "model" else f"{fix} {PARQUET_COPY_FIX}")
-    return files_in(entries)
+    tree = tree_of(repo_id, kind, commit, lambda url: with_retries(lambda: send("GET", url)), deep=deep)
+    entries = list(itertools.islice(tree, MOST_ENTRIES + 1))
+    if len(entries) > MOST_ENTRIES:
+        message = f"{repo_id} has more than {MOST_ENTRIES:,} files and folders, and vlmconvert lists no more."
+        fix = "Download the files that you need with `hf download --include`, and name their folder."
+        raise UsageError(message, fix if kind == "model" else f"{fix} {PARQUET_COPY_FIX}")
+    return list(filter(None, entries))

@@ -176,18 +176,16 @@ def revision_url(repo_id: str, kind: str, revision: str) -> str:
     return f"{constants.ENDPOINT}/api/{kind}s/{repo_id}/revision/{quote(revision, safe='')}"
 
 
-def tree_pages(repo_id: str, kind: str, commit: str, get: Callable[[str], Any], *, deep: bool) -> Iterator[list[Any]]:
-    """A listing, page by page. The client's own loop would start from the first page after each failure."""
+def tree_of(
+    repo_id: str, kind: str, commit: str, get: Callable[[str], Any], *, deep: bool
+) -> Iterator[RepoFile | None]:
+    """Each file, and None for each folder. The client's own loop would start from the first page after a failure."""
     url = f"{constants.ENDPOINT}/api/{kind}s/{repo_id}/tree/{commit}?recursive={deep}"
     while url:
         response = get(url)
-        yield response.json()
+        for entry in response.json():
+            yield RepoFile(**entry) if entry["type"] == "file" else None  # type: ignore[no-untyped-call]
         url = response.links.get("next", {}).get("url")
-
-
-def files_in(entries: list[Any]) -> list[RepoFile]:
-    """A listing also holds folders."""
-    return [RepoFile(**entry) for entry in entries if entry["type"] == "file"]  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager
