@@ -61,10 +61,6 @@ def _no_file(_: str) -> bool:
     return False
 
 
-def _no_answers(cell: Any, place: str) -> list[str]:
-    return []
-
-
 @functools.lru_cache(maxsize=1024)
 def _key(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)[:_LONGEST_COLUMN_NAME].lower())
@@ -75,7 +71,7 @@ def is_known_column(name: object) -> bool:
 
 
 def row_from(
-    record: dict[Any, Any], place: str, is_file: IsFile = _no_file, answers_in: AnswersIn = _no_answers
+    record: dict[Any, Any], place: str, is_file: IsFile = _no_file, answers_in: AnswersIn | None = None
 ) -> Row | None:
     """Return None for an empty row. `is_file` tells whether a text is a file's name as it stands."""
     cells = {_key(name): value for name, value in record.items() if value is not None}
@@ -86,7 +82,9 @@ def row_from(
     images = tuple(_images([cell for key, cell in cells.items() if _IMAGE.fullmatch(key)], is_file))
     # Data sets mark the place of an image like this. vlmconvert places each image by itself.
     prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
-    found = {key: answers_in(cell, place) for key, cell in cells.items() if _ANSWER.fullmatch(key)}
+    found = {
+        key: answers_in(cell, place) if answers_in else [] for key, cell in cells.items() if _ANSWER.fullmatch(key)
+    }
     answers = tuple(answer for each in found.values() for answer in each or ())
     used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or found.get(key) is not None}
     unused = tuple(str(name) for name, value in record.items() if _key(name) not in used and not _is_blank(value))
@@ -143,16 +141,14 @@ def read_rows(
     """Read up to `most` rows. In the user's own table, an unknown column may hold the prompts under another name."""
     text = _text_of(data, name)
     is_json = text.startswith(("{", "["), _GAP.match(text).end())  # type: ignore[union-attr]
-    answers_in: AnswersIn = _no_answers
-    if with_answers:
-        answers_in = accepted.in_json_value if is_json else accepted.in_csv_cell
+    answers_in = accepted.in_json_value if is_json else accepted.in_csv_cell
     rows: list[Row] = []
     columns: set[str] = set()
     for place, record in _json_records(text, name) if is_json else _csv_records(text, name):
         if not isinstance(record, dict) or not any(map(is_known_column, record)):
             raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)
         columns.update(record)
-        if row := row_from(record, place, is_file, answers_in):
+        if row := row_from(record, place, is_file, answers_in if with_answers else None):
             rows.append(row)
         if len(rows) == most:
             break
