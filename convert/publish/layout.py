@@ -14,7 +14,7 @@ from vlmconvert.modeldir.manifest import record_files
 
 from .contents import refuse_secrets, stays_home
 from .gate import Verified
-from .origin import Origin, add_licence_files
+from .origin import Origin
 from .remote import Head
 from .uploading import Upload
 
@@ -42,7 +42,11 @@ def lay_out(
 ) -> Upload:
     """The card stays out of the manifest, so that its owner may edit it."""
     folder = verified.model.directory.path
-    files = verified.manifest.files | {name: record_file(folder / name) for name in add_licence_files(origin, folder)}
+    files = dict(verified.manifest.files)
+    for name, data in origin.licence_files.items():
+        if not (folder / name).exists():
+            (folder / name).write_bytes(data)
+            files[name] = record_file(folder / name)
     replace(verified.manifest, files=dict(sorted(files.items()))).write(folder)
     (folder / CARD).write_bytes(card.encode())
     files = record_files(folder, files) | {MANIFEST: record_file(folder / MANIFEST)}

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import quote
 
 from vlmconvert.core.errors import VlmconvertError
@@ -164,10 +163,3 @@ def find_origin(
         )
     adapter = _adapter(manifest, recipe)
     return Origin(name, relation, found, stated, files, source or name, adapter, _from_onnx(manifest))
-
-
-def add_licence_files(origin: Origin, folder: Path) -> list[str]:
-    added = [name for name in origin.licence_files if not (folder / name).exists()]
-    for name in added:
-        (folder / name).write_bytes(origin.licence_files[name])
-    return added
