@@ -75,7 +75,6 @@ class Examination:
         model = self.model
         family = family_if_any(model.directory)
         generation = self._gatherer.found(GENERATION_RUNS)
-        compilation = self._gatherer.found(COMPILATION)
         return Report(
             directory=model.directory.name,
             model_type=family.model_type if family else None,
@@ -88,7 +87,7 @@ class Examination:
             budget=self._gatherer.found(BUDGET),
             memory=self._gatherer.found(MEMORY),
             quality=self._gatherer.found(QUALITY),
-            compiles=tuple(map(reported_compile, compilation.attempts)) if compilation else (),
+            compiles=tuple(map(reported_compile, self._gatherer.found(COMPILATION) or ())),
             passes=model.directory.recorded.passes,
             example=reported_example(generation) if generation else None,
         )

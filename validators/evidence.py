@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.evaluation.agreement import Quality
-from vlmconvert.kinds import Npu
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.runtime.compiler.graphs import Attempt
 from vlmconvert.runtime.devices_job import DeviceLimits
@@ -54,12 +53,6 @@ class Generation:
 
 
 @dataclass(frozen=True)
-class Compilation:
-    attempts: list[Attempt]
-    without_compiler: list[Npu]
-
-
-@dataclass(frozen=True)
 class Evidence(Generic[T]):
     """A key whose value is a T."""
 
@@ -75,7 +68,8 @@ PAGED_REWRITE: Evidence[tuple[str, ...] | WorkerFailure] = Evidence("paged rewri
 """The inputs that the paged-attention rewrite removes and that the graph still reads."""
 BUDGET: Evidence[Budget] = Evidence("budget")
 MEMORY: Evidence[Memory] = Evidence("memory")
-COMPILATION: Evidence[Compilation] = Evidence("compilation")
+COMPILATION: Evidence[list[Attempt]] = Evidence("compilation")
+"""For each generation that this machine has a compiler for."""
 GENERATION_RUNS: Evidence[Generation] = Evidence("generation")
 ACTIVATIONS: Evidence[dict[str, tuple[str, float]] | WorkerFailure] = Evidence("activations")
 """By submodel, the layer with the largest magnitude and that magnitude."""

@@ -11,24 +11,22 @@ from vlmconvert.runtime.compiler.graphs import Attempt, npu_graphs
 from vlmconvert.runtime.compiler.process import SECONDS_ALLOWED
 from vlmconvert.runtime.compiler.refusals import describe_refusal
 
-from ..evidence import Compilation
 from ..options import Generating, Options
 from ..report.model import Compile
 
 
-def compile_all(model: Model, options: Options) -> Compilation:
-    npus = _generations(model, options)
-    possible = list(filter(compiler_for, npus))
+def compile_all(model: Model, options: Options) -> list[Attempt]:
+    npus = list(filter(compiler_for, _generations(model, options)))
     graphs = npu_graphs(model)
     if not graphs:
         raise Blocked("the directory has no graph for the NPU")
     attempts: list[Attempt] = []
-    for npu in possible:
+    for npu in npus:
         for graph in graphs:
-            stage = f"Compiling {graph.file} for {npu.label} ({len(attempts) + 1} of {len(possible) * len(graphs)})"
+            stage = f"Compiling {graph.file} for {npu.label} ({len(attempts) + 1} of {len(npus) * len(graphs)})"
             options.progress(Step(stage))
             attempts.append(try_compiling(model, graph, npu, options.timeout or SECONDS_ALLOWED, options.progress))
-    return Compilation(attempts, [npu for npu in npus if npu not in possible])
+    return attempts
 
 
 def _generations(model: Model, options: Options) -> tuple[Npu, ...]:

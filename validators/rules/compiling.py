@@ -32,11 +32,11 @@ def compiler_refuses(model: Model, check: Check) -> Iterator[Fault]:
     The language model is compiled as GenAI would on each generation, and so is each static graph. Nothing is executed.
     GenAI uses no static graph, so for it their refusal is a warning.
     """
-    compilation = check.read(COMPILATION)
-    if lacking := [npu.label for npu in compilation.without_compiler]:
+    attempts = check.read(COMPILATION)
+    if lacking := [npu.label for npu in model.target.npus if npu not in {attempt.npu for attempt in attempts}]:
         check.leave_out(f"this machine has no compiler for {listed(lacking)}, as `vlmconvert doctor` shows")
     generations: dict[tuple[str, bool, str, str, str], list[str]] = {}
-    for attempt in compilation.attempts:
+    for attempt in attempts:
         if attempt.verdict.refusal is not None:
             cause = (attempt.graph.file, attempt.graph.is_needed, *_outcome_cause_and_fix(attempt))
             generations.setdefault(cause, []).append(attempt.npu.label)
