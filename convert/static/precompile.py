@@ -1,6 +1,5 @@
 """The stage of a build that keeps the compiled language model, one blob for each NPU generation."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from vlmconvert.core.errors import VlmconvertError
@@ -37,6 +36,6 @@ def precompile(plan: Plan, folder: Path, progress: Progress) -> list[str]:
             refusal = describe_refusal(attempt.verdict.refusal)
             raise VlmconvertError(f"{language.file} does not compile for {npu.label}. {refusal.message}", refusal.fix)
         compilers[npu.value] = str(attempt.compiler)
-    write_json(folder / BLOB_INDEX, {**asdict(blob_origin(model)), "compilers": compilers})
+    write_json(folder / BLOB_INDEX, {**blob_origin(model), "compilers": compilers})
     generations = listed(npu.label for npu in plan.target.npus)
     return [f"The language model is precompiled for {generations}. No blob has been loaded on an NPU."]

@@ -1,7 +1,6 @@
 """Whether Intel's compiler takes the graphs that go to the NPU."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from vlmconvert.core.wording import listed
 from vlmconvert.modeldir.blobs import blob_origin, precompiled_for
@@ -55,6 +54,6 @@ def blob_is_for_another_model(model: Model, check: Check) -> Iterator[Fault]:
     if not precompiled_for(model.directory):
         raise NotApplicable("the directory has no precompiled blob")
     recorded = model.directory.values(BLOB_INDEX, optional=True)
-    if changed := [key for key, value in asdict(blob_origin(model)).items() if recorded.get(key) != value]:
+    if changed := [key for key, value in blob_origin(model).items() if recorded.get(key) != value]:
         message = f"The blobs are not recorded as made from this model: they differ in {listed(changed)}."
         yield Fault(BLOB_INDEX, message, f"Build again, or delete the .blob files in {STATIC_FOLDER}/.")

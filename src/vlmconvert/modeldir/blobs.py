@@ -1,7 +1,5 @@
 """The language model as the NPU's compiler has put it out, which GenAI can load in place of compiling."""
 
-from dataclasses import dataclass
-
 from vlmconvert.core.hashes import sha256_of
 from vlmconvert.families import Role
 from vlmconvert.kinds import Npu
@@ -10,18 +8,11 @@ from vlmconvert.modeldir.files import STATIC_FOLDER
 from vlmconvert.modeldir.model import Model
 
 
-@dataclass(frozen=True)
-class BlobOrigin:
-    """What a blob holds for good. It has no weights, but their places in the .bin."""
-
-    graph_sha256: str
-    max_prompt_len: int | None
-    min_response_len: int | None
-
-
-def blob_origin(model: Model) -> BlobOrigin:
+def blob_origin(model: Model) -> dict[str, object]:
+    """What a blob holds for good, as its index records it. It has no weights, but their places in the .bin."""
     graph = model.directory.local(model.file_of(Role.LANGUAGE))
-    return BlobOrigin(sha256_of(graph), model.target.max_prompt_len, model.target.min_response_len)
+    lengths = {"max_prompt_len": model.target.max_prompt_len, "min_response_len": model.target.min_response_len}
+    return {"graph_sha256": sha256_of(graph), **lengths}
 
 
 def blob_file(platform: str) -> str:
