@@ -116,7 +116,7 @@ def publish(
                 landed = writer.write(upload, found, landed)
             cleanup.close()  # here, since Ctrl-C may also come while a large folder is removed
         except KeyboardInterrupt as interrupt:
-            raise writer.interrupted() from interrupt
+            raise KeyboardInterrupt(writer.account()) from interrupt
 
     url = remote.url if branch == "main" else f"{remote.url}/tree/{branch}"
     return PublishResult(

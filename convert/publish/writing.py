@@ -12,10 +12,6 @@ from .remote import Head, Remote
 from .uploading import Landed, Upload
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a publish. Its text says what the Hub holds."""
-
-
 @dataclass
 class Writer:
     """Remembers how far it got. Each request counts from when it is sent, since the Hub may finish it alone."""
@@ -85,16 +81,17 @@ class Writer:
         where = "a pull request" if self.place.create_pr else f"the branch {self.place.branch}"
         return f"Commit {commit} was made, in {where} of {self.remote.url}."
 
-    def interrupted(self) -> Interrupted:
+    def account(self) -> str:
+        """What the Hub holds, after Ctrl-C."""
         if self._commit and self._is_done:
-            return Interrupted(f"The publish was already complete. {self._commit_made(self._commit)}")
+            return f"The publish was already complete. {self._commit_made(self._commit)}"
         if self._commit:
             tag = f" and to create the tag {self.place.tag}" if self.place.tag else ""
-            return Interrupted(f"{self._commit_made(self._commit)} Publish again to compare its hashes{tag}.")
+            return f"{self._commit_made(self._commit)} Publish again to compare its hashes{tag}."
         if self._is_in_flight:
-            return Interrupted(
+            return (
                 "The commit was requested, and the Hub has not confirmed it. It may still be made. "
                 f"Look at {self.remote.url}, or publish again, which makes no second commit."
             )
         left = f" The Hub may already have created {listed(self._created)}." if self._created else ""
-        return Interrupted(f"No commit was made, so the model was not published.{left}")
+        return f"No commit was made, so the model was not published.{left}"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import DEVICE, INTERRUPTED, RUNTIME, Command, say, trust_option
+from vlmconvert.cli.shared import DEVICE, RUNTIME, Command, say, trust_option
 from vlmconvert.core.wording import byte_size, counted, listed, table
 
 if TYPE_CHECKING:
@@ -41,14 +41,10 @@ def publish(directory: str, repo_id: str | None, **options: Any) -> int:
     Example:
       vlmconvert publish my-model my-org/my-model-int4-ov --dry-run
     """
-    from vlmconvert.convert.publish import publishing, writing
+    from vlmconvert.convert.publish import publishing
 
-    try:
-        with Display() as display:
-            result = publishing.publish(directory, repo_id, progress=display, **options)
-    except writing.Interrupted as interrupt:
-        say(f"Interrupted. {interrupt}", err=True, wrap=True)
-        return INTERRUPTED
+    with Display() as display:
+        result = publishing.publish(directory, repo_id, progress=display, **options)
     for warning in result.warnings:
         say(f"warning: {warning}", err=True)
     say("\n".join(_listing(result) if options["dry_run"] else _summary(result)))

@@ -124,8 +124,8 @@ class Command(click.Command):
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or NumPy's idle threads would spin after its import
         try:
             status = super().invoke(ctx)
-        except KeyboardInterrupt:
-            say("Interrupted. Any earlier output is unchanged.", err=True)
+        except KeyboardInterrupt as interrupt:  # that of a publish says what the Hub holds
+            say(f"Interrupted. {str(interrupt) or 'Any earlier output is unchanged.'}", err=True, wrap=True)
             status = INTERRUPTED
         except (click.ClickException, BrokenPipeError):
             raise
