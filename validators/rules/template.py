@@ -1,7 +1,6 @@
 """Whether the chat template builds the prompt that the model expects."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import counted, listed
@@ -105,7 +104,7 @@ def template_copies_differ(model: Model, check: Check) -> Iterator[Fault]:
     for file in files[1:]:
         for ours, theirs in zip(used, results[stages.rendering(file)], strict=True):
             if ours is not None and theirs is not None and ours != theirs:
-                differing[file] = _where_they_part(ours, theirs)
+                differing[file] = first_difference(ours, theirs)
     if differing:
         file, (expected, actual) = next(iter(differing.items()))
         message = (
@@ -115,11 +114,6 @@ def template_copies_differ(model: Model, check: Check) -> Iterator[Fault]:
         yield Fault(
             file, message, "Give every file the same template.", expected, actual, repair=Repair.ALIGN_TEMPLATES
         )
-
-
-def _where_they_part(first: str, second: str) -> tuple[str, str]:
-    start = max(0, len(os.path.commonprefix([first, second])) - 10)  # noqa: RUF071
-    return repr(first[start : start + 40]), repr(second[start : start + 40])
 
 
 @rule("PROMPT005", "error", needs=[TOKENIZERS], after=_LOADABLE)
@@ -167,7 +161,7 @@ def history_is_not_a_prefix(model: Model, check: Check) -> Iterator[Fault]:
     """
     chat = check.read(TOKENIZERS)[stages.CHAT]
     if not chat.second_turn.startswith(chat.first_turn.rstrip()):
-        expected, actual = _where_they_part(chat.first_turn, chat.second_turn)
+        expected, actual = first_difference(chat.first_turn, chat.second_turn)
         message = f"The first turn's prompt has {expected} where the second turn's has {actual}."
         fix = "For chats, use a template that leaves earlier turns as they were. Single questions are not affected."
         yield Fault(_files(model)[0], message, fix, expected, actual)

@@ -53,18 +53,19 @@ def tokenizer_does_not_load(model: Model, check: Check) -> Iterator[Fault]:
         require_installed_genai(model.target)
 
 
-def first_difference(expected: Any, actual: Any) -> tuple[Any, Any]:
+def first_difference(expected: Any, actual: Any) -> tuple[str, str]:
+    """Both texts, or both lists of ids, around the place where they part."""
     at = len(os.path.commonprefix([expected, actual]))  # noqa: RUF071
-    width = 16 if isinstance(expected, str) else 5
+    width = 30 if isinstance(expected, str) else 5
     start = max(0, at - width // 3)
-    return expected[start : at + width], actual[start : at + width]
+    return repr(expected[start : at + width]), repr(actual[start : at + width])
 
 
 def _difference_fault(model: Model, file: str, verb: str, differences: list[Difference]) -> Iterator[Fault]:
     if not differences:
         return
     samples = listed((difference.sample for difference in differences), most=4)
-    expected, actual = map(repr, first_difference(differences[0].expected, differences[0].actual))
+    expected, actual = first_difference(differences[0].expected, differences[0].actual)
     message = f"It {verb} {samples} differently from tokenizer.json: {actual} in place of {expected}."
     certain = any(difference.is_certain for difference in differences)
     yield Fault(
