@@ -77,7 +77,7 @@ def run_worker(
         last_lines: collections.deque[str] = collections.deque(maxlen=5)
         readers = [
             threading.Thread(target=_read_messages, args=(process.stdout, messages), daemon=True),
-            threading.Thread(target=_keep_noise, args=(process.stderr, log, last_lines), daemon=True),
+            threading.Thread(target=keep_noise, args=(process.stderr, log, last_lines), daemon=True),
         ]
         for reader in readers:
             reader.start()
@@ -172,12 +172,13 @@ def _read_messages(stream: IO[bytes], messages: queue.Queue[WorkerMessage | None
         messages.put(Raised(error))
 
 
-def _keep_noise(stream: IO[bytes], log: Path | None, last_lines: collections.deque[str]) -> None:
-    for raw in stream:
-        line = without_secrets(raw.decode("utf-8", "replace"))
-        if line.strip():
-            last_lines.append(line.strip())
-        if log:
-            # A full disk must not stop the pipe from draining.
-            with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as file:
-                file.write(line)
+def keep_noise(stream: IO[bytes], log: Path | None, last_lines: collections.deque[str]) -> None:
+    with stream:
+        for raw in stream:
+            line = without_secrets(raw.decode("utf-8", "replace").replace("\0", ""))
+            if line.strip():
+                last_lines.append(line.strip())
+            if log:
+                # A full disk must not stop the pipe from draining.
+                with contextlib.suppress(OSError), log.open("a", encoding="utf-8") as file:
+                    file.write(line)

@@ -11,7 +11,6 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import IO
 
 import psutil
 
@@ -20,7 +19,7 @@ from vlmconvert.core.paths import link
 from vlmconvert.core.progress import Progress, silent
 from vlmconvert.core.watch import Watch, death
 from vlmconvert.core.worker_failure import Shortage, WorkerFailure, shortage_of
-from vlmconvert.core.workers import ENVIRONMENT
+from vlmconvert.core.workers import ENVIRONMENT, keep_noise
 from vlmconvert.modeldir.properties import Properties
 from vlmconvert.runtime.compiler import script, wine
 from vlmconvert.runtime.compiler.model import Compiler, CompilerKind, Verdict
@@ -89,7 +88,7 @@ def _run(
     pipe = subprocess.PIPE
     process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=environment, cwd=work)
     assert process.stdin and process.stdout
-    reader = threading.Thread(target=_keep, args=(process.stdout, lines), daemon=True)
+    reader = threading.Thread(target=keep_noise, args=(process.stdout, None, lines), daemon=True)
     reader.start()
     watch = Watch(process.pid, None, int(psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY), None)
     try:
@@ -105,10 +104,3 @@ def _run(
         process.wait()
     reader.join(0.5)  # Wine's server holds the pipe open for some seconds more
     return process.returncode, watch.peak_memory, "\n".join(lines.copy())
-
-
-def _keep(stream: IO[bytes], lines: collections.deque[str]) -> None:
-    with stream:
-        for raw in stream:
-            if line := raw.decode("utf-8", "replace").replace("\0", "").strip():
-                lines.append(line)
