@@ -28,16 +28,11 @@ class Feeding:
     def __init__(self, variants: VariantStore) -> None:
         self._variants = variants
         self._plan = variants.plan
-        self._calibration: dict[int, list[Sample]] = {}
+        self.calibration = functools.cache(self._read_calibration)
 
     @functools.cached_property
     def probes(self) -> list[Sample]:
         return list(self._plan.quality.probes or built_in_probes(self._variants.runner.new_folder("probes")))
-
-    def calibration(self, count: int) -> list[Sample]:
-        if count not in self._calibration:
-            self._calibration[count] = self._read_calibration(count)
-        return self._calibration[count]
 
     def read_early(self) -> None:
         """Name a bad sample of a Hub data set before the export starts. The plan has read the user's own."""
