@@ -32,13 +32,12 @@ from ..plan.needs import reference_fits, reference_memory, streams_reference
 from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
 from ..weights.merge_job import merge
-from ..weights.unpack_job import unpack
 from .feeding import Feeding
 from .task import score_task
 from .variants import VariantStore
 
 T = TypeVar("T")
-_READING_JOBS = (merge, unpack, agreement_job.record_reference, record_answers)
+_READING_JOBS = (merge, agreement_job.record_reference, record_answers)
 
 
 class Comparison:

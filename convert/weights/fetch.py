@@ -20,7 +20,6 @@ from .merging_reader import merging_reader
 from .model import Weights
 from .packed_reader import PackedReader
 from .shards import changed_type
-from .unpack_job import Unpack, unpack
 
 
 def fetch(plan: Plan, runner: JobRunner) -> Weights:
@@ -28,9 +27,9 @@ def fetch(plan: Plan, runner: JobRunner) -> Weights:
     source = plan.source
     folder = _laid_out(plan, runner)
     if source.stored.packing:
-        reader = _packed_reader(plan, folder)
+        reader = PackedReader(unmerged_folder(folder), {one.name: one for one in source.tensors}, source.stored.packing)
         if plan.checks == Checks.QUALITY:
-            runner.run(unpack, Unpack(reader, folder), "Unpacking the weights")
+            runner.run(merge, replace(merge_request(plan, folder), packed=reader), "Unpacking the weights")
         return Weights(folder, reader, write_out=None)
     if merges_while_streaming(source, plan.submodels, plan.checks, plan.engine):
         return Weights(folder, merging_reader(merge_request(plan, folder)), partial(_merge, plan, folder))
@@ -55,10 +54,9 @@ def _laid_out(plan: Plan, runner: JobRunner) -> Path:
 
 def merge_request(plan: Plan, folder: Path) -> Merge:
     source = plan.source
-    assert source.adapter
     formats = {part.submodel.name: part.compression.weights for part in plan.submodels}
     changes = {tensor.name: Change(tensor, tensor) for tensor in source.tensors}
-    for change in source.adapter.changes:
+    for change in source.adapter.changes if source.adapter else ():
         dtype = changed_type(change.result, formats.get(source.owner_of(change.result).name))
         changes[change.result.name] = replace(change, result=replace(change.result, dtype=dtype))
     return Merge(tuple(changes.values()), unmerged_folder(folder), adapter_folder(folder), folder)
@@ -66,9 +64,3 @@ def merge_request(plan: Plan, folder: Path) -> Merge:
 
 def _merge(plan: Plan, folder: Path, runner: JobRunner) -> None:
     runner.run(merge, merge_request(plan, folder), "Merging the adapter")
-
-
-def _packed_reader(plan: Plan, folder: Path) -> PackedReader:
-    source = plan.source
-    assert source.stored.packing
-    return PackedReader(unmerged_folder(folder), {one.name: one for one in source.tensors}, source.stored.packing)

@@ -11,6 +11,7 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.kinds import F32, FLOATS
 
 from ..source.adapter.changes import Change, LowRank
+from .packed_reader import PackedReader
 from .shards import save_shards
 from .tensor_reader import TensorReader
 
@@ -22,21 +23,24 @@ class Merge:
     model: Path
     adapter: Path
     output: Path
+    packed: PackedReader | None = None
+    """For a GPTQ or AWQ model, which has no adapter. transformers runs its floats without a quantizer's package."""
 
 
 def merge(request: Merge, emit: Emit[Step]) -> None:
-    model = TensorReader(request.model)
+    model = request.packed or TensorReader(request.model)
     adapter = TensorReader(request.adapter)
+    total = len(request.changes)
 
     def results() -> Iterator[tuple[str, Any]]:
         for done, change in enumerate(request.changes):
-            emit(Step("Merging the adapter", done, len(request.changes), "tensors"))
+            emit(Step("Unpacking the weights" if request.packed else "Merging the adapter", done, total, "tensors"))
             yield change.result.name, merged(change, model, adapter)
 
     save_shards(results(), request.output)
 
 
-def merged(change: Change, model: TensorReader, adapter: TensorReader) -> Any:
+def merged(change: Change, model: TensorReader | PackedReader, adapter: TensorReader) -> Any:
     import torch
 
     values = adapter.read(change.replacement) if change.replacement else model.read(change.stored)

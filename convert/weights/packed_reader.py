@@ -1,6 +1,7 @@
 """Read the layers of a GPTQ or AWQ checkpoint: as the integers that they are, or as the floats that those mean."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,13 @@ class PackedReader(WeightReader):
         groups = self._groups(tensor, start // size, -(-(start + count) // size))
         values = (groups.integers.astype(np.float32) - groups.zero_points) * groups.scales
         return narrowed(values.reshape(-1)[start % size :][:count], tensor.dtype)
+
+    def read(self, tensor: Tensor) -> Any:
+        """In torch, as a TensorReader gives it."""
+        import torch
+
+        data = torch.tensor(self.stretch(tensor, 0, tensor.count).view(np.uint8))
+        return data.view(getattr(torch, tensor.dtype.torch_name)).reshape(tensor.shape)
 
     def rounded(
         self, binding: Binding, element_type: NumberType, group: int | None, start: int, count: int
