@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageOps, features
 
-from tests.pictures import SAVED, SHAPE, deep, save_pages, second_frame
 from tests.support.commands import invoke, spawn
+from tests.support.pictures import SAVED, SHAPE, deep, save_pages, second_frame
 from tests.support.store import ROOT
 from vlmconvert import UsageError
 from vlmconvert.convert.plan.planner import make_plan

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from tests.explain_messages import MESSAGES
 from tests.support.commands import invoke
+from tests.support.explain_messages import MESSAGES
 from vlmconvert.runtime.known_errors import KNOWN_ERRORS, recognize
 from vlmconvert.validators.rules import RULES
 

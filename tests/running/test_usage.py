@@ -18,9 +18,9 @@ import openvino_genai
 import pytest
 from PIL import Image, ImageDraw
 
-from tests.pictures import SAVED, SHAPE, second_frame
 from tests.support import damage
 from tests.support.commands import invoke
+from tests.support.pictures import SAVED, SHAPE, second_frame
 from tests.support.store import python, toolchain_of
 from vlmconvert.core.images import open_image
 from vlmconvert.runtime.load_options import EXACT
