@@ -14,7 +14,8 @@ from vlmconvert.kinds import NumberType
 Part = Literal["values", "scale", "zero_point"]
 _CONSTANT = re.compile(
     r'<layer id="(?P<id>\d+)" name="(?P<name>[^"]*)" type="Const"[^>]*>\s*'
-    r'<data element_type="(?P<type>\w+)" shape="(?P<shape>[^"]*)" offset="(?P<offset>\d+)" size="(?P<size>\d+)"'
+    r'<data(?=[^>]*? element_type="(?P<type>\w+)")(?=[^>]*? shape="(?P<shape>[^"]*)")'
+    r'[^>]*? offset="(?P<offset>\d+)" size="(?P<size>\d+)"'
 )
 
 
