@@ -136,6 +136,7 @@ def without_the_pass(store):
     return store.once("passes-off", lambda to: build_from(store.export(FAMILY), to, settings, checks="static"))
 
 
+@pytest.mark.slow
 def test_the_manifest_lists_the_passes_that_ran(store, without_the_pass):
     assert passes_of(store.build(FAMILY)) == ["patch_positions"]
     assert passes_of(without_the_pass) == []

@@ -41,6 +41,7 @@ def test_a_build_is_right_in_optimum_intel(store):
     assert tokens_of(store.build(FAMILY)) == store.reference(FAMILY, EDGE, TOKENS)
 
 
+@pytest.mark.slow
 def test_the_static_graphs_are_right(store):
     answer = observe_static(store.static(FAMILY), FAMILY, size=(EDGE, EDGE), tokens=TOKENS)
 
@@ -115,6 +116,7 @@ def test_frozen_positions_are_found_and_fixed(store, frozen_wrongly, tmp_path):
     assert tokens(tmp_path / "fixed") == tokens(store.one_tile()) != tokens(frozen_wrongly)
 
 
+@pytest.mark.slow
 def test_the_repair_does_not_sign_damaged_weights_anew(frozen_wrongly, tmp_path):
     overwrite(frozen_wrongly / f"{VISION}.bin", 5000, b"x")
 

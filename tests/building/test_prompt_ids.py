@@ -98,6 +98,7 @@ def test_optimum_clis_export_differs_by_path_and_fix_ends_that(store, tmp_path, 
     assert vlmconvert.validate(tmp_path / "fixed").findings == ()
 
 
+@pytest.mark.slow
 def test_the_budget_for_ovms_counts_the_second_start_token(store):
     budgets = [vlmconvert.validate(store.export("gemma3"), runtime=runtime).budget for runtime in ("genai", "ovms")]
 
@@ -169,6 +170,7 @@ def test_thinking_needs_a_switch(store, recipe):
         planned(recipe, store.checkpoint("llava"), "prompt: {thinking: true}")
 
 
+@pytest.mark.slow
 def test_init_and_the_plan_follow_a_maker_who_turns_thinking_off(store, recipe):
     assert "\n  thinking: false" in invoke("init", store.checkpoint("minicpmv")).output
     assert "turns thinking off" in planned(recipe, store.checkpoint("minicpmv"))

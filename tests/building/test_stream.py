@@ -69,7 +69,8 @@ def test_both_engines_write_the_same_weights(store, tmp_path, family, dtype, nam
 
     assert hashes(built, "*.bin") == hashes(expected, "*.bin")
     if not name.startswith("fp"):  # optimum-cli's floats differ by design, since ours keep norms in f32
-        by_nncf = compressed_by_nncf(export, tmp_path / "nncf", required_parts(family), FORMATS[name])
+        planned = json.loads((built / "vlmconvert.json").read_text())["recipe"]["submodels"]
+        by_nncf = compressed_by_nncf(export, tmp_path / "nncf", required_parts(family), planned)
         assert hashes(by_nncf, "*.bin").items() <= hashes(built, "*.bin").items()
     for key, _ in family_of(family).learned_values:
         assert (

@@ -52,8 +52,9 @@ def test_its_manifest_builds_it_again_in_its_place(store, stored, tmp_path, rele
     folder = stored(release)
     then = manifest_of(folder)
     paths = {key: tmp_path / ("probes" if key == "quality.probes" else "checkpoint") for key in then["source"]["local"]}
+    manifest = shutil.copy(folder / "vlmconvert.json", tmp_path)
 
-    vlmconvert.build(folder / "vlmconvert.json", folder, overrides=paths, checks="static")
+    vlmconvert.build(manifest, folder, overrides=paths, checks="static")
 
     assert settings_of(then["recipe"]).items() <= settings_of(manifest_of(folder)["recipe"]).items()
     assert set(then["files"]) <= set(manifest_of(folder)["files"])

@@ -25,7 +25,7 @@ LIMITS = {
 
 
 def types_of(definition):
-    kinds = definition["type"]
+    kinds = definition.get("type", ())
     return {kinds} if isinstance(kinds, str) else set(kinds)
 
 

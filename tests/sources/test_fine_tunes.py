@@ -135,7 +135,7 @@ def test_a_source_that_is_saved_again_during_the_build_fails_it(store, copy_of, 
     source = copy_of(store.checkpoint("llava"))
 
     def save_again(step):
-        if step.stage.startswith("Checking the directory" if file.endswith("jinja") else "Starting to write"):
+        if step.stage.startswith("Checking the directory" if file.endswith("jinja") else "Using the cached graphs"):
             shutil.copyfile(store.checkpoint("llava_next") / file, tmp_path / "next")
             (tmp_path / "next").replace(source / file)
 

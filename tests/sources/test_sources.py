@@ -167,6 +167,7 @@ def test_an_adapter_with_the_layer_names_of_an_older_transformers(store, lora, c
     assert weights(adapted) == weights(fp16_build(lora / "merged", tmp_path / "merged").directory)
 
 
+@pytest.mark.slow
 def test_an_adapter_that_does_not_fit_is_refused_by_name(store, lora, copy_of, recipe):
     other_kind = copy_of(lora / "adapter")
     edit_json(other_kind / "adapter_config.json", peft_type="PREFIX_TUNING")

@@ -3,16 +3,17 @@
 import re
 
 
-def compressed_by_nncf(export, folder, submodels, settings):
-    """`settings` are a recipe's, for each of the `submodels`."""
+def compressed_by_nncf(export, folder, submodels, planned):
+    """`planned` are a recipe's settings, by the names of the `submodels`."""
     import nncf
     import openvino
 
     folder.mkdir()
-    mode = settings["weights"]
-    if mode.startswith("int"):
-        mode += "_sym" if settings["symmetric"] else "_asym"
     for part in submodels:
+        settings = planned[part.name]
+        mode = settings["weights"]
+        if mode.startswith("int"):
+            mode += "_sym" if settings["symmetric"] else "_asym"
         model = openvino.Core().read_model(export / part.xml)
         options = {key: settings[key] for key in ("group_size", "ratio") if key in settings}
         if part.is_table and settings["weights"] != "int8":

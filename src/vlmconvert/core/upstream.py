@@ -1,4 +1,4 @@
-"""The `upstream*` modules alone use upstream's private names. `tests/test_upstream.py` fails when one moves.
+"""The `upstream*` modules alone use upstream's private names. A test fails when one moves.
 
 Every import is inside a function, since only workers may load these libraries.
 """
