@@ -4,10 +4,12 @@ import functools
 import importlib
 import pkgutil
 
+from vlmconvert.families._corrections import submodels_of as submodels_of
 from vlmconvert.families._decoder import Decoder as Decoder
 from vlmconvert.families._decoder import Sublayer as Sublayer
 from vlmconvert.families._encoder import Array as Array
 from vlmconvert.families._encoder import CallGraph as CallGraph
+from vlmconvert.families._encoder import Encoded as Encoded
 from vlmconvert.families._encoder import LanguageStep as LanguageStep
 from vlmconvert.families._facts import Family as Family
 from vlmconvert.families._facts import Port as Port
@@ -18,9 +20,11 @@ from vlmconvert.families._imaging import Claim as Claim
 from vlmconvert.families._imaging import ImageLayout as ImageLayout
 from vlmconvert.families._imaging import Imaging as Imaging
 from vlmconvert.families._imaging import Measure as Measure
+from vlmconvert.families._imaging import PixelGrid as PixelGrid
 from vlmconvert.families._relabel import LABEL as LABEL
 from vlmconvert.families._relabel import RELABELLED_FROM as RELABELLED_FROM
 from vlmconvert.families._relabel import Relabel as Relabel
+from vlmconvert.families._settings import GENAI_LAYOUT as GENAI_LAYOUT
 from vlmconvert.families._settings import Settings as Settings
 from vlmconvert.families._settings import UnusableValue as UnusableValue
 from vlmconvert.families._settings import Values as Values

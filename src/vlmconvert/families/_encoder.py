@@ -66,6 +66,7 @@ class Encoder:
     """Numbers a prompt's tokens, given which of them are image tokens."""
     feature_levels: Callable[[Settings], int] = no_features
     """How many language layers get features of their own from the image."""
+    can_be_static: bool = True
 
     def text_step(self, settings: Settings, rows: Array) -> LanguageStep:
         """For rows of text with nothing before them."""

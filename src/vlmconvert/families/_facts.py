@@ -13,7 +13,7 @@ from vlmconvert.families._encoder import Array, Encoder, LanguageStep
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._relabel import Relabel
 from vlmconvert.families._settings import Settings, Values
-from vlmconvert.kinds import NumberType, Runtime
+from vlmconvert.kinds import Correction, NumberType, Runtime
 
 
 class Role(StrEnum):
@@ -133,17 +133,25 @@ class Family:
     genai_since: str | None = None
     """The first OpenVINO GenAI release that runs it."""
     genai_on_npu: bool = True
-    genai_sdpa_drifts: bool = False
-    """Without paged attention, GenAI numbers prompt positions from 1 and later ones from 0, so its tokens drift."""
-    runtimes_differ: str = ""
-    """Why no runtime answers like transformers, whatever the weights. Comparisons then use the uncompressed export."""
+    npu_fault: str = ""
+    """Why the NPU plugin cannot run it."""
+    corrections: tuple[Correction, ...] = ()
+    """Those that only this family needs. `modeldir/corrections.py` adds the general ones."""
+    optimum_fault: Callable[[Settings], str | None] | None = None
+    """What optimum-intel gets wrong with these settings, where no directory can make up for it."""
+    has_auto_class: bool = True
+    """False where transformers loads the source only with parts that answer no question about an image."""
     genai_template_edits: tuple[tuple[str, str], ...] = ()
     """Patterns and their replacements, which GenAI's pipeline applies to the chat template before it uses it."""
     genai_edits_since: tuple[int, int] = (2026, 4)
     npu_prefills_in_chunks: bool = True
     """False where the NPU plugin takes the prompt whole, however high its limit."""
-    optimum_takes_one_image: bool = False
-    """Its export fails on a prompt with more, so a comparison leaves such a probe out."""
+    takes_one_image: bool = False
+    tag_lacks_line_end: bool = False
+    """GenAI writes a line end after an image only where the prompt has no tag for it."""
+    pads_to_square: bool = False
+    """The maker's code and GenAI put an image on a grey square. optimum-intel leaves that to its caller."""
+    """In a whole conversation."""
     optimum_needs_template: bool = True
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
     default_template: str | None = None
@@ -211,6 +219,10 @@ class Family:
     def encoder(self) -> Encoder | None:
         """None where vlmconvert cannot drive the family's graphs itself."""
         return self.imaging.encoder if self.imaging else None
+
+    @property
+    def can_be_static(self) -> bool:
+        return self.encoder is not None and self.encoder.can_be_static
 
     def submodel(self, name: str) -> Submodel:
         return next(submodel for submodel in self.submodels if submodel.name == name)

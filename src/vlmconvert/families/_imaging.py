@@ -1,6 +1,7 @@
 """How a family turns an image into prompt tokens, and which of its settings the graphs must agree with."""
 
 import enum
+import math
 import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -74,6 +75,24 @@ class GenAIDefault:
 NORMALIZATION = (GenAIDefault("image_mean", 0, True), GenAIDefault("image_std", 1, True))
 
 
+@dataclass(frozen=True)
+class PixelGrid:
+    """Sides are multiples of `step`, and the area is from `least` to `most` pixels."""
+
+    step: int
+    least: int
+    most: int
+
+    def fitted(self, size: Size, rounded: Callable[[float], int] = round) -> Size:
+        area = size.width * size.height
+        cells = [rounded(side / self.step) for side in size]
+        if math.prod(cells) * self.step**2 > self.most:
+            cells = [max(1, math.floor(side / math.sqrt(area / self.most) / self.step)) for side in size]
+        elif math.prod(cells) * self.step**2 < self.least:
+            cells = [math.ceil(side * math.sqrt(self.least / area) / self.step) for side in size]
+        return Size(*(count * self.step for count in cells))
+
+
 def _nothing(*_: object) -> tuple[()]:
     return ()
 
@@ -106,6 +125,10 @@ class Imaging:
     """Every image becomes one tile of one size, which GenAI encodes by itself."""
     genai_replaces_input: bool = False
     """GenAI grafts its preprocessing onto the vision graph, in place of the graph's own input."""
+    pixel_grid: Callable[[Settings], PixelGrid] | None = None
+    """Where GenAI scales otherwise than the source, and no graph can help. A caller then scales each image first."""
+    turned_grids: Callable[[Settings], dict[str, Any]] | None = None
+    """The preprocessor's change that swaps the width and the height of each grid of tiles."""
     genai_suffix: str = ""
     """What GenAI adds after a placeholder that it puts in front of a message."""
     genai_defaults: tuple[GenAIDefault, ...] = NORMALIZATION

@@ -5,6 +5,7 @@ from typing import Any
 
 # No size or count in a model comes near this, and formulas stay cheap below it.
 _LARGEST_COUNT = 1 << 31
+GENAI_LAYOUT = "genai_layout"
 
 
 class UnusableValue(Exception):
@@ -72,6 +73,11 @@ class Settings:
     """Embedding rows per tile that the vision graph puts out, where it is known."""
     reads_pixel_range_from_size: bool = True
     """GenAI does so from 2026.1."""
+
+    @property
+    def has_genai_layout(self) -> bool:
+        """Whether a pass has fitted the directory to the way in which GenAI lays an image's tiles out."""
+        return self.preprocessor.get(GENAI_LAYOUT) is True
 
     def rows_per_tile(self, stated: int) -> int:
         """GenAI counts the rows that it gets; a transformers processor trusts its settings."""

@@ -46,6 +46,8 @@ FAMILY = Family(
     (language(), TEXT_EMBEDDINGS, vision(), Submodel("vision_embeddings_tiles", r"(?!)", (PIXELS,))),
     transformers=Window("5.11", pin="5.11.0"),
     genai_since="2026.4",
+    takes_one_image=True,
+    tag_lacks_line_end=True,
     optimum_needs_template=False,
     default_template=_TEMPLATE,
     imaging=Imaging(

@@ -14,6 +14,7 @@ from vlmconvert.families._pixels import normalized
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import INTEGER, SIGLIP_TENSORS, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.kinds import Correction
 
 
 def _token_types(step: LanguageStep) -> Array:
@@ -77,7 +78,7 @@ FAMILY = Family(
         mlp=replace(MLP, norm="pre_feedforward_layernorm", norm_after="post_feedforward_layernorm"),
         norm_offset=1.0,
     ),
-    genai_sdpa_drifts=True,
+    corrections=(Correction.PROMPT_POSITIONS,),
     genai_template_edits=((r"\| trim", ""),),
     genai_edits_since=(2026, 2),
     npu_prefills_in_chunks=False,

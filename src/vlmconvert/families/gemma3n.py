@@ -15,6 +15,7 @@ FAMILY = Family(
     packages=("timm==1.0.32",),
     genai_since="2026.3",
     genai_on_npu=False,
+    corrections=gemma3.FAMILY.corrections,
     imaging=Imaging(
         placeholder=_IMAGE,
         row_token=_IMAGE,

@@ -153,7 +153,9 @@ def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
 def _one_tile(settings: Settings, size: Size, index: int) -> ImageLayout:
     edge = tile_edge(settings)
     count = settings.rows_per_tile(_stated_rows(settings))
-    return ImageLayout(llava.expansion(count, settings), (1, 3, edge, edge), pixels=Size(edge, edge))
+    text = llava.expansion(count, settings)  # for GenAI, the template writes the frame
+    framed = text if settings.genai else f"{_AROUND}{_OVERVIEW}{text}{_AROUND}"
+    return ImageLayout(framed, (1, 3, edge, edge), pixels=Size(edge, edge))
 
 
 def _one_tile_claims(settings: Settings) -> Iterator[Claim]:

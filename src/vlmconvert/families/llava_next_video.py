@@ -1,13 +1,16 @@
 """LLaVA-NeXT-Video. The projector is a submodel of its own, shared by images and frames."""
 
 from dataclasses import replace
+from functools import partial
 
 from vlmconvert.families import llava_next
+from vlmconvert.families._encoder import Encoder
 from vlmconvert.families._facts import Family, Port, Submodel, Window
 from vlmconvert.families._imaging import NORMALIZATION
 from vlmconvert.families._submodels import FLOAT, TEXT_EMBEDDINGS, language, vision
 
 _FEATURES = (Port("image_features", FLOAT, 3),)
+_ENCODER = Encoder(partial(llava_next.encode, projector="multi_modal_projector"), can_be_static=False)
 
 FAMILY = Family(
     "llava_next_video",
@@ -22,7 +25,9 @@ FAMILY = Family(
     transformers=Window(highest="4.57.6"),
     genai_since="2025.4",
     always_adds_start=True,
-    imaging=replace(llava_next.IMAGING, genai_defaults=NORMALIZATION),
+    corrections=llava_next.FAMILY.corrections,
+    optimum_fault=llava_next.FAMILY.optimum_fault,
+    imaging=replace(llava_next.IMAGING, encoder=_ENCODER, genai_defaults=NORMALIZATION),
     image_rows_from="multi_modal_projector",
     learned_values=llava_next.FAMILY.learned_values,
     unused_tensors=llava_next.FAMILY.unused_tensors,

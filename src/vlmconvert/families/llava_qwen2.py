@@ -20,6 +20,7 @@ FAMILY = Family(
     remote_code=True,
     genai_since="2025.4",
     default_preprocessor=_SIGLIP,
+    pads_to_square=True,
     unused_tensors=r"vision_tower\..*post_layernorm\.",
     evidence="stand-in",
 )

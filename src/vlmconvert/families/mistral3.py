@@ -3,6 +3,7 @@
 from vlmconvert.families._facts import Family, Submodel, Window
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language, vision
+from vlmconvert.kinds import Correction
 
 FAMILY = Family(
     "mistral3",
@@ -17,7 +18,7 @@ FAMILY = Family(
     imaging=Imaging(
         "[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}, other_marks=("[IMG_BREAK]", "[IMG_END]")
     ),
-    optimum_takes_one_image=True,
+    corrections=(Correction.SEVERAL_IMAGES,),
     image_rows_from="multi_modal_projector",
     needed_tensors=("patch_conv.weight", "ln_pre.weight", "linear_1.weight", "merging_layer.weight"),
     tied_by_default=True,

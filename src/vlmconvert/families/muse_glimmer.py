@@ -9,6 +9,7 @@ from vlmconvert.families._imaging import ImageLayout, Imaging, rows, single
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.kinds import Correction
 
 _VISION = vision(Port("pixel_values", FLOAT, None), Port("image_grid_thw", INTEGER, 2), output_rank=None)
 
@@ -57,6 +58,7 @@ FAMILY = Family(
         caps=caps,
         keeps_size=True,
     ),
+    corrections=(Correction.TABLE_ORDER,),
     has_regular_layers=False,
     evidence="random weights",
 )

@@ -17,6 +17,7 @@ from vlmconvert.families._pixels import normalized, tiles
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, PIXELS, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.kinds import Correction
 
 TILE = 336
 _TILE = Size(TILE, TILE)
@@ -38,14 +39,14 @@ def scaled_and_grid(settings: Settings, size: Size) -> tuple[Size, Size]:
     return scaled, Size(*(math.ceil(side / TILE) for side in scaled))
 
 
-def as_laid_out(settings: Settings, grid: Size) -> Size:
+def _sideways(grid: Size) -> Size:
     """GenAI mixes up width and height as it lays the tiles' features out, which changes the number of line ends."""
-    return Size(grid.height, grid.width) if settings.genai else grid
+    return Size(grid.height, grid.width)
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
     scaled, grid = scaled_and_grid(settings, size)
-    across, down = as_laid_out(settings, grid)
+    across, down = _sideways(grid) if settings.genai and not settings.has_genai_layout else grid
 
     def with_line_ends(across: int, down: int) -> int:
         return _ROWS_ALONG_TILE * down * (_ROWS_ALONG_TILE * across + 1)
@@ -79,7 +80,8 @@ def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
         merged = blocks.reshape(grid.height * 12, grid.width * 12, -1)
         return np.concatenate([row for line in merged for row in (line, line_end)])
 
-    detail = lines([normalized(tile, settings) for tile in tiles(canvas, _TILE)], as_laid_out(settings, grid))
+    as_fed = _sideways(grid) if settings.genai or settings.has_genai_layout else grid
+    detail = lines([normalized(tile, settings) for tile in tiles(canvas, _TILE)], as_fed)
     features = np.concatenate([detail, separator, lines([overview], Size(1, 1))])
     return Encoded(run("vision_projection", {"": features[None]})[0])
 
@@ -107,6 +109,7 @@ FAMILY = Family(
     transformers=Window("4.51.0", "4.53.3", pin="4.53.3"),
     remote_code=True,
     genai_since="2025.1",
+    corrections=(Correction.TILE_ORDER,),
     always_adds_start=True,
     imaging=Imaging(
         placeholder="<|image_{number}|>",

@@ -10,11 +10,12 @@ from PIL.Image import Image, Resampling
 from vlmconvert.families._decoder import Decoder
 from vlmconvert.families._encoder import Array, CallGraph, Encoded, Encoder, LanguageStep
 from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
-from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, rows
+from vlmconvert.families._imaging import Claim, ImageLayout, Imaging, Measure, PixelGrid, rows
 from vlmconvert.families._pixels import normalized
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language, vision
+from vlmconvert.kinds import Correction
 
 WIDEST_ASPECT = 200
 MERGER_INPUT = ("merger", "hidden_states")
@@ -62,22 +63,23 @@ def _pixel_range(settings: Settings) -> tuple[int, int]:
     return values.count(least, 3136), values.count(most, 12845056 if settings.genai else 1003520)
 
 
+def pixel_grid(settings: Settings) -> PixelGrid:
+    return PixelGrid(math.prod(patch_and_merge(settings)), *_pixel_range(settings))
+
+
 def grid(settings: Settings, size: Size) -> Size:
     """The embedding rows across and down."""
     aspect = max(size) // min(size) if settings.genai else max(size) / min(size)
     if aspect > WIDEST_ASPECT:
         raise ValueError(f"its long side is more than {WIDEST_ASPECT} times its short side")
-    patch, merge = patch_and_merge(settings)
-    step = patch * merge
-    area = size.width * size.height
-    least, most = _pixel_range(settings)
-    # GenAI rounds halves up, Python rounds them to even.
-    cells = [math.floor(side / step + 0.5) if settings.genai else round(side / step) for side in size]
-    if math.prod(cells) * step**2 > most:
-        cells = [max(1, math.floor(side / math.sqrt(area / most) / step)) for side in size]
-    elif math.prod(cells) * step**2 < least:
-        cells = [math.ceil(side * math.sqrt(least / area) / step) for side in size]
-    return Size(*cells)
+    pixels = pixel_grid(settings)
+    fitted = pixels.fitted(size, _halves_up if settings.genai else round)
+    return Size(*(side // pixels.step for side in fitted))
+
+
+def _halves_up(cells: float) -> int:
+    """As GenAI rounds. Python rounds them to even."""
+    return math.floor(cells + 0.5)
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
@@ -112,6 +114,11 @@ def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
 
 
 def merger_inputs(run: CallGraph, settings: Settings, image: Image) -> dict[str, Array]:
+    inputs = patch_inputs(settings, image)
+    return inputs | {"hidden_states": run(Role.VISION, {"hidden_states": inputs["hidden_states"]})}
+
+
+def patch_inputs(settings: Settings, image: Image) -> dict[str, Array]:
     patch, merge = patch_and_merge(settings)
     cells = grid(settings, Size(*image.size))
     pixels = normalized(image.resize([count * merge * patch for count in cells], Resampling.BICUBIC), settings)
@@ -121,7 +128,7 @@ def merger_inputs(run: CallGraph, settings: Settings, image: Image) -> dict[str,
     frames = np.repeat(blocks[:, :, :, :, :, None], settings.preprocessor.count("temporal_patch_size", 2), axis=5)
     count = cells.width * cells.height * merge**2
     return {
-        "hidden_states": run(Role.VISION, {"hidden_states": frames.reshape(count, -1)}),
+        "hidden_states": frames.reshape(count, -1),
         "attention_mask": np.zeros((1, count, count), np.float32),
         "rotary_pos_emb": _rotary_angles(settings, cells, merge),
     }
@@ -170,6 +177,7 @@ IMAGING = Imaging(
     repeated_caps=("size",),
     keeps_size=True,
     genai_replaces_input=True,
+    pixel_grid=pixel_grid,
 )
 
 FAMILY = Family(
@@ -179,6 +187,7 @@ FAMILY = Family(
     transformers=Window(highest="5.0"),
     genai_since="2025.0",
     imaging=IMAGING,
+    corrections=(Correction.LATER_TURNS,),
     image_rows_from="merger",
     vision_attention_in="merger",
     decoder=Decoder(r"merger\.mlp\.2\.", model_types=("qwen2_vl_text", "qwen2_5_vl_text")),

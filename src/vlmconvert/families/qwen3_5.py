@@ -2,10 +2,22 @@
 
 from dataclasses import replace
 
-from vlmconvert.families import qwen3_vl
-from vlmconvert.families._facts import Port, Submodel, Window
-from vlmconvert.families._submodels import INTEGER, TEXT_EMBEDDINGS, language
+import numpy as np
 
+from vlmconvert.families import qwen2_vl, qwen3_vl
+from vlmconvert.families._encoder import Array, Encoded
+from vlmconvert.families._facts import Submodel, Window
+from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language
+from vlmconvert.kinds import Correction
+
+
+def _with_text_first(is_image: Array, images: list[Encoded]) -> Array:
+    return np.concatenate([np.arange(len(is_image))[None], qwen3_vl.ENCODER.positions(is_image, images)])
+
+
+POSITIONS = replace(qwen2_vl.POSITIONS, leading=4)
+# Static graphs expose a KV cache, and the linear layers keep another state.
+ENCODER = replace(qwen3_vl.ENCODER, positions=_with_text_first, can_be_static=False)
 DRAFT_HEAD = Submodel(
     "mtp",
     r"^mtp\.",
@@ -21,7 +33,7 @@ FAMILY = replace(
     title="Qwen3.5",
     genai_template_edits=((r"\b([\w.]+)\s+is\s+undefined", r"not \1 is defined"),),
     submodels=(
-        language(positions=Port("position_ids", INTEGER, 3, leading=4)),
+        language(positions=POSITIONS),
         TEXT_EMBEDDINGS,
         *qwen3_vl.VISION,
         DRAFT_HEAD,
@@ -30,6 +42,6 @@ FAMILY = replace(
     genai_since="2026.2",
     every_layer_has_kv=False,
     decoder=None,
-    # Static graphs expose a KV cache, and the linear layers keep another state.
-    imaging=replace(qwen3_vl.IMAGING, encoder=None),
+    corrections=(Correction.LEARNED_POSITIONS,),
+    imaging=replace(qwen3_vl.IMAGING, encoder=ENCODER),
 )

@@ -15,7 +15,7 @@ from vlmconvert.families._imaging import Claim, Measure
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language
-from vlmconvert.kinds import BOOLEAN
+from vlmconvert.kinds import BOOLEAN, Correction
 
 _POSITIONS = "vision_config.num_position_embeddings"
 _LEVELS = "vision_config.deepstack_visual_indexes"
@@ -64,12 +64,12 @@ def claims(settings: Settings) -> Iterator[Claim]:
 def encode(run: CallGraph, settings: Settings, image: Image) -> Encoded:
     cells = qwen2_vl.grid(settings, Size(*image.size))
     inputs = qwen2_vl.merger_inputs(run, settings, image)
-    inputs["hidden_states"] = inputs["hidden_states"] + _learned_positions(run, settings, cells)
-    rows, features, *_ = run.all_outputs("merger", inputs)
-    return Encoded(rows, cells, features.swapaxes(0, 1))
+    inputs["hidden_states"] = inputs["hidden_states"] + learned_positions(run, settings, cells)
+    rows, *features = run.all_outputs("merger", inputs)
+    return Encoded(rows, cells, features[0].swapaxes(0, 1) if features else None)
 
 
-def _learned_positions(run: CallGraph, settings: Settings, cells: Size) -> Array:
+def learned_positions(run: CallGraph, settings: Settings, cells: Size) -> Array:
     """The table is a square. It is stretched over the patches, and each mixes the four entries around it."""
     side = math.isqrt(_position_count(settings))
     _, merge = qwen2_vl.patch_and_merge(settings)
@@ -106,4 +106,5 @@ FAMILY = replace(
     needed_tensors=("merger.norm.bias", "merger.linear_fc1.bias", "patch_embed.proj.bias", "q_norm.weight"),
     genai_since="2026.1",
     imaging=IMAGING,
+    corrections=(Correction.IMAGE_FEATURES, Correction.LATER_TURNS, Correction.LEARNED_POSITIONS),
 )

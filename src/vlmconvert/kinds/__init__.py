@@ -80,12 +80,29 @@ class Checks(StrEnum):
 Severity = Literal["error", "warning", "note"]
 
 
+class Correction(StrEnum):
+    """A fault of a runtime that a directory can make up for. Each value is the name of the pass that does so."""
+
+    PROMPT_POSITIONS = "prompt_positions"
+    SLIDING_WINDOW = "sliding_window"
+    IMAGE_FEATURES = "image_features"
+    POSITION_ORDER = "position_order"
+    LATER_TURNS = "later_turns"
+    LEARNED_POSITIONS = "learned_positions"
+    TABLE_ORDER = "table_order"
+    TILE_ORDER = "tile_order"
+    GRID_ORDER = "grid_order"
+    SEVERAL_IMAGES = "several_images"
+    SERVED_PROMPT = "served_prompt"
+
+
 class Repair(StrEnum):
     """What `vlmconvert fix` can do to remove a finding."""
 
     SAVE_AS_UTF8 = "save-as-utf8"
     ALIGN_IMAGE_SETTINGS = "align-image-settings"
     CORRECT_PATCH_POSITIONS = "correct-patch-positions"
+    RUN_PASSES = "run-passes"
     ALIGN_TEMPLATES = "align-templates"
     CONVERT_TOKENIZER = "convert-tokenizer"
     ADD_STOP_TOKEN = "add-stop-token"

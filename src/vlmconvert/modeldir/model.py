@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vlmconvert.families import (
     Family,
     ImageLayout,
     Imaging,
+    PixelGrid,
     Role,
     Settings,
     Size,
@@ -123,6 +124,14 @@ class Model:
     def text_count(self, key: str) -> int | None:
         """A size of the language model, as config.json states it."""
         return self.config.optional_count(self.family.text_key(self.config, key))
+
+    @property
+    def pixel_grid(self) -> PixelGrid | None:
+        """The source's, where a caller of the target's runtime has to scale each image to it."""
+        imaging = self.family.imaging
+        if not (self.target.genai and imaging and imaging.pixel_grid):
+            return None
+        return imaging.pixel_grid(replace(self.settings, genai=False))
 
     def layout(self, size: Size) -> ImageLayout:
         """Of a prompt's first image."""

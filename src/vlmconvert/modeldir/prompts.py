@@ -44,11 +44,13 @@ class Prompter:
         """transformers' own processors take a list of parts. GenAI and remote code take one string."""
         return not self.genai and not self.family.remote_code
 
-    def message(self, role: str, text: str, images: int = 0) -> Message:
+    def message(self, role: str, text: str, images: int = 0, earlier_images: int = 0) -> Message:
         if self.takes_parts:
             return {"role": role, "content": [*[{"type": "image"}] * images, {"type": "text", "text": text}]}
         imaging = self.family.imaging
-        tags = [imaging.tag(index) + imaging.genai_suffix for index in range(images)] if imaging else []
+        tags = (
+            [imaging.tag(earlier_images + index) + imaging.genai_suffix for index in range(images)] if imaging else []
+        )
         return {"role": role, "content": "".join(tags) + text}
 
     def placeholders(self, text: str) -> int:
@@ -56,16 +58,19 @@ class Prompter:
 
     def tokens(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> list[int]:
         """The ids that the maker's processor gives a first turn, with IMAGE_ROW for each row of its images."""
+        return self.conversation_tokens(codec, [*self.opening, self.message("user", text, len(layouts))], layouts)
+
+    def conversation_tokens(self, codec: Codec, messages: list[Message], layouts: Sequence[ImageLayout]) -> list[int]:
+        """`layouts` are those of all its images."""
         imaging = self.family.imaging
-        message = self.message("user", text, len(layouts))
         if imaging is None or not layouts:
-            return self.encode(codec, codec.render([*self.opening, message]))
+            return self.encode(codec, codec.render(messages))
         pattern = _placeholder_pattern(imaging)
         row_token = imaging.row_token
         if row_token is None:
             spliced: list[int] = []
             between = ([IMAGE_ROW] * layout.rows for layout in layouts)
-            for piece in pattern.split(codec.render([*self.opening, message])):
+            for piece in pattern.split(codec.render(messages)):
                 spliced += self.encode(codec, piece) if piece else []
                 spliced += next(between, [])
             return spliced
@@ -77,9 +82,9 @@ class Prompter:
             return pattern.sub(lambda match: next(expansions, match[0]), prompt)
 
         if self.genai:  # it expands before the template sees the message, and a template may trim
-            prompt = codec.render([*self.opening, {**message, "content": expanded(message["content"])}])
+            prompt = codec.render([{**message, "content": expanded(message["content"])} for message in messages])
         else:
-            prompt = expanded(codec.render([*self.opening, message]))
+            prompt = expanded(codec.render(messages))
         row_id = codec.encode(row_token)[-1]
         ids = self.encode(codec, prompt)
         return [new for id in ids for new in ([IMAGE_ROW] * next(runs, 1) if id == row_id else [id])]

@@ -74,6 +74,8 @@ def _genai_gap(family: Family, target: Target) -> SupportGap | None:
     if wanted < (release(since) or wanted):
         message = f"{name} needs OpenVINO GenAI {since} or later, and the target has {version}."
         return SupportGap(message, f"Upgrade the runtime to {since}.", expected=since, actual=version)
+    if target.device == Device.NPU and family.npu_fault:
+        return SupportGap(f"{family.npu_fault}.", "Use the CPU or the GPU.")
     if target.device == Device.NPU and not family.genai_on_npu:
         message = f"GenAI's own tests list {name} as unsupported on the NPU."
         return SupportGap(message, "Use the CPU or the GPU.", "warning")

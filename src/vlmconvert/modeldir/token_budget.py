@@ -137,7 +137,8 @@ def prompt_limit(stated: int | None, context_length: int | None) -> PromptLimit 
 
 
 def resolution_settings(imaging: Imaging, settings: Settings) -> dict[str, Any]:
-    """Those of the preprocessor's settings that a cap may have changed."""
+    """Those of the preprocessor's settings that a cap may have changed, as the source reads them."""
     caps = [*imaging.caps(settings, ROOM_FOR_TEXT), imaging.tile_cap(settings, 1) if imaging.tile_cap else {}]
     keys = {key for cap in caps for key in cap}
-    return {key: value for key, value in settings.preprocessor.data.items() if key in keys and value is not None}
+    stated = {key: value for key, value in settings.preprocessor.data.items() if key in keys and value is not None}
+    return stated | imaging.turned_grids(settings) if imaging.turned_grids and settings.has_genai_layout else stated
