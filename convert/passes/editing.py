@@ -1,5 +1,6 @@
 """What several passes do to an `openvino.Model`. Only workers call these."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,20 @@ def feed_constant(node: Any, name: str, values: Any) -> bool:
     for reader in readers:
         reader.replace_source_output(constant.output(0))
     return bool(readers)
+
+
+def port(model: Any, name: str) -> Any:
+    return model.input(name).get_node().output(0)
+
+
+def has_node(model: Any, name: str) -> bool:
+    return any(node.get_friendly_name() == name for node in model.get_ops())
+
+
+def divert(output: Any, change: Callable[[Any], Any], name: str) -> None:
+    """Whatever reads `output` reads the node that `change` makes of it, which gets this name."""
+    readers = output.get_target_inputs()
+    node = change(output)
+    node.set_friendly_name(name)
+    for reader in readers:
+        reader.replace_source_output(node.output(0))

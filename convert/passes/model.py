@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from vlmconvert.families import Family, Settings
+from vlmconvert.kinds import Correction
+from vlmconvert.modeldir.corrections import needed_corrections
 from vlmconvert.modeldir.target import Target
 
 
@@ -21,17 +23,29 @@ class Subject(Protocol):
     def target(self) -> Target: ...
 
 
+def if_needed(correction: Correction, subject: Subject, settings: Any = ()) -> Any:
+    """A `settings_for` for the pass that makes this correction."""
+    return settings if correction in needed_corrections(subject.family, subject.settings, subject.target) else None
+
+
+def _no_edit(model: Any, settings: Any) -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class Pass:
     name: str
     """Its key under a recipe's `passes`."""
     purpose: str
     """Completes "so that ..."."""
-    submodel: str
+    submodels: tuple[str, ...]
+    """Those whose graphs it edits, each by itself."""
     settings_for: Callable[[Subject], Any]
     """All that the edit depends on, as JSON values for the cache's key. None where the pass has nothing to do."""
-    edit: Callable[[Any, Any], bool]
+    edit: Callable[[Any, Any], bool] = _no_edit
     """Takes an `openvino.Model` whose weights are zeros, and the settings. False if the graph was right already."""
+    image_settings: Callable[[Settings], dict[str, Any]] | None = None
+    """Changes of the finished directory's preprocessor."""
     removed_inputs: tuple[str, ...] = ()
     """A pass may change no other port, since the runtimes and the rules know a graph by its ports."""
     instead_of_off: str = ""
@@ -41,7 +55,7 @@ class Pass:
 @dataclass(frozen=True)
 class ChosenPass:
     definition: Pass
-    file: str
+    files: tuple[str, ...]
     settings: Any
 
     @property

@@ -26,7 +26,7 @@ def freeze(model: Any, values: dict[str, Any]) -> bool:
 ONE_TILE = Pass(
     name="one_tile",
     purpose="GenAI can feed the vision graph one tile",
-    submodel=Role.VISION,
+    submodels=(Role.VISION,),
     settings_for=fixed_inputs,
     edit=freeze,
     removed_inputs=("patch_attention_mask", "patch_position_ids"),

@@ -29,7 +29,7 @@ def build_in(model: Any, positions: list[list[int]]) -> bool:
 PATCH_POSITIONS = Pass(
     name=BUILT_IN,
     purpose="the model sees each patch of an image in its right place",
-    submodel=Role.VISION,
+    submodels=(Role.VISION,),
     settings_for=right_positions,
     edit=build_in,
 )

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from vlmconvert.core.repository import read_range
 from vlmconvert.ir.edit import EditableGraph, child
 from vlmconvert.ir.graph import Address
-from vlmconvert.kinds import F32, I64
+from vlmconvert.kinds import F32, I64, Correction
 
 
 class StaticGraph(EditableGraph):
@@ -27,6 +27,7 @@ class StaticGraph(EditableGraph):
 
     def expose_cache(self, past: int) -> None:
         """Turn the state into outputs, and into inputs of `past` tokens. With none, the empty start value stays."""
+        self._drop_idle_state()
         beam = self.inputs()["beam_idx"].attrib["id"]
         self.bypass([layer for layer in self.of_type("Gather") if self.source(layer, 1)[0] == beam])
         del self.layers[beam]
@@ -41,6 +42,14 @@ class StaticGraph(EditableGraph):
             for part in ("data", "output"):
                 write.remove(child(write, part))
             self.layers[write.attrib["id"]] = self.layers.pop(write.attrib["id"])  # after the logits
+
+    def _drop_idle_state(self) -> None:
+        """Only GenAI needs the one that a pass has added."""
+        states = self.of_type("ReadValue", "Assign")
+        idle = [child(one, "data").attrib["variable_id"] for one in states if one.get("name") == Correction.LATER_TURNS]
+        for layer in states:
+            if child(layer, "data").attrib["variable_id"] in idle:
+                del self.layers[layer.attrib["id"]]
 
     def _read_state_from_inputs(self, past: int) -> None:
         for state in self.of_type("ReadValue"):

@@ -150,6 +150,14 @@ def correct_patch_positions(model: Any) -> None:
             module.position_embedding.register_forward_pre_hook(hook)
 
 
+def correct_table_order(model: Any) -> None:
+    """transformers 5.15 does not swap an image's sides to read Muse Glimmer's positions, as its maker's code does."""
+    for module in model.modules():
+        is_embedder = type(module).__name__ == "MuseGlimmerVisionPatchEmbedder"
+        if is_embedder and not hasattr(module, "interpolation_padding"):
+            module.register_forward_pre_hook(lambda _, given: (given[0], given[1][:, [0, 2, 1]]))
+
+
 def skip_garbage_collection() -> None:
     """For a short job that holds no weights. The exporter collects after every step, which takes seconds."""
     gc.disable()

@@ -31,6 +31,7 @@ ENVIRONMENT = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "USE_HUB_KERNELS": "0",  # transformers 5 would fetch code from the Hub and run it
     "TOKENIZERS_PARALLELISM": "false",
     "PYTHONHASHSEED": "0",  # set order reaches the names in a graph
     "PYTHONUTF8": "1",
