@@ -96,7 +96,7 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
             exported = traced.ended.result()
         plan = replace(plan, engine=exported.engine)
         with in_background(runner, lambda _: record_weights(plan, folder, hashes)) as hashing:
-            changes = finish(folder, plan.source.family, plan.target, tokenizer())
+            changes = finish(folder, plan, tokenizer())
         hashes = hashing.result()
 
         held_out = None

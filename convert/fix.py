@@ -21,6 +21,7 @@ from vlmconvert.modeldir.files import (
     MANIFEST,
     OVMS_GRAPH,
     PAGE,
+    PREPROCESSOR,
     TEMPLATE_JINJA,
     TOKENIZER,
     is_submodel_file,
@@ -42,7 +43,8 @@ from .output.small_files import write_runtime_files
 from .output.staging import check_destination, leftover_bytes, staging
 from .output.tokenizer import convert_tokenizer
 from .output.users_files import STAMP, adopted_files, is_disposable
-from .passes.repairing import repair_graphs
+from .passes.model import Pass
+from .passes.repairing import repair_graphs, wanted_passes
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,9 @@ def fix_directory(
             (staged.model / OVMS_GRAPH).unlink()
         runner = JobRunner(staged.work, new_log("fix"), progress)
         changes = _repair(staged.model, target, runner)
-        edits = list(repair_graphs(Model(open_directory(staged.model), target), runner))
+        edits = _run_passes(staged.model, target, runner)
+        changes += repairs.fit_prompts(staged.model, target, caps_images=True)
+        changes += _write_runtime_files(staged.model, target)
         changes += [f"Edited {file}, so that {applied.purpose}." for applied, file in edits]
         untouched = {file: copied[file] for file, stamp in stamps.items() if stamp_of(staged.model / file) == stamp}
         manifest = _manifest(before, original, copied, untouched, staged.model, target)
@@ -144,22 +148,35 @@ def _repair(folder: Path, target: Target, runner: JobRunner) -> list[str]:
     if cause := _reason_to_convert(folder, target):
         try:
             family = family_if_any(open_directory(folder))
-            convert_tokenizer(folder, folder, family, target, installed_toolchain(), runner, trusted=False)
+            passes = [chosen.name for chosen in wanted_passes(Model(open_directory(folder), target))]
+            toolchain = installed_toolchain()
+            convert_tokenizer(folder, folder, family, target, toolchain, runner, trusted=False, passes=passes)
             changes.append(f"Converted the tokenizer and the detokenizer again, for {cause}.")
         except WorkerLost:
             raise
         except VlmconvertError as error:
             changes.append(f"Could not convert the tokenizer. {error.message}")
-    changes += repairs.remove_refused_generation_settings(folder, target)
-    changes += repairs.fit_prompts(folder, target, caps_images=True)
-    if target.runtime == Runtime.OVMS and not (folder / OVMS_GRAPH).exists():
-        changes.append(f"Wrote {OVMS_GRAPH}.")
-    return changes + write_runtime_files(folder, target)
+    return [*changes, *repairs.remove_refused_generation_settings(folder, target)]
+
+
+def _run_passes(folder: Path, target: Target, runner: JobRunner) -> list[tuple[Pass, str]]:
+    """Each pass with each file that it changed."""
+    model = Model(open_directory(folder), target)
+    edits = list(repair_graphs(model, runner))
+    # A pass's settings hold only together with its edit of the graph.
+    edited = {each.name for each, _ in edits}
+    passes = [chosen.definition for chosen in wanted_passes(model) if not chosen.files or chosen.name in edited]
+    return edits + [(each, PREPROCESSOR) for each in repairs.apply_image_settings(folder, target, passes)]
+
+
+def _write_runtime_files(folder: Path, target: Target) -> list[str]:
+    is_new = target.runtime == Runtime.OVMS and not (folder / OVMS_GRAPH).exists()
+    return [*[f"Wrote {OVMS_GRAPH}."] * is_new, *write_runtime_files(folder, target)]
 
 
 def _reason_to_convert(folder: Path, target: Target) -> str | None:
     directory = open_directory(folder)
-    codes = chosen_codes(["FILE", "PARAM001", "RT002", "TOK"], ignore=["FILE012"])
+    codes = chosen_codes(["FILE", "PARAM001", "RT002", "TOK", "PATH002"], ignore=["FILE012"])
     for finding in examine(Model(directory, target), codes, Options()).findings:
         if finding.repair == Repair.CONVERT_TOKENIZER:
             return f"{finding.rule} {finding.name}"

@@ -5,6 +5,7 @@ import re
 from importlib import resources
 
 from vlmconvert.families import Relabel
+from vlmconvert.modeldir.corrections import SERVED_MARK
 from vlmconvert.runtime.codecs import JinjaTemplate
 from vlmconvert.runtime.tokenizer_stages import QUESTION
 
@@ -46,7 +47,7 @@ def taking_strings(template: str, special_tokens: dict[str, str]) -> str:
 def relabelled(template: str, relabel: Relabel) -> str:
     """The template around the maker's, for a family that GenAI takes for LLaVA. OVMS passes tags for the images."""
     frame = resources.files(__package__).joinpath("relabelled.jinja").read_text("utf-8")
-    if template.startswith(frame.partition("\n")[0]):
+    if frame.partition("\n")[0] in template:
         return template
     frame = frame.replace("BEFORE", repr(relabel.before_image)).replace("AFTER", repr(relabel.after_image))
     template = re.sub(r"\s*\|\s*capitalize\b", ".capitalize()", template)  # GenAI's engine lacks the filter
@@ -55,6 +56,13 @@ def relabelled(template: str, relabel: Relabel) -> str:
 
 def for_genai(template: str, special_tokens: dict[str, str], relabel: Relabel | None) -> str:
     return relabelled(template, relabel) if relabel else taking_strings(template, special_tokens)
+
+
+def without_served_line_ends(template: str, *, keeps_one: bool) -> str:
+    """OVMS's requests then get the prompt that GenAI's own do. `keeps_one` keeps the line end after an image."""
+    prefix = resources.files(__package__).joinpath("served.jinja").read_text("utf-8").removesuffix("\n")
+    setting = "{%- set after_image = '\\n' -%}" if keeps_one else "{%- set after_image = '' -%}"
+    return template if template.startswith(SERVED_MARK) else SERVED_MARK + setting + prefix + template
 
 
 def starting_with(template: str, start: str) -> str:

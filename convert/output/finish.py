@@ -9,19 +9,24 @@ from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.target import Target
 
+from ..plan.model import Plan
 from . import repairs
 from .repairs import set_image_settings, update_json
 from .small_files import write_runtime_files
 
 
-def finish(folder: Path, family: Family, target: Target, tokenizer: Path) -> list[str]:
+def finish(folder: Path, plan: Plan, tokenizer: Path) -> list[str]:
     """Add the converted tokenizer and the load settings, make the repairs, and return what they changed."""
+    family = plan.source.family
+    target = plan.target
     for file in tokenizer.iterdir():
         shutil.copyfile(file, folder / file.name)
     if family.relabel:
         _relabel(folder, family, target)
+    flattened = list(repairs.flatten_preprocessor(folder, target))
+    list(repairs.apply_image_settings(folder, target, (chosen.definition for chosen in plan.passes)))
     return [
-        *repairs.flatten_preprocessor(folder, target),
+        *flattened,
         *repairs.align_templates(folder),
         *repairs.remove_refused_generation_settings(folder, target),
         # A build caps images to a stated limit only. `fix` also caps them to the context length.

@@ -29,6 +29,7 @@ def checks_record(report: Report, level: Checks, folder: Path) -> dict[str, Any]
         "findings": [asdict(finding) for finding in report.findings],
         "skipped": [asdict(skipped) for skipped in report.skipped],
         "runs": [asdict(run) for run in report.runs],
+        "paths": [asdict(path) for path in report.paths],
         "compiles": [asdict(entry) for entry in report.compiles],
         "budget": asdict(report.budget) if report.budget else None,
         "quality": report.quality.figures() if report.quality else None,

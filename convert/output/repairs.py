@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ from vlmconvert.runtime import tokenizer_stages as stages
 from vlmconvert.runtime.stop_tokens import stop_ids
 from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
 from vlmconvert.runtime.tokenizer_stages import TokenizerResults
+
+from ..passes.model import Pass
 
 
 def update_json(path: Path, changes: dict[str, Any]) -> None:
@@ -133,6 +135,25 @@ def _add_stop_token(model: Model, tokenizers: TokenizerResults) -> Iterator[str]
         yield f"Added {token}, with which the template ends a turn, to the stop tokens."
 
 
+def _change_imaging(model: Model, changes: dict[str, Any]) -> None:
+    set_image_settings(model.directory, changes)
+    repeated = (key for key in model.imaging.settings_in_config if key in changes and key in model.config.data)
+    if in_config := {key: changes[key] for key in repeated}:
+        update_json(model.directory.path / CONFIG, in_config)
+
+
+def apply_image_settings(folder: Path, target: Target, passes: Iterable[Pass]) -> Iterator[Pass]:
+    """Yield the passes that changed something."""
+    for each in passes:
+        if each.image_settings is None:
+            continue
+        model = Model(open_directory(folder), target)
+        changes = each.image_settings(model.settings)
+        if not changes.items() <= model.settings.preprocessor.data.items():
+            _change_imaging(model, changes)
+            yield each
+
+
 def _cap_images(model: Model, tokenizers: TokenizerResults) -> Iterator[str]:
     imaging = model.imaging
     limit = model.prompt_limit
@@ -141,9 +162,6 @@ def _cap_images(model: Model, tokenizers: TokenizerResults) -> Iterator[str]:
     changes = model.image_cap(limit.tokens, tokenizers[stages.LENGTHS].costliest)
     if not changes:
         return
-    set_image_settings(model.directory, changes)
-    in_config = {key: changes[key] for key in imaging.settings_in_config if key in changes and key in model.config.data}
-    if in_config:
-        update_json(model.directory.path / CONFIG, in_config)
+    _change_imaging(model, changes)
     settings = listed(f"{key} = {value}" for key, value in changes.items() if key not in imaging.repeated_caps)
     yield f"Capped the image size so that any photo fits {limit.tokens:,} tokens: {settings}."

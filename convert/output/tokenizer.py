@@ -1,7 +1,7 @@
 """Convert a directory's tokenizer to IR, through the cache."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from vlmconvert.core import cache_entries
@@ -9,6 +9,7 @@ from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.hashes import sha256_of
 from vlmconvert.core.toolchains import Toolchain, with_openvino
 from vlmconvert.families import Family, family_of
+from vlmconvert.kinds import Correction
 from vlmconvert.modeldir.files import (
     TEMPLATE_JINJA,
     TOKENIZER_FILES,
@@ -33,11 +34,13 @@ def convert_tokenizer(
     runner: JobRunner,
     *,
     trusted: bool,
+    passes: Collection[str],
 ) -> None:
     """Write the tokenizer IRs to `output`, and beside them the template as they hold it."""
     _, template = editable_template(folder) or (None, None)
     family = family or family_of("")
-    request = ConvertTokenizer(folder, output, template, trusted, Prompter(family, target.genai))
+    is_served = Correction.SERVED_PROMPT in passes
+    request = ConvertTokenizer(folder, output, template, trusted, Prompter(family, target.genai), is_served)
     toolchain = with_openvino(toolchain, release(target.runtime_version or ""))
     outputs = [output / file for file in TOKENIZER_FILES]
     if template:
@@ -47,7 +50,7 @@ def convert_tokenizer(
         for path in sorted(folder.iterdir())
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
-    settings = trusted, target.genai, family.model_type, family.relabel is not None, stated_frame(folder)
+    settings = trusted, is_served, target.genai, family.model_type, family.relabel is not None, stated_frame(folder)
     key = cache_key("tokenizer", [write_tokenizer_irs], inputs, template, settings, toolchain.pins)
     if not cache_entries.restore(key, output):
         runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)
@@ -62,7 +65,11 @@ def converting_tokenizer(plan: Plan, source: Path, runner: JobRunner) -> Iterato
 
     def work(converting: JobRunner) -> Path:
         folder = runner.new_folder("tokenizer")
-        convert_tokenizer(source, folder, plan.source.family, plan.target, plan.toolchain, converting, trusted=trusted)
+        family = plan.source.family
+        passes = [chosen.name for chosen in plan.passes]
+        convert_tokenizer(
+            source, folder, family, plan.target, plan.toolchain, converting, trusted=trusted, passes=passes
+        )
         return folder
 
     if trusted:  # remote code imports torch, which beside the trace would add most of a gigabyte to the peak

@@ -27,6 +27,7 @@ class ConvertTokenizer:
     template: str | None
     trust_remote_code: bool
     prompter: Prompter
+    corrects_served_prompt: bool
 
 
 def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
@@ -40,6 +41,8 @@ def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
     tokenizer.padding_side = tokenizer.truncation_side = "left"  # as generation needs it
     emit.limit_silence(TOKENIZER_SECONDS)
     template, adds_special = _fitted(request, tokenizer)
+    if template and request.corrects_served_prompt:
+        template = edits.without_served_line_ends(template, keeps_one=request.prompter.family.tag_lacks_line_end)
     frame = framing_ids(TransformersCodec(tokenizer, template or ""), request.prompter, request.folder)
     emit.limit_silence(None)
     tokenizer.chat_template = template
@@ -47,6 +50,8 @@ def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
         _add_nothing(tokenizer)
     graphs = openvino_tokenizers.convert_tokenizer(tokenizer, with_detokenizer=True)
     drop_only(graphs[1], frame)
+    if request.corrects_served_prompt and (relabel := request.prompter.family.relabel):
+        _replace_first(graphs[0], f"<image>\n{relabel.after_image}", f"<image>{relabel.after_image}")
     for graph, file in zip(graphs, (TOKENIZER, DETOKENIZER), strict=True):
         openvino.save_model(graph, request.output / file)
     if template:
@@ -82,6 +87,18 @@ def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool
     token = tokenizer.convert_ids_to_tokens(start[0])
     keeps_ids = tokenizer.encode(token + prompt, add_special_tokens=False) == start + plain
     return edits.starting_with(template, token if keeps_ids else f"{token} "), False
+
+
+def _replace_first(graph: Any, text: str, replacement: str) -> None:
+    """For the line end that GenAI writes after an image's tokens. In OVMS, the template has run by then."""
+    from openvino_tokenizers.tokenizer_pipeline import RegexNormalizationStep
+
+    (unpacking,) = (reader.get_node() for reader in graph.input(0).get_target_inputs())
+    readers = [output.get_target_inputs() for output in unpacking.outputs()]
+    replaced = RegexNormalizationStep(text, replacement).get_ov_subgraph(unpacking.outputs())
+    for output, its_readers in zip(replaced, readers, strict=False):
+        for reader in its_readers:
+            reader.replace_source_output(output)
 
 
 def _add_nothing(tokenizer: Any) -> None:

@@ -12,6 +12,7 @@ from vlmconvert.core.toolchains import OLDEST_OPENVINO, Toolchain, choose_toolch
 from vlmconvert.core.wording import byte_size, listed
 from vlmconvert.families import Family, Role, UnusableValue, Values
 from vlmconvert.kinds import AUTO, FLOATS, INDEX_TYPES, Checks, Device, Engine, Runtime
+from vlmconvert.modeldir.corrections import wrong_in_runtime
 from vlmconvert.modeldir.files import ADAPTER_CONFIG
 from vlmconvert.modeldir.support import support_gap
 from vlmconvert.modeldir.target import Target, release, resolve_target
@@ -47,8 +48,10 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     precompiles = _precompiles(target, verdicts)
     _judge_target(source.family, target, all(part.static for part in submodels), verdicts)
     with _usable_settings(source):
+        if cause := wrong_in_runtime(source.family, source.settings(False), target):
+            verdicts.refuse("target.runtime", f"{cause}, so answers about images would be wrong.", "Use genai or ovms.")
         source, passes = plan_passes(source, target, verdicts)
-        budget, shipped = plan_budget(source, target, verdicts)
+        budget, shipped = plan_budget(source, target, passes, verdicts)
     searching = [part.submodel.name for part in submodels if part.ladder]
     calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
     quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
@@ -194,8 +197,6 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
         notes.append(
             f"vlmconvert does not know the image preprocessing of {family.title}, so it gets the general checks only."
         )
-    if family.runtimes_differ:
-        notes.append(f"{family.runtimes_differ}, so answers about images will differ from the source's.")
     if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
         notes.append(f"The base supplies {listed(borrowed)}.")
     if ADAPTER_CONFIG in source.model.sizes and not source.adapter:

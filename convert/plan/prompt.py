@@ -1,12 +1,13 @@
 """Plan the recipe's `prompt`: whether its images fit its limit, its thinking switch and its tiles."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
-from vlmconvert.families import Imaging, Settings, Size
+from vlmconvert.families import Imaging, Settings
 from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.target import Target
@@ -14,20 +15,24 @@ from vlmconvert.modeldir.token_budget import PHONE_PHOTO, layouts_for
 
 from ..chat import edits
 from ..chat.length import measure
+from ..passes.model import ChosenPass
 from ..source.model import Source
 from .verdicts import Verdicts
 
-_WIDE_IMAGE = Size(1792, 896)
 _ASSUMED_TEMPLATE_TOKENS = 32
 """Where the template cannot be measured. The build's checks then name the cause."""
 _THINKING = "prompt.thinking"
 _TILES = "prompt.tiles"
 
 
-def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> tuple[str | None, Settings]:
+def plan_budget(
+    source: Source, target: Target, passes: Iterable[ChosenPass], verdicts: Verdicts
+) -> tuple[str | None, Settings]:
     """Return how the prompt's tokens will be spent, in words, and the settings after any cap on images."""
     imaging = source.family.imaging
     settings = as_exported(source.settings(target.genai))
+    for change in filter(None, (chosen.definition.image_settings for chosen in passes)):
+        settings = token_budget.with_changes(settings, change(settings))
     if imaging is None or imaging.layout is None:
         if target.max_prompt_len:
             verdicts.note(f"The token formula of {source.family.title} is not known, so images are not capped.")
@@ -40,8 +45,6 @@ def plan_budget(source: Source, target: Target, verdicts: Verdicts) -> tuple[str
         message = f"{source.family.title} refuses such an image: {reason}."
         verdicts.refuse("prompt.image_size", message, "State another size.")
         return None, settings
-    if difference := token_budget.genai_difference(imaging, settings, _WIDE_IMAGE):
-        verdicts.note(difference)
     images = f"{target.images} x {target.typical_image}"
     if limit is None:
         return f"{tokens:,} for {images}", settings

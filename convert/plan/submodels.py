@@ -231,7 +231,7 @@ def plan_static(
     wanted = [part.submodel.name for part in submodels if part.static]
     if not wanted:
         return target, submodels
-    if family.encoder is None:
+    if not family.can_be_static:
         itself = (
             " On the NPU, GenAI makes the language model static as it loads it." if target.device == Device.NPU else ""
         )
