@@ -20,8 +20,10 @@ from vlmconvert.validators.engine import chosen_codes, examine
 from vlmconvert.validators.options import Options
 
 # The rules that cost no worker and no hashing.
-_QUICK_RULES = chosen_codes(["FILE", "RT001", "PARAM", "SHAPE", "STATIC", "SET005"], ignore=["FILE010", "FILE012"])
-_ANSWERS_WRONGLY = chosen_codes(["SHAPE009"])
+_QUICK_RULES = chosen_codes(
+    ["FILE", "RT001", "PARAM", "SHAPE", "STATIC", "SET005", "PATH002", "PATH003"], ignore=["FILE010", "FILE012"]
+)
+_ANSWERS_WRONGLY = chosen_codes(["SHAPE009", "PATH002", "PATH003"])
 """The faults with which a model still runs."""
 
 

@@ -49,11 +49,11 @@ def usage(directory: str, language: str | None, static: bool, **target: Any) -> 
         elif OVMS_GRAPH not in model.directory.sizes:
             raise UsageError(f"{directory} has no {OVMS_GRAPH}.", "Run `vlmconvert fix DIR -o NEW --runtime ovms`.")
         elif language:
-            text = writing.request_program(name)
+            text = writing.request_program(name, model)
         else:
             serve = shell_line(serve_command(str(model.directory.path), name))
             hint = "# Then ask it with this program, which `--language python` prints alone."
-            text = f"{serve}\n\n{hint}\n{writing.request_program(name)}"
+            text = f"{serve}\n\n{hint}\n{writing.request_program(name, model)}"
     say(text, end="")
     for finding in examine(model, {"TOK011"}, Options()).findings:
         say(f"warning: This program loses markup. {finding.file}: {finding.message}\n  fix: {finding.fix}", err=True)

@@ -39,7 +39,7 @@ def converse(request: Conversation, emit: Emit[Replied | str]) -> None:
         asked = replace(question, images=())  # the parent keeps every reply, and needs no pixels back
         try:
             length = _checked_length(load, session, question, history)
-            answer = _say(session, question, emit if request.streams else None)
+            answer = _say(load, session, question, emit if request.streams else None)
         except UsageError as refusal:
             emit(Replied(asked, refusal, session.load_seconds))
             continue
@@ -76,8 +76,8 @@ def _checked_length(load: Load, session: Session, question: Question, history: i
     )
 
 
-def _say(session: Session, question: Question, on_text: Callable[[str], None] | None) -> Answer:
-    images = [image.pixels for image in question.images]
+def _say(load: Load, session: Session, question: Question, on_text: Callable[[str], None] | None) -> Answer:
+    images = [load.scaled(image.pixels) for image in question.images]
     try:
         answer = session.say(question.text, images, question.max_new_tokens, on_text)
     except Unsupported as reason:

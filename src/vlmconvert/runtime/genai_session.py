@@ -48,6 +48,7 @@ class GenAISession:
         self.load_seconds = watch.elapsed_ms / 1000
         self._prompter = load.prompter
         self._is_steered = load.is_steered
+        self._served_template = load.served_template
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
         self._text = AnswerText(self.codec, load.prompter, load.folder)
@@ -55,6 +56,23 @@ class GenAISession:
 
     def forget(self) -> None:
         self._history = genai.ChatHistory(self._prompter.opening)
+        self._served_images: list[Any] = []
+
+    def amend(self, answer: str) -> None:
+        self._history.pop()
+        self._history.append({"role": "assistant", "content": answer})
+
+    def _generate(self, text: str, images: list[Any], config: Any, recorder: _Recorder) -> Any:
+        if self._served_template is None:
+            self._history.append({"role": "user", "content": text})
+            return self._pipeline.generate(self._history, images=images, generation_config=config, streamer=recorder)
+        # OVMS joins the parts of a message with line ends, applies the template itself, and passes the whole prompt.
+        tags = [f"<ov_genai_image_{len(self._served_images) + number}>" for number in range(len(images))]
+        self._served_images += images
+        self._history.append({"role": "user", "content": "\n".join([*tags, text])})
+        prompt = self._tokenizer.apply_chat_template(self._history, True, self._served_template)
+        config.apply_chat_template = False
+        return self._pipeline.generate(prompt, images=self._served_images, generation_config=config, streamer=recorder)
 
     def _greedy(self, max_new_tokens: int) -> Any:
         config = self._pipeline.get_generation_config()
@@ -76,9 +94,8 @@ class GenAISession:
         config = self._greedy(max_new_tokens)
         recorder = _Recorder(self._tokenizer, self._text, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]
-        self._history.append({"role": "user", "content": text})
         try:
-            result = self._pipeline.generate(self._history, images=tensors, generation_config=config, streamer=recorder)
+            result = self._generate(text, tensors, config, recorder)
         except RuntimeError as error:
             if "isnan(logits" not in str(error):  # how GenAI's sampler meets scores that are not numbers
                 raise

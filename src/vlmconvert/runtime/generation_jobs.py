@@ -4,7 +4,6 @@ import bisect
 import math
 from dataclasses import dataclass
 
-from vlmconvert.core.images import shape_image
 from vlmconvert.core.worker_messages import Emit
 from vlmconvert.families import Size
 from vlmconvert.runtime.scenarios import Scenario
@@ -70,7 +69,10 @@ def generate(request: GenerationRequest, emit: Emit[GenerationEvent]) -> None:
         emit(Began(scenario.name))
         if not scenario.continues:
             session.forget()
-        images = [shape_image(colour, shape, request.image_size) for colour, shape in scenario.images]
+        if scenario.last_answer:
+            session.amend(scenario.last_answer)
+        images = scenario.draw(request.image_size)
+        images = list(map(request.load.scaled, images)) if scenario.is_scaled_first else images
         try:
             reply = session.say(_text_of(scenario, request.load, session), images, request.new_tokens)
         except Unsupported as reason:

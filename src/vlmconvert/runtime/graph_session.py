@@ -9,7 +9,7 @@ import openvino
 from PIL import ImageOps
 from PIL.Image import Image, Resampling
 
-from vlmconvert.families import Array, CallGraph, LanguageStep, Role, Size
+from vlmconvert.families import Array, CallGraph, Encoded, ImageLayout, LanguageStep, Role, Size
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.prompts import IMAGE_ROW
@@ -18,7 +18,7 @@ from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.runtime.compiler.settings import static_graph
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText
-from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported, rivals_in
 
 
 class GraphSession:
@@ -48,7 +48,12 @@ class GraphSession:
         self.forget()
 
     def forget(self) -> None:
-        self._has_answered = False
+        self._messages = self._load.prompter.opening
+        self._layouts: list[ImageLayout] = []
+        self._encoded: list[Encoded] = []
+
+    def amend(self, answer: str) -> None:
+        self._messages[-1] = self._load.prompter.message("assistant", answer)
 
     def _is_static(self, name: str) -> bool:
         return name in self._setup.static_submodels
@@ -86,22 +91,33 @@ class GraphSession:
         return list(outputs.values())
 
     def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> LanguageStep:
-        """What the language model is given for a prompt and the start of its answer."""
+        """What the language model is given for a first prompt and the start of its answer."""
+        self.forget()
+        return self._next_turn(text, images, answer)
+
+    def _next_turn(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> LanguageStep:
+        """The whole conversation, which is read anew in each turn."""
+        prompter = self._load.prompter
         setup = self._setup
         imaging = self._family.imaging
         assert imaging and imaging.layout
         if setup.shapes and self._encoder.shapes_follow_image:
             images = [ImageOps.pad(image, setup.shapes.image_size, Resampling.BICUBIC, "white") for image in images]
+        earlier = len(self._layouts)
         try:
-            layouts = [imaging.layout(setup.settings, Size(*image.size), index) for index, image in enumerate(images)]
+            layouts = [imaging.layout(setup.settings, Size(*image.size), n) for n, image in enumerate(images, earlier)]
         except ValueError as reason:
             raise Unsupported(f"the model refuses the image, because {reason}") from reason
-        ids = np.array([*self._load.prompter.tokens(self.codec, text, layouts), *answer])
+        messages = [*self._messages, prompter.message("user", text, len(images), earlier)]
+        ids = np.array([*prompter.conversation_tokens(self.codec, messages, [*self._layouts, *layouts]), *answer])
         if setup.shapes and len(ids) > setup.shapes.max_prompt_len:
             raise Unsupported(
                 f"the prompt takes {len(ids):,} tokens, and the graphs hold {setup.shapes.max_prompt_len:,}"
             )
-        encoded = [self._encoder.encode(CallGraph(self._run), setup.settings, image) for image in images]
+        self._messages = messages
+        self._layouts += layouts
+        self._encoded += [self._encoder.encode(CallGraph(self._run), setup.settings, image) for image in images]
+        encoded = self._encoded
 
         is_image = ids == IMAGE_ROW
         rows = self._embed(np.where(is_image, 0, ids), "prefill")
@@ -115,12 +131,11 @@ class GraphSession:
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
-        if self._has_answered:
-            raise Unsupported("the static graphs run only one turn")
-        self._has_answered = True
         setup = self._setup
+        if setup.shapes and self._messages != self._load.prompter.opening:
+            raise Unsupported("the static graphs run only one turn")
         watch = Stopwatch()
-        prompt = self.embedded(text, images)
+        prompt = self._next_turn(text, images)
         length = len(prompt.rows)
         image_ms = watch.elapsed_ms if images else None
         model = _StaticLanguage(self) if self._is_static(Role.LANGUAGE) else _StatefulLanguage(self)
@@ -128,11 +143,13 @@ class GraphSession:
         logits = model.step(prompt)
 
         tokens: list[int] = []
+        rivals = []
         score = 0.0
         shown = ""
         while True:
             tokens.append(int(logits.argmax()))
             watch.note_token()
+            rivals.append(rivals_in(logits))
             score -= float(np.log(np.exp(logits - logits.max()).sum()))
             finished = tokens[-1] in setup.stop_ids
             answer = self.text.of(tokens)
@@ -142,9 +159,11 @@ class GraphSession:
                 shown = answer
             if last:
                 image_tokens = int(prompt.is_image.sum())
-                return Answer(answer, tokens, score, length, finished, image_tokens, watch.timing(image_ms))
+                self._messages.append(self._load.prompter.message("assistant", answer))
+                timing = watch.timing(image_ms)
+                return Answer(answer, tokens, score, length, finished, image_tokens, timing, tuple(rivals))
             step = self._encoder.text_step(setup.settings, self._embed(np.array(tokens[-1:]), "decode"))
-            logits = model.step(replace(step, positions=step.positions + prompt.positions.max() + len(tokens)))
+            logits = model.step(replace(step, positions=step.positions + prompt.positions[:, -1:] + len(tokens)))
 
     def _embed(self, ids: Array, phase: str) -> Array:
         shapes = self._setup.shapes

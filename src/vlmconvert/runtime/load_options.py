@@ -20,7 +20,9 @@ from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers, special_
 
 IN_F32 = {"INFERENCE_PRECISION_HINT": "f32"}
 """A CPU that has bf16 computes in it unless told otherwise, and then often picks other tokens."""
-NPU_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **HOST_UNPACKS_NOTHING, **IN_F32}
+_GRAPH_ON_CPU = {"NPUW_DEVICES": "CPU", "NPUW_ONLINE_PIPELINE": "NONE", **HOST_UNPACKS_NOTHING, **IN_F32}
+_EXPERTS_IN_ONE_GRAPH = {"NPUW_LLM_PREFILL_MOE_HINT": "DENSE", "NPUW_LLM_GENERATE_MOE_HINT": "DENSE"}
+NPU_ON_CPU = _GRAPH_ON_CPU | _EXPERTS_IN_ONE_GRAPH
 """Makes the NPU plugin build its static pipeline and run it on the CPU."""
 EXACT = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0, **IN_F32}
 """Turns the CPU's shortcuts off, so that two ways of running a model can be compared token by token."""
@@ -48,15 +50,18 @@ def runtime_load(model: Model, backend: Backend = Backend.DEFAULT, *, trust_remo
         properties=_without_cache(merged(recommended_properties(target), target.properties)),
         trust_remote_code=trust_remote_code,
         gpu=target.gpu,
+        pixel_grid=model.pixel_grid,
     )
-    if is_present(load.hardware_word):
-        return load
+    return load if is_present(load.hardware_word) else on_the_cpu(load)
+
+
+def on_the_cpu(load: Load) -> Load:
     if load.device == Device.NPU and not has_npu_plugin():
         return replace(load, device=Device.CPU, properties=IN_F32, stands_in_for=Device.NPU)
     if load.device == Device.NPU:
         properties = merged(load.properties, {"DEVICE_PROPERTIES": {"NPU": NPU_ON_CPU}})
         return replace(load, properties=properties, stands_in_for=Device.NPU)
-    return replace(load, device=Device.CPU, stands_in_for=load.device)
+    return replace(load, device=Device.CPU, stands_in_for=None if load.device == Device.CPU else load.device)
 
 
 def reference_load(model: Model, *, trust_remote_code: bool) -> Load:
@@ -88,7 +93,7 @@ def graph_load(model: Model, *, static: bool) -> Load:
     if is_present(model.target.device_word):
         return replace(load, device=device, properties={}, gpu=model.target.gpu)
     if device == Device.NPU and has_npu_plugin():
-        return replace(load, device=device, properties={"NPU_USE_NPUW": "YES"} | NPU_ON_CPU, stands_in_for=device)
+        return replace(load, device=device, properties={"NPU_USE_NPUW": "YES"} | _GRAPH_ON_CPU, stands_in_for=device)
     return replace(load, stands_in_for=device)
 
 

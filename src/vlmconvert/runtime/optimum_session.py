@@ -14,7 +14,7 @@ from vlmconvert.modeldir.prompts import Message
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText
 from vlmconvert.runtime.processing import Processing
-from vlmconvert.runtime.sessions import Answer, Load, Stopwatch
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, rivals_in
 
 
 def load_in_optimum(folder: Path, properties: dict[str, Any], trust_remote_code: bool, **options: Any) -> Any:
@@ -65,15 +65,20 @@ class OptimumSession:
         self._messages: list[Message] = self._prompter.opening
         self._images: list[Image] = []
 
+    def amend(self, answer: str) -> None:
+        self._messages[-1] = self._prompter.message("assistant", answer)
+
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
         streamer = _Streamer(self._tokenizer, self._text, on_text)
         embedded_at = []
+        lengths = []  # some families leave one id for all the rows of an image
 
         def embed(*arguments: Any, **options: Any) -> Any:
             embeddings = self._embed(*arguments, **options)
             embedded_at.append(streamer.watch.elapsed_ms)
+            lengths.append(embeddings[0].shape[1])
             return embeddings
 
         self._model.get_multimodal_embeddings = embed
@@ -91,8 +96,7 @@ class OptimumSession:
             output_logits=True,
             streamer=streamer,
         )
-        prompt_tokens = inputs["input_ids"].shape[1]
-        tokens = output.sequences[0, prompt_tokens:].tolist()
+        tokens = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
         score = sum(
             torch.log_softmax(logits[0], -1)[id].item() for logits, id in zip(output.logits, tokens, strict=True)
         )
@@ -100,4 +104,5 @@ class OptimumSession:
         self._messages.append(self._prompter.message("assistant", answer))
         finished = tokens[-1] in ids_in(self._model.generation_config.eos_token_id)
         timing = streamer.watch.timing(embedded_at[0] if images and embedded_at else None)
-        return Answer(answer, tokens, score, prompt_tokens, finished, timing=timing)
+        rivals = tuple(rivals_in(logits[0].numpy()) for logits in output.logits)
+        return Answer(answer, tokens, score, lengths[0], finished, timing=timing, rivals=rivals)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import transformers
+from PIL import ImageOps
 from PIL.Image import Image
 
 from vlmconvert.core.wording import shortened
@@ -54,4 +55,6 @@ class Processing(TransformersCodec):
             return inputs.to(torch.float32)  # Llama 4's pixels come in bf16
         if len(messages) > 1 or len(images) > 1:
             raise Unsupported("optimum-intel prepares one message and one image for a family with remote code")
+        if self.prompter.family.pads_to_square:
+            images = [ImageOps.pad(image, (max(image.size),) * 2, color=(127, 127, 127)) for image in images]
         return model.preprocess_inputs(text, next(iter(images), None), self.processor, self.tokenizer, model.config)

@@ -74,21 +74,25 @@ def refuse_placeholders(model: Model, text: str, what: str = "The prompt") -> No
 
 def question_for(model: Model, load: Load, text: str, images: Sequence[Attachment], max_new_tokens: int) -> Question:
     refuse_placeholders(model, text)
-    layouts = _layouts(model, images)
+    layouts = _layouts(model, load, images)
     limit = model.prompt_limit
     return Question(
         text, tuple(images), None if load.graphs else layouts, limit.tokens if limit else None, max_new_tokens
     )
 
 
-def _layouts(model: Model, images: Sequence[Attachment]) -> tuple[ImageLayout, ...] | None:
+def _layouts(model: Model, load: Load, images: Sequence[Attachment]) -> tuple[ImageLayout, ...] | None:
     imaging = model.family.imaging
     if imaging is None or imaging.layout is None:
         return None
     layouts = []
     for index, image in enumerate(images):
         try:
-            layouts.append(imaging.layout(model.settings, Size(*image.pixels.size), index))
+            size = Size(*image.pixels.size)
+            layout = imaging.layout(model.settings, size, index)  # it refuses by the image's own size
+            layouts.append(
+                imaging.layout(model.settings, load.pixel_grid.fitted(size), index) if load.pixel_grid else layout
+            )
         except ValueError as reason:
             message = f"{model.family.title} refuses {image.path}: {reason}."
             raise UsageError(message, "Pad or crop the image.") from reason

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from PIL.Image import Image
+from PIL.Image import Image, Resampling
 
-from vlmconvert.families import Settings
+from vlmconvert.families import Array, PixelGrid, Settings, Size
 from vlmconvert.kinds import Backend, Device, Runtime
 from vlmconvert.modeldir.prompts import Codec, Prompter
 from vlmconvert.modeldir.static_set import StaticShapes
+
+_CLOSE = 1.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class Load:
     gpu: int | None = None
     is_steered: bool = True
     """Whether the penalties and such in the directory's generation config apply."""
+    pixel_grid: PixelGrid | None = None
+    served_template: str | None = None
+    """Each prompt is then made as OVMS makes it, with this template."""
+
+    def scaled(self, image: Image) -> Image:
+        """As the source scales it, where the runtime would not."""
+        return image.resize(self.pixel_grid.fitted(Size(*image.size)), Resampling.BICUBIC) if self.pixel_grid else image
 
     @property
     def device_name(self) -> str:
@@ -57,6 +66,13 @@ class Load:
     def hardware(self) -> Device:
         """The device that really computes."""
         return Device.CPU if self.stands_in_for else self.device
+
+    @property
+    def path(self) -> str:
+        """As a report names it."""
+        if self.device == Device.NPU:
+            return "npu"
+        return {Backend.PAGED: "paged", Backend.SDPA: "sdpa", Backend.DEFAULT: "default"}[self.backend]
 
     @property
     def runtime_name(self) -> str:
@@ -117,6 +133,13 @@ class Answer:
     """False if it was cut at a limit."""
     image_rows: int | None = None
     timing: Timing | None = field(default=None, compare=False)
+    rivals: tuple[dict[int, float], ...] = field(default=(), compare=False)
+    """For each token, those that came close, each with the nats that it lacked. GenAI does not tell."""
+
+
+def rivals_in(logits: Array) -> dict[int, float]:
+    gaps = logits.max() - logits
+    return {id: float(gaps[id]) for id in (gaps <= _CLOSE).nonzero()[0].tolist()}
 
 
 class Unsupported(Exception):
@@ -131,6 +154,9 @@ class Session(Protocol):
 
     def forget(self) -> None:
         """Begin a new conversation."""
+
+    def amend(self, answer: str) -> None:
+        """Keep this in the conversation in place of the last answer."""
 
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None

@@ -99,10 +99,12 @@ def python_program(folder: str, model: Model, revision: str | None = None) -> st
         device=runtime_device_name(target),
         properties=recommended_properties(target),
         has_finish_reasons=target.genai and oldest_genai(model) >= _FINISH_REASONS_SINCE,
+        grid=model.pixel_grid,
         has_blob=target.device == Device.NPU and precompiled_for(model.directory),
         blob=blob_file("{platform}"),
         frame=None if target.genai else _frame(model),
         remote_code=model.family.remote_code,
+        pads_to_square=model.family.pads_to_square,
         processor_class="AutoImageProcessor" if model.family.default_preprocessor else "AutoProcessor",
     )
 
@@ -115,15 +117,16 @@ def cpp_program(folder: str, model: Model) -> str:
     return _render(
         "genai.cpp",
         folder=folder,
+        grid=model.pixel_grid,
         device=target.device_name,
         properties=properties,
         has_finish_reasons=oldest_genai(model) >= _FINISH_REASONS_SINCE,
     )
 
 
-def request_program(name: str) -> str:
+def request_program(name: str, model: Model) -> str:
     """For OVMS, which serves the model as `name`."""
-    return _render("request.py", name=name, port=PORT)
+    return _render("request.py", name=name, port=PORT, grid=model.pixel_grid)
 
 
 def why_no_static_program(model: Model) -> UsageError | None:
