@@ -15,6 +15,7 @@ _WHAT_IT_DOES = {
     Repair.SAVE_AS_UTF8: "saves the file as UTF-8",
     Repair.ALIGN_IMAGE_SETTINGS: "writes the image settings that the runtime uses to both files",
     Repair.CORRECT_PATCH_POSITIONS: "builds the right positions into the graph",
+    Repair.RUN_PASSES: "corrects that without changing a weight",
     Repair.ALIGN_TEMPLATES: f"copies {TEMPLATE_JINJA} to every place",
     Repair.CONVERT_TOKENIZER: "converts the tokenizer again",
     Repair.ADD_STOP_TOKEN: "adds the stop token",

@@ -13,10 +13,11 @@ from vlmconvert.modeldir.model import Model, family_if_any
 from . import advice
 from .advice import RESTORE_VALUE
 from .check import Check, Gap, NotApplicable
-from .evidence import BUDGET, COMPILATION, GENERATION_RUNS, MEMORY, QUALITY
+from .evidence import BUDGET, COMPILATION, GENERATION_RUNS, MEMORY, PATHS, QUALITY
 from .gather.compiling import reported_compile
 from .gather.gatherer import Gatherer
 from .gather.generation import reported_example, reported_runs
+from .gather.paths import reported_paths
 from .options import Options
 from .report.model import Finding, Report, Skipped
 from .rule import Fault, Rule
@@ -75,6 +76,7 @@ class Examination:
         model = self.model
         family = family_if_any(model.directory)
         generation = self._gatherer.found(GENERATION_RUNS)
+        paths = self._gatherer.found(PATHS)
         return Report(
             directory=model.directory.name,
             model_type=family.model_type if family else None,
@@ -88,6 +90,7 @@ class Examination:
             memory=self._gatherer.found(MEMORY),
             quality=self._gatherer.found(QUALITY),
             compiles=tuple(map(reported_compile, self._gatherer.found(COMPILATION) or ())),
+            paths=reported_paths(paths, model) if paths else (),
             passes=model.directory.recorded.passes,
             example=reported_example(generation) if generation else None,
         )

@@ -22,6 +22,8 @@ class Purpose(StrEnum):
     STATIC_GRAPHS = "static graphs"
     WARM_CACHE = "warm cache"
     REFERENCE = "reference"
+    PATH = "path"
+    SOURCE_LIKE = "the source's way"
 
 
 @dataclass
@@ -53,6 +55,15 @@ class Generation:
 
 
 @dataclass(frozen=True)
+class Paths:
+    runs: list[GenerationRun]
+    """The target's own path comes first."""
+    expected: GenerationRun | Blocked
+    """What the source's code would answer with the same weights."""
+    tie: float
+
+
+@dataclass(frozen=True)
 class Evidence(Generic[T]):
     """A key whose value is a T."""
 
@@ -71,6 +82,7 @@ MEMORY: Evidence[Memory] = Evidence("memory")
 COMPILATION: Evidence[list[Attempt]] = Evidence("compilation")
 """For each generation that this machine has a compiler for."""
 GENERATION_RUNS: Evidence[Generation] = Evidence("generation")
+PATHS: Evidence[Paths] = Evidence("paths")
 ACTIVATIONS: Evidence[dict[str, tuple[str, float]] | WorkerFailure] = Evidence("activations")
 """By submodel, the layer with the largest magnitude and that magnitude."""
 QUALITY: Evidence[Quality] = Evidence("quality")

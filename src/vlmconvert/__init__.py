@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from vlmconvert.evaluation.agreement import Swap as Swap
     from vlmconvert.evaluation.agreement import Task as Task
     from vlmconvert.evaluation.agreement import Trial as Trial
+    from vlmconvert.evaluation.paths import PathResult as PathResult
     from vlmconvert.evaluation.results import Evaluation as Evaluation
     from vlmconvert.evaluation.results import Result as Result
     from vlmconvert.evaluation.results import SampleResult as SampleResult
@@ -54,6 +55,7 @@ _HOMES = {
     "core.errors": ("UsageError", "VlmconvertError"),
     "core.progress": ("Step",),
     "evaluation.agreement": ("Floors", "ProbeResult", "Quality", "Swap", "Task", "Trial"),
+    "evaluation.paths": ("PathResult",),
     "evaluation.results": ("Evaluation", "Result", "SampleResult"),
     "validators.report.model": ("Budget", "Compile", "Example", "Finding", "Memory", "Report", "Run", "Skipped"),
 }

@@ -26,6 +26,7 @@ from ..evidence import (
     MAX_ALLOCATION,
     MEMORY,
     PAGED_REWRITE,
+    PATHS,
     QUALITY,
     TOKENIZERS,
     Evidence,
@@ -33,7 +34,7 @@ from ..evidence import (
 )
 from ..options import Options
 from ..report.model import Finding
-from . import compiling, figures, generation
+from . import compiling, figures, generation, paths
 
 T = TypeVar("T")
 
@@ -58,6 +59,7 @@ class Gatherer:
             MEMORY: lambda: figures.memory_estimate(model, model.target.memory or self._limits().memory),
             COMPILATION: lambda: compiling.compile_all(model, options),
             GENERATION_RUNS: self._generation,
+            PATHS: lambda: paths.ask_each_path(model, options, {finding.rule for finding in findings}),
             ACTIVATIONS: lambda: generation.largest_activations(model, options),
             QUALITY: options.compare or _not_compared,
         }

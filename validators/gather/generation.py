@@ -22,6 +22,7 @@ from vlmconvert.runtime.generation_jobs import Answered, Began, GenerationEvent,
 from vlmconvert.runtime.load_options import graph_load, packages_for, reference_load, runtime_load
 from vlmconvert.runtime.scenarios import (
     AT_THE_LIMIT,
+    COMPARED_TOKENS,
     ONE_IMAGE,
     OTHER_IMAGE,
     SECOND_TURN,
@@ -43,7 +44,7 @@ SILENCE_SECONDS = 1800
 """For a load or one short answer. Compiling a large model for an NPU takes many minutes."""
 _NEW_TOKENS = 8
 # A backend that one of these warnings has ruled out would only fail again for the same cause.
-_RULED_OUT_BY = {Backend.PAGED: ("PARAM007", "PARAM008"), Backend.SDPA: ("PARAM006",)}
+RULED_OUT_BY = {Backend.PAGED: ("PARAM007", "PARAM008"), Backend.SDPA: ("PARAM006",)}
 
 
 def require_running(model: Model, options: Options) -> None:
@@ -67,10 +68,10 @@ def generate_all(model: Model, options: Options, lengths: Lengths, found: set[st
         with work_folder() if with_cache else contextlib.nullcontext() as cache:
             if cache:
                 load = replace(load, properties={**load.properties, "CACHE_DIR": str(cache)})
-            runs.append(_generate(model, options, Purpose.TARGET, load, scenarios))
+            runs.append(generate_in_worker(model, options, Purpose.TARGET, load, scenarios))
             runs[-1].left_out = left_out | runs[-1].left_out
             if cache and not runs[-1].failure:
-                runs.append(_generate(model, options, Purpose.WARM_CACHE, load, [ONE_IMAGE]))
+                runs.append(generate_in_worker(model, options, Purpose.WARM_CACHE, load, [ONE_IMAGE]))
     if not runs[0].failure:
         runs += _runs_to_compare(model, options)
     return Generation(runs, why_no_cache)
@@ -81,10 +82,10 @@ def _runs_to_compare(model: Model, options: Options) -> Iterator[GenerationRun]:
     if is_static:
         load = graph_load(model, static=True)
         longest = [] if model.target.genai else _at_the_limit(model, read_shapes(model.directory).max_prompt_len)
-        yield _generate(model, options, Purpose.STATIC_GRAPHS, load, [ONE_IMAGE, *longest])
-    if is_static or model.target.device == Device.NPU:
+        yield generate_in_worker(model, options, Purpose.STATIC_GRAPHS, load, [ONE_IMAGE, *longest])
+    if is_static or (model.target.device == Device.NPU and is_present(Device.NPU)):
         load = reference_load(model, trust_remote_code=options.trust_remote_code)
-        yield _generate(model, options, Purpose.REFERENCE, load, [ONE_IMAGE])
+        yield generate_in_worker(model, options, Purpose.REFERENCE, load, [ONE_IMAGE])
 
 
 def reported_runs(generation: Generation) -> tuple[Run, ...]:
@@ -129,7 +130,7 @@ def _backends(model: Model, options: Options, found: set[str]) -> list[Backend]:
         return [Backend.PAGED]
     if options.generating is Generating.ONCE:
         return [Backend.DEFAULT]
-    return [backend for backend, rules in _RULED_OUT_BY.items() if found.isdisjoint(rules)] or [Backend.DEFAULT]
+    return [backend for backend, rules in RULED_OUT_BY.items() if found.isdisjoint(rules)] or [Backend.DEFAULT]
 
 
 def _at_the_limit(model: Model, limit: int | None) -> list[Scenario]:
@@ -155,6 +156,8 @@ def _left_out(model: Model, lengths: Lengths, found: set[str]) -> dict[str, str]
         left_out[TWO_IMAGES.name] = "they do not fit the prompt limit"
     if limit and model.target.images == 1 and lengths.typical + 3 * ROOM_FOR_TEXT > limit.tokens:
         left_out[SECOND_TURN.name] = "it does not fit the prompt limit"
+    if model.family.takes_one_image:
+        left_out[TWO_IMAGES.name] = "the model takes one image"
     if found & {"SHAPE006", "PROMPT005"}:
         left_out[TWO_IMAGES.name] = "a warning above shows that they would fail"
     return left_out
@@ -179,10 +182,11 @@ def _run_job(
     load: Load,
     scenarios: list[Scenario],
     on_event: Callable[[E], None] | None = None,
+    new_tokens: int = _NEW_TOKENS,
 ) -> T:
     return run_worker(
         job,
-        GenerationRequest(load, tuple(scenarios), model.target.typical_image, _NEW_TOKENS),
+        GenerationRequest(load, tuple(scenarios), model.target.typical_image, new_tokens),
         on_event=on_event,
         log=options.log,
         packages=packages_for(load, options.progress),
@@ -190,7 +194,9 @@ def _run_job(
     )
 
 
-def _generate(model: Model, options: Options, purpose: Purpose, load: Load, scenarios: list[Scenario]) -> GenerationRun:
+def generate_in_worker(
+    model: Model, options: Options, purpose: Purpose, load: Load, scenarios: list[Scenario]
+) -> GenerationRun:
     run = GenerationRun(purpose, load)
 
     def note(event: GenerationEvent) -> None:
@@ -204,7 +210,8 @@ def _generate(model: Model, options: Options, purpose: Purpose, load: Load, scen
 
     options.progress(Step(f"Loading the model on {run.place}"))
     try:
-        _run_job(model, options, generate, load, scenarios, note)
+        is_compared = purpose in (Purpose.PATH, Purpose.SOURCE_LIKE)
+        _run_job(model, options, generate, load, scenarios, note, COMPARED_TOKENS if is_compared else _NEW_TOKENS)
     except WorkerFailure as failure:
         run.failure = failure
     return run

@@ -5,6 +5,7 @@ from typing import Any
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.evaluation.agreement import Quality
+from vlmconvert.evaluation.paths import PathResult
 from vlmconvert.kinds import Severity
 from vlmconvert.modeldir.token_budget import what_fits
 from vlmconvert.runtime.sessions import Timing
@@ -181,6 +182,8 @@ class Report:
     quality: Quality | None = None
     compiles: tuple[Compile, ...] = ()
     example: Example | None = field(default=None, compare=False)
+    paths: tuple[PathResult, ...] = ()
+    """The runtime's answers against those of the same weights, fed as the source feeds them."""
     passes: tuple[str, ...] = ()
     """The edits of its graphs that the manifest lists."""
 

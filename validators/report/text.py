@@ -79,6 +79,7 @@ def detail_lines(report: Report) -> list[str]:
         lines.append(f"memory: {report.memory}")
     lines += compile_lines(map(asdict, report.compiles))
     lines += [f"ran {run}" for run in report.runs]
+    lines += [f"as the source's code would: {path}" for path in report.paths]
     return lines + _answer_lines(report)
 
 
@@ -87,6 +88,7 @@ def _answer_lines(report: Report) -> list[str]:
     if quality := report.quality:
         lines.append(f"quality: {quality}")
         lines += [f"  {quality.lower_resolution}"] if quality.lower_resolution else []
+        lines += [f"  equal to the source's, as it ships: {path}" for path in quality.paths]
         lines += [f"task: {quality.task}"] if quality.task else []
     return lines
 

@@ -1,6 +1,7 @@
 """What a report proves and what it does not, in two sentences."""
 
 from vlmconvert.core.wording import counted, listed
+from vlmconvert.evaluation.paths import PathResult, path_title
 from vlmconvert.kinds import Device, Npu, Runtime
 
 from .model import Report
@@ -26,6 +27,8 @@ def _proven(report: Report) -> list[str]:
     if report.runs:
         run = report.runs[0]
         proven = [f"answers in {RUNTIME_TITLES.get(run.runtime, run.runtime)} on the {run.hardware.upper()}"]
+    if right := [path_title(each.runtime, each.path) for each in _right_paths(report)]:
+        proven.append(f"gives the tokens that the source's code would in {' and in '.join(right)}")
     failed = {entry.npu for entry in report.compiles if not entry.ok}
     if compiled := [npu.label for npu in Npu if npu in {entry.npu for entry in report.compiles} - failed]:
         proven.append(f"compiles for {listed(compiled)}")
@@ -37,12 +40,18 @@ def _proven(report: Report) -> list[str]:
     return proven
 
 
+def _right_paths(report: Report) -> list[PathResult]:
+    return [path for path in report.paths if path.equal_answers == len(path.prompts)]
+
+
 def _unproven(report: Report) -> list[str]:
     unproven = []
     if not report.runs:
         unproven.append("loaded")
     elif report.device not in {run.hardware for run in report.runs}:
         unproven.append(f"run on a real {report.device.upper()}")
+    if report.runs and not report.paths:
+        unproven.append("checked against the way in which the source feeds it")
     if report.device == Device.NPU and not report.compiles:
         unproven.append("compiled for an NPU")
     if report.runtime == Runtime.OVMS:

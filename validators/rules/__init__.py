@@ -5,9 +5,9 @@ import importlib
 from ..rule import Rule
 
 _MODULES = (
-    *("files", "weight_files", "support", "parameters", "rewrites", "shapes", "preprocessing"),
+    *("files", "weight_files", "support", "parameters", "rewrites", "shapes", "preprocessing", "corrections"),
     *("tokenizer", "template", "prompt_budget", "static", "npu", "memory_fit", "load_settings", "server_graph"),
-    *("integrity", "compiling", "generation", "accuracy"),
+    *("integrity", "compiling", "generation", "paths", "accuracy"),
 )
 _IMPORTED = [importlib.import_module(f"{__name__}.{name}") for name in _MODULES]
 RULES = tuple(value for module in _IMPORTED for value in vars(module).values() if isinstance(value, Rule))
@@ -25,5 +25,6 @@ GROUPS = {
     "MEM": "Memory",
     "SET": "Load settings",
     "RUN": "Generation",
+    "PATH": "Right answers on each path",
     "QUAL": "Quality",
 }

@@ -21,7 +21,20 @@ from ..evidence import ACTIVATIONS, GENERATION_RUNS, GenerationRun, Purpose
 from ..rule import Fault, rule
 from ..unfinished import unfinished
 
-_NO_KNOWN_CAUSE = ("FILE", "RT", "PARAM", "SHAPE", "TOK", "PROMPT", "NPU", "STATIC", "SET003", "SET005")
+NO_KNOWN_CAUSE = (
+    "FILE",
+    "RT",
+    "PARAM",
+    "SHAPE",
+    "TOK",
+    "PROMPT",
+    "NPU",
+    "STATIC",
+    "SET003",
+    "SET005",
+    "PATH002",
+    "PATH003",
+)
 
 
 def _failure_fault(model: Model, doing: str, failed: list[GenerationRun]) -> Iterator[Fault]:
@@ -64,7 +77,7 @@ def _lost_runs(check: Check, purpose: Purpose) -> list[Fault]:
     ]
 
 
-@rule("RUN001", "error", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+@rule("RUN001", "error", needs=[GENERATION_RUNS], after=NO_KNOWN_CAUSE)
 def does_not_load(model: Model, check: Check) -> Iterator[Fault]:
     """The runtime fails, crashes or hangs while it loads the directory.
 
@@ -77,7 +90,7 @@ def does_not_load(model: Model, check: Check) -> Iterator[Fault]:
     )
 
 
-@rule("RUN002", "error", needs=[GENERATION_RUNS], after=(*_NO_KNOWN_CAUSE, "RUN001"))
+@rule("RUN002", "error", needs=[GENERATION_RUNS], after=(*NO_KNOWN_CAUSE, "RUN001"))
 def generation_fails(model: Model, check: Check) -> Iterator[Fault]:
     """The runtime fails, crashes or hangs on a prompt.
 
@@ -92,7 +105,7 @@ def generation_fails(model: Model, check: Check) -> Iterator[Fault]:
         check.leave_out(*(f"not tried with {name}: {reason}" for name, reason in run.left_out.items()))
 
 
-@rule("RUN003", "error", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+@rule("RUN003", "error", needs=[GENERATION_RUNS], after=NO_KNOWN_CAUSE)
 def not_a_number(model: Model, check: Check) -> Iterator[Fault]:
     """The model's scores are NaN or infinite, so its answer is one token over and over.
 
@@ -110,7 +123,7 @@ def not_a_number(model: Model, check: Check) -> Iterator[Fault]:
                 return
 
 
-@rule("RUN004", "error", needs=[GENERATION_RUNS], after=(*_NO_KNOWN_CAUSE, "RUN003"))
+@rule("RUN004", "error", needs=[GENERATION_RUNS], after=(*NO_KNOWN_CAUSE, "RUN003"))
 def image_is_ignored(model: Model, check: Check) -> Iterator[Fault]:
     """A red circle and a blue square get the very same answer, with the very same scores.
 
@@ -138,7 +151,7 @@ def _another_machine(model: Model) -> None:
         raise NotApplicable("the target is this machine's CPU")
 
 
-@rule("RUN005", "note", needs=[GENERATION_RUNS], concerns=_another_machine, after=_NO_KNOWN_CAUSE)
+@rule("RUN005", "note", needs=[GENERATION_RUNS], concerns=_another_machine, after=NO_KNOWN_CAUSE)
 def not_run_on_target(model: Model, check: Check) -> Iterator[Fault]:
     """The target's device or server is not on this machine. The run used a substitute, and so proves less.
 
@@ -170,9 +183,7 @@ def _answer_to_one_image(check: Check, purpose: Purpose) -> tuple[GenerationRun,
     raise Blocked(f"the {purpose} run gave no answer")
 
 
-def _disagreement(
-    run: GenerationRun, answer: Answer, other: Answer, other_name: str, compared: int | None
-) -> str | None:
+def _disagreement(run: GenerationRun, answer: Answer, other: Answer, other_name: str, compared: int) -> str | None:
     if answer.tokens[:compared] == other.tokens[:compared]:
         return None
     ours = shortened(answer.text)
@@ -180,38 +191,28 @@ def _disagreement(
     return f"On {run.place} the answer is {ours!r}, but {other_name} it is {theirs!r}."
 
 
-def _static_runs(model: Model) -> list[Purpose]:
-    on_npu = model.target.device == Device.NPU and model.target.genai
-    purposes = [Purpose.TARGET] if on_npu else []
-    if has_static_graphs(model.directory):
-        purposes.append(Purpose.STATIC_GRAPHS)
-    return purposes
-
-
 def _static_shapes(model: Model) -> None:
-    if not _static_runs(model):
+    if not has_static_graphs(model.directory) and not (model.target.device == Device.NPU and model.target.genai):
         raise NotApplicable("it concerns the NPU and static graphs")
 
 
-@rule("RUN006", "warning", needs=[GENERATION_RUNS], concerns=_static_shapes, after=_NO_KNOWN_CAUSE)
+@rule("RUN006", "warning", needs=[GENERATION_RUNS], concerns=_static_shapes, after=NO_KNOWN_CAUSE)
 def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
-    """The NPU's pipeline or the static graphs give other tokens than the dynamic model on the CPU.
+    """A real NPU or the static graphs give other tokens than the dynamic model on the CPU.
 
-    The CPU runs without its quantized KV cache and activations, so that the comparison is fair. All eight tokens
-    are compared where the arithmetic and the scaling of the image are the same. On a real NPU or GPU, for static
-    graphs and for Gemma 3, whose later tokens drift in GenAI without paged attention, only the first is.
+    The CPU runs without its quantized KV cache and activations. The arithmetic or the image's size still differs, so
+    only the first token is compared.
     """
     if lost := _lost_runs(check, Purpose.REFERENCE):
         yield from lost
         return
+    runs = [run for run in _must_work(check) if run.purpose == Purpose.STATIC_GRAPHS or run.load.hardware == Device.NPU]
+    if not runs:
+        raise Blocked("this machine has no NPU")
     _, reference = _answer_to_one_image(check, Purpose.REFERENCE)
-    for purpose in _static_runs(model):
+    for purpose in dict.fromkeys(run.purpose for run in runs):
         run, answer = _answer_to_one_image(check, purpose)
-        if purpose == Purpose.TARGET and run.load.device != Device.NPU:
-            check.leave_out("this machine's OpenVINO has no NPU plugin")
-            continue
-        exact = purpose == Purpose.TARGET and run.load.hardware == Device.CPU and not model.family.genai_sdpa_drifts
-        if message := _disagreement(run, answer, reference, "on the CPU", None if exact else 1):
+        if message := _disagreement(run, answer, reference, "on the CPU", 1):
             yield Fault(
                 "",
                 message,
@@ -221,7 +222,7 @@ def differs_from_cpu(model: Model, check: Check) -> Iterator[Fault]:
             )
 
 
-@rule("RUN007", "warning", needs=[GENERATION_RUNS], after=_NO_KNOWN_CAUSE)
+@rule("RUN007", "warning", needs=[GENERATION_RUNS], after=NO_KNOWN_CAUSE)
 def warm_cache_differs(model: Model, check: Check) -> Iterator[Fault]:
     """Loaded from its cache of compiled models, the model fails, or answers differently from a newly compiled one.
 
@@ -258,7 +259,7 @@ def _fp16_devices(model: Model) -> None:
     "warning",
     needs=[ACTIVATIONS],
     concerns=_fp16_devices,
-    after=(*_NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"),
+    after=(*NO_KNOWN_CAUSE, "RUN001", "RUN002", "RUN003"),
 )
 def near_fp16_limit(model: Model, check: Check) -> Iterator[Fault]:
     """An activation comes within a factor of two of 65,504, the largest number in fp16.

@@ -6,7 +6,7 @@ from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import Claim, Measure, Role, UnusableValue
 from vlmconvert.ir.graph import ABSENT, Shape, TensorType, shape_text
 from vlmconvert.ir.weights import table_rows
-from vlmconvert.kinds import Repair, Severity
+from vlmconvert.kinds import Correction, Repair, Severity
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.model import Model
@@ -48,6 +48,8 @@ def _measured(model: Model, claim: Claim) -> tuple[int, ...]:
         ]
         merged = final[-1].input(0).axis(-1) if final else None
         single = patch.axis(-1) if patch else None
+        if single and any(layer.name == Correction.LEARNED_POSITIONS for layer in last.layers.values()):
+            single //= 2  # its positions come beside it
         value = merged // single if merged and single else None
     elif measure is Measure.POSITIONS:
         value = table_rows(last)

@@ -178,18 +178,18 @@ def prompt_differs_from_the_makers(model: Model, check: Check) -> Iterator[Fault
     """GenAI gives a question, or an image of the stated size, other tokens than the maker's processor.
 
     GenAI has a template engine, a tokenizer and image code of its own, and no file can make them all agree with the
-    maker's. For Phi-3-vision it swaps the rows and columns of an oblong grid of tiles, and for Qwen-VL it rounds halves
-    up. The model still answers, but can answer differently.
+    maker's. For Qwen-VL it rounds halves up as it fits an image to the grid.
+    The model still answers, but can answer differently.
     """
     with check.part(), contextlib.suppress(ValueError):  # PROMPT008 reports an image that the family refuses
         imaging = model.imaging
-        has_own_cause = check.has_finding("SHAPE007")  # a setting that GenAI replaces with its default
+        has_own_cause = check.has_finding("SHAPE007", "PATH002")
         if (
             imaging.layout
             and not has_own_cause
             and (message := genai_difference(imaging, model.settings, model.target.typical_image))
         ):
-            fix = "Scale or pad images to another size, such as a square, or use the optimum runtime."
+            fix = "Scale each image first, as the program from `vlmconvert usage` does, or choose another size."
             yield Fault(model.settings.preprocessor.file, message, fix)
     if check.has_finding("TOK002", "PROMPT004"):
         raise Blocked("the tokenizers or the copies of the template differ")

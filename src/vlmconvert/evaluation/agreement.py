@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from vlmconvert.core.wording import counted
+from vlmconvert.evaluation.paths import PathResult
 from vlmconvert.runtime.sessions import Timing
 
 # Measured on SmolVLM, int8 is well inside these and plain int4 well outside.
@@ -116,6 +117,8 @@ class Quality:
     lower_resolution: str | None = None
     """Says so if images were compared in a smaller size than the model ships with."""
     task: Task | None = None
+    paths: tuple[PathResult, ...] = ()
+    """The target's runtime with its own arithmetic and the shipped image settings, against the same reference."""
 
     @property
     def is_against_source(self) -> bool:
@@ -175,6 +178,7 @@ class Quality:
             "samples": len(self.probes),
             "built_in": self.built_in,
             "reference": self.reference,
+            "paths": [asdict(path) for path in self.paths],
             **({"score": round(self.task.score, 4), "task": asdict(self.task)} if self.task else {}),
             **({"lower_resolution": self.lower_resolution} if self.lower_resolution else {}),
         }

@@ -61,7 +61,7 @@ def _save(store: Path, sample: Sample, arrays: dict[str, Any]) -> None:
     partial.replace(stored_file(store, sample))
 
 
-def _open_scorer(model: ScoredModel, tap: Tap) -> Scorer:
+def open_scorer(model: ScoredModel, tap: Tap) -> Scorer:
     if model.graphs:
         from vlmconvert.evaluation.graph_scorer import GraphScorer
 
@@ -75,7 +75,7 @@ def each_sample(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Sco
     if not request.model.trust_remote_code:
         upstream.without_packages("sklearn", "onnx", "datasets", "pandas")
     tap = Tap(request.model, request.memo)
-    scorer = _open_scorer(request.model, tap)
+    scorer = open_scorer(request.model, tap)
     for number, sample in enumerate(request.samples):
         emit(Step(request.stage, number, len(request.samples), "samples"))
         tap.fed.clear()

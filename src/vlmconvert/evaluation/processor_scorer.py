@@ -17,19 +17,19 @@ from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredAnswer, ScoredModel, Tap
 from vlmconvert.evaluation.streamed_source import load_streamed
 from vlmconvert.families import Array, Role
-from vlmconvert.kinds import Device
+from vlmconvert.kinds import Correction, Device
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.generation_settings import ids_in
 from vlmconvert.modeldir.model import PASSES_OFF, model_for
 from vlmconvert.modeldir.patch_positions import BUILT_IN
-from vlmconvert.modeldir.prompts import Prompter
+from vlmconvert.modeldir.prompts import Message, Prompter
 from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText, ids_after_answer
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.scenarios import ordinary_image
-from vlmconvert.runtime.sessions import Unsupported
+from vlmconvert.runtime.sessions import Answer, Unsupported
 from vlmconvert.runtime.stop_tokens import stated_stop_ids
 
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
@@ -90,8 +90,11 @@ class ProcessorScorer:
         else:
             loader = transformers.AutoModelForImageTextToText.from_pretrained
             loaded = load_completely(loader, model.folder, torch_dtype=torch.float32).eval()
-        if BUILT_IN not in open_directory(model.processor).values(CONFIG).items(PASSES_OFF):
+        passes_off = open_directory(model.processor).values(CONFIG).items(PASSES_OFF)
+        if BUILT_IN not in passes_off:
             upstream.correct_patch_positions(loaded)
+        if Correction.TABLE_ORDER not in passes_off:
+            upstream.correct_table_order(loaded)
         if model.adapter:
             unmerged.attach(loaded, model.adapter)
         table = loaded.get_input_embeddings()
@@ -117,13 +120,8 @@ class ProcessorScorer:
         upstream.tap_optimum_graphs(loaded, note, lambda stem, *rest: tap.call(stems[stem], *rest), stems)
         return loaded
 
-    def _inputs(self, text: str, images: Sequence[Image]) -> dict[str, Any]:
-        if len(images) > 1 and self._family.optimum_takes_one_image and not self._is_checkpoint:
-            raise Unsupported("optimum-intel takes one image in a prompt for this family")
-        return self._reader.inputs(text, images)
-
     def _ask(self, text: str, images: Sequence[Image], most_tokens: int, *, scored: bool) -> ScoredAnswer:
-        inputs = self._inputs(text, images)
+        inputs = self._reader.inputs(text, images)
         try:
             output, rows = self._generate(inputs, most_tokens, scored=scored)
         except (ValueError, IndexError, RuntimeError) as error:
@@ -131,7 +129,7 @@ class ProcessorScorer:
                 raise
             # This raises too if the model is at fault. A source may take one image only, and an export must take all.
             ordinary = [ordinary_image()] * (1 if self._is_checkpoint else len(images))
-            self._generate(self._inputs(text, ordinary), 1)
+            self._generate(self._reader.inputs(text, ordinary), 1)
             raise Unsupported(f"the source fails on the sample's images ({shortened(error, 120)})") from error
         tokens = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
         return ScoredAnswer(tokens, torch.cat(output.logits).numpy() if scored else np.empty(0), rows)
@@ -161,7 +159,7 @@ class ProcessorScorer:
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """For a directory only: its language graph scores every position in one call."""
-        inputs = self._inputs(text, images)
+        inputs = self._reader.inputs(text, images)
         fed = torch.tensor([tokens[:-1]], dtype=torch.int64)
         inputs["input_ids"] = torch.cat([inputs["input_ids"], fed], 1)
         inputs.pop("position_ids", None)
@@ -169,6 +167,22 @@ class ProcessorScorer:
             inputs[name] = torch.cat([inputs[name], torch.full_like(fed, _PER_TOKEN[name]).to(inputs[name].dtype)], 1)
         _, rows = self._generate(inputs, 1)
         return ScoredAnswer(tokens, self._logits[0][-len(tokens) :].copy(), rows)
+
+    def forget(self) -> None:
+        self._messages: list[Message] = []
+        self._images: list[Image] = []
+
+    def amend(self, answer: str) -> None:
+        self._messages.append(self._processing.prompter.message("assistant", answer))
+
+    def say(self, text: str, images: Sequence[Image], max_new_tokens: int) -> Answer:
+        """The conversation keeps only the answer that `amend` gives it."""
+        self._messages.append(self._processing.prompter.message("user", text, len(images)))
+        self._images += images
+        inputs = self._processing.inputs(self._messages, self._images, text, self._model)
+        length = inputs["input_ids"].shape[1]
+        tokens = self._generate(inputs, max_new_tokens)[0].sequences[0, length:].tolist()
+        return Answer(self.decode(tokens), tokens, 0, length, finished=tokens[-1] in self._stops)
 
     def decode(self, tokens: list[int]) -> str:
         return self._text.of(tokens)

@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from vlmconvert.evaluation.said import Said
 from vlmconvert.families import Array, Family
-from vlmconvert.runtime.sessions import Load
+from vlmconvert.runtime.sessions import Answer, Load
 
 Inputs = dict[str, Array]
 
@@ -52,6 +52,13 @@ class Scorer(Protocol):
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """Teacher-forced: the model is fed `tokens`, whatever it would have said."""
+
+    def forget(self) -> None: ...
+
+    def amend(self, answer: str) -> None: ...
+
+    def say(self, text: str, images: Sequence[Image], max_new_tokens: int) -> Answer:
+        """These three hold a conversation, as a `Session` does."""
 
     def decode(self, tokens: list[int]) -> str: ...
 
