@@ -9,6 +9,7 @@ import yaml
 
 from vlmconvert.core.wording import byte_size, listed, printable
 from vlmconvert.evaluation.agreement import Task
+from vlmconvert.evaluation.paths import path_title
 from vlmconvert.kinds import AUTO, Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.manifest import Manifest
@@ -51,6 +52,11 @@ def _without_advice(skipped: dict[str, Any]) -> str:
     return reason.removesuffix(f"; {skipped['advice']}") if "advice" in skipped else reason.partition("; ")[0]
 
 
+def _path(path: dict[str, Any]) -> str:
+    title = path_title(str(path.get("runtime")), str(path.get("path")))
+    return f"{path.get('equal_tokens')} of {path.get('tokens')} tokens in {title}"
+
+
 def _checks(verified: Verified) -> Iterator[str]:
     manifest = verified.manifest
     yield f"- {len(manifest.checks.get('passed') or ())} checks passed on exactly these files."
@@ -58,6 +64,8 @@ def _checks(verified: Verified) -> Iterator[str]:
         backend = f" ({run['backend']})" if run.get("backend") else ""
         scenarios = listed(run.get("scenarios") or ())
         yield "- " + _text(f"Generated in {run.get('runtime')}{backend} on {run.get('device')}: {scenarios}.")
+    for path in manifest.check_entries("paths"):
+        yield "- " + _text(f"Equal to what the source's code would answer with these weights: {_path(path)}.")
     for line in compile_lines(manifest.check_entries("compiles")):
         yield "- " + _text(f"NPU {line}.")
     for finding in manifest.check_entries("findings"):
@@ -92,6 +100,8 @@ def _quality(figures: Any) -> str:
     probes = f"{figures.get('samples')} {'built-in' if figures.get('built_in') else 'of the publisher’s own'} probes"
     sample = f"{figures.get('tokens')} tokens of {probes}"
     measures = [figures.get(key) for key in ("top1", "kl", "image_similarity")]
+    paths = figures.get("paths")
+    shipped = [_path(path) for path in paths if isinstance(path, dict)] if isinstance(paths, list) else []
     return "\n".join(
         [
             _text(f"Against {figures.get('reference')}, on the CPU, over {sample}:"),
@@ -102,6 +112,11 @@ def _quality(figures: Any) -> str:
             "",
             "The model was fed the source's answers. Agreement is the share of their tokens that it would have chosen "
             "too; a perfect copy has agreement 1, KL 0 and cosine 1. These are not benchmark scores.",
+            *(
+                ["", _text(f"As it ships, until an answer first parts from the source's: {listed(shipped)}.")]
+                if shipped
+                else []
+            ),
             *(["", _text(figures["lower_resolution"])] if figures.get("lower_resolution") else []),
         ]
     )
@@ -123,7 +138,7 @@ def _usage(model: Model, repo_id: str, branch: str) -> Iterator[str]:
         name = repo_id.partition("/")[2]
         lines = [f"hf download {repo_id} --revision {branch} --local-dir {name}", " ".join(serve_command(name, name))]
         yield _fenced("console", "\n".join(lines))
-        yield _fenced("python", request_program(name))
+        yield _fenced("python", request_program(name, model))
         yield "Without a server, OpenVINO GenAI runs it:"
     yield _fenced("python", write(repo_id, model, branch))
 

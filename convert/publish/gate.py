@@ -72,7 +72,8 @@ def verify(original: Model, folder: Path, options: Options) -> Verified:
     files = record_files(folder, {name: record for name, record in records.items() if name.endswith(".bin")})
 
     changed = [name for name in {*files, *records} if files.get(name) != records.get(name)]
-    has_run = bool(built and built.checks.get("runs") and same_target and all(map(is_licence_file, changed)))
+    was_compared = bool(built and built.checks.get("runs") and "paths" in built.checks)
+    has_run = bool(was_compared and same_target and all(map(is_licence_file, changed)))
     model = Model(open_directory(folder, name=directory.name), original.target)
     options = replace(options, generating=Generating.NOT if has_run else Generating.FULLY)
     report = _passed(examine(model, chosen_codes(), options))

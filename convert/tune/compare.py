@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from vlmconvert.core import cache_entries
 from vlmconvert.core.cache import Part, writable_folder
 from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import UsageError
@@ -19,13 +20,17 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation import agreement_job
 from vlmconvert.evaluation.agreement import IN_TRANSFORMERS, ProbeResult, Quality, Swap, Thumbnails, Trial, worst_probes
 from vlmconvert.evaluation.agreement_job import ScoringRequest, answer_file, is_stored, record_answers, stored_file
+from vlmconvert.evaluation.conversations_job import Conversations, answer_conversations
+from vlmconvert.evaluation.paths import PathResult
 from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.rotation import is_rotated
-from vlmconvert.runtime.sessions import Load
+from vlmconvert.modeldir.token_budget import resolution_settings
+from vlmconvert.runtime.paths import compared_scenarios
+from vlmconvert.runtime.sessions import Answer
 from vlmconvert.samples.sample import Sample
 
 from ..plan.needs import reference_fits, reference_memory, streams_reference
@@ -33,6 +38,7 @@ from ..plan.quality import runs_remote_code
 from ..source.gathering import adapter_folder, unmerged_folder
 from ..weights.merge_job import merge
 from .feeding import Feeding
+from .shipped import compare_as_shipped
 from .task import score_task
 from .variants import VariantStore
 
@@ -50,7 +56,7 @@ class Comparison:
         source = self.plan.source
         fits = reference_fits(source)
         self._is_streamed = streams_reference(source)
-        needs_export = source.is_openvino or source.family.remote_code or bool(source.family.runtimes_differ)
+        needs_export = source.is_openvino or source.family.remote_code or not source.family.has_auto_class
         self._in_transformers = self._is_streamed or (fits and not needs_export)
         self._in_peft = fits and source.adapter is not None
 
@@ -60,7 +66,7 @@ class Comparison:
         `thumbnails` gets those of the worst probes. Raises Blocked if no probe can be scored.
         """
         quality = self.score(model.directory.path, "Comparing with the source", thorough=True)
-        quality = self.with_task(model, quality)
+        quality = replace(self.with_task(model, quality), paths=self._paths(model))
         for index in worst_probes(quality):
             thumbnails[index] = list(map(thumbnail, self._scored[index].open_images()))
         # A swap loads the uncompressed language model whole.
@@ -71,6 +77,21 @@ class Comparison:
         """Add what depends on the model as it ships."""
         quality = replace(quality, lower_resolution=self.feeding.lower_resolution(model))
         return replace(quality, task=score_task(model, self.plan, quality, self.runner))
+
+    def _paths(self, model: Model) -> tuple[PathResult, ...]:
+        scenarios, _ = compared_scenarios(model)
+        imaging = model.family.imaging
+        shipped = resolution_settings(imaging, model.settings) if imaging else {}
+        inputs = self._key("conversations"), shipped, list(map(repr, scenarios))
+        key = cache_key("conversations", [answer_conversations], inputs)
+        answers = cache_entries.recall(key)
+        if answers is None:
+            reference = self.feeding.with_settings(self._reference_model(), shipped)
+            request = Conversations(reference, tuple(scenarios), self.runner.folder / "encoded")
+            answers = self.runner.run(answer_conversations, request, "Asking the source", self._source_toolchain)
+            cache_entries.store(key, "the source's conversations", [], answers)
+        expected = {name: Answer("", tokens, 0, length, finished=True) for name, (tokens, length) in answers.items()}
+        return compare_as_shipped(model, scenarios, expected, self.plan, self.runner)
 
     def _swaps(self, model: Model) -> Iterator[Swap]:
         uncompressed = self.variants.in_basis(self._is_rotated(model.directory.path)).uncompressed
@@ -143,8 +164,11 @@ class Comparison:
         return store
 
     def _ask_source(self, job: Callable[[ScoringRequest, Emit[Step]], T], samples: list[Sample], store: Path) -> T:
-        toolchain = with_peft(self.plan.toolchain) if self._in_peft else None
-        return self._run(job, self._reference_model(), samples, store, "Asking the source", toolchain)
+        return self._run(job, self._reference_model(), samples, store, "Asking the source", self._source_toolchain)
+
+    @property
+    def _source_toolchain(self) -> Toolchain:
+        return with_peft(self.plan.toolchain) if self._in_peft else self.plan.toolchain
 
     def _reference_model(self) -> ScoredModel:
         source = self.variants.source
@@ -156,15 +180,17 @@ class Comparison:
         return replace(self.feeding.model(source), is_checkpoint=True, is_streamed=self._is_streamed)
 
     def _store(self, kind: str) -> Path:
+        store = writable_folder(Part.RESUMABLE) / self._key(kind)
+        store.mkdir(exist_ok=True)
+        return store
+
+    def _key(self, kind: str) -> str:
         drives_as_genai = self.plan.target.genai and self._drives_graphs
         settings = self.plan.quality.answer_tokens, self.feeding.cap, drives_as_genai, self.reference_name
         processor = {path.name: sha256_of(path) for path in self.feeding.processor.iterdir() if path.is_file()}
         reads_export = kind.endswith("activations") or not self._in_transformers
         jobs = (*_READING_JOBS, VariantStore) if reads_export else _READING_JOBS
-        key = cache_key(kind, jobs, self.plan.source.identity, processor, settings, self.plan.toolchain.pins)
-        store = writable_folder(Part.RESUMABLE) / key
-        store.mkdir(exist_ok=True)
-        return store
+        return cache_key(kind, jobs, self.plan.source.identity, processor, settings, self.plan.toolchain.pins)
 
     def _run(
         self,
@@ -183,14 +209,11 @@ class Comparison:
         return self.runner.run(job, request, stage, toolchain or self.plan.toolchain)
 
     def _model(self, folder: Path) -> ScoredModel:
-        if self.plan.source.is_relabelled:  # optimum-intel cannot load it, and its own template is what ships
-            return self.feeding.model(folder, self.feeding.graph_load(folder))
-        return self.feeding.model(folder, replace(self._graph_load, folder=folder) if self._drives_graphs else None)
+        source = self.plan.source
+        # optimum-intel cannot load a relabelled model, and would feed some families wrongly.
+        feeds_itself = source.is_relabelled or source.family.optimum_fault or self._drives_graphs
+        return self.feeding.model(folder, self.feeding.graph_load(folder) if feeds_itself else None)
 
     @property
     def _drives_graphs(self) -> bool:
         return self.plan.source.family.remote_code and not runs_remote_code(self.plan.source.family)
-
-    @functools.cached_property
-    def _graph_load(self) -> Load:
-        return self.feeding.graph_load(self.variants.uncompressed)

@@ -8,7 +8,8 @@ from typing import Any
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.evaluation.scorers import ScoredModel
-from vlmconvert.families import Size
+from vlmconvert.families import GENAI_LAYOUT, Size
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import Model
@@ -66,11 +67,18 @@ class Feeding:
         return ScoredModel(folder, family, self.processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
 
     def graph_load(self, folder: Path) -> Load:
-        load = graph_load(Model(open_directory(folder), self._plan.target), static=False)
-        assert load.graphs
-        return replace(
-            load, graphs=replace(load.graphs, settings=token_budget.with_changes(load.graphs.settings, self.cap))
-        )
+        """Where it stands in for optimum-intel, it feeds the graphs as the source does."""
+        target = self._plan.target
+        if self._plan.source.family.optimum_fault:
+            target = replace(target, runtime=Runtime.OPTIMUM)
+        return _with_changes(graph_load(Model(open_directory(folder), target), static=False), self.cap)
+
+    def with_settings(self, model: ScoredModel, changes: dict[str, Any]) -> ScoredModel:
+        """With these image settings in place of the cap."""
+        imaging = model.family.imaging
+        uncapped = token_budget.resolution_settings(imaging, self._plan.source.settings(False)) if imaging else {}
+        graphs = model.graphs and _with_changes(model.graphs, uncapped | changes)
+        return replace(model, processor=self._processor_with(changes), graphs=graphs)
 
     @functools.cached_property
     def cap(self) -> dict[str, Any]:
@@ -95,10 +103,23 @@ class Feeding:
 
     @functools.cached_property
     def processor(self) -> Path:
+        return self._processor_with(self.cap)
+
+    def _processor_with(self, changes: dict[str, Any]) -> Path:
         folder = self._variants.runner.new_folder("processor")
         for path in self._variants.source.iterdir():
             if path.is_file() and path.name not in self._plan.source.stored.files and path.suffix != ".safetensors":
                 shutil.copyfile(path, folder / path.name)
-        if self.cap:
-            repairs.set_image_settings(open_directory(folder), self.cap)
+        if changes:
+            repairs.set_image_settings(open_directory(folder), changes)
         return folder
+
+
+def _with_changes(load: Load, changes: dict[str, Any]) -> Load:
+    """`changes` are as the source reads them."""
+    assert load.graphs
+    settings = load.graphs.settings
+    imaging = load.prompter.family.imaging
+    if imaging and imaging.turned_grids and settings.has_genai_layout:
+        changes = imaging.turned_grids(settings) | {GENAI_LAYOUT: False} | changes
+    return replace(load, graphs=replace(load.graphs, settings=token_budget.with_changes(settings, changes)))

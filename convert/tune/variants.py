@@ -64,7 +64,7 @@ class VariantStore:
             tracing(plan, Weights(self.source), folder, runner) as traced,
         ):
             write(plan, run_passes(plan.passes, traced.graphs(), traced.runner), folder, traced.runner)
-            changes = finish(folder, plan.source.family, plan.target, tokenizer())
+            changes = finish(folder, plan, tokenizer())
         exported = traced.ended.result()
         return folder, replace(exported, notes=(*exported.notes, *changes))
 

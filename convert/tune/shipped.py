@@ -1,0 +1,35 @@
+"""Ask a model as it ships, with the runtime's own arithmetic, and compare its answers with the source's."""
+
+from collections.abc import Mapping, Sequence
+
+from vlmconvert.evaluation.paths import PathResult, compare_answers, path_result
+from vlmconvert.kinds import Backend, Runtime
+from vlmconvert.modeldir.model import Model
+from vlmconvert.runtime.generation_jobs import Answered, GenerationEvent, GenerationRequest, generate
+from vlmconvert.runtime.paths import shipped_load
+from vlmconvert.runtime.scenarios import COMPARED_TOKENS, Scenario
+from vlmconvert.runtime.sessions import Answer
+
+from ..jobs import JobRunner
+from ..plan.model import Plan
+
+
+def compare_as_shipped(
+    model: Model, scenarios: Sequence[Scenario], expected: Mapping[str, Answer], plan: Plan, runner: JobRunner
+) -> tuple[PathResult, ...]:
+    """On the path that the target takes."""
+    answers = {}
+
+    def note(event: GenerationEvent) -> None:
+        if isinstance(event, Answered):
+            answers[event.scenario] = event.answer
+
+    is_served = model.target.runtime == Runtime.OVMS and model.target.pages_attention
+    load = shipped_load(
+        model, Backend.PAGED if is_served else Backend.DEFAULT, trust_remote_code=plan.trust_remote_code
+    )
+    request = GenerationRequest(load, tuple(scenarios), model.target.typical_image, COMPARED_TOKENS)
+    toolchain = None if model.target.genai else plan.toolchain
+    runner.run(generate, request, "Asking the model as it ships", toolchain, on=note)
+    prompts = compare_answers(answers, expected)
+    return (path_result(model.target.runtime.value, load.path, prompts),) if prompts else ()
