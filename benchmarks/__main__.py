@@ -1,8 +1,8 @@
 """python -m benchmarks [PART...]: print the tables of docs/performance.md.
 
 The parts are 2b, smolvlm, 7b, large, memory, memory-by-family, publish, quality, activations, layerwise-256m,
-layerwise-500m, layerwise-2b, layerwise-7b, task, npu-formats and npu-cost. They need Linux, 24 GB of memory and 70 GB
-of disk, in VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
+layerwise-500m, layerwise-2b, layerwise-7b, task, paths, npu-formats and npu-cost. They need Linux, 24 GB of memory and
+70 GB of disk, in VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
 """
 
 import compileall
@@ -12,6 +12,7 @@ from benchmarks.converting import large, seven_billion, smolvlm, two_billion
 from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_256m, layerwise_500m
 from benchmarks.memory import memory, memory_by_family
 from benchmarks.npu import npu_cost, npu_formats
+from benchmarks.paths import paths
 from benchmarks.publishing import publish
 from benchmarks.quality import activations, quality
 from benchmarks.setting import FOLDER
@@ -33,6 +34,7 @@ PARTS = {
     "layerwise-2b": layerwise_2b,
     "layerwise-7b": layerwise_7b,
     "task": task,
+    "paths": paths,
     "npu-formats": npu_formats,
     "npu-cost": npu_cost,
 }

@@ -34,13 +34,14 @@ CASES = {
 @pytest.mark.parametrize(("settings", "options", "described"), CASES.values(), ids=CASES)
 def test_streamed_weights_equal_optimum_clis(store, tmp_path, settings, options, described):
     theirs = store.export(FAMILY, "--weight-format", settings["weights"], *options.split())
-    overrides = {"submodels.language": settings}
+    overrides = {"submodels.language": settings, "passes.later_turns": False}
 
-    result = build_from(store.checkpoint(FAMILY), tmp_path / "out", overrides, engine="stream")
+    result = build_from(store.checkpoint(FAMILY), tmp_path / "out", overrides, engine="stream", checks="static")
+    report = vlmconvert.validate(result.directory, run=True, ignore=["PATH"])
 
     assert hashes(result.directory, LANGUAGE) == hashes(theirs, LANGUAGE)
-    assert result.report.findings == ()
-    assert result.report.runs
+    assert report.findings == ()
+    assert report.runs
     assert described in result.submodels[0].format
     stored = load_recipe(result.directory / "vlmconvert.json", {"source.model": str(store.checkpoint(FAMILY))})
     plan = make_plan(stored)

@@ -37,7 +37,7 @@ def edited(tmp_path):
     openvino.save_model(openvino.Model([product], [parameter]), xml, compress_to_fp16=False)
 
     def run(edit):
-        chosen = ChosenPass(replace(PASSES[0], name="trial", edit=edit), xml.name, None)
+        chosen = ChosenPass(replace(PASSES[0], name="trial", edit=edit), (xml.name,), None)
         (tmp_path / "work").mkdir()
         assert edit_finished(Edit(xml, (chosen,), tmp_path / "work", xml.with_suffix(".bin")), print) == ["trial"]
         return openvino.compile_model(xml, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(np.ones((1, 8), np.float32))[0]
@@ -95,10 +95,11 @@ def plan_of(store, tmp_path, family, overrides):
     [
         (FAMILY, {}, ["patch_positions"]),
         (FAMILY, {"passes.patch_positions": True}, ["patch_positions"]),
-        (FAMILY, {"prompt.tiles": 1}, ["patch_positions and one_tile"]),
-        (FAMILY, {"prompt.tiles": 1} | OFF, ["one_tile"]),
+        (FAMILY, {"prompt.tiles": 1}, ["patch_positions, one_tile and served_prompt"]),
+        (FAMILY, {"prompt.tiles": 1} | OFF, ["one_tile and served_prompt"]),
         (FAMILY, OFF, []),
-        ("llava", {}, []),
+        ("llava", {}, ["served_prompt"]),
+        ("llava", {"target.runtime": "optimum"}, []),
     ],
 )
 def test_the_plan_names_its_passes(store, tmp_path, family, overrides, passes):
@@ -180,7 +181,7 @@ def test_a_passes_settings_are_part_of_the_caches_key(tmp_path):
     traced = replace(split(xml, xml.with_suffix(".bin"), runner.new_folder("skeleton")), key=str(tmp_path))
 
     def built_in(positions):
-        (graph,) = run_passes([ChosenPass(PASSES[0], xml.name, [positions])], [traced], runner)
+        (graph,) = run_passes([ChosenPass(PASSES[0], (xml.name,), [positions])], [traced], runner)
         return np.fromfile(graph.xml.with_suffix(".bin"), np.int64).tolist(), len(steps)
 
     assert [built_in([0, 1]), built_in([0, 2]), built_in([0, 1])] == [([0, 1], 1), ([0, 2], 2), ([0, 1], 2)]

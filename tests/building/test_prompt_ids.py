@@ -88,7 +88,7 @@ def test_optimum_clis_export_differs_by_path_and_fix_ends_that(store, tmp_path, 
     export = store.export(family)
     expected = makers_ids(store.checkpoint(family), family)
 
-    (finding,) = vlmconvert.validate(export).findings
+    (finding,) = vlmconvert.validate(export, ignore=["PATH002"]).findings
     assert invoke("fix", export, "-o", tmp_path / "fixed").exit_code == 0
 
     assert (finding.rule, finding.actual) == ("TOK009", str(1 + surplus))

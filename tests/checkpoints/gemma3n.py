@@ -40,7 +40,7 @@ def create(folder):
         tie_word_embeddings=False,
         **ids,
     )
-    images = transformers.SiglipImageProcessor(size={"height": 256, "width": 256}, do_normalize=False)
+    images = transformers.SiglipImageProcessor(size={"height": 256, "width": 256}, do_normalize=False, resample=2)
     sounds = transformers.Gemma3nAudioFeatureExtractor()
     processor = transformers.Gemma3nProcessor(sounds, images, tokenizer, chat_template=TEMPLATE)
     stop = tokenizer.convert_tokens_to_ids(["<eos>", "<end_of_turn>"])

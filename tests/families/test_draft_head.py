@@ -92,7 +92,7 @@ def test_genai_drafts_with_the_head_and_gives_the_same_answer(store, tmp_path):
 
     drafted = in_genai(built.directory, drafting=True)
 
-    assert built.report.findings == ()
+    assert {finding.rule for finding in built.report.findings} <= {"PATH004"}
     assert drafted.texts == in_genai(built.directory, drafting=False).texts
     assert drafted.extended_perf_metrics.get_num_draft_tokens() > 0
 

@@ -11,9 +11,8 @@ from tests.support.store import FAMILIES, OTHER_FAMILIES, RARER_REMOTE_CODE, WIT
 from vlmconvert.core.toolchains import installed_toolchain
 from vlmconvert.families import all_families, family_of
 
-QUICK = ("qwen2_5_vl", "llava")
 # At these sizes no runtime has to resample, which each does in its own way. LLaVA-NeXT needs a square grid
-# of tiles instead, since both runtimes lay an oblong one out otherwise than transformers.
+# of tiles instead, since optimum-intel lays an oblong one out otherwise than transformers.
 NATIVE_EDGE = {"llava": 56, "llava_next": 112, "gemma3": 112, "qwen2_vl": 224}
 TOKENS = 20
 
@@ -24,10 +23,6 @@ def commonest_matrix_type(xml):
         if "," in data.get("shape"):
             sizes[data.get("element_type")] += int(data.get("size"))
     return sizes.most_common(1)[0][0]
-
-
-def slow_unless_quick(family, *more):
-    return pytest.param(family, *more, marks=() if family in QUICK else pytest.mark.slow)
 
 
 @pytest.mark.slow
@@ -47,7 +42,7 @@ def test_each_family_builds_validates_and_generates(store, family, weights):
 @pytest.mark.parametrize(
     ("family", "runtime"),
     [
-        slow_unless_quick(family, runtime)
+        (family, runtime)
         for family in FAMILIES
         for runtime in ("genai", "optimum")
         if runtime in family_of(family).runtimes and not family_of(family).remote_code

@@ -8,7 +8,7 @@ import pytest
 import vlmconvert
 from tests.support.files import hashes
 from tests.support.runtime import observe
-from tests.support.store import OTHER_FAMILIES, ROOT, build_from, facts_of
+from tests.support.store import OTHER_FAMILIES, ROOT, build_from, everywhere, facts_of
 from vlmconvert.families import Size
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
@@ -28,16 +28,20 @@ SIZES = [Size(*size) for size in ((30, 30), (448, 448), (70, 126), (900, 310), (
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_fp16_gives_the_greedy_tokens_of_transformers(store, name):
+def test_fp16_gives_the_greedy_tokens_of_transformers(store, tmp_path, name):
     family = facts_of(name)
     edge = NATIVE_EDGE.get(name, 448)
     asked = {"size": (edge, edge), "tokens": TOKENS}
     asked["scenario"] = replace(ONE_IMAGE, text="OCR:") if name == "got_ocr2" else ONE_IMAGE
     expected = store.reference(name, edge, TOKENS)
 
-    # Qwen3-Omni's reference has GenAI's fault, so this fails once that is fixed.
-    for runtime in {"genai"} if family.runtimes_differ else {"genai", "optimum"}.intersection(family.runtimes):
-        assert observe(store.build(name), family.model_type, runtime=runtime, **asked)["tokens"] == expected
+    built = store.build(name)
+    if name == "muse_glimmer":  # this reference has the fault that the pass corrects
+        overrides = everywhere(name, "fp16") | {"passes.table_order": False}
+        built = build_from(store.checkpoint(name), tmp_path / "out", overrides).directory
+
+    for runtime in {"genai"} if family.optimum_fault else {"genai", "optimum"}.intersection(family.runtimes):
+        assert observe(built, family.model_type, runtime=runtime, **asked)["tokens"] == expected
     assert len(set(expected)) > 3
     assert vlmconvert.validate(store.build(name)).findings == ()
 

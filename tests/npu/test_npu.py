@@ -15,7 +15,7 @@ import vlmconvert
 from tests.support import damage
 from tests.support.commands import COMMAND, invoke
 from tests.support.files import overwrite
-from tests.support.store import build_from, everywhere, python
+from tests.support.store import build_from, everywhere, python, toolchain_of
 from vlmconvert.convert.publish.card_body import card_body
 from vlmconvert.convert.publish.gate import Verified
 from vlmconvert.convert.publish.origin import find_origin
@@ -24,7 +24,7 @@ from vlmconvert.core.images import shape_image
 from vlmconvert.core.toolchains import installed_toolchain
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
-from vlmconvert.kinds import Npu
+from vlmconvert.kinds import Correction, Npu
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import model_for
 from vlmconvert.runtime.compiler import settings
@@ -131,6 +131,41 @@ def test_a_build_compiles_once_for_a_structure_and_says_that_nothing_was_execute
     assert recorded["message"].endswith("not executed")
     assert json.loads(again.stdout)["compiles"] == [recorded | {"cached": True}]
     assert (unasked.compiles, "NPU003" in unasked.passed) == ((), False)
+
+
+@pytest.mark.slow
+@needs_compiler
+@pytest.mark.parametrize("family", ["qwen3_vl", "qwen2_5_vl"])
+def test_a_language_model_with_its_passes_compiles_wherever_it_does_without(store, tmp_path, family):
+    # The plugin fails to cut a model of two layers into pieces.
+    code = (
+        "import pathlib, sys; from tests.checkpoints import common; common.DECODER['num_hidden_layers'] = 12; "
+        f"from tests.checkpoints.{family} import create; create(pathlib.Path(sys.argv[1]))"
+    )
+    python(toolchain_of(family), "-c", code, tmp_path / "source")
+
+    def compiled_for(name, passes, generations):
+        settings = everywhere(family, "fp16") | passes
+        folder = build_from(tmp_path / "source", tmp_path / name, settings, checks="static").directory
+        report = vlmconvert.validate(folder, device="npu", npu=generations, select=["NPU003"])
+        return {entry.npu for entry in report.compiles if entry.ok}
+
+    generations = {"meteor-lake", "lunar-lake", "panther-lake"}
+    with_passes = compiled_for("with", {}, sorted(generations))
+
+    assert with_passes
+    if refused := generations - with_passes:
+        assert not compiled_for("without", {"passes": {each.value: False for each in Correction}}, sorted(refused))
+
+
+@pytest.mark.slow
+@needs_compiler
+def test_gemma_3_compiles_with_its_passes(store):
+    generations = ["lunar-lake", "panther-lake"]  # Meteor Lake's compiler refuses a model as narrow as this
+
+    report = vlmconvert.validate(store.build("gemma3"), device="npu", npu=generations, select=["NPU003"])
+
+    assert [entry.npu for entry in report.compiles if entry.ok] == generations
 
 
 def llava_with_blob(store):
@@ -314,7 +349,7 @@ def test_without_an_npu_plugin_a_build_succeeds_and_says_what_it_left_out(store,
 
     assert {run.device for run in report.runs} == {"CPU, as no NPU was found"}
     assert "no run went through that plugin" in next(f.message for f in report.findings if f.rule == "RUN005")
-    assert "RUN006" not in report.passed
+    assert "npu" not in [path.path for path in report.paths]
 
 
 def test_the_printed_program_fills_its_compile_cache(store, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 import vlmconvert
 from tests.support.commands import invoke, spawn
 from tests.support.runtime import observe, observe_static
-from tests.support.store import FAMILIES, MISPLACE_PATCHES, ROOT, STATIC_SIZE, build_from
+from tests.support.store import FAMILIES, ROOT, STATIC_SIZE, build_from
 from vlmconvert.convert.static.static_graphs import StaticGraph
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
@@ -15,12 +15,7 @@ from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.scenarios import TWO_IMAGES
 
 QWEN = "qwen2_5_vl"
-QUICK = (QWEN, "idefics3", "llava")
-COVERED = [
-    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
-    for name in FAMILIES
-    if family_of(name).imaging.encoder
-]
+COVERED = [name for name in FAMILIES if family_of(name).can_be_static]
 
 
 @pytest.mark.parametrize("family", COVERED)
@@ -47,10 +42,10 @@ def test_static_graphs_give_the_tokens_of_the_dynamic_model(store, family, scena
     if (family, scenario) == ("phi3_v", TWO_IMAGES):
         scenario = type(scenario)("text", "Name a colour.")  # two of its images pass the limit
     how = {"size": STATIC_SIZE, "tokens": 16, "scenario": scenario}
-    runtime = "optimum" if family == "gemma3" else family_of(family).runtimes[0]
-    # optimum-cli's export of LLaVA loses its start token in GenAI, and that of Idefics3 misplaces its patches.
-    folder = store.build(family) if family in ("llava", *MISPLACE_PATCHES) else store.export(family)
-    dynamic = observe(folder, family, runtime=runtime, backend="SDPA" if runtime == "genai" else "", extra=EXACT, **how)
+    runtime = family_of(family).runtimes[0]
+    dynamic = observe(
+        store.build(family), family, runtime=runtime, backend="SDPA" if runtime == "genai" else "", extra=EXACT, **how
+    )
 
     static = observe_static(store.static(family), family, **how)
 

@@ -53,11 +53,13 @@ def test_each_recipe_builds(store, tmp_path, name):
 
     result = vlmconvert.build(name, tmp_path / "out", overrides=overrides, checks="run")
 
-    drifts = {"RUN006"} if name == "qwen3-vl-4b-npu" else set()  # upstream's; see docs/families.md
     # Without thinking, the first turn's prompt has an empty thought, which the history then leaves out.
     rewrites_history = {"PROMPT007"} if name.startswith("minicpm-v-4.5") else set()
     static_only = {"RT001"} if name == "smolvlm-256m-npu" else set()  # optimum-intel cannot use an NPU
-    assert {finding.rule for finding in result.report.findings} - {"RUN005"} == drifts | rewrites_history | static_only
+    assert {finding.rule for finding in result.report.findings} - {
+        "RUN005",
+        "PATH004",
+    } == rewrites_history | static_only
     assert result.report.runs
 
 

@@ -28,7 +28,9 @@ def uncapped(store, copy_of):
 
 
 def test_an_npu_run_covers_the_limit_compares_with_the_cpu_and_says_what_it_leaves_unproven(store):
-    report = vlmconvert.validate(store.export(QWEN), device="npu", max_prompt_len=640, run=True, ignore=["NPU002"])
+    report = vlmconvert.validate(
+        store.export(QWEN), device="npu", max_prompt_len=640, run=True, ignore=["NPU002", "PATH004"]
+    )
 
     (run,), (note,) = report.runs, report.findings
     assert (run.device, run.scenarios[-1]) == (
@@ -37,7 +39,7 @@ def test_an_npu_run_covers_the_limit_compares_with_the_cpu_and_says_what_it_leav
     )
     assert run.hardware == "cpu"
     assert "driver and arithmetic" in note.message
-    assert {"RUN006", "RUN008"} <= set(report.passed)
+    assert {"PATH001", "RUN008"} <= set(report.passed)
 
 
 def test_the_prompt_at_the_limit_has_exactly_the_limit(store):

@@ -78,12 +78,12 @@ def test_a_lost_measurement_of_the_activations_is_an_error(store):
     assert unfinished(report) == ["RUN008"]
 
 
-@pytest.mark.parametrize(("device", "rule"), [("cpu", "RUN007"), ("npu", "RUN006")])
+@pytest.mark.parametrize(("device", "rule"), [("cpu", "RUN007"), ("npu", "PATH001")])
 def test_a_lost_second_run_is_an_error(store, device, rule):
     with losing("generation_jobs:generate", spared=1):
         report = vlmconvert.validate(store.export("llava"), device=device, run=True, select=[rule, "RUN003"])
 
-    assert unfinished(report) == [rule]
+    assert set(unfinished(report)) == {rule}
     assert ("RUN003" in report.passed) == (device == "npu")  # on the CPU, the second backend's run was lost too
 
 

@@ -9,20 +9,10 @@ import transformers
 from vlmconvert.core.images import shape_image
 from vlmconvert.runtime.scenarios import ONE_IMAGE
 
-
-def with_genais_positions(_, arguments, inputs):
-    """GenAI puts the text's positions last, and Qwen3-Omni's graph drops the first row as the text's."""
-    _, down, across = inputs["position_ids"][-3:]
-    if down.shape[-1] > 1:
-        inputs["position_ids"] = torch.stack([down, across, torch.arange(down.shape[-1])[None]])
-    return arguments, inputs
-
-
 folder, edge, tokens = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 processor = transformers.AutoProcessor.from_pretrained(folder)
 if transformers.AutoConfig.from_pretrained(folder).model_type == "qwen3_omni_moe":  # the rest of it speaks
     model = transformers.Qwen3OmniMoeForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).thinker
-    model.model.register_forward_pre_hook(with_genais_positions, with_kwargs=True)
 else:
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
 if model.config.model_type in ("idefics3", "smolvlm"):  # transformers 4.57 numbers the patches 0, 0, 1 and so on

@@ -15,6 +15,7 @@ from filelock import FileLock
 import vlmconvert
 from vlmconvert.core.toolchains import choose_toolchain, library_versions, provide
 from vlmconvert.families import all_families, family_of
+from vlmconvert.runtime.scenarios import COMPARED
 
 ROOT = Path(__file__).parents[2]
 QUICK_FAMILIES = ("llava", "qwen2_5_vl")
@@ -46,14 +47,16 @@ def python(toolchain, *arguments):
     """Run Python with the packages that a worker would get."""
     path = os.pathsep.join(str(folder) for folder in (provide(toolchain), ROOT) if folder)
     command = [sys.executable, "-P", *map(str, arguments)]
-    done = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True)
+    environment = {**os.environ, "PYTHONPATH": path, "USE_HUB_KERNELS": "0"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 
 
 def faults_of_export(family):
     """The findings that optimum-cli's export has as it is."""
-    return [*["SHAPE009"] * (family in MISPLACE_PATCHES), *["TOK009"] * (family in START_TOKEN_DIFFERS)]
+    lacking = ["PATH002"] * len(facts_of(family).corrections)
+    return [*["SHAPE009"] * (family in MISPLACE_PATCHES), *lacking, *["TOK009"] * (family in START_TOKEN_DIFFERS)]
 
 
 def facts_of(name):
@@ -144,6 +147,17 @@ class Store:
 
         folder = self.once(f"reference-{family}-{edge}-{tokens}", ask, by_vlmconvert=False)
         return json.loads((folder / "tokens.json").read_text())
+
+    def conversations(self, checkpoint, toolchain):
+        """By scenario, the greedy tokens and the prompt's length in transformers."""
+
+        def ask(folder):
+            folder.mkdir()
+            (folder / "answers.json").write_text(python(toolchain, "-m", "tests.support.conversations", checkpoint))
+
+        name = f"conversations-{checkpoint.name}-{toolchain.transformers}"
+        script = repr(COMPARED) + (ROOT / "tests/support/conversations.py").read_text("utf-8")
+        return json.loads((self.once(name, ask, by_vlmconvert=False, script=script) / "answers.json").read_text())
 
     def export(self, family, *options, checkpoint=None):
         """By optimum-cli, in fp16 unless told otherwise."""

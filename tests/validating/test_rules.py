@@ -18,6 +18,7 @@ INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"RT002", "TOK007"}
 PROVED_ELSEWHERE = {"SHAPE009"}
 IN_TEST_MARKUP = {"TOK011"}
+IN_TEST_PATHS = {"PATH001", "PATH002", "PATH003", "PATH004"}
 IN_TEST_NPU = {"NPU001", "NPU003", "NPU004"}
 IN_TEST_QUALITY = {"QUAL001", "QUAL002", "QUAL003"}
 # These need a GPU or OVMS to fail, and cite their sources.
@@ -36,7 +37,10 @@ def test_one_cause_gives_one_finding(case, selection, store, copy_of):
     folder = copy_of(store.static(case.family) if case.static else store.export(case.family))
     case.damage(folder, store)
 
-    ignored = [*case.target.get("ignore", ()), *{"SHAPE009", "TOK009"} - {case.rule}]  # exports have these as they are
+    ignored = [
+        *case.target.get("ignore", ()),
+        *{"SHAPE009", "TOK009", *IN_TEST_PATHS} - {case.rule},
+    ]  # exports have these as they are
     report = vlmconvert.validate(folder, **case.target | {"ignore": ignored} | selection)
 
     assert [(finding.rule, finding.severity) for finding in report.findings] == [(case.rule, case.severity)], (
@@ -88,10 +92,11 @@ def test_no_proof_is_met_by_an_accident(accident):
 
 
 def test_every_rule_has_a_case_and_every_error_a_proof():
-    assert {case.rule for case in CASES} | TESTED_BELOW | IN_TEST_NPU | IN_TEST_QUALITY | IN_TEST_MARKUP == {
-        rule.code for rule in RULES
+    elsewhere = TESTED_BELOW | IN_TEST_NPU | IN_TEST_QUALITY | IN_TEST_MARKUP | IN_TEST_PATHS
+    assert {case.rule for case in CASES} | elsewhere == {rule.code for rule in RULES}
+    errors = {
+        rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith(("RUN", "QUAL", "PATH"))
     }
-    errors = {rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith(("RUN", "QUAL"))}
     assert errors - {case.rule for case in CASES if case.proof} == {
         *(*TESTED_BELOW, *PROVED_ELSEWHERE, *IN_TEST_NPU, *CITED),
         "PROMPT011",  # no verdict
@@ -173,7 +178,7 @@ def test_a_static_encoder_is_fine_where_every_image_is_resized_to_it(store, copy
     folder = copy_of(store.export("llava"))
     damage.graph(damage.VISION, lambda model: model.reshape([1, 3, 56, 56]))(folder, store)
 
-    assert vlmconvert.validate(folder, run=True, ignore=["TOK009"]).findings == ()
+    assert vlmconvert.validate(folder, run=True, ignore=["TOK009", "PATH"]).findings == ()
 
 
 def test_a_hole_of_one_mebibyte_is_found_by_sampling(store, copy_of):
@@ -195,7 +200,7 @@ def test_a_template_is_judged_as_the_pipeline_edits_it(store, copy_of):
         folder, store
     )
 
-    report = vlmconvert.validate(folder, run=True, ignore=["TOK009"])
+    report = vlmconvert.validate(folder, run=True, ignore=["TOK009", "PATH"])
 
     assert "| trim" in (folder / "chat_template.jinja").read_text()
     assert not report.findings

@@ -13,6 +13,7 @@ from tests.support.files import edit_json, hashes, overwrite, replace_text
 from tests.support.hub import serve
 from tests.support.store import FAMILIES, faults_of_export
 from vlmconvert.core.hashes import FileRecord
+from vlmconvert.families import family_of
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.manifest import Manifest
 from vlmconvert.modeldir.model_files import model_files
@@ -29,24 +30,22 @@ def faulty(store, copy_of):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_optimum_clis_exports_give_no_finding_but_the_start_token(store, family):
+def test_optimum_clis_exports_give_no_finding_but_their_known_faults(store, family):
     report = vlmconvert.validate(store.export(family))
 
     assert [finding.rule for finding in report.findings] == faults_of_export(family)
     assert {skipped.rule for skipped in report.skipped if skipped.applies} == {
         *("RUN001", "RUN002", "RUN003", "RUN004", "RUN007"),
-        *("QUAL001", "QUAL002", "QUAL003"),
+        *("QUAL001", "QUAL002", "QUAL003", "PATH001"),
+        *["PATH004"] * bool(family_of(family).imaging.pixel_grid),
     }
 
 
-@pytest.mark.parametrize(
-    "family",
-    [f if f in (QWEN, "idefics3") else pytest.param(f, marks=pytest.mark.slow) for f in FAMILIES if f != "qwen3_vl"],
-)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_run_covers_every_scenario_on_every_backend(store, family):
-    report = vlmconvert.validate(store.export(family), run=True)
+    report = vlmconvert.validate(store.build(family), run=True, ignore=["PATH004"])
 
-    assert [finding.rule for finding in report.findings] == faults_of_export(family)
+    assert (report.findings, "PATH001" in report.passed) == ((), True)
     cold, warm, *others = report.runs
     assert (warm.scenarios, "RUN007" in report.passed) == (("one image from a warm cache",), True)
     assert [run.backend for run in (cold, *others)] == (["PA", "SDPA"] if report.runtime == "genai" else [""])
@@ -57,7 +56,7 @@ def test_a_run_covers_every_scenario_on_every_backend(store, family):
 
 @pytest.mark.slow
 def test_a_run_finds_that_qwen3_vl_needs_an_image_without_paged_attention(store):
-    report = vlmconvert.validate(store.export("qwen3_vl"), run=True)
+    report = vlmconvert.validate(store.export("qwen3_vl"), run=True, ignore=["PATH"])
 
     (finding,) = report.findings
     assert (finding.rule, len(report.runs[0].scenarios)) == ("RUN002", 5)
