@@ -58,7 +58,7 @@ def families() -> list[str]:
         if family.genai_form:
             genai = f"from {family.genai_form.genai_since}, [with one tile](#smolvlm-in-genai-and-ovms)"
         title = family.title + (" (remote code)" if family.remote_code else "")
-        known = ("yes" if fact else "no" for fact in (family.imaging and family.imaging.layout, family.encoder))
+        known = ("yes" if fact else "no" for fact in (family.imaging and family.imaging.layout, family.can_be_static))
         reason = family.why_not_built or "the tests have no stand-in for its makers' code"
         evidence = family.evidence if family.is_proven else f"{family.evidence}: {reason}"
         lines.append(row(f"`{name}`", title, family.transformers, genai, *known, evidence))
