@@ -80,8 +80,8 @@ def _recipe(
     data["passes"] = dict.fromkeys(model.passes_off, False) if family else {}
     if family and family.relabel:
         prompt["tiles"] = 1
-    elif family and family.genai_form:
-        data["target"] = {"runtime": Runtime.OPTIMUM.value}
+    if family and family.generic_form != "none":
+        data["target"] = {"runtime": (Runtime.GENAI if family.carried else Runtime.OPTIMUM).value}
     return recipe_from(data, "--against")
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from vlmconvert.api.run import settings_explained
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.progress import Progress, silent
-from vlmconvert.families import Role, UnusableValue
+from vlmconvert.families import Family, Role, UnusableValue
 from vlmconvert.ir.graph import Graph
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FOUR_BITS, Device, Runtime
@@ -100,7 +100,7 @@ def inspect_directory(location: str | Path, progress: Progress = silent) -> Insp
     return Inspection(
         directory=directory.name,
         model_type=family.model_type,
-        family=family.title + (", labelled as LLaVA for GenAI" if family.relabel else ""),
+        family=family.title + _form(family),
         source=str(source) if source else None,
         exporter="vlmconvert" if is_ours else "optimum-intel" if "optimum-intel" in versions else "unknown",
         versions=versions | {name: str(version) for name, version in directory.recorded.versions.items()},
@@ -164,3 +164,11 @@ def _support(directory: ModelDirectory, runtime: Runtime, device: Device) -> Sup
     findings = sorted(report.errors or report.findings, key=lambda finding: finding.rule != "RT001")
     message = f"{findings[0].rule} {findings[0].file}: {findings[0].message}" if findings else ""
     return Support(runtime.value, device.value, report.ok, message)
+
+
+def _form(family: Family) -> str:
+    if family.carried:
+        return (
+            f", in the generic form, with {family.carried.kind}, labelled as {family.carried.carrier.label} for GenAI"
+        )
+    return ", labelled as LLaVA for GenAI" if family.relabel else ""

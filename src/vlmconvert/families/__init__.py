@@ -15,6 +15,10 @@ from vlmconvert.families._facts import Family as Family
 from vlmconvert.families._facts import Port as Port
 from vlmconvert.families._facts import Role as Role
 from vlmconvert.families._facts import Submodel as Submodel
+from vlmconvert.families._generic_family import GENERIC_TRANSFORMERS as GENERIC_TRANSFORMERS
+from vlmconvert.families._generic_family import PIXEL_NODES as PIXEL_NODES
+from vlmconvert.families._generic_family import carrier_settings as carrier_settings
+from vlmconvert.families._generic_family import generic_family
 from vlmconvert.families._imaging import ROW as ROW
 from vlmconvert.families._imaging import Claim as Claim
 from vlmconvert.families._imaging import ImageLayout as ImageLayout
@@ -32,11 +36,23 @@ from vlmconvert.families._size import Size as Size
 from vlmconvert.families._submodels import general_family
 from vlmconvert.families._tensor_names import TRAINER_WRAPPERS as TRAINER_WRAPPERS
 from vlmconvert.families._tensor_names import plain_name as plain_name
+from vlmconvert.families.generic.carried import CARRIED as CARRIED
+from vlmconvert.families.generic.carried import CUTTINGS as CUTTINGS
+from vlmconvert.families.generic.carried import IMAGE_LIMITS as IMAGE_LIMITS
+from vlmconvert.families.generic.carried import Carried as Carried
+from vlmconvert.families.generic.carried import Frame as Frame
+from vlmconvert.families.generic.carried import Packing as Packing
+from vlmconvert.families.generic.carried import carried_from as carried_from
+from vlmconvert.families.generic.cutting import Limits as Limits
+from vlmconvert.families.generic.cutting import Place as Place
+from vlmconvert.families.generic.cutting import Steps as Steps
+from vlmconvert.families.generic.cutting import View as View
 
 
 @functools.cache
 def all_families() -> dict[str, Family]:
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    modules = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+    names = [name for name in modules if not name.startswith("_")]
     found: list[Family] = [importlib.import_module(f"{__name__}.{name}").FAMILY for name in sorted(names)]
     return {family.model_type: family for family in found}
 
@@ -46,7 +62,13 @@ def family_of(model_type: str) -> Family:
     return all_families().get(model_type) or general_family(model_type)
 
 
+def family_with(carried: Carried) -> Family:
+    return generic_family(carried, all_families().get(carried.model_type))
+
+
 def relabelled_family(config: Values) -> Family | None:
-    """The true family, in its form for GenAI, if config.json calls it by another name."""
+    """The true family, in its form for GenAI, if config.json calls it by another name. Raises UnusableValue."""
+    if config.get(CARRIED) is not None:
+        return family_with(carried_from(config.get(CARRIED)))
     family = all_families().get(str(config.get(RELABELLED_FROM)))
-    return family.genai_form if family and config.get("model_type") == LABEL else None
+    return family.older_form if family and config.get("model_type") == LABEL else None

@@ -13,6 +13,7 @@ from vlmconvert.families._encoder import Array, Encoder, LanguageStep
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._relabel import Relabel
 from vlmconvert.families._settings import Settings, Values
+from vlmconvert.families.generic.carried import Carried
 from vlmconvert.kinds import Correction, NumberType, Runtime
 
 
@@ -147,15 +148,17 @@ class Family:
     npu_prefills_in_chunks: bool = True
     """False where the NPU plugin takes the prompt whole, however high its limit."""
     takes_one_image: bool = False
+    """In a whole conversation."""
     tag_lacks_line_end: bool = False
     """GenAI writes a line end after an image only where the prompt has no tag for it."""
     pads_to_square: bool = False
     """The maker's code and GenAI put an image on a grey square. optimum-intel leaves that to its caller."""
-    """In a whole conversation."""
     optimum_needs_template: bool = True
     """False where optimum-intel writes a plain prompt for a model that has no chat template."""
     default_template: str | None = None
     """For a model that comes without a chat template: one that writes the prompt that it was trained on."""
+    generic_template: str | None = None
+    """In place of that one, for the later transformers of the generic form, whose processor repeats the image token."""
     processor_refuses_template: bool = False
     """Its transformers hands chat_template.jinja to the processor, which takes no such argument."""
     default_preprocessor: dict[str, Any] = field(default_factory=dict)
@@ -169,10 +172,16 @@ class Family:
     """For an encoder that optimum-intel feeds wrong positions: the right ones, which go into its graph."""
     decoder: Decoder | None = None
     """None where the language model cannot be rotated or fitted layer by layer."""
-    genai_form: "Family | None" = None
-    """For a family that GenAI lacks: the form in which it runs there with one tile for each image."""
+    older_form: "Family | None" = None
+    """The form in which earlier releases built it for GenAI: labelled as LLaVA, with one tile for each image."""
     relabel: Relabel | None = None
     """Set in such a form."""
+    generic_form: Literal["none", "on request", "default"] = "none"
+    """For a family that GenAI lacks: when the generic exporter takes it. A recipe asks for that with its runtime."""
+    carried: Carried | None = None
+    """Set in the generic form."""
+    other_types: dict[str, str] = field(default_factory=dict)
+    """Models that call themselves by this family's name: the true type for each of their `architectures`."""
     image_rows_from: str | None = Role.VISION
     """The submodel whose output rows go into the prompt."""
     vision_attention_in: str = Role.VISION
@@ -243,6 +252,6 @@ class Family:
     @property
     def runtimes(self) -> tuple[Runtime, ...]:
         """Best first."""
-        if self.relabel:
+        if self.relabel or self.carried:
             return (Runtime.GENAI, Runtime.OVMS)
         return (Runtime.GENAI, Runtime.OVMS, Runtime.OPTIMUM) if self.genai_since else (Runtime.OPTIMUM,)

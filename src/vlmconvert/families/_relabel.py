@@ -1,4 +1,4 @@
-"""How GenAI is made to run a family that it lacks, with its code for LLaVA."""
+"""How directories of earlier releases make GenAI run a family that it lacks, with its code for LLaVA."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,9 +13,7 @@ RELABELLED_FROM = "relabelled_from"
 
 @dataclass(frozen=True)
 class Relabel:
-    before_image: str
     after_image: str
-    """The tokens around an image, which the source's processor writes and the chat template now must."""
-    tile_edge: Callable[[Settings], int]
+    """The token that the chat template writes after an image."""
     fixed_inputs: Callable[[Settings], dict[str, Array]]
-    """The vision graph's inputs that become constants, since GenAI feeds the pixels alone."""
+    """The vision graph's inputs that are constants, since GenAI feeds the pixels alone."""

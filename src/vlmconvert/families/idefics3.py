@@ -171,7 +171,7 @@ def _encode_one_tile(run: CallGraph, settings: Settings, image: Image) -> Encode
     return Encoded(run(Role.VISION, {"pixel_values": pixels[None]})[0])
 
 
-def with_genai_form(family: Family) -> Family:
+def with_older_form(family: Family) -> Family:
     imaging = Imaging(
         "<image>",
         "<image>",
@@ -188,10 +188,10 @@ def with_genai_form(family: Family) -> Family:
         submodels=PLAIN,
         genai_since="2026.0",  # earlier releases can only crop an oblong image
         imaging=imaging,
-        genai_form=None,
-        relabel=Relabel(_AROUND + _OVERVIEW, _AROUND, tile_edge, patch_inputs),
+        older_form=None,
+        relabel=Relabel(_AROUND, patch_inputs),
     )
-    return replace(family, genai_form=form)
+    return replace(family, older_form=form)
 
 
 _TILED = Family(
@@ -212,8 +212,9 @@ _TILED = Family(
     ),
     processor_adds=("<end_of_utterance>",),
     patch_positions=patch_positions,
+    generic_form="default",
     decoder=Decoder(r"modality_projection\.proj\."),
     needed_tensors=(*SIGLIP_TENSORS, "modality_projection.proj.weight"),
     evidence="real weights",
 )
-FAMILY = with_genai_form(_TILED)
+FAMILY = with_older_form(_TILED)

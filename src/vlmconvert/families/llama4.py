@@ -8,6 +8,7 @@ FAMILY = Family(
     "Llama 4",
     (language(), TEXT_EMBEDDINGS, vision(output_rank=None)),
     transformers=Window(highest="4.57.6"),
+    generic_form="on request",
     has_regular_layers=False,
     evidence="random weights",
 )

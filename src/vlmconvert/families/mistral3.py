@@ -19,6 +19,8 @@ FAMILY = Family(
         "[IMG]", "[IMG]", {"[IMG]": ("image_token_index", "image_token_id")}, other_marks=("[IMG_BREAK]", "[IMG_END]")
     ),
     corrections=(Correction.SEVERAL_IMAGES,),
+    generic_form="on request",
+    other_types={"LightOnOCRForConditionalGeneration": "lighton_ocr"},
     image_rows_from="multi_modal_projector",
     needed_tensors=("patch_conv.weight", "ln_pre.weight", "linear_1.weight", "merging_layer.weight"),
     tied_by_default=True,

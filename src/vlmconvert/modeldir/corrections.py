@@ -14,10 +14,12 @@ SERVED_MARK = "{#- OVMS joins the parts of a message with line ends. -#}"
 
 def sliding_window(family: Family, config: Values) -> int | None:
     """None unless some layer forgets tokens that are within the context."""
-    window, is_used, context = (
+    window, is_used, context, kinds = (
         config.get(family.text_key(config, key))
-        for key in ("sliding_window", "use_sliding_window", "max_position_embeddings")
+        for key in ("sliding_window", "use_sliding_window", "max_position_embeddings", "layer_types")
     )
+    if isinstance(kinds, list) and "sliding_attention" not in kinds:
+        return None
     if type(window) is not int or is_used is False or (type(context) is int and window >= context):
         return None
     return window

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vlmconvert.families import (
+    IMAGE_LIMITS,
     Family,
     ImageLayout,
     Imaging,
@@ -53,7 +54,7 @@ class Model:
     directory: ModelDirectory
     target: Target
 
-    @property
+    @functools.cached_property
     def family(self) -> Family:
         return family_in(self.directory)
 
@@ -73,7 +74,11 @@ class Model:
         with contextlib.suppress(Blocked):
             output = self.graph(self.family.image_rows_from or Role.VISION).output()
             rows = output.axis(1) if output and output.shape and len(output.shape) == 3 else None
-        preprocessor = preprocessor_values(self.directory, self.target)
+        if carried := self.family.carried:
+            changes = self.config.get(IMAGE_LIMITS)
+            preprocessor = carried.settings_with(changes if isinstance(changes, dict) else {})
+        else:
+            preprocessor = preprocessor_values(self.directory, self.target)
         processor = self.directory.values(PROCESSOR, optional=True)
         return Settings(
             self.config, preprocessor, processor, self.target.genai, rows, not self.target.is_before((2026, 1))

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Protocol
 
 from vlmconvert.families import ROW, Family, ImageLayout, Imaging
 
 Message = dict[str, Any]
 IMAGE_ROW = -1
+_GENERAL_TAG = "<ov_genai_image_"
 
 
 class Codec(Protocol):
@@ -48,13 +49,22 @@ class Prompter:
         if self.takes_parts:
             return {"role": role, "content": [*[{"type": "image"}] * images, {"type": "text", "text": text}]}
         imaging = self.family.imaging
-        tags = (
-            [imaging.tag(earlier_images + index) + imaging.genai_suffix for index in range(images)] if imaging else []
-        )
+        numbers = range(earlier_images, earlier_images + images)
+        tags = [imaging.tag(number) + imaging.genai_suffix for number in numbers] if imaging else []
+        if self._takes_general_tags:
+            tags = [f"{_GENERAL_TAG}{number}>" for number in numbers]
         return {"role": role, "content": "".join(tags) + text}
 
+    @property
+    def _takes_general_tags(self) -> bool:
+        """The template of the generic form puts each such tag where the maker's puts an image."""
+        return self.genai and self.family.carried is not None
+
+    def _pattern(self, imaging: Imaging) -> re.Pattern[str]:
+        return re.compile(rf"{_GENERAL_TAG}\d+>") if self._takes_general_tags else _placeholder_pattern(imaging)
+
     def placeholders(self, text: str) -> int:
-        return len(_placeholder_pattern(self.family.imaging).findall(text)) if self.family.imaging else 0
+        return len(self._pattern(self.family.imaging).findall(text)) if self.family.imaging else 0
 
     def tokens(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> list[int]:
         """The ids that the maker's processor gives a first turn, with IMAGE_ROW for each row of its images."""
@@ -65,7 +75,7 @@ class Prompter:
         imaging = self.family.imaging
         if imaging is None or not layouts:
             return self.encode(codec, codec.render(messages))
-        pattern = _placeholder_pattern(imaging)
+        pattern = self._pattern(imaging)
         row_token = imaging.row_token
         if row_token is None:
             spliced: list[int] = []
@@ -81,7 +91,8 @@ class Prompter:
         def expanded(prompt: str) -> str:
             return pattern.sub(lambda match: next(expansions, match[0]), prompt)
 
-        if self.genai:  # it expands before the template sees the message, and a template may trim
+        # GenAI expands before the template sees the message, and a template may trim.
+        if self.genai and not self._takes_general_tags:
             prompt = codec.render([{**message, "content": expanded(message["content"])} for message in messages])
         else:
             prompt = expanded(codec.render(messages))
@@ -104,7 +115,8 @@ class Prompter:
 def reserved_in(text: str, family: Family) -> str | None:
     """What in a user's prompt the model would read as the place of an image."""
     imaging = family.imaging
-    markers = [marker for marker in ("<ov_genai_image_", *(imaging.markers if imaging else ())) if marker in text]
+    carriers = astuple(family.carried.carrier)[1:] if family.carried else ()
+    markers = [marker for marker in (_GENERAL_TAG, *carriers, *(imaging.markers if imaging else ())) if marker in text]
     return next(iter(markers or (_placeholder_pattern(imaging).findall(text) if imaging else ())), None)
 
 

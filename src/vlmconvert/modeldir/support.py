@@ -43,9 +43,10 @@ def support_gap(family: Family, target: Target, *, static: bool) -> SupportGap |
     """`static` says whether there are static graphs to drive."""
     if target.genai:
         return _genai_gap(family, target)
-    if family.relabel:
-        message = "The directory is labelled as LLaVA for GenAI, and optimum-intel cannot run it in that form."
-        return SupportGap(message, "Use the genai runtime, or build with `target.runtime: optimum`.")
+    if family.relabel or family.carried:
+        message = f"This form of {family.title} is for GenAI and OVMS, and optimum-intel cannot run it."
+        other = "" if family.generic_form == "none" else ", or build with `target.runtime: optimum`"
+        return SupportGap(message, f"Use the genai runtime{other}.")
     if target.device != Device.NPU:
         return None
     if static:
@@ -62,9 +63,13 @@ def _genai_gap(family: Family, target: Target) -> SupportGap | None:
     wanted = release(version) or NEWEST_KNOWN_GENAI
     name = family.model_type
     since = family.genai_since
-    if family.genai_form:
-        message = f"OpenVINO GenAI {version}, which OVMS also uses, has no support for {name} with several tiles."
-        return SupportGap(message, "Use the optimum runtime, or build with `prompt.tiles: 1`.")
+    if since is None and family.generic_form != "none":
+        message = (
+            f"OpenVINO GenAI {version}, which OVMS also uses, has no support for optimum-intel's export of {name}."
+        )
+        return SupportGap(
+            message, "Use the optimum runtime, or build from the checkpoint with `target.runtime: genai`."
+        )
     if since is None and wanted > NEWEST_KNOWN_GENAI:
         message = "OpenVINO GenAI {}.{} lacks {}; later releases are not known here.".format(*NEWEST_KNOWN_GENAI, name)
         return SupportGap(message, "Use the optimum runtime.", "warning")

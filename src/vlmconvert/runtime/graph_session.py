@@ -12,6 +12,7 @@ from PIL.Image import Image, Resampling
 from vlmconvert.families import Array, CallGraph, Encoded, ImageLayout, LanguageStep, Role, Size
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
+from vlmconvert.modeldir.image_limits import wanted_limits
 from vlmconvert.modeldir.prompts import IMAGE_ROW
 from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
@@ -67,6 +68,8 @@ class GraphSession:
             in_static = self._is_static(name) and (load.folder / static_file(submodel, phase)).exists()
             xml = static_file(submodel, phase) if in_static else submodel.xml
             model = self._core.read_model(load.folder / xml, load.folder / submodel.bin)
+            if carried := self._family.carried:
+                _set_limits(model, wanted_limits(carried, self._setup.settings.preprocessor))
             if self._prepare:
                 self._prepare(name, model)
             device = load.device
@@ -181,6 +184,13 @@ class GraphSession:
         names = {name for port in request.model_inputs for name in port.names}
         ports = self._family.submodel(Role.LANGUAGE).inputs or ()
         return {port.name: port.feed(step) for port in ports if port.feed and port.name in names}
+
+
+def _set_limits(model: Any, limits: dict[str, int]) -> None:
+    """A comparison may see images in a lower resolution than the directory ships with."""
+    for node in (node for node in model.get_ops() if node.get_friendly_name() in limits):
+        for bound in ("min", "max"):
+            node.set_attribute(bound, float(limits[node.get_friendly_name()]))
 
 
 def _left_padded(values: Array, length: int, axis: int = 0) -> Array:

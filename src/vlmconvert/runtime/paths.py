@@ -10,11 +10,12 @@ from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import merged
 from vlmconvert.runtime.load_options import EXACT, IN_F32, graph_load, on_the_cpu, runtime_load
-from vlmconvert.runtime.scenarios import COMPARED, COMPARED_TOKENS, LATER_TURN, NOT_SCALED, OBLONG, Scenario
+from vlmconvert.runtime.scenarios import COMPARED, COMPARED_TOKENS, NOT_SCALED, OBLONG, SMALL, Scenario
 from vlmconvert.runtime.sessions import Load
 
 _ROOM_FOR_WORDS = 90
 _SHRUNK_BY = 3
+_SMALL_STRIP = Size(128, 32)
 _TIE_OF_SUMS = 0.003
 _TIE_OF_ROUNDING = 0.05
 _MOST_PIXELS_TO_TRY = 1 << 20
@@ -67,14 +68,23 @@ def compared_scenarios(model: Model) -> tuple[list[Scenario], dict[str, str]]:
     """Those that this model can take, and the reason for each that it cannot."""
     scenarios = []
     left_out = {}
-    for scenario in COMPARED:
-        if scenario == LATER_TURN and _why_not(model, scenario):
+    for scenario in (_with_fewer_tiles(model, each) for each in COMPARED):
+        if scenario.continues and _why_not(model, scenario):
             scenarios.append(replace(scenario, text="And what is around it?", images=(), sizes=()))
         else:
             scenarios.append(scenario)
         if reason := _why_not(model, scenarios[-1]):
             left_out[scenarios.pop().name] = reason
     return scenarios, left_out
+
+
+def _with_fewer_tiles(model: Model, scenario: Scenario) -> Scenario:
+    """Some processors scale a small square up to all their tiles, which would take minutes."""
+    imaging = model.family.imaging
+    if not (imaging and imaging.layout and not imaging.keeps_size and SMALL in scenario.sizes):
+        return scenario
+    cheapest = min((SMALL, _SMALL_STRIP), key=lambda size: model.layout(size).rows)
+    return replace(scenario, sizes=tuple(cheapest if size == SMALL else size for size in scenario.sizes))
 
 
 def not_scaled_first(model: Model) -> Scenario | None:

@@ -55,17 +55,17 @@ AT_THE_LIMIT = Scenario("a prompt at the limit", _ASK, (_RED,))
 COMPARED_TOKENS = 20
 _WIDE = Size(592, 126)
 _TALL = Size(130, 450)
-_SMALL = Size(32, 32)
+SMALL = Size(32, 32)
 """It fits one tile of any model. Scaling by a power of two gives the same size in 32 and in 64 bits."""
 OBLONG = Scenario("an oblong image", "Describe this image in detail.", (_RED,), sizes=(_WIDE,))
 LATER_TURN = Scenario(
-    "a second turn", "And describe this one.", (_BLUE,), continues=True, sizes=(_SMALL,), last_answer="A red circle."
+    "a second turn", "And describe this one.", (_BLUE,), continues=True, sizes=(SMALL,), last_answer="A red circle."
 )
 COMPARED = (
     Scenario("no image", "Describe a walk through a forest."),
     OBLONG,
     LATER_TURN,
-    Scenario("two images", "Describe the first image, then the second.", (_BLUE, _RED), sizes=(_TALL, _SMALL)),
+    Scenario("two images", "Describe the first image, then the second.", (_BLUE, _RED), sizes=(_TALL, SMALL)),
 )
 """Those on which the paths are compared. Narrow images keep the tiles few, and their sides lie on no usual grid."""
 NOT_SCALED = "an image that is not scaled first"

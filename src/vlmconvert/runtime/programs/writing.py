@@ -180,7 +180,7 @@ def static_program(folder: str, model: Model, revision: str | None = None) -> st
 
 def _patch_positions(model: Model) -> tuple[list[int], list[int]]:
     """Of an encoder that takes them: the position of each line's first patch, and of each patch in the first line."""
-    form = model.family.genai_form
+    form = model.family.older_form
     if not (form and form.relabel and model.graph(Role.VISION).input(FED)):
         return [], []
     positions = form.relabel.fixed_inputs(model.settings)[FED][0].tolist()
