@@ -31,8 +31,11 @@ from vlmconvert.families import Family
 
 _HUB_1 = ("huggingface-hub==1.21.0", "httpx==0.29.0", "httpcore==1.0.9", "h11==0.16.0", "anyio==4.16.0")
 _TYPER = ("typer==0.25.1", "typer-slim==0.24.0", "shellingham==1.5.4", "annotated-doc==0.0.7")
+_HUB_2 = ("huggingface-hub==2.8.0", "httpx2==2.18.4", "httpcore2==2.18.4", "h11==0.16.0", "anyio==4.17.0")
+_WITH_HUB_2 = ("truststore==0.10.5", "typer==0.31.1", "shellingham==1.5.4", "annotated-doc==0.0.7")
 # What each range of transformers releases imports with, newest first.
 _COMPANIONS = (
+    (Version("5.27"), ("tokenizers==0.23.3", *_HUB_2, *_WITH_HUB_2)),
     (Version("5.0"), ("tokenizers==0.22.2", *_HUB_1, *_TYPER)),
     (Version("4.56"), ("tokenizers==0.22.2", "huggingface-hub==0.36.2")),
     (Version("0"), ("tokenizers==0.21.4", "huggingface-hub==0.36.2")),

@@ -26,6 +26,19 @@ def paged_attention_rewrite(model: Any) -> None:
     paged_attention_transformation(model)
 
 
+def make_stateful(model: Any, outputs_by_input: dict[str, str]) -> None:
+    from openvino._offline_transformations import apply_make_stateful_transformation
+
+    apply_make_stateful_transformation(model, outputs_by_input)
+
+
+def trace_without_arithmetic(model: Any) -> None:
+    """Linear layers and tables then keep their weights as they are in a trace, and compute nothing."""
+    from openvino.frontend.pytorch import patch_model
+
+    patch_model.__make_16bit_traceable(model)
+
+
 def without_packages(*names: str) -> None:
     """Libraries import these when they can, which takes seconds and hundreds of megabytes, and we never need it."""
     sys.modules.update({name: None for name in names if name not in sys.modules})  # type: ignore[misc]
