@@ -1,0 +1,35 @@
+"""All graphs of a loaded model."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from vlmconvert.core import upstream
+from vlmconvert.families import Family, Role
+
+from .experts import use_stacked_experts
+from .language import language_graph, text_embeddings_graph
+from .vision import cells_graph, vision_graph
+
+
+def graphs_of(model: Any, family: Family, rows_of: Callable[[Any, list[int]], Any]) -> Iterator[tuple[str, Any]]:
+    """Each file's name and graph, the largest first. `rows_of` gives some rows of a table as a tensor of their own."""
+    carried = family.carried
+    assert carried and family.image_rows_from
+    separators = None
+    if ids := carried.frame.separator_ids:
+        separators = copy.copy(model.get_input_embeddings())  # it may scale its rows
+        separators._parameters = {"weight": torch.nn.Parameter(rows_of(separators.weight, ids), requires_grad=False)}
+        separators.padding_idx = None
+        upstream.trace_without_arithmetic(separators)
+    upstream.correct_patch_positions(model)
+    use_stacked_experts(model)
+    upstream.trace_without_arithmetic(model)
+    with torch.no_grad(), upstream.attention_without_arithmetic():
+        yield family.submodel(Role.LANGUAGE).xml, language_graph(model, carried)
+        yield family.submodel(Role.TEXT_EMBEDDINGS).xml, text_embeddings_graph(model, carried)
+        yield family.submodel(family.image_rows_from).xml, vision_graph(model, carried, separators)
+    if carried.has_three_axes:
+        yield family.submodel(Role.VISION).xml, cells_graph(carried)
