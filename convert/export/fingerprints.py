@@ -51,16 +51,18 @@ def _print_of(tensor: Tensor, generator: np.random.Generator) -> _Print:
 
 class Fingerprints:
     def __init__(self, tensors: Iterable[Tensor]) -> None:
-        generator = np.random.default_rng(0)
-        floats = sorted((t for t in tensors if t.dtype in FLOATS and t.count), key=lambda tensor: tensor.name)
-        self._prints = {tensor.name: _print_of(tensor, generator) for tensor in floats}
+        self._generator = np.random.default_rng(0)
+        self._prints: dict[str, _Print] = {}
         # The first and the last value stay where they are under every transform.
         self._by_ends: dict[tuple[int, float, float], list[tuple[Binding, Array, Array]]] = defaultdict(list)
-        for name, mark in self._prints.items():
-            for transform, places, values in mark.variants():
-                self._by_ends[mark.tensor.count, float(values[0]), float(values[-1])].append(
-                    (Binding(name, transform), places, values)
-                )
+        for tensor in sorted((t for t in tensors if t.dtype in FLOATS and t.count), key=lambda tensor: tensor.name):
+            self.add(tensor)
+
+    def add(self, tensor: Tensor) -> None:
+        mark = self._prints[tensor.name] = _print_of(tensor, self._generator)
+        for transform, places, values in mark.variants():
+            found = Binding(tensor.name, transform), places, values
+            self._by_ends[tensor.count, float(values[0]), float(values[-1])].append(found)
 
     def stand_in(self, tensor: Tensor) -> Array:
         """The tensor's bytes."""

@@ -12,7 +12,7 @@ from vlmconvert.core.upstream import load_completely
 from vlmconvert.ir.floats import Array, widened
 from vlmconvert.kinds import BF16, F16, F32, FLOATS, NumberType
 
-from ..skeleton.model import Binding, Unstreamable
+from ..skeleton.model import Binding, Join, Unstreamable
 from ..skeleton.reader import not_finite
 from ..source.tensors import Tensor
 from .draft_head import fill_head
@@ -66,6 +66,29 @@ class StandIns:
                 raise Unstreamable(f"transformers puts {name} together from other tensors as it loads them")
         computed = (buffer for buffer in model.buffers() if buffer.is_floating_point() and not buffer.isnan().any())
         self._known += {buffer.float().numpy().tobytes() for buffer in computed}
+
+    def rows_of(self, table: Any, ids: list[int]) -> Any:
+        """A stand-in for some rows of a table."""
+        name = self.tensor_of(table)
+        if name is None:
+            raise Unstreamable("the token table is not one tensor of the checkpoint")
+        whole = self._given[name].tensor
+        width = whole.shape[1]
+        rows = replace(whole, name=f"rows of {name}", shape=(len(ids), width))
+        self._marked[rows.name] = Joined(rows, Join(width, [(name, id * width) for id in ids]))
+        self._prints.add(rows)
+        return self._stand_in(rows)
+
+    def widen_plain_tensors(self, model: Any) -> None:
+        """A trace casts to f32 all but plain linear layers and tables, and that copy would take real memory."""
+        import torch
+
+        plain = (torch.nn.Linear, torch.nn.Embedding)
+        for module in (module for module in model.modules() if type(module) not in plain):
+            for name, values in list(module.named_parameters(recurse=False)):
+                if values.dtype != torch.float32 and (tensor := self.tensor_of(values)):
+                    wide = self._stand_in(replace(self._given[tensor].tensor, dtype=F32)).reshape(values.shape)
+                    setattr(module, name, torch.nn.Parameter(wide, requires_grad=False))
 
     def tensor_of(self, values: Any) -> str | None:
         """The checkpoint's tensor that a parameter stands in for, whole and unchanged."""

@@ -3,6 +3,7 @@
 Skeletons are cached, so a second build of the same architecture only streams.
 """
 
+import functools
 import hashlib
 import json
 import shutil
@@ -27,9 +28,10 @@ from ..skeleton.traced import Traced
 from ..source.tensors import Tensor
 from ..source.weight_files import tensors_in
 from ..weights.model import Weights
+from .generic_job import WeightlessGenericTrace, trace_generic_weightless
 from .stand_ins import bytes_of
 from .weightless_job import LEARNED, WeightlessTrace, save_processors, trace_weightless
-from .whole import trace_request
+from .whole import generic_request, trace_request
 
 _VOLATILE = ("_name_or_path", "transformers_version")
 _OF_THE_GRAPHS = (CONFIG, GENERATION, LEARNED)
@@ -67,7 +69,8 @@ class WeightlessExport:
         shapes = sorted(_identity(self.reader.folder, tensor, self.real) for tensor in self.tensors)
         config = _stable(read_json_object(source / CONFIG))
         loading = plan.toolchain.pins, GENERATION in plan.source.small_files, plan.source.dtype.name
-        self.graph_key = cache_key("graphs", [trace_weightless], config, shapes, code, loading)
+        job = trace_generic_weightless if plan.source.carried else trace_weightless
+        self.graph_key = cache_key("graphs", [job], config, shapes, code, loading, repr(plan.source.carried))
         self.processor_key = cache_key("processor", [save_processors], config, hashes, plan.toolchain.pins)
         self.traced = runner.new_folder("skeletons")
         self.is_cached = cache_entries.restore(self.graph_key, self.traced)
@@ -91,7 +94,7 @@ class WeightlessExport:
         self._write_small_files(folder)
 
     def _restore_processor(self, runner: JobRunner) -> None:
-        if not cache_entries.restore(self.processor_key, self.traced):
+        if not self.plan.source.carried and not cache_entries.restore(self.processor_key, self.traced):
             processor = runner.new_folder("processor")
             request = trace_request(self.plan, self.source, processor)
             runner.run(save_processors, request, "Reading the processor", self.plan.toolchain)
@@ -104,11 +107,15 @@ class WeightlessExport:
         # The exporter gets a folder without the weights, so that a cached graph holds no value that its key lacks.
         bare = runner.new_folder("bare")
         shutil.copytree(self.source, bare, ignore=lambda *_: self.weight_files, dirs_exist_ok=True)
-        trace = trace_request(self.plan, bare, self.traced)
-        request = WeightlessTrace(trace, self.reader.folder, self.tensors, self.real, unused)
-        stage = "Starting optimum-intel"
+        run = functools.partial(runner.run, toolchain=self.plan.toolchain, lean_heap=True, on=hand_on)
+        weights = self.reader.folder, self.tensors, self.real
         try:
-            refusal = runner.run(trace_weightless, request, stage, self.plan.toolchain, lean_heap=True, on=hand_on)
+            if family.carried:
+                generic = WeightlessGenericTrace(generic_request(self.plan, bare, self.traced), *weights)
+                refusal = run(trace_generic_weightless, generic, "Starting the generic exporter")
+            else:
+                request = WeightlessTrace(trace_request(self.plan, bare, self.traced), *weights, unused)
+                refusal = run(trace_weightless, request, "Starting optimum-intel")
         except JobFailed as error:  # a model's own code may insist on its real weights
             raise Unstreamable(f"tracing without them failed ({error.message.rstrip('.')})") from error
         if refusal:
@@ -123,7 +130,8 @@ class WeightlessExport:
         files = [self.traced / name for name in _OF_THE_GRAPHS if (self.traced / name).exists()]
         files += [file for xml in graphs for file in files_of(xml)]
         cache_entries.store(self.graph_key, f"graphs of {self.label}", files)
-        self._store_processor(self.traced)
+        if not self.plan.source.carried:
+            self._store_processor(self.traced)
 
     def _store_processor(self, folder: Path) -> None:
         files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith("openvino_")]
@@ -134,6 +142,8 @@ class WeightlessExport:
         # The trace saw no generation config, so the source's own stands.
         internal = [LEARNED, GENERATION] if (self.source / GENERATION).exists() else [LEARNED]
         collect_small_files(self.source, self.traced, folder, leave_out=internal)
+        if self.plan.source.carried:
+            return
         config = read_json_object(folder / CONFIG)
         for key, learned in json.loads((self.traced / LEARNED).read_bytes()).items():
             count = self.reader.tensors[learned["tensor"]].count

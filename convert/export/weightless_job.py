@@ -12,16 +12,15 @@ import numpy as np
 
 from vlmconvert.core import upstream, upstream_processors
 from vlmconvert.core.progress import Step
-from vlmconvert.core.repository import read_range
 from vlmconvert.core.textfiles import write_json
-from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.core.wording import counted, listed
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.kinds import F32, FLOATS, NumberType
+from vlmconvert.kinds import F32
 from vlmconvert.modeldir.files import CONFIG
 
 from ..skeleton.model import Unstreamable
 from ..source.tensors import Tensor
-from .fingerprints import may_depend_on_weights
+from .binding import save_skeleton
 from .full_job import Trace, export_through, import_less
 from .repeating import Irregular, Stack, repeat_layers
 from .shallow import EqualLayers, equal_layers_in, first_layers_of
@@ -92,28 +91,9 @@ class _Tracer:
         return export_submodel()
 
     def save(self, model: Any, path: Path) -> None:
-        from ..skeleton.hollow import constants_of, save_hollow
-
         self._check_nothing_loaded_later()
         self._bind_config()
-        weights = []
-        for constant in constants_of(model):
-            element_type = NumberType.from_ir(constant.get_element_type().get_type_name())
-            if element_type not in FLOATS or not constant.get_byte_size():
-                continue
-            stored = constant.data.reshape(-1).view(element_type.storage)
-            if binding := self.stand_ins.bind(stored, element_type):
-                weights.append((constant, binding))
-            elif self.stand_ins.is_computed(stored, element_type):
-                name = shortened(constant.get_friendly_name())
-                raise Unstreamable(f"the constant {name!r} is computed from weights")
-        skeleton = save_hollow(model, weights, Path(path))
-        for slot in skeleton.slots():  # the bodies of loops, which the walk above does not enter
-            if slot.id is None and slot.type in FLOATS:
-                stored = np.frombuffer(read_range(skeleton.literals, slot.offset, slot.size), slot.type.storage)
-                if len(stored) and may_depend_on_weights(stored, slot.type):
-                    raise Unstreamable(f"the constant {shortened(slot.name)!r} in a loop depends on weights")
-        skeleton = repeat_layers(skeleton, self._cut_short)
+        skeleton = repeat_layers(save_skeleton(model, self.stand_ins, Path(path)), self._cut_short)
         self._bound |= {binding.tensor for binding in skeleton.bindings.values()}
         skeleton.save()
         self._on_saved(skeleton.xml)

@@ -13,6 +13,7 @@ from ..plan.model import Plan
 from ..plan.unplanned import unplanned_in
 from ..skeleton.traced import Traced, split
 from .full_job import Trace, trace
+from .generic_job import GenericTrace, trace_generic
 from .onnx_job import ImportOnnx, import_onnx
 
 
@@ -20,9 +21,15 @@ def trace_request(plan: Plan, source: Path, output: Path) -> Trace:
     return Trace(source, output, plan.source.dtype, plan.trust_remote_code and plan.source.family.remote_code)
 
 
+def generic_request(plan: Plan, source: Path, output: Path) -> GenericTrace:
+    return GenericTrace(source, output, plan.source.family, plan.source.dtype)
+
+
 def export_whole(plan: Plan, source: Path, folder: Path, runner: JobRunner, send: Callable[[Traced], None]) -> None:
     traced = source if plan.source.is_openvino else runner.new_folder("traced")
-    if not plan.source.is_openvino:
+    if plan.source.carried:
+        runner.run(trace_generic, generic_request(plan, source, traced), "Loading the model", plan.toolchain)
+    elif not plan.source.is_openvino:
         runner.run(trace, trace_request(plan, source, traced), "Starting optimum-intel", plan.toolchain)
     written = [part for part in plan.submodels if (traced / part.submodel.xml).exists()]
     if absent := [part.submodel.name for part in plan.submodels if part.submodel.required and part not in written]:
