@@ -4,11 +4,12 @@ import json
 import re
 from importlib import resources
 
-from vlmconvert.families import Relabel
+from vlmconvert.families import Carried
 from vlmconvert.modeldir.corrections import SERVED_MARK
 from vlmconvert.runtime.codecs import JinjaTemplate
 from vlmconvert.runtime.tokenizer_stages import QUESTION
 
+_CARRIED_MARK = "{#- GenAI writes the tokens of an image as it does for another family. -#}"
 _THINKING = "{{% if enable_thinking is not defined %}}{{% set enable_thinking = {} %}}{{% endif %}}"
 _STRINGS_AS_PARTS = (
     "{% set as_parts = namespace(messages=[]) %}{% for each in messages %}"
@@ -44,18 +45,20 @@ def taking_strings(template: str, special_tokens: dict[str, str]) -> str:
     return template if takes_strings else _STRINGS_AS_PARTS + template
 
 
-def relabelled(template: str, relabel: Relabel) -> str:
-    """The template around the maker's, for a family that GenAI takes for LLaVA. OVMS passes tags for the images."""
-    frame = resources.files(__package__).joinpath("relabelled.jinja").read_text("utf-8")
-    if frame.partition("\n")[0] in template:
+def carrying(template: str, carried: Carried) -> str:
+    """The template around the maker's, which hands it each image as a part, and puts GenAI's tokens in its place."""
+    if _CARRIED_MARK in template:
         return template
-    frame = frame.replace("BEFORE", repr(relabel.before_image)).replace("AFTER", repr(relabel.after_image))
+    carrier = carried.carrier
+    names = {"image_start": carrier.start, "image_end": carrier.end, "image_placeholder": carried.frame.placeholder}
+    settings = "".join(f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}" for name, text in names.items())
+    frame = resources.files(__package__).joinpath("carried.jinja").read_text("utf-8").removesuffix("\n")
     template = re.sub(r"\s*\|\s*capitalize\b", ".capitalize()", template)  # GenAI's engine lacks the filter
-    return frame.replace("TEMPLATE", template.removesuffix("\n"))
+    return _CARRIED_MARK + settings + frame.replace("TEMPLATE", template.removesuffix("\n"))
 
 
-def for_genai(template: str, special_tokens: dict[str, str], relabel: Relabel | None) -> str:
-    return relabelled(template, relabel) if relabel else taking_strings(template, special_tokens)
+def for_genai(template: str, special_tokens: dict[str, str], carried: Carried | None) -> str:
+    return carrying(template, carried) if carried else taking_strings(template, special_tokens)
 
 
 def without_served_line_ends(template: str, *, keeps_one: bool) -> str:

@@ -36,7 +36,7 @@ def measure(source: Source, genai: bool, layouts: list[ImageLayout]) -> Template
     special_tokens = special_tokens_in(source.json(TOKENIZER_CONFIG))
     paths = {file: source.small_files[file].fetch([file]) / file for file in files}
     hashes = {file: sha256_of(path) for file, path in paths.items()}
-    form = source.family.model_type, source.family.relabel is not None, genai
+    form = source.family.model_type, repr(source.carried), genai
     key = cache_key("lengths", [count_tokens], hashes, source.template, special_tokens, form, repr(layouts))
     if values := cache_entries.recall(key):
         return TemplateLengths(**values)

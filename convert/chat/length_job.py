@@ -37,7 +37,7 @@ def count_tokens(request: CountTokens, emit: Emit[Step]) -> list[int]:
     template = request.template
     if request.prompter.genai:
         family = request.prompter.family
-        template = edits.for_genai(family.edited(template), request.special_tokens, family.relabel)
+        template = edits.for_genai(family.edited(template), request.special_tokens, family.carried)
     try:
         codec.template = JinjaTemplate(template, request.special_tokens)
     except jinja2.TemplateSyntaxError as error:

@@ -3,15 +3,9 @@
 import shutil
 from pathlib import Path
 
-from vlmconvert.families import LABEL, RELABELLED_FROM, Family, relabelled_family
-from vlmconvert.modeldir.directory import open_directory
-from vlmconvert.modeldir.files import CONFIG
-from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.target import Target
-
 from ..plan.model import Plan
 from . import repairs
-from .repairs import set_image_settings, update_json
+from .carrying import label_for_genai
 from .small_files import write_runtime_files
 
 
@@ -21,8 +15,8 @@ def finish(folder: Path, plan: Plan, tokenizer: Path) -> list[str]:
     target = plan.target
     for file in tokenizer.iterdir():
         shutil.copyfile(file, folder / file.name)
-    if family.relabel:
-        _relabel(folder, family, target)
+    if family.carried:
+        label_for_genai(folder, family, plan.source.image_changes, plan.source.context_length)
     flattened = list(repairs.flatten_preprocessor(folder, target))
     list(repairs.apply_image_settings(folder, target, (chosen.definition for chosen in plan.passes)))
     return [
@@ -33,19 +27,3 @@ def finish(folder: Path, plan: Plan, tokenizer: Path) -> list[str]:
         *repairs.fit_prompts(folder, target, caps_images=target.max_prompt_len is not None),
         *write_runtime_files(folder, target),
     ]
-
-
-def _relabel(folder: Path, family: Family, target: Target) -> None:
-    """Write the settings with which GenAI runs this form as LLaVA. The pass `one_tile` has edited its graph."""
-    assert family.relabel
-    model = Model(open_directory(folder), target)
-    if relabelled_family(model.config):
-        return
-    settings = model.settings
-
-    edge = family.relabel.tile_edge(settings)
-    # GenAI scales the short side to `shortest_edge`, stretches each side that is then below the crop, and crops.
-    # With 1, it stretches both as the source does, and so cuts nothing off.
-    size = {"longest_edge": settings.preprocessor.count("size.longest_edge", edge), "shortest_edge": 1}
-    set_image_settings(model.directory, {"size": size, "crop_size": {"height": edge, "width": edge}})
-    update_json(folder / CONFIG, {"model_type": LABEL, RELABELLED_FROM: family.model_type})

@@ -30,6 +30,7 @@ def checks_record(report: Report, level: Checks, folder: Path) -> dict[str, Any]
         "skipped": [asdict(skipped) for skipped in report.skipped],
         "runs": [asdict(run) for run in report.runs],
         "paths": [asdict(path) for path in report.paths],
+        "proof": asdict(report.proof) if report.proof else None,
         "compiles": [asdict(entry) for entry in report.compiles],
         "budget": asdict(report.budget) if report.budget else None,
         "quality": report.quality.figures() if report.quality else None,

@@ -30,6 +30,7 @@ from vlmconvert.runtime.tokenizer_inspection import inspect_tokenizers
 from vlmconvert.runtime.tokenizer_stages import TokenizerResults
 
 from ..passes.model import Pass
+from .carrying import set_image_limits
 
 
 def update_json(path: Path, changes: dict[str, Any]) -> None:
@@ -59,6 +60,10 @@ def flatten_preprocessor(folder: Path, target: Target) -> Iterator[str]:
 
 
 def set_image_settings(directory: ModelDirectory, changes: dict[str, Any]) -> None:
+    family = family_if_any(directory)
+    if family and family.carried:
+        set_image_limits(directory.path, family, changes)
+        return
     update_json(directory.path / PREPROCESSOR, changes)
     if isinstance(nested := directory.values(PROCESSOR, optional=True).get("image_processor"), dict):
         update_json(directory.path / PROCESSOR, {"image_processor": nested | changes})

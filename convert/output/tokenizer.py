@@ -50,7 +50,8 @@ def convert_tokenizer(
         for path in sorted(folder.iterdir())
         if is_tokenizer_file(path.name) or path.suffix == ".py"
     }
-    settings = trusted, is_served, target.genai, family.model_type, family.relabel is not None, stated_frame(folder)
+    form = family.relabel is not None, repr(family.carried)
+    settings = trusted, is_served, target.genai, family.model_type, form, stated_frame(folder)
     key = cache_key("tokenizer", [write_tokenizer_irs], inputs, template, settings, toolchain.pins)
     if not cache_entries.restore(key, output):
         runner.run(write_tokenizer_irs, request, "Converting the tokenizer", toolchain)

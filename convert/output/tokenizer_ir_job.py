@@ -1,5 +1,6 @@
 """Convert a directory's tokenizer to IR. Unlike optimum-cli, this fails when it cannot."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.progress import Step
 from vlmconvert.core.textfiles import read_json_object
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.families import Carried
 from vlmconvert.modeldir.chat_template import special_tokens_in
 from vlmconvert.modeldir.files import DETOKENIZER, ORIGINAL_TOKENIZER, TEMPLATE_JINJA, TOKENIZER, TOKENIZER_CONFIG
 from vlmconvert.modeldir.prompts import Prompter
@@ -52,6 +54,8 @@ def write_tokenizer_irs(request: ConvertTokenizer, emit: Emit[Step]) -> None:
     drop_only(graphs[1], frame)
     if request.corrects_served_prompt and (relabel := request.prompter.family.relabel):
         _replace_first(graphs[0], f"<image>\n{relabel.after_image}", f"<image>{relabel.after_image}")
+    for text, replacement in _own_tokens(request.prompter.family.carried)[::-1]:
+        _replace_first(graphs[0], text, replacement)
     for graph, file in zip(graphs, (TOKENIZER, DETOKENIZER), strict=True):
         openvino.save_model(graph, request.output / file)
     if template:
@@ -70,7 +74,7 @@ def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool
         return template, True
     special_tokens = special_tokens_in(tokenizer.special_tokens_map)
     if request.prompter.genai:
-        template = edits.for_genai(template, special_tokens, family.relabel)
+        template = edits.for_genai(template, special_tokens, family.carried)
     try:
         prompt = edits.asked_as_genai_does(template, special_tokens)
     except Exception:  # a rule names the cause
@@ -89,13 +93,31 @@ def _fitted(request: ConvertTokenizer, tokenizer: Any) -> tuple[str | None, bool
     return edits.starting_with(template, token if keeps_ids else f"{token} "), False
 
 
+def _own_tokens(carried: Carried | None) -> list[tuple[str, str]]:
+    """What GenAI writes for an image, and what the model knows in its place, in the order in which to replace them."""
+    if carried is None:
+        return []
+    carrier = carried.carrier
+    frame = carried.frame
+    # The model may have tokens of the same spelling, so only those beside a row are taken for GenAI's.
+    pairs = [(carrier.row + carrier.video, carrier.row + frame.spare_token)]
+    if carried.has_three_axes:
+        pairs += [(carrier.start, frame.before), (carrier.end, frame.after)]
+    else:
+        pairs += [(carrier.start + carrier.row, frame.before + carrier.row)]
+        pairs += [(carrier.row + carrier.end, carrier.row + frame.after)]
+    return [(text, own) for text, own in [*pairs, (carrier.row, frame.row_token)] if text != own]
+
+
 def _replace_first(graph: Any, text: str, replacement: str) -> None:
-    """For the line end that GenAI writes after an image's tokens. In OVMS, the template has run by then."""
+    """Before anything else is done to a prompt. In OVMS, GenAI writes an image's tokens after the template has run."""
     from openvino_tokenizers.tokenizer_pipeline import RegexNormalizationStep
 
     (unpacking,) = (reader.get_node() for reader in graph.input(0).get_target_inputs())
     readers = [output.get_target_inputs() for output in unpacking.outputs()]
-    replaced = RegexNormalizationStep(text, replacement).get_ov_subgraph(unpacking.outputs())
+    replaced = RegexNormalizationStep(re.escape(text), replacement.replace("$", "$$")).get_ov_subgraph(
+        unpacking.outputs()
+    )
     for output, its_readers in zip(replaced, readers, strict=False):
         for reader in its_readers:
             reader.replace_source_output(output)

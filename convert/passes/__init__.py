@@ -5,7 +5,6 @@ from .image_features import IMAGE_FEATURES
 from .later_turns import LATER_TURNS
 from .learned_positions import LEARNED_POSITIONS
 from .model import ChosenPass, Subject
-from .one_tile import ONE_TILE
 from .patch_positions import PATCH_POSITIONS
 from .position_order import POSITION_ORDER
 from .prompt_positions import PROMPT_POSITIONS
@@ -16,7 +15,7 @@ from .table_order import TABLE_ORDER
 from .tile_order import TILE_ORDER
 
 PASSES = (
-    *(PATCH_POSITIONS, ONE_TILE, SEVERAL_IMAGES, LEARNED_POSITIONS, TABLE_ORDER, TILE_ORDER, GRID_ORDER),
+    *(PATCH_POSITIONS, SEVERAL_IMAGES, LEARNED_POSITIONS, TABLE_ORDER, TILE_ORDER, GRID_ORDER),
     *(PROMPT_POSITIONS, POSITION_ORDER, SLIDING_WINDOW, IMAGE_FEATURES, LATER_TURNS, SERVED_PROMPT),
 )
 """In the order in which they run."""

@@ -9,7 +9,7 @@ from vlmconvert.core.worker_messages import Emit
 
 from ..skeleton.model import load_skeleton
 from ..skeleton.traced import Traced, put_back, split
-from .model import ChosenPass, Pass
+from .model import ChosenPass
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ def edit_skeleton(request: Edit, emit: Emit[Step]) -> list[str]:
     weight_count = len(weights_in(model, addresses))
     applied = []
     for chosen in request.passes:
-        ports = _ports(model, chosen.definition)
+        ports = _ports(model)
         if not chosen.definition.edit(model, chosen.settings):
             continue
         applied.append(chosen.name)
         model.validate_nodes_and_infer_types()
-        assert _ports(model, chosen.definition) == ports, f"{chosen.name} has changed a port"
+        assert _ports(model) == ports, f"{chosen.name} has changed a port"
         # The weights are zeros here, so a constant that was computed from one would give a wrong model in silence.
         assert len(weights_in(model, addresses)) == weight_count, f"{chosen.name} has lost a weight"
     if applied:
@@ -56,6 +56,6 @@ def edit_finished(request: Edit, emit: Emit[Step]) -> list[str]:
     return applied
 
 
-def _ports(model: Any, definition: Pass) -> list[tuple[set[str], str]]:
-    kept = (port for port in (*model.inputs, *model.outputs) if port.names.isdisjoint(definition.removed_inputs))
-    return [(port.names, str(port.element_type)) for port in kept]
+def _ports(model: Any) -> list[tuple[set[str], str]]:
+    """A pass may change none, since the runtimes and the rules know a graph by its ports."""
+    return [(port.names, str(port.element_type)) for port in (*model.inputs, *model.outputs)]

@@ -46,10 +46,6 @@ class Pass:
     """Takes an `openvino.Model` whose weights are zeros, and the settings. False if the graph was right already."""
     image_settings: Callable[[Settings], dict[str, Any]] | None = None
     """Changes of the finished directory's preprocessor."""
-    removed_inputs: tuple[str, ...] = ()
-    """A pass may change no other port, since the runtimes and the rules know a graph by its ports."""
-    instead_of_off: str = ""
-    """For a pass without which the model would not run: what to do in place of switching it off."""
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def required_parts(family):
 
 
 def in_format(family, name):
-    without_passes = {f"passes.{each.name}": False for each in PASSES if not each.instead_of_off}
+    without_passes = {f"passes.{each.name}": False for each in PASSES}
     return {f"submodels.{part.name}": FORMATS[name] for part in required_parts(family)} | without_passes
 
 
