@@ -25,6 +25,7 @@ from .output.staging import StagingArea, staging
 from .output.tokenizer import converting_tokenizer
 from .passes.stage import run_passes
 from .plan.model import Plan
+from .plan.proof import needs_proof
 from .plan.streaming import streams_first
 from .plan.text import describe, describe_layerwise
 from .recipe.reading import Overrides, load_recipe
@@ -33,6 +34,7 @@ from .static.precompile import precompile
 from .static.stage import make_static
 from .tune.compare import Comparison
 from .tune.fitting import fit
+from .tune.proof import prove
 from .tune.search import tune
 from .tune.variants import VariantStore
 from .weights.fetch import fetch
@@ -78,6 +80,7 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
         refuse_without_device(plan, runner)
         weights = fetch(plan, runner)
         variants = VariantStore(plan, weights.folder, runner)
+        proof = prove(variants) if needs_proof(plan.source) else None
         comparison = Comparison(variants)
         tuned = tune(plan, comparison)
         plan = tuned.plan
@@ -111,7 +114,7 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
         changes += precompile(plan, folder, progress)
 
         model = Model(open_directory(folder, name=str(order.output)), plan.target)
-        report = check(model, tuned, comparison, staged)
+        report = check(model, tuned, comparison, staged, proof)
 
         progress(Step("Writing the manifest"))
         write_manifest(plan, report, folder, hashes, held_out)

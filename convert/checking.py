@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmconvert.evaluation.agreement import Thumbnails
+from vlmconvert.evaluation.paths import Proof
 from vlmconvert.kinds import Checks, Repair
 from vlmconvert.modeldir.files import PAGE
 from vlmconvert.modeldir.model import Model
@@ -19,7 +20,7 @@ from .tune.compare import Comparison
 from .tune.search import Tuned
 
 
-def check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingArea) -> Report:
+def check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingArea, proof: Proof | None) -> Report:
     """Also write the report's page. Raises CheckFailed."""
     plan = tuned.plan
     thumbnails: Thumbnails = {}
@@ -35,7 +36,7 @@ def check(model: Model, tuned: Tuned, comparison: Comparison, staged: StagingAre
         else None,
     )
     examination = Examination(model, chosen_codes(), options)
-    report = replace(examination.report(), passes=tuple(chosen.name for chosen in plan.passes))
+    report = replace(examination.report(), passes=tuple(chosen.name for chosen in plan.passes), proof=proof)
 
     page = staged.work / PAGE if report.ok else staged.failure_page
     hub_id = plan.resolved_recipe["source"].get("model")

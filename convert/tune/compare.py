@@ -26,7 +26,7 @@ from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.files import CONFIG
-from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.runtime.paths import compared_scenarios
@@ -70,7 +70,8 @@ class Comparison:
         for index in worst_probes(quality):
             thumbnails[index] = list(map(thumbnail, self._scored[index].open_images()))
         # A swap loads the uncompressed language model whole.
-        swaps = tuple(self._swaps(model)) if quality.falls_short and not self._is_streamed else ()
+        can_swap = not self._is_streamed and not model.family.relabel
+        swaps = tuple(self._swaps(model)) if quality.falls_short and can_swap else ()
         return replace(quality, swaps=swaps, trials=trials)
 
     def with_task(self, model: Model, quality: Quality) -> Quality:
@@ -88,7 +89,8 @@ class Comparison:
         if answers is None:
             reference = self.feeding.with_settings(self._reference_model(), shipped)
             request = Conversations(reference, tuple(scenarios), self.runner.folder / "encoded")
-            answers = self.runner.run(answer_conversations, request, "Asking the source", self._source_toolchain)
+            said = self.runner.run(answer_conversations, request, "Asking the source", self._source_toolchain)
+            answers = {name: (answer.tokens, answer.prompt_tokens) for name, answer in said.items()}
             cache_entries.store(key, "the source's conversations", [], answers)
         expected = {name: Answer("", tokens, 0, length, finished=True) for name, (tokens, length) in answers.items()}
         return compare_as_shipped(model, scenarios, expected, self.plan, self.runner)
@@ -209,9 +211,9 @@ class Comparison:
         return self.runner.run(job, request, stage, toolchain or self.plan.toolchain)
 
     def _model(self, folder: Path) -> ScoredModel:
-        source = self.plan.source
-        # optimum-intel cannot load a relabelled model, and would feed some families wrongly.
-        feeds_itself = source.is_relabelled or source.family.optimum_fault or self._drives_graphs
+        family = family_if_any(open_directory(folder)) or self.plan.source.family
+        # optimum-intel cannot load a model in a form for GenAI, and would feed some families wrongly.
+        feeds_itself = family.relabel or family.carried or family.optimum_fault or self._drives_graphs
         return self.feeding.model(folder, self.feeding.graph_load(folder) if feeds_itself else None)
 
     @property

@@ -63,13 +63,13 @@ class Feeding:
         return samples
 
     def model(self, folder: Path, graphs: Load | None = None) -> ScoredModel:
-        family = self._plan.source.family
+        family = graphs.prompter.family if graphs else self._plan.source.family
         return ScoredModel(folder, family, self.processor, trust_remote_code=runs_remote_code(family), graphs=graphs)
 
     def graph_load(self, folder: Path) -> Load:
         """Where it stands in for optimum-intel, it feeds the graphs as the source does."""
         target = self._plan.target
-        if self._plan.source.family.optimum_fault:
+        if self._plan.source.family.optimum_fault or self._plan.source.carried:
             target = replace(target, runtime=Runtime.OPTIMUM)
         return _with_changes(graph_load(Model(open_directory(folder), target), static=False), self.cap)
 

@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from vlmconvert.core.toolchains import provide, with_openvino
-from vlmconvert.kinds import Checks, Runtime
+from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.files import TEMPLATE_JINJA
 from vlmconvert.modeldir.target import release
 
 from ..jobs import JobRunner
 from ..output.repairs import hide_template_from_processor
 from ..plan.model import Plan
-from ..plan.streaming import merges_while_streaming
+from ..plan.streaming import merges_while_streaming, needs_checkpoint
 from ..source.adapter.changes import Change
 from ..source.gathering import adapter_folder, gather, unmerged_folder
 from .merge_job import Merge, merge
@@ -28,7 +28,7 @@ def fetch(plan: Plan, runner: JobRunner) -> Weights:
     folder = _laid_out(plan, runner)
     if source.stored.packing:
         reader = PackedReader(unmerged_folder(folder), {one.name: one for one in source.tensors}, source.stored.packing)
-        if plan.checks == Checks.QUALITY:
+        if needs_checkpoint(source, plan.checks):
             runner.run(merge, replace(merge_request(plan, folder), packed=reader), "Unpacking the weights")
         return Weights(folder, reader, write_out=None)
     if merges_while_streaming(source, plan.submodels, plan.checks, plan.engine):

@@ -5,7 +5,7 @@ from typing import Any
 
 from vlmconvert.core.wording import byte_size, counted
 from vlmconvert.evaluation.agreement import Quality
-from vlmconvert.evaluation.paths import PathResult
+from vlmconvert.evaluation.paths import PathResult, Proof
 from vlmconvert.kinds import Severity
 from vlmconvert.modeldir.token_budget import what_fits
 from vlmconvert.runtime.sessions import Timing
@@ -184,6 +184,8 @@ class Report:
     example: Example | None = field(default=None, compare=False)
     paths: tuple[PathResult, ...] = ()
     """The runtime's answers against those of the same weights, fed as the source feeds them."""
+    proof: Proof | None = None
+    """In the report of a build of a type that is not listed."""
     passes: tuple[str, ...] = ()
     """The edits of its graphs that the manifest lists."""
 

@@ -29,6 +29,8 @@ def _proven(report: Report) -> list[str]:
         proven = [f"answers in {RUNTIME_TITLES.get(run.runtime, run.runtime)} on the {run.hardware.upper()}"]
     if right := [path_title(each.runtime, each.path) for each in _right_paths(report)]:
         proven.append(f"gives the tokens that the source's code would in {' and in '.join(right)}")
+    if report.proof:
+        proven.append(str(report.proof))
     failed = {entry.npu for entry in report.compiles if not entry.ok}
     if compiled := [npu.label for npu in Npu if npu in {entry.npu for entry in report.compiles} - failed]:
         proven.append(f"compiles for {listed(compiled)}")
@@ -57,7 +59,7 @@ def _unproven(report: Report) -> list[str]:
     if report.runtime == Runtime.OVMS:
         unproven.append("served by OVMS")
     if report.quality is None:
-        unproven.append("compared with its source")
+        unproven.append("compared with its source as it ships" if report.proof else "compared with its source")
     elif not report.quality.is_against_source:
         unproven.append("compared with the original model's own code")
     if report.quality is None or report.quality.task is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed
-from vlmconvert.evaluation.paths import PromptResult, compare_answers, path_title
+from vlmconvert.evaluation.paths import compare_answers, difference, path_title
 from vlmconvert.kinds import Severity
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
@@ -24,13 +24,6 @@ def _expected(check: Check) -> GenerationRun:
     if isinstance(expected, Blocked):
         raise expected
     return expected
-
-
-def _difference(prompt: PromptResult) -> str:
-    if prompt.prompt_tokens != prompt.expected_prompt_tokens:
-        lengths = f"{prompt.prompt_tokens:,} tokens, where the source's has {prompt.expected_prompt_tokens:,}"
-        return f"with {prompt.name} the prompt has {lengths}"
-    return f"with {prompt.name} {prompt.equal_tokens} of {prompt.tokens} tokens are equal"
 
 
 def _fix(model: Model, check: Check) -> str:
@@ -63,7 +56,7 @@ def answers_otherwise_than_the_source_would(model: Model, check: Check) -> Itera
             yield Fault("", f"{doing}, {title} {gist(str(run.failure))}.", _fix(model, check), severity=severity)
         elif not isinstance(paths.expected, Blocked):
             prompts = compare_answers(run.answers, paths.expected.answers, paths.tie)
-            if wrong := [_difference(each) for each in prompts if not each.is_equal and each.name != NOT_SCALED]:
+            if wrong := [difference(each) for each in prompts if not each.is_equal and each.name != NOT_SCALED]:
                 message = f"{title} answers otherwise than the source's code would: {'; '.join(wrong)}."
                 yield Fault("", message, _fix(model, check), severity=severity)
     expected = _expected(check)
@@ -91,5 +84,5 @@ def caller_must_scale_images(model: Model, check: Check) -> Iterator[Fault]:
     if prompt is None:
         raise Blocked(f"there is no answer with {NOT_SCALED}")
     if not prompt.is_equal:
-        message = f"GenAI scales images otherwise than the source: {_difference(prompt)}."
+        message = f"GenAI scales images otherwise than the source: {difference(prompt)}."
         yield Fault("", message, "Scale each image first, as the program from `vlmconvert usage` does.")

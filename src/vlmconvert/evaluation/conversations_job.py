@@ -9,7 +9,7 @@ from vlmconvert.evaluation.agreement_job import open_scorer, raise_if_out_of_mem
 from vlmconvert.evaluation.scorers import ScoredModel, Tap
 from vlmconvert.modeldir.target import DEFAULT_IMAGE_SIZE
 from vlmconvert.runtime.scenarios import COMPARED_TOKENS, Scenario
-from vlmconvert.runtime.sessions import Unsupported
+from vlmconvert.runtime.sessions import Answer, Unsupported
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Conversations:
     memo: Path
 
 
-def answer_conversations(request: Conversations, emit: Emit[Step]) -> dict[str, tuple[list[int], int]]:
-    """By scenario, the answer's tokens and the prompt's length. One that the source cannot take is left out."""
+def answer_conversations(request: Conversations, emit: Emit[Step]) -> dict[str, Answer]:
+    """By scenario. One that the source cannot take is left out."""
     scorer = open_scorer(request.model, Tap(request.model, request.memo))
     answers = {}
     for scenario in request.scenarios:
@@ -33,5 +33,5 @@ def answer_conversations(request: Conversations, emit: Emit[Step]) -> dict[str, 
         except Unsupported as reason:
             raise_if_out_of_memory(reason)
         else:
-            answers[scenario.name] = answer.tokens, answer.prompt_tokens
+            answers[scenario.name] = answer
     return answers

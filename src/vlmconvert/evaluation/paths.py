@@ -42,6 +42,20 @@ class PathResult:
         return f"{tokens} and {answers} in {path_title(self.runtime, self.path)}"
 
 
+@dataclass(frozen=True)
+class Proof:
+    """The uncompressed graphs in GenAI against the source in transformers."""
+
+    answers: PathResult
+    layers: int
+    """Of the language model. Both sides of a large one are cut to its first layers."""
+    all_layers: int
+
+    def __str__(self) -> str:
+        part = f" in its first {self.layers} of {self.all_layers} layers" if self.layers < self.all_layers else ""
+        return f"gave the tokens of transformers{part} before it was compressed"
+
+
 def path_title(runtime: str, path: str) -> str:
     if runtime == Runtime.OPTIMUM:
         return "optimum-intel"
@@ -74,3 +88,10 @@ def path_result(runtime: str, path: str, results: Iterable[PromptResult]) -> Pat
         equal_answers=sum(prompt.is_equal for prompt in prompts),
         prompts=prompts,
     )
+
+
+def difference(prompt: PromptResult) -> str:
+    if prompt.prompt_tokens != prompt.expected_prompt_tokens:
+        lengths = f"{prompt.prompt_tokens:,} tokens, where the source's has {prompt.expected_prompt_tokens:,}"
+        return f"with {prompt.name} the prompt has {lengths}"
+    return f"with {prompt.name} {prompt.equal_tokens} of {prompt.tokens} tokens are equal"

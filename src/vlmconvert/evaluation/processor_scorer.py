@@ -29,7 +29,7 @@ from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText, ids_after_answer
 from vlmconvert.runtime.processing import Processing
 from vlmconvert.runtime.scenarios import ordinary_image
-from vlmconvert.runtime.sessions import Answer, Unsupported
+from vlmconvert.runtime.sessions import Answer, Unsupported, rivals_in
 from vlmconvert.runtime.stop_tokens import stated_stop_ids
 
 _PER_TOKEN = {"attention_mask": 1, "token_type_ids": 0, "mm_token_type_ids": 0}
@@ -181,8 +181,10 @@ class ProcessorScorer:
         self._images += images
         inputs = self._processing.inputs(self._messages, self._images, text, self._model)
         length = inputs["input_ids"].shape[1]
-        tokens = self._generate(inputs, max_new_tokens)[0].sequences[0, length:].tolist()
-        return Answer(self.decode(tokens), tokens, 0, length, finished=tokens[-1] in self._stops)
+        output, _ = self._generate(inputs, max_new_tokens, scored=True)
+        tokens = output.sequences[0, length:].tolist()
+        rivals = tuple(rivals_in(logits[0].numpy()) for logits in output.logits)
+        return Answer(self.decode(tokens), tokens, 0, length, finished=tokens[-1] in self._stops, rivals=rivals)
 
     def decode(self, tokens: list[int]) -> str:
         return self._text.of(tokens)

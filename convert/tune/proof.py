@@ -1,0 +1,73 @@
+"""Hold the generic exporter's graphs, before any compression, to the source's own answers in GenAI."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmconvert.core.errors import VlmconvertError
+from vlmconvert.core.paths import link
+from vlmconvert.core.textfiles import read_json_object, write_json
+from vlmconvert.core.wording import listed
+from vlmconvert.evaluation.conversations_job import Conversations, answer_conversations
+from vlmconvert.evaluation.paths import Proof, compare_answers, difference, path_result
+from vlmconvert.kinds import Backend, Runtime
+from vlmconvert.modeldir.directory import open_directory
+from vlmconvert.modeldir.files import CONFIG
+from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.token_budget import resolution_settings
+from vlmconvert.runtime.paths import compared_scenarios, exact_load
+
+from ..plan.proof import proved_layers
+from .feeding import Feeding
+from .shipped import answers_of
+from .variants import VariantStore
+
+_TIE = 0.05
+"""In nats. The two sides round some pixels differently."""
+
+
+def prove(variants: VariantStore) -> Proof:
+    """Raises VlmconvertError if an answer differs."""
+    plan = variants.plan
+    runner = variants.runner
+    layers, all_layers = proved_layers(plan.source)
+    if layers < all_layers:
+        variants = VariantStore(plan, _with_first_layers(variants, layers, all_layers), runner)
+    model = Model(open_directory(variants.uncompressed), plan.target)
+    scenarios, _ = compared_scenarios(model)
+
+    feeding = Feeding(variants)
+    source = replace(feeding.model(variants.source), is_checkpoint=True)
+    source = feeding.with_settings(source, resolution_settings(model.imaging, model.settings))
+    request = Conversations(source, tuple(scenarios), runner.folder / "encoded")
+    expected = runner.run(answer_conversations, request, "Asking the source", plan.toolchain)
+    backend = Backend.PAGED if plan.target.runtime == Runtime.OVMS and plan.target.pages_attention else Backend.DEFAULT
+    load = exact_load(model, backend, trust_remote_code=False)
+    answers = answers_of(load, model, scenarios, runner, "Asking the uncompressed model in GenAI")
+
+    prompts = compare_answers(answers, expected, _TIE)
+    wrong = [difference(prompt) for prompt in prompts if not prompt.is_equal]
+    if not any(scenario.images and scenario.name in expected.keys() & answers.keys() for scenario in scenarios):
+        wrong.append("no prompt with an image could be compared")
+    if wrong:
+        raise VlmconvertError(
+            f"Before any compression, {plan.source.model_type} answers otherwise in GenAI than in transformers: "
+            f"{listed(wrong)}. So no model was written.",
+            "The generic exporter does not follow all that this architecture does. Use another model.",
+        )
+    return Proof(path_result(plan.target.runtime.value, load.path, prompts), layers, all_layers)
+
+
+def _with_first_layers(variants: VariantStore, layers: int, all_layers: int) -> Path:
+    """transformers passes over the tensors of the other layers."""
+    folder = variants.runner.new_folder("first-layers")
+    for path in variants.source.iterdir():
+        if path.is_file() and path.name != CONFIG:
+            link(path, folder / path.name)
+    config = copy.deepcopy(read_json_object(variants.source / CONFIG))
+    text: dict[str, Any] = config.get("text_config") or config
+    text |= {key: value[:layers] for key, value in text.items() if isinstance(value, list) and len(value) == all_layers}
+    text["num_hidden_layers"] = layers
+    write_json(folder / CONFIG, config)
+    return folder
