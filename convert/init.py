@@ -146,7 +146,7 @@ def _text(plan: Plan, folder: Path) -> str:
         "target:",
         f"  device: {target.device_word}",
         f"  runtime: {target.runtime}  # this family runs in {listed(family.runtimes)}",
-        *(["  # With `tiles: 1` under prompt, it also runs in genai and ovms."] if family.genai_form else []),
+        *(["  # It can be built for genai and ovms, or for optimum."] if family.generic_form != "none" else []),
         "",
         "# weights: fp32, fp16, int8, int4, nf4, mxfp4 or cb4",
         "submodels:",

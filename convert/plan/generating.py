@@ -18,7 +18,7 @@ from ..source.model import Source
 from . import layers
 from .compression import SubmodelPlan
 from .model import Needs
-from .needs import reference_memory, streams_reference
+from .needs import proof_memory, reference_memory, streams_reference
 from .prompt import as_exported, image_cap
 from .quality import QualityPlan
 
@@ -56,7 +56,8 @@ class Generating:
         stated = _Request(layout, target.images, answer_tokens, target.max_prompt_len or 0)
         generating = self._answering(stated, target.runtime)
         comparing = self._comparing(quality) if checks == Checks.QUALITY else 0
-        checking = 0 if checks == Checks.STATIC else max(generating, comparing)
+        comparing = max(comparing, proof_memory(self.source))
+        checking = comparing if checks == Checks.STATIC else max(generating, comparing)
         return replace(self.needs, generating=generating, comparing=comparing, check_memory=checking)
 
     def _comparing(self, quality: QualityPlan) -> int:

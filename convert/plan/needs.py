@@ -21,8 +21,9 @@ from . import layers
 from .compression import SubmodelPlan
 from .layerwise_cost import layerwise_cost
 from .model import Needs, Plan
+from .proof import needs_proof, proved_weights
 from .quality import QualityPlan
-from .streaming import merges_while_streaming, traced_with_values
+from .streaming import merges_while_streaming, needs_checkpoint, traced_with_values
 
 # Fitted to the measurements in docs/performance.md.
 _LIBRARIES = 900e6
@@ -88,6 +89,10 @@ def reference_memory(source: Source) -> float:
     return _LIBRARIES + _REFERENCE_MEMORY_PER_WEIGHT * sum(tensor.count for tensor in source.tensors)
 
 
+def proof_memory(source: Source) -> int:
+    return int(_LIBRARIES + _REFERENCE_MEMORY_PER_WEIGHT * proved_weights(source)) if needs_proof(source) else 0
+
+
 def reference_fits(source: Source) -> bool:
     return reference_memory(source) < _MEMORY_SHARE * psutil.virtual_memory().total
 
@@ -111,7 +116,7 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     traced = 0 if source.is_openvino else sum(uncompressed)
     memory = _LIBRARIES + _EXPORT_MEMORY_PER_BYTE * max(traced, *uncompressed) + max(output.values())
     merges_first = bool(source.adapter) and not merges_while_streaming(source, submodels, checks, engine)
-    unpacks = source.stored.packing is not None and checks == Checks.QUALITY
+    unpacks = source.stored.packing is not None and needs_checkpoint(source, checks)
     if engine == Engine.STREAM:
         memory = _stream_memory(source, merges_first=merges_first)
         if sys.platform == "win32":  # it commits the stand-in weights, though they stay untouched
@@ -121,6 +126,8 @@ def estimate_needs(source: Source, submodels: tuple[SubmodelPlan, ...], checks: 
     if checks == Checks.QUALITY or any(plan.may_calibrate for plan in submodels):
         trials = (replace(plan, compression=compression) for plan in submodels for compression in plan.ladder)
         beside = sum(uncompressed) + sum(_stored_bytes(tensor, plan) for plan in trials for tensor in plan.tensors)
+    if needs_proof(source):
+        beside += proved_weights(source) * source.dtype.size
     for plan in submodels:
         if plan.may_calibrate or plan.ladder:
             memory = max(memory, reference_memory(source))

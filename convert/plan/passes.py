@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from vlmconvert.core.errors import did_you_mean
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Family, Settings, Values
+from vlmconvert.families import Family, Settings, Values, family_of
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import PASSES_OFF
+from vlmconvert.modeldir.patch_positions import BUILT_IN
 from vlmconvert.modeldir.target import Target
 
 from ..passes import PASSES, passes_for
@@ -35,10 +36,11 @@ def plan_passes(source: Source, target: Target, verdicts: Verdicts) -> tuple[Sou
         if name not in names:
             fix = did_you_mean(name, names) or f"The passes are {listed(names)}."
             verdicts.refuse(key, f"There is no pass {shortened(name)!r}.", fix)
+        elif name == BUILT_IN and not is_on and source.carried and family_of(source.model_type).patch_positions:
+            message = "Only optimum-intel's export can have the wrong positions of transformers 4.57."
+            verdicts.refuse(key, message, "Set target.runtime: optimum.")
         elif name not in found:
             verdicts.note(f"{key} has no effect, since that pass does not concern this model.")
-        elif not is_on and (fix := found[name].definition.instead_of_off):
-            verdicts.refuse(key, f"This build needs {name}, so that {found[name].definition.purpose}.", fix)
         elif not is_on:
             off.append(name)
     config = {key: value for key, value in source.config.items() if key != PASSES_OFF}

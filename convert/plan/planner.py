@@ -26,10 +26,12 @@ from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
 from .compression import SubmodelPlan
 from .generating import Generating
+from .generic import generic_toolchain, in_generic_form, takes_generic_form
 from .model import Plan
 from .needs import estimate_needs, memory_notes, with_layerwise
 from .passes import plan_passes
 from .prompt import plan_budget, plan_thinking, plan_tiles
+from .proof import needs_proof
 from .quality import plan_quality
 from .submodels import plan_static, plan_submodels
 from .verdicts import Verdicts
@@ -39,10 +41,14 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     level = _checks(recipe, checks)
     verdicts = Verdicts(recipe)
     source = plan_thinking(inspect_source(recipe), verdicts)
+    if takes_generic_form(source, verdicts):
+        toolchain = generic_toolchain(source, verdicts)
+        source = in_generic_form(source, toolchain, verdicts)
+    else:
+        toolchain = _toolchain(source.family, verdicts)
     with _usable_settings(source):
         source = plan_tiles(source, verdicts)
     target = resolve_target(Values(recipe.name, recipe.data), source.family)
-    toolchain = _toolchain(source.family, verdicts)
     target, submodels = plan_static(source.family, target, plan_submodels(source, target, verdicts), verdicts)
     _judge_npus(target, verdicts)
     precompiles = _precompiles(target, verdicts)
@@ -60,7 +66,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, quality)
     with _usable_settings(source):
         needs = Generating(source, submodels, target, shipped, needs).added_to_needs(quality, level)
-    if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven:
+    if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven and not source.carried:
         whole = byte_size(estimate_needs(source, submodels, level, Engine.OPTIMUM).memory)
         verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")
     if target.memory and (weights := sum(needs.output.values())) > target.memory:
@@ -197,6 +203,8 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
         notes.append(
             f"vlmconvert does not know the image preprocessing of {family.title}, so it gets the general checks only."
         )
+    if needs_proof(source):
+        notes.append(f"{source.model_type} is not a listed family, so the build compares its graphs with the source.")
     if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
         notes.append(f"The base supplies {listed(borrowed)}.")
     if ADAPTER_CONFIG in source.model.sizes and not source.adapter:

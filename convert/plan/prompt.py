@@ -8,7 +8,6 @@ from typing import Any
 from vlmconvert.core.wording import either, shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.families import Imaging, Settings
-from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir import token_budget
 from vlmconvert.modeldir.target import Target
 from vlmconvert.modeldir.token_budget import PHONE_PHOTO, layouts_for
@@ -170,6 +169,8 @@ def plan_tiles(source: Source, verdicts: Verdicts) -> Source:
 
     settings = as_exported(source.settings(False))
     changes = imaging.tile_cap(settings, most)
+    if not changes:
+        verdicts.note(f"{_TILES} has no effect, since {source.family.title} takes every image as one tile.")
     in_config = {key: changes[key] for key in imaging.settings_in_config if key in changes}
     capped = replace(source, image_changes=changes, config=source.config | in_config)
     before = layouts_for(imaging, settings, PHONE_PHOTO, 1)[0]
@@ -179,17 +180,4 @@ def plan_tiles(source: Source, verdicts: Verdicts) -> Source:
             f"With {_TILES}: {most}, a photo of {PHONE_PHOTO} is seen as {after.pixels} in {after.rows:,} tokens, "
             f"where the source sees {before.pixels} in {before.rows:,}. That is faster, and small print may be lost."
         )
-    return replace(capped, is_relabelled=_is_for_genai(source, verdicts))
-
-
-def _is_for_genai(source: Source, verdicts: Verdicts) -> bool:
-    runtime = verdicts.recipe.target.runtime
-    if not source.family.genai_form or verdicts.recipe.prompt.tiles != 1 or runtime == Runtime.OPTIMUM:
-        return False
-    verdicts.note(
-        f"GenAI lacks {source.model_type}, so the result is labelled as LLaVA, and optimum-intel cannot load it. "
-        "GenAI scales an image with a bicubic filter, where the source uses Lanczos."
-    )
-    if runtime == Runtime.OVMS:
-        verdicts.note("In OVMS, a prompt has one more line end after each image than the source's.")
-    return True
+    return capped

@@ -9,6 +9,7 @@ from vlmconvert.kinds import FLOATS, Checks, Engine
 from ..source.model import Source
 from ..source.tensors import Tensor
 from .compression import SubmodelPlan
+from .proof import needs_proof
 
 
 def traced_with_values(tensors: Iterable[Tensor], family: Family) -> frozenset[str]:
@@ -26,9 +27,14 @@ def streams_first(submodels: Iterable[SubmodelPlan], engine: Engine) -> bool:
     return engine == Engine.STREAM and not any(reads_earlier)
 
 
+def needs_checkpoint(source: Source, checks: Checks) -> bool:
+    """Whether transformers is to run the source, for which an adapter is merged and packed layers are unpacked."""
+    return checks == Checks.QUALITY or needs_proof(source)
+
+
 def merges_while_streaming(source: Source, submodels: Iterable[SubmodelPlan], checks: Checks, engine: Engine) -> bool:
     """The quality check runs a merged checkpoint, and the trace reads the few values that it needs from a file."""
-    if not source.adapter or checks == Checks.QUALITY or not streams_first(submodels, engine):
+    if not source.adapter or needs_checkpoint(source, checks) or not streams_first(submodels, engine):
         return False
     changed = (change.result for change in source.adapter.changes)
     is_scattered = any(tensor.offset is None for tensor in source.stored.tensors)

@@ -39,10 +39,7 @@ def gather(
     fetched = {id(repository): repository.fetch(files, progress) for repository, files in source.needed}
     stored = unmerged_folder(folder) if source.is_rewritten else folder
     for place, config in {stored: source.stored.config, folder: source.config}.items():
-        place.mkdir()
-        for file, repository in source.small_files.items():
-            copy_small(fetched[id(repository)] / file, place / file)
-        _write_settings(source, _switched_off(config, source, planned), place, toolchain)
+        gather_small(source, _switched_off(config, source, planned), place, toolchain)
     for file in source.stored.files:
         link(fetched[id(source.model)] / file, stored / file)
     if source.stored.index:
@@ -50,6 +47,13 @@ def gather(
     if source.adapter:
         for file in source.adapter.files:
             link(fetched[id(source.adapter.repository)] / file, adapter_folder(folder) / file)
+
+
+def gather_small(source: Source, config: dict[str, Any], folder: Path, toolchain: Toolchain) -> None:
+    folder.mkdir()
+    for file, repository in source.small_files.items():
+        copy_small(repository.fetch([file]) / file, folder / file)
+    _write_settings(source, copy.deepcopy(config), folder, toolchain)
 
 
 def _switched_off(config: dict[str, Any], source: Source, planned: Collection[Submodel]) -> dict[str, Any]:

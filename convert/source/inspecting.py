@@ -9,7 +9,7 @@ from vlmconvert.core.repository import Repository
 from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Family, Values, all_families, family_of, relabelled_family
+from vlmconvert.families import RELABELLED_FROM, Family, Values, all_families, family_of
 from vlmconvert.ir.graph import parse_graph
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FLOATS
@@ -36,6 +36,7 @@ def inspect_source(recipe: Recipe) -> Source:
     if not is_openvino:
         weight_files.weight_files(model)  # a folder in another format has no config to complain about
     config = read_json(model, CONFIG)
+    config = _with_true_type(config)
     family = _family(model, config)
     trusted = recipe.source.trust_remote_code
     if family.remote_code and not trusted and not is_openvino:
@@ -46,7 +47,11 @@ def inspect_source(recipe: Recipe) -> Source:
     stored = _graphs(model, family, config) if is_openvino else _checkpoint(model, family, config)
 
     base = open_location(recipe, recipe.source.base) if recipe.source.base else None
-    if base and (base_type := read_json(base, CONFIG).get("model_type", family.model_type)) != family.model_type:
+    if (
+        base
+        and (base_type := _with_true_type(read_json(base, CONFIG)).get("model_type", family.model_type))
+        != family.model_type
+    ):
         message = f"The base is a {shortened(base_type)} model, and the fine-tune is {family.model_type}."
         raise RecipeError([recipe.problem("source.base", message, "Name the model that it was tuned from.")])
     source = Source(
@@ -107,22 +112,25 @@ def _is_tied(source: Source) -> bool:
     return table is None or head is None or are_equal(source.model, table, source.model, head)
 
 
+def _with_true_type(config: dict[str, Any]) -> dict[str, Any]:
+    other_types = family_of(str(config.get("model_type"))).other_types
+    names = config.get("architectures")
+    true_type = other_types.get(str(names[0])) if isinstance(names, list) and names else None
+    return config | {"model_type": true_type} if true_type else config
+
+
 def _family(model: Repository, config: dict[str, Any]) -> Family:
     model_type = config.get("model_type")
     if not isinstance(model_type, str):
         raise UsageError(
             f"{model.name} has no config.json with a model_type.", "Copy it from the model that this one was made from."
         )
-    if relabelled_family(Values(CONFIG, config)):
-        message = f"{model.name} was built for GenAI with one tile, and cannot be converted again."
+    if RELABELLED_FROM in config:
+        message = f"{model.name} was built in a form for GenAI, and cannot be converted again."
         raise UsageError(message, "Name the checkpoint that it was made from.")
-    if model_type in all_families() or model_type in exportable_model_types():
+    takes_images = any(re.search("vision|visual|image|^mm_", key) for key in config)
+    if model_type in all_families() or model_type in exportable_model_types() or takes_images:
         return family_of(model_type)
-    if any(re.search("vision|visual|image|^mm_", key) for key in config):
-        fix = f"It exports {listed(all_families(), most=40)}."
-        raise UsageError(
-            f"{model.name} is of the family {shortened(model_type)}, which optimum-intel cannot export.", fix
-        )
     message = f"{model.name} is a {shortened(model_type)} model, which takes no images."
     raise UsageError(message, "vlmconvert is for vision-language models. Export a text-only model with optimum-cli.")
 

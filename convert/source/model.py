@@ -1,6 +1,7 @@
 """A source as the plan knows it: its weights, its small files, and whether they are still the same."""
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from vlmconvert.core.front_matter import licence_of
 from vlmconvert.core.paths import stamp_of
 from vlmconvert.core.repository import Folder, Repository
 from vlmconvert.core.wording import listed
-from vlmconvert.families import Family, Settings, Submodel, Values, family_of
+from vlmconvert.families import Carried, Family, Settings, Submodel, Values, family_of, family_with
 from vlmconvert.kinds import NumberType
 from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR
 from vlmconvert.modeldir.licences import is_licence_file
@@ -57,13 +58,14 @@ class Source:
     """Of each local file that decides the result, as it was planned with."""
     image_changes: dict[str, Any] = field(default_factory=dict)
     """What the recipe changes in the image settings."""
-    is_relabelled: bool = False
-    """Whether the result takes its family's `genai_form`."""
+    carried: Carried | None = None
+    """Set if the result takes the generic form."""
+    context_length: int | None = None
+    """Set if the result's is shorter than the source's."""
 
-    @property
+    @functools.cached_property
     def family(self) -> Family:
-        family = family_of(self.model_type)
-        return family.genai_form if self.is_relabelled and family.genai_form else family
+        return family_with(self.carried) if self.carried else family_of(self.model_type)
 
     @property
     def is_rewritten(self) -> bool:
@@ -101,6 +103,8 @@ class Source:
         processor = Values(PROCESSOR, self.json(PROCESSOR))
         nested = processor.get("image_processor")
         preprocessor = Values(PREPROCESSOR, nested if isinstance(nested, dict) else self.json(PREPROCESSOR))
+        if self.carried:
+            preprocessor = self.carried.settings_with(self.image_changes)
         return Settings(Values(CONFIG, self.config), preprocessor, processor, genai)
 
     @property
@@ -143,7 +147,7 @@ class Source:
             self.template,
             self.local_licence,
             self.image_changes,
-            self.is_relabelled,
+            self.carried is not None,
             self.config.get(PASSES_OFF),
         ]
 
