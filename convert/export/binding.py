@@ -7,6 +7,7 @@ import numpy as np
 
 from vlmconvert.core.repository import read_range
 from vlmconvert.core.wording import shortened
+from vlmconvert.families import PIXEL_NODES
 from vlmconvert.kinds import FLOATS, NumberType
 
 from ..skeleton.model import Skeleton, Unstreamable
@@ -21,7 +22,8 @@ def save_skeleton(model: Any, stand_ins: StandIns, xml: Path) -> Skeleton:
     weights = []
     for constant in constants_of(model):
         element_type = NumberType.from_ir(constant.get_element_type().get_type_name())
-        if element_type not in FLOATS or not constant.get_byte_size():
+        is_of_pixels = constant.get_friendly_name().startswith(PIXEL_NODES)  # those are traced without the model
+        if element_type not in FLOATS or not constant.get_byte_size() or is_of_pixels:
             continue
         stored = constant.data.reshape(-1).view(element_type.storage)
         if binding := stand_ins.bind(stored, element_type):

@@ -28,6 +28,7 @@ class Asker:
         self.tokenizer = processor.tokenizer
         message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": QUESTION}]}
         self.prompt = processor.apply_chat_template([message], add_generation_prompt=True, tokenize=False)
+        self.written: list[int] = self.tokenizer.encode(self.prompt, add_special_tokens=False)
 
     @property
     def settings(self) -> dict[str, Any]:

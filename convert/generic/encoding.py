@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from vlmconvert.families import Carried
+from vlmconvert.families.generic.arithmetic import pick
 from vlmconvert.families.generic.native import Native, NativeOrTiles
 from vlmconvert.families.generic.pinpoints import ByPinpoints
 
@@ -35,7 +36,8 @@ class _Attention:
         if bounds is not None and not (self.takes_one_image and len(bounds) == 2):
             if id(bounds) not in self.masks:
                 stretch = owners(bounds[1:], query.shape[2])
-                self.masks[id(bounds)] = bounds, (stretch[:, None] == stretch)[None, None]
+                lines = pick(bounds[1] < query.shape[2], query.shape[2], 1)  # one image needs no square
+                self.masks[id(bounds)] = bounds, (stretch[:lines, None] == stretch)[None, None]
             mask = self.masks[id(bounds)][1]
         key, value = (spread(states, int(query.shape[1])) for states in (key, value))
         mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=options.get("scaling"))

@@ -1,6 +1,7 @@
 """Learn from the real processor which tokens stand around and between an image's rows."""
 
-import os
+import itertools
+import operator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from .obstacles import Obstacle
 def with_frame(carried: Carried, asker: Asker, config: Any, prompts: dict[Size, list[int]]) -> Carried:
     """`prompts` are the processor's ids for some sizes, to which the result is held. Raises Obstacle."""
     cutting = carried.cutting
-    row = getattr(config, "image_token_id", None)
+    row = getattr(config, "image_token_id", -1)
     seen = [(size, cutting.view(size, cutting.limits(cutting.values)), ids) for size, ids in prompts.items()]
     for changes, size in cutting.examples():
         limits = cutting.limits(carried.settings_with(changes))
@@ -23,7 +24,7 @@ def with_frame(carried: Carried, asker: Asker, config: Any, prompts: dict[Size, 
     if not all(row in ids for *_, ids in seen):
         raise Obstacle("its processor does not mark an image's place with the image token of config.json")
 
-    written = asker.tokenizer.encode(asker.prompt, add_special_tokens=False)
+    written = asker.written
     first = seen[0][2]
     lead = min(_shared(written, first), first.index(row))
     tail = min(_shared(written[lead:][::-1], first[::-1]), first[::-1].index(row))
@@ -58,7 +59,7 @@ def with_frame(carried: Carried, asker: Asker, config: Any, prompts: dict[Size, 
 
 
 def _shared(first: list[int], second: list[int]) -> int:
-    return len(os.path.commonprefix([first, second]))  # type: ignore[list-item]  # noqa: RUF071
+    return len(list(itertools.takewhile(bool, map(operator.eq, first, second))))
 
 
 def _common_start(blocks: list[list[int]], row: int, tokenizer: Any) -> list[int]:

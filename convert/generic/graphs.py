@@ -17,7 +17,7 @@ from .vision import cells_graph, vision_graph
 def graphs_of(model: Any, family: Family, rows_of: Callable[[Any, list[int]], Any]) -> Iterator[tuple[str, Any]]:
     """Each file's name and graph, the largest first. `rows_of` gives some rows of a table as a tensor of their own."""
     carried = family.carried
-    assert carried and family.image_rows_from
+    assert carried
     separators = None
     if ids := carried.frame.separator_ids:
         separators = copy.copy(model.get_input_embeddings())  # it may scale its rows
@@ -30,6 +30,6 @@ def graphs_of(model: Any, family: Family, rows_of: Callable[[Any, list[int]], An
     with torch.no_grad(), upstream.attention_without_arithmetic():
         yield family.submodel(Role.LANGUAGE).xml, language_graph(model, carried)
         yield family.submodel(Role.TEXT_EMBEDDINGS).xml, text_embeddings_graph(model, carried)
-        yield family.submodel(family.image_rows_from).xml, vision_graph(model, carried, separators)
+        yield family.submodel(Role.VISION).xml, vision_graph(model, carried, separators)
     if carried.has_three_axes:
-        yield family.submodel(Role.VISION).xml, cells_graph(carried)
+        yield family.submodels[-1].xml, cells_graph(carried)

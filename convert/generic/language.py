@@ -9,6 +9,7 @@ import transformers
 
 from vlmconvert.families import Carried
 
+from . import complex_numbers
 from .obstacles import Obstacle
 from .states import stateful
 from .traceable import Call, converted, named, spread, use_implementation
@@ -38,6 +39,7 @@ class _Memory:
     masks: dict[int | None, torch.Tensor] = field(default_factory=dict)
     new_states: list[torch.Tensor] = field(default_factory=list)
     windows: list[int | None] = field(default_factory=list)
+    embeddings: Any = None
 
     def _after_past(self, new: torch.Tensor, axis: int) -> torch.Tensor:
         return new if self.states is None else torch.cat([self.states[len(self.new_states)], new], axis)
@@ -59,7 +61,9 @@ class _Memory:
         if self.states is None:
             self.new_states.append(torch.zeros(_BATCH, channels, taps))
             return _conv1d(states, weight, bias, **options)
-        joined = self._after_past(states, -1)
+        # The NPU's pipeline pads a prompt with zeros. With paged attention there is no mask that would show them.
+        is_token = self.embeddings.abs().amax(-1) > 0
+        joined = self._after_past(states * is_token[:, None], -1)
         self.new_states.append(joined[:, :, -taps:])
         result = _conv1d(joined, weight, groups=channels)[:, :, 1:]
         return result if bias is None else result + bias[:, None]
@@ -67,6 +71,7 @@ class _Memory:
 
 def _logits(model: Any, carried: Carried, memory: _Memory, embeddings: Any, positions: Any) -> torch.Tensor:
     transformers.AttentionInterface.register(_NAME, memory.attend)
+    memory.embeddings = embeddings
     width = int(embeddings.shape[-1]) // (1 + carried.feature_levels)
     own, *features = embeddings.split(width, -1) if carried.feature_levels else [embeddings]
 
@@ -74,6 +79,7 @@ def _logits(model: Any, carried: Carried, memory: _Memory, embeddings: Any, posi
         return arguments, options | {"deepstack_visual_embeds": features} if features else options
 
     with (
+        complex_numbers.as_pairs(),
         patch.object(torch.nn.functional, "conv1d", memory.convolve),
         model.get_decoder().register_forward_pre_hook(with_features, with_kwargs=True),
     ):

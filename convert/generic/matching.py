@@ -34,6 +34,8 @@ def matching_cutting(asker: Asker, model_type: str) -> tuple[Carried, dict[Size,
     prompts = {}
     for size in SIZES:
         theirs = asker.ask(size)
+        if len(theirs.ids) < len(asker.written):  # so thin an image gets no token
+            continue
         prompts[size] = theirs.ids
         if candidates is None:
             candidates = list(_candidates(asker, model_type, theirs))

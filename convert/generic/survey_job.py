@@ -58,8 +58,14 @@ def _survey(folder: Path) -> Survey:
     has_three_axes = hasattr(model.base_model, "get_rope_index")
     if has_three_axes and (carried.kind != WithinArea.name or carried.image_settings["resample"] != _BICUBIC):
         raise Obstacle("GenAI gives positions in three axes only to an image that is scaled as Qwen2-VL's are")
-    levels = 0
-    if hasattr(model.get_decoder(), "_deepstack_process"):
-        levels = len(config.vision_config.deepstack_visual_indexes)
-    carried = replace(carried, has_three_axes=has_three_axes, feature_levels=levels)
+    vision = getattr(config, "vision_config", config)
+    patch = getattr(vision, "patch_size", 0)
+    carried = replace(
+        carried,
+        patch_edge=patch if isinstance(patch, int) else patch[0],
+        has_windows=hasattr(vision, "fullatt_block_indexes"),
+        has_three_axes=has_three_axes,
+        has_convolutions="conv" in (getattr(config.get_text_config(), "layer_types", None) or ()),
+        feature_levels=len(vision.deepstack_visual_indexes) if hasattr(model.get_decoder(), "_deepstack_process") else 0,
+    )
     return Survey(facts=with_frame(carried, asker, config, prompts).as_json(), context=exact_context(config))

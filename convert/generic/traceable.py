@@ -15,6 +15,7 @@ def sizes_as_tensors() -> Iterator[None]:
     tolist = torch.Tensor.tolist
     item = torch.Tensor.item
     split = torch.Tensor.split
+    squeeze = torch.Tensor.squeeze
 
     def is_size(tensor: torch.Tensor) -> bool:
         return tensor.dtype in (torch.int64, torch.int32) and torch.jit.is_tracing()
@@ -27,7 +28,14 @@ def sizes_as_tensors() -> Iterator[None]:
     def split_unless_one(tensor: torch.Tensor, sizes: Any, dim: int = 0) -> Any:
         return (tensor,) if isinstance(sizes, list | tuple) and len(sizes) == 1 else split(tensor, sizes, dim)
 
+    def squeeze_if_one(tensor: torch.Tensor, *dim: Any, **options: Any) -> Any:
+        """OpenVINO would conclude that the axis has one element."""
+        return tensor if dim and int(tensor.shape[dim[0]]) != 1 else squeeze(tensor, *dim, **options)
+
     with (
+        patch.object(torch.Tensor, "squeeze", squeeze_if_one),
+        patch.object(torch, "full", _without_bools(torch.full)),
+        patch.object(torch.Tensor, "__eq__", _without_bools(torch.Tensor.__eq__)),
         patch.object(torch.Tensor, "tolist", as_list),
         patch.object(torch.Tensor, "item", lambda tensor: tensor.reshape(()) if is_size(tensor) else item(tensor)),
         patch.object(torch.Tensor, "split", split_unless_one),
@@ -36,6 +44,16 @@ def sizes_as_tensors() -> Iterator[None]:
         patch.object(torch, "repeat_interleave", _repeating(torch.repeat_interleave)),
     ):
         yield
+
+
+def _without_bools(original: Callable[..., Any]) -> Callable[..., Any]:
+    """A trace has no form of this function that takes one."""
+
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return original(*(int(each) if type(each) is bool else each for each in arguments), **options)
+
+    return call
 
 
 def _repeating(original: Callable[..., Any]) -> Callable[..., Any]:

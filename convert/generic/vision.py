@@ -1,5 +1,6 @@
 """The vision graphs: the image processor's steps, then the encoder, then the tokens between an image's features."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +39,7 @@ def _from_whole_image(carried: Carried) -> _Front:
     limits = cutting.limits(cutting.values)
 
     def prepare(pixels: torch.Tensor, grid: torch.Tensor, *given: torch.Tensor) -> Inputs:
-        size = Size(grid[0, 2], grid[0, 1])  # type: ignore[arg-type]
+        size = Size(grid[0, 2], grid[0, 1])
         image = pixels.round().reshape(size.height, size.width, 3)
         inputs, view = model_inputs(carried, image, size, dict(zip(limits, given, strict=True)))
         if isinstance(cutting, ByPinpoints):
@@ -160,10 +161,11 @@ def _joined(steps: Any, front: _Front, encoder: Any) -> Any:
 
 
 def cells_graph(carried: Carried) -> Any:
-    """GenAI scales and cuts an image in front of this graph. The encoder needs the grid, which only the next gets."""
+    """It only drops the second copy of the image. The encoder needs the grid, which only the next graph gets."""
     cutting = carried.cutting
     assert isinstance(cutting, WithinArea)
-    squares = named(op.parameter([-1, 3 * cutting.step**2], np.float32), "hidden_states")
-    return openvino.Model(
-        [named(op.reshape(squares, np.array([0, -1]), True), "last_hidden_state")], [squares], "cells"
-    )
+    shape = [3, carried.carrier.frames, cutting.step**2]
+    squares = named(op.parameter([-1, math.prod(shape)], np.float32), "hidden_states")
+    first = op.gather(op.reshape(squares, np.array([0, *shape]), True), np.int64(0), np.int64(2))
+    flat = op.reshape(first, np.array([0, 3 * cutting.step**2]), True)
+    return openvino.Model([named(flat, "last_hidden_state")], [squares], "cells")

@@ -112,6 +112,8 @@ class Generating:
 
     def _encoder(self) -> memory.Encoder:
         name = self.source.family.vision_attention_in
+        if self.source.carried:
+            return memory.carried_encoder(self.source.carried, self._matrices(name))
         kernels = (tensor.shape[-1] for tensor in self._part(Role.VISION).tensors if _is_patch_kernel(tensor.shape))
         masks = sum(port.is_square_mask for port in self._part(name).submodel.inputs or ())
         return memory.Encoder(self._matrices(name), next(kernels, None), masks)

@@ -237,6 +237,11 @@ def plan_static(
         )
         verdicts.note(f"vlmconvert has no static graphs for {family.title}, so {listed(wanted)} stay dynamic.{itself}")
         return target, tuple(replace(part, static=False) for part in submodels)
+    if dynamic := [part.submodel.name for part in submodels if part.static and part.submodel.stays_dynamic]:
+        verdicts.note(f"{dynamic[0]} takes images of any size, so it stays dynamic, and an NPU cannot run it.")
+        submodels = tuple(replace(part, static=False) if part.submodel.stays_dynamic else part for part in submodels)
+        if not any(part.static for part in submodels):
+            return target, submodels
     if target.max_prompt_len is None:
         verdicts.note(f"Static graphs need a prompt limit, so prompt.max_prompt_len is {NPU_PROMPT_LEN:,}.")
     limit = target.max_prompt_len or NPU_PROMPT_LEN

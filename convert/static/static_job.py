@@ -34,9 +34,10 @@ def write_static_graphs(request: MakeStatic, emit: Emit[Step]) -> None:
     folder = request.folder
     shapes = request.shapes
     (folder / STATIC_FOLDER).mkdir()
-    vision_shapes = _vision_shapes(request)
+    submodels = list(map(request.family.submodel, request.submodels))
+    vision_shapes = {} if all(submodel.takes_tokens for submodel in submodels) else _vision_shapes(request)
     weights = {}
-    for submodel in map(request.family.submodel, request.submodels):
+    for submodel in submodels:
         emit(Step(f"Making {submodel.name} static"))
         for phase in phases_of(submodel):
             graph = StaticGraph(folder / submodel.xml)

@@ -1,5 +1,6 @@
-"""python -m tests.generic.checkpoints FOLDER TYPE...: small checkpoints for the generic exporter."""
+"""python -m tests.generic.checkpoints TYPE FOLDER: a small checkpoint, with the answers of transformers beside it."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import transformers
 
 from tests.checkpoints.common import chat_template, make_tokenizer, save
 from tests.generic.types import TYPES
+from tests.support.conversations import answers_of
 
 WIDTH = 128
 LAYERS = 4
@@ -78,5 +80,6 @@ def create(model_type, folder):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:]:
-        create(name, Path(sys.argv[1], name))
+    name, folder = sys.argv[1:]
+    create(name, Path(folder, name))
+    Path(folder, "answers.json").write_text(json.dumps(answers_of(Path(folder, name))))

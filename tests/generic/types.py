@@ -181,6 +181,7 @@ TYPES = {
         image_settings={"size": square(128), "max_patches": 6},
         settings={"image_seq_len": 4},
         config={},
+        text={"embedding_multiplier": 1.5, "attention_multiplier": 0.25, "residual_multiplier": 0.9},
     ),
     "hyperclovax_vision_v2": replace(PLAIN_QWEN, processor="HyperCLOVAXVisionV2"),
     "idefics3": IDEFICS,
@@ -196,7 +197,7 @@ TYPES = {
         ),
         image_settings={"tile_size": 128, "max_tiles": 6, "min_image_tokens": 4, "max_image_tokens": 32},
         config={"projector_hidden_size": 128},
-        text={"layer_types": ["conv", "conv", "full_attention", "conv"], "full_attn_idxs": None},
+        text={"layer_types": ["conv", "full_attention"] * 2, "full_attn_idxs": None},
         vision={"num_patches": 64, "vision_use_head": False},
     ),
     "lfm3_vl": replace(

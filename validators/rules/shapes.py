@@ -130,6 +130,8 @@ def config_mismatch(model: Model, check: Check) -> Iterator[Fault]:
     """
     graph = model.graph(Role.LANGUAGE)
     in_graph = {"hidden_size": _width(graph.input("inputs_embeds")), "vocab_size": _width(graph.output())}
+    if (carried := model.family.carried) and (width := in_graph["hidden_size"]):
+        in_graph["hidden_size"] = width // (1 + carried.feature_levels)
     if model.family.every_layer_has_kv:
         states = graph.of_type("ReadValue")
         in_graph["num_hidden_layers"] = len(states) // 2

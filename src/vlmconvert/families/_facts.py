@@ -62,6 +62,8 @@ class Submodel:
     """It looks rows up, so its weights are not those of a linear layer."""
     weightless_nodes: str = ""
     """A pattern for the nodes that multiply by a constant which is no weight, and which NNCF would take for one."""
+    stays_dynamic: bool = False
+    """Its shapes follow the values that it is fed, so it has no static graph."""
     static_needs_floats: bool = False
     """OpenVINO 2026.4's CPU plugin cannot compile its static graph with quantized weights."""
     cpu_properties: tuple[tuple[str, str], ...] = ()

@@ -32,11 +32,12 @@ _WHOLE_IMAGE = Submodel(
     (Port("pixel_values", FLOAT, 2), Port("image_grid_thw", INTEGER, 2)),
     2,
     weightless_nodes=f"^{PIXEL_NODES}",
+    stays_dynamic=True,
 )
-_CELLS = Submodel(Role.VISION.value, "(?!)", (Port("hidden_states", FLOAT, 2),), 2)
+_CELLS = Submodel("cells", "(?!)", (Port("hidden_states", FLOAT, 2),), 2, stem=Role.VISION.value, stays_dynamic=True)
+"""It has no weights. So a recipe finds the encoder under one name, although GenAI loads it from the merger's file."""
 _ENCODER_OF_CELLS = replace(
     _WHOLE_IMAGE,
-    name="merger",
     stem="vision_embeddings_merger",
     inputs=(Port("hidden_states", FLOAT, 2), Port("cu_seq_lens", (I32,), 1), Port("rotary_pos_emb", FLOAT, 2)),
 )
@@ -92,7 +93,7 @@ class _Images:
 
 def carrier_settings(carried: Carried, values: Values) -> dict[str, Any]:
     """The preprocessor_config.json with which GenAI feeds the graphs."""
-    one_token = {"merge_size": 1, "temporal_patch_size": 1}
+    one_token = {"merge_size": 1, "temporal_patch_size": carried.carrier.frames}
     cutting = carried.cutting
     if not (carried.has_three_axes and isinstance(cutting, WithinArea)):
         bytes_as_they_are = {"image_mean": [0] * 3, "image_std": [1 / 255] * 3}
@@ -106,7 +107,7 @@ def generic_family(carried: Carried, listed: Family | None) -> Family:
     """`listed` is the family of that name, if there is one. What is known of its checkpoints still holds."""
     submodels: tuple[Submodel, ...] = (language(), TEXT_EMBEDDINGS, _WHOLE_IMAGE)
     if carried.has_three_axes:
-        submodels = (language(positions=qwen2_vl.POSITIONS), TEXT_EMBEDDINGS, _CELLS, _ENCODER_OF_CELLS)
+        submodels = (language(positions=qwen2_vl.POSITIONS), TEXT_EMBEDDINGS, _ENCODER_OF_CELLS, _CELLS)
     plain = Decoder() if not carried.has_three_axes and not carried.feature_levels else None
     base = listed or Family(carried.model_type, carried.model_type, (), decoder=plain, has_regular_layers=False)
     return replace(
@@ -120,8 +121,8 @@ def generic_family(carried: Carried, listed: Family | None) -> Family:
         older_form=None,
         default_template=base.generic_template,
         carried=carried,
-        image_rows_from=submodels[-1].name,
-        vision_attention_in=submodels[-1].name,
+        image_rows_from=Role.VISION,
+        vision_attention_in=Role.VISION,
         every_layer_has_kv=False,
         computed_tensors="(?!)",
     )
@@ -131,9 +132,9 @@ def _imaging(carried: Carried) -> Imaging:
     images = _Images(carried)
     cutting = carried.cutting
     frame = carried.frame
-    encoder = Encoder(images.encode_whole, can_be_static=False)
+    encoder = Encoder(images.encode_whole, can_be_static=not carried.has_convolutions)
     if carried.has_three_axes:
-        encoder = replace(qwen2_vl.ENCODER, encode=images.encode_cells, can_be_static=False)
+        encoder = replace(qwen2_vl.ENCODER, encode=images.encode_cells, shapes_follow_image=False)
     return Imaging(
         placeholder=frame.placeholder,
         row_token=frame.row_token,

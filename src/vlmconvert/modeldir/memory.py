@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from vlmconvert.families import ImageLayout, Role
+from vlmconvert.families import Carried, ImageLayout, Role
 from vlmconvert.ir.graph import Graph, parse_shape
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import F16, F32, Device
@@ -50,16 +50,19 @@ class Layers:
 class Encoder(Layers):
     patch_edge: int | None
     masks: int
-    """How many square attention masks it takes as inputs."""
+    """How many square attention masks it has."""
+    joins_images: bool = False
+    """It takes all images of a prompt at once, and makes one more mask if there are several."""
 
     def mask_bytes(self, layout: ImageLayout, images: int) -> list[int]:
         """Each spans all images of a prompt."""
-        return [F32.size * (images * self._patches(layout)[1]) ** 2 for _ in range(self.masks)]
+        count = self.masks + (self.joins_images and images > 1)
+        return [F32.size * (images * self._patches(layout)[1]) ** 2 for _ in range(count)]
 
     def encoding_bytes(self, layout: ImageLayout, images: int, target: Target) -> int:
         """For the images of one prompt. GenAI takes them one by one, unless a mask joins them."""
         sequences, length = self._patches(layout)
-        at_once = min(1, images) if target.genai and not self.masks else images
+        at_once = min(1, images) if target.genai and not (self.masks or self.joins_images) else images
         copies = 1 if target.genai else _PIXEL_COPIES
         pixels = copies * F32.size * math.prod(_input_shape(layout))
         activations = self.activations(at_once * sequences * length, target.device)
@@ -87,8 +90,14 @@ def _matrices(graph: Graph) -> tuple[tuple[int, ...], ...]:
     )
 
 
+def carried_encoder(carried: Carried, matrices: tuple[tuple[int, ...], ...]) -> Encoder:
+    return Encoder(matrices, carried.patch_edge, carried.has_windows, carried.has_three_axes)
+
+
 def encoder_of(model: Model) -> Encoder:
     graph = model.graph(model.family.vision_attention_in)
+    if model.family.carried:
+        return carried_encoder(model.family.carried, _matrices(graph))
     ports = model.family.submodel(model.family.vision_attention_in).inputs or ()
     kernels = (layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution"))
     masks = sum(port.is_square_mask and bool(graph.input(port.name)) for port in ports)

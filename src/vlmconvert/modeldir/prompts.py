@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from vlmconvert.families import ROW, Family, ImageLayout, Imaging
@@ -115,7 +115,7 @@ class Prompter:
 def reserved_in(text: str, family: Family) -> str | None:
     """What in a user's prompt the model would read as the place of an image."""
     imaging = family.imaging
-    carriers = astuple(family.carried.carrier)[1:] if family.carried else ()
+    carriers = family.carried.carrier.tokens if family.carried else ()
     markers = [marker for marker in (_GENERAL_TAG, *carriers, *(imaging.markers if imaging else ())) if marker in text]
     return next(iter(markers or (_placeholder_pattern(imaging).findall(text) if imaging else ())), None)
 

@@ -68,7 +68,12 @@ class Carried:
     kind: str
     variant: str = ""
     tile_rows: int = 0
+    patch_edge: int = 0
+    has_windows: bool = False
+    """The encoder has a mask over all pairs of an image's patches."""
     has_three_axes: bool = False
+    has_convolutions: bool = False
+    """Some language layers keep their last inputs, and no keys and values."""
     feature_levels: int = 0
     """How many language layers get features of their own from an image. They travel beside its embeddings."""
     packing: Packing = field(default_factory=Packing)

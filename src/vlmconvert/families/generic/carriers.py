@@ -16,6 +16,12 @@ class Carrier:
     end: str
     video: str
     """GenAI writes these tokens whatever the tokenizer, whose graph turns them into the model's own."""
+    frames: int = 1
+    """How many copies of an image it feeds."""
+
+    @property
+    def tokens(self) -> tuple[str, ...]:
+        return self.tag, self.start, self.row, self.end, self.video
 
 
 RAW = Carrier("muse_glimmer", "<|image|>", "<|image_start|>", "<|patch|>", "<|image_end|>", "<|video|>")
@@ -24,5 +30,6 @@ THREE_AXES = Carrier(
     "qwen2_vl",
     "<|vision_start|><|image_pad|><|vision_end|>",
     *("<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"),
+    frames=2,
 )
 """It scales an image itself, and gives its tokens positions in time, height and width. A patch here is one token."""

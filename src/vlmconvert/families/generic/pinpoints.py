@@ -31,12 +31,13 @@ class ByPinpoints(Cutting):
         return {"tiles": max(map(self._tiles, self._canvases(values)))}
 
     def view(self, size: Size, limits: Limits) -> View:
-        best = Size(0, 0)
+        zero = 0 * size.width  # a trace cannot join a tensor and a bool
+        best = Size(zero, zero)
         best_kept: Number = -1
         for canvas in self._canvases(self.values):
-            by_width = canvas.width * (size.height * canvas.width // size.width)
-            by_height = canvas.height * (size.width * canvas.height // size.height)
-            fitted = pick(_is_wider(size, canvas), by_width, by_height)
+            area_if_wide = canvas.width * (size.height * canvas.width // size.width)
+            area_if_tall = canvas.height * (size.width * canvas.height // size.height)
+            fitted = pick(_is_wider(size, canvas), area_if_wide, area_if_tall)
             kept = least(fitted, size.width * size.height)
             is_smaller = canvas.width * canvas.height < best.width * best.height
             is_better = (kept > best_kept) | ((kept == best_kept) & is_smaller)
