@@ -51,6 +51,7 @@ def carrying(template: str, carried: Carried) -> str:
         return template
     carrier = carried.carrier
     names = {"image_start": carrier.start, "image_end": carrier.end, "image_placeholder": carried.frame.placeholder}
+    names["image_gap"] = carried.frame.gap
     settings = "".join(f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}" for name, text in names.items())
     frame = resources.files(__package__).joinpath("carried.jinja").read_text("utf-8").removesuffix("\n")
     template = re.sub(r"\s*\|\s*capitalize\b", ".capitalize()", template)  # GenAI's engine lacks the filter

@@ -138,7 +138,7 @@ DEEPSEEK = Type(
     vision={"image_size": 96},
 )
 _AXES = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [6, 5, 5]}
-PINPOINTS = [[down * 112, across * 112] for down in (1, 2, 3) for across in (1, 2, 3)]
+PINPOINTS = [[down * 56, across * 56] for down in (1, 2, 3) for across in (1, 2, 3)]
 
 TYPES = {
     "aya_vision": AYA,
@@ -234,14 +234,14 @@ TYPES = {
         "<image>\n",
         {"image_token_index": "<image>", "video_token_index": "<video>"},
         videos="LlavaOnevision",
-        image_settings={"size": square(112), "image_grid_pinpoints": PINPOINTS},
+        image_settings={"size": square(56), "image_grid_pinpoints": PINPOINTS},
         settings={
-            "num_image_tokens": 64,
+            "num_image_tokens": 16,
             "vision_feature_select_strategy": "full",
             "vision_aspect_ratio": "anyres_max_2",
         },
         config={"image_grid_pinpoints": PINPOINTS, "vision_aspect_ratio": "anyres_max_2"},
-        vision={"image_size": 112},
+        vision={"image_size": 56},
     ),
     "mistral3": PIXTRAL,
     "paddleocr_vl": replace(
@@ -283,3 +283,38 @@ TYPES = {
         vision={"image_size": 112},
     ),
 }
+
+_OVIS_TOKENS = {
+    f"{medium}_{part}token": f"<{medium}_{part}mark>" for medium in ("image", "video") for part in ("", "start_", "end_")
+}
+SET_ASIDE = {
+    "cosmos3_edge": replace(
+        QWEN,
+        processor="Cosmos3Edge",
+        images="Cosmos3Edge",
+        videos="Cosmos3Edge",
+        config={"projector_hidden_size": 128},
+    ),
+    "janus": replace(
+        DEEPSEEK,
+        processor="Janus",
+        images="Janus",
+        named={**DEEPSEEK.named, "boi_token": "<begin_of_image>", "eoi_token": "<end_of_image>"},
+        config={"vq_config": {"base_channels": 32, "num_embeddings": 64, "channel_multiplier": [1, 1]}},
+        vision={"image_size": 96, "projection_dim": 128, "num_image_tokens": 36},
+    ),
+    "llava_onevision1_5": replace(PLAIN_QWEN, processor="Exaone4_5_", image_settings=AREA | {"temporal_patch_size": 1}),
+    "ovis2_5": Type(
+        "Ovis2_5",
+        "Ovis2_5",
+        "<image_mark>\n",
+        {f"{name}_id": token for name, token in _OVIS_TOKENS.items()},
+        named=_OVIS_TOKENS,
+        videos="Ovis2_5",
+        image_settings=AREA,
+        vision={"image_size": 128, "layer_types": ["sliding_attention", "full_attention"]},
+    ),
+    "qianfan_ocr": replace(INTERNVL, processor="QianfanOCR", placeholder="<image>\n", tokens=("<image>",), videos=""),
+}
+"""The exporter was written without a look at these, so they show how it does with a type that is new to it."""
+TYPES |= SET_ASIDE

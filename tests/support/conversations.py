@@ -28,6 +28,8 @@ def inputs_for(processor, model_type, messages, images):
     if model_type == "deepseek_ocr2":
         return processor(text=f"<image>\n{messages[-1]['content'][-1]['text']}", images=images, return_tensors="pt")
     prompt = processor.apply_chat_template(messages, add_generation_prompt=True)
+    if model_type == "lighton_ocr":  # GenAI needs a token between two images
+        prompt = prompt.replace("<|image_pad|><", "<|image_pad|>\n<")
     lacks_start = not prompt.startswith(processor.tokenizer.bos_token or "\0")
     if not images:
         return processor.tokenizer(prompt, add_special_tokens=lacks_start, return_tensors="pt")

@@ -32,7 +32,9 @@ class Processing(TransformersCodec):
 
     def render(self, messages: list[Message], *, generation_prompt: bool = True) -> str:
         owner = self.processor if self.prompter.takes_parts else self.tokenizer
-        return str(owner.apply_chat_template(messages, add_generation_prompt=generation_prompt, tokenize=False))
+        prompt = str(owner.apply_chat_template(messages, add_generation_prompt=generation_prompt, tokenize=False))
+        carried = self.prompter.family.carried
+        return carried.frame.with_gaps(prompt) if carried else prompt
 
     def _lacks_start(self, prompt: str) -> bool:
         return not (self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token))
@@ -51,6 +53,8 @@ class Processing(TransformersCodec):
         if self.prompter.takes_parts:
             prompt = self.render(messages)
             special = self._lacks_start(prompt)
+            if not images and self.prompter.family.carried:  # GOT-OCR's processor insists on an image
+                return self.tokenizer(prompt, add_special_tokens=special, return_tensors="pt")
             inputs = self.processor(text=prompt, images=images or None, add_special_tokens=special, return_tensors="pt")
             return inputs.to(torch.float32)  # Llama 4's pixels come in bf16
         if len(messages) > 1 or len(images) > 1:

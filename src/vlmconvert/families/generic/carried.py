@@ -1,5 +1,6 @@
 """The facts of a model in the generic form. A build learns them from its processor, and config.json records them."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -54,6 +55,15 @@ class Frame:
     """The ids between two lines of features."""
     marks: list[str] = field(default_factory=list)
     """The special tokens among all these."""
+
+    @property
+    def gap(self) -> str:
+        """What goes between two images that touch. GenAI would mix their rows up."""
+        return "" if self.before or self.after else "\n"
+
+    def with_gaps(self, prompt: str) -> str:
+        placeholder = re.escape(self.placeholder)
+        return re.sub(f"(?<={placeholder})(?={placeholder})", self.gap, prompt)
 
     @property
     def separator_ids(self) -> list[int]:
