@@ -10,6 +10,15 @@ from vlmconvert.runtime.codecs import JinjaTemplate
 from vlmconvert.runtime.tokenizer_stages import QUESTION
 
 _CARRIED_MARK = "{#- GenAI writes the tokens of an image as it does for another family. -#}"
+_STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+_TAG = re.compile(rf"""\{{[{{%](?:{_STRING}|[^"'])*?[}}%]\}}""")
+_CALL_BEFORE_A_DOT = re.compile(rf"{_STRING}|(?<![\w.])(?P<call>\w+\([^()]*\))(?=\.)")
+_LACKING_FILTERS = {
+    "capitalize": "{%- macro capitalize(text) %}{{ text.capitalize() }}{% endmacro -%}",
+    "replace": "{%- macro replace(text, old, new) %}{{ text.replace(old, new) }}{% endmacro -%}",
+    "title": "{%- macro title(text) %}{{ text.title() }}{% endmacro -%}",
+}
+"""GenAI's engine takes a macro for a filter."""
 _THINKING = "{{% if enable_thinking is not defined %}}{{% set enable_thinking = {} %}}{{% endif %}}"
 _STRINGS_AS_PARTS = (
     "{% set as_parts = namespace(messages=[]) %}{% for each in messages %}"
@@ -54,8 +63,14 @@ def carrying(template: str, carried: Carried) -> str:
     names["image_gap"] = carried.frame.gap
     settings = "".join(f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}" for name, text in names.items())
     frame = resources.files(__package__).joinpath("carried.jinja").read_text("utf-8").removesuffix("\n")
-    template = re.sub(r"\s*\|\s*capitalize\b", ".capitalize()", template)  # GenAI's engine lacks the filter
-    return _CARRIED_MARK + settings + frame.replace("TEMPLATE", template.removesuffix("\n"))
+    template = _TAG.sub(lambda tag: _with_calls_in_brackets(tag[0]), template)
+    filters = "".join(macro for name, macro in _LACKING_FILTERS.items() if re.search(rf"\|\s*{name}\b", template))
+    return _CARRIED_MARK + settings + filters + frame.replace("TEMPLATE", template.removesuffix("\n"))
+
+
+def _with_calls_in_brackets(tag: str) -> str:
+    """GenAI's engine cannot read a method of what a function returns."""
+    return _CALL_BEFORE_A_DOT.sub(lambda found: f"({found['call']})" if found["call"] else found[0], tag)
 
 
 def for_genai(template: str, special_tokens: dict[str, str], carried: Carried | None) -> str:

@@ -34,14 +34,14 @@ def with_frame(carried: Carried, asker: Asker, config: Any, prompts: dict[Size, 
     blocks = [(size, view, ids[lead : len(ids) - tail]) for size, view, ids in seen]
     before = _common_start([block for *_, block in blocks], row, asker.tokenizer)
     after = _common_start([block[::-1] for *_, block in blocks], row, asker.tokenizer)[::-1]
-    if carried.has_three_axes and (len(before), len(after)) != (1, 1):
-        raise Obstacle("GenAI gives positions in three axes only to an image that has one token on each side")
+    special = asker.tokenizer.added_tokens_decoder
+    if carried.has_three_axes and not all(len(side) == 1 and side[0] in special for side in (before, after)):
+        raise Obstacle("GenAI gives positions in three axes only to an image that has one special token on each side")
     inner = [(size, view, block[len(before) : len(block) - len(after)]) for size, view, block in blocks]
 
     def spelled(ids: list[int]) -> str:
         return str(asker.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
-    special = asker.tokenizer.added_tokens_decoder
     used = {id for *_, ids in seen for id in ids}
     spare = next((id for id in (getattr(config, "video_token_id", None), *special) if id in special.keys() - used), row)
     marks = sorted({id for *_, block in blocks for id in block} & special.keys())

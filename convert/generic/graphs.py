@@ -24,6 +24,7 @@ def graphs_of(model: Any, family: Family, rows_of: Callable[[Any, list[int]], An
         separators._parameters = {"weight": torch.nn.Parameter(rows_of(separators.weight, ids), requires_grad=False)}
         separators.padding_idx = None
         upstream.trace_without_arithmetic(separators)
+    _widen_tables_of_the_encoder(model)
     upstream.correct_patch_positions(model)
     use_stacked_experts(model)
     upstream.trace_without_arithmetic(model)
@@ -33,3 +34,11 @@ def graphs_of(model: Any, family: Family, rows_of: Callable[[Any, list[int]], An
         yield family.submodel(Role.VISION).xml, vision_graph(model, carried, separators)
     if carried.has_three_axes:
         yield family.submodels[-1].xml, cells_graph(carried)
+
+
+def _widen_tables_of_the_encoder(model: Any) -> None:
+    """A model may read such a table's weight itself. Of a 16-bit one, the trace would show it a placeholder."""
+    of_language = {model.get_input_embeddings(), *model.get_decoder().modules()}
+    for module in model.modules():
+        if isinstance(module, torch.nn.Embedding) and module not in of_language:
+            module.float()

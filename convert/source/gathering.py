@@ -77,6 +77,8 @@ def _write_settings(source: Source, config: dict[str, Any], folder: Path, toolch
     if not source.family.remote_code:
         known = upstream.auto_class_names(provide(toolchain))
         settings = {file: _without_removed_classes(data, known) for file, data in settings.items()}
+    if source.json(CONFIG).get("model_type") != source.model_type:  # it names that family's processor too
+        settings = {file: _without_processor_class(data) for file, data in settings.items()}
     for file in SETTINGS_FILES:
         (folder / file).unlink(missing_ok=True)
     for file, data in settings.items():
@@ -103,6 +105,11 @@ def copy_small(origin: Path, destination: Path) -> None:
         with contextlib.suppress(UnicodeDecodeError):
             data = textfiles.decode(data).encode()
     destination.write_bytes(data)
+
+
+def _without_processor_class(settings: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in settings.items() if key != "processor_class"}
+    return {key: _without_processor_class(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _without_removed_classes(settings: dict[str, Any], known: set[str]) -> dict[str, Any]:

@@ -18,11 +18,13 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.runtime.paths import compared_scenarios, exact_load
 
+from ..jobs import JobFailed
 from ..plan.proof import proved_layers
 from .feeding import Feeding
 from .shipped import answers_of
 from .variants import VariantStore
 
+_USE_ANOTHER = "The generic exporter does not follow all that this architecture does. Use another model."
 _TIE = 0.05
 """In nats. The two sides round some pixels differently."""
 
@@ -44,7 +46,11 @@ def prove(variants: VariantStore) -> Proof:
     expected = runner.run(answer_conversations, request, "Asking the source", plan.toolchain)
     backend = Backend.PAGED if plan.target.runtime == Runtime.OVMS and plan.target.pages_attention else Backend.DEFAULT
     load = exact_load(model, backend, trust_remote_code=False)
-    answers = answers_of(load, model, scenarios, runner, "Asking the uncompressed model in GenAI")
+    try:
+        answers = answers_of(load, model, scenarios, runner, "Asking the uncompressed model in GenAI")
+    except JobFailed as failure:
+        message = f"The graphs of {plan.source.model_type} fail in GenAI, so no model was written. {failure.message}"
+        raise VlmconvertError(message, _USE_ANOTHER) from failure
 
     prompts = compare_answers(answers, expected, _TIE)
     wrong = [difference(prompt) for prompt in prompts if not prompt.is_equal]
@@ -54,7 +60,7 @@ def prove(variants: VariantStore) -> Proof:
         raise VlmconvertError(
             f"Before any compression, {plan.source.model_type} answers otherwise in GenAI than in transformers: "
             f"{listed(wrong)}. So no model was written.",
-            "The generic exporter does not follow all that this architecture does. Use another model.",
+            _USE_ANOTHER,
         )
     return Proof(path_result(plan.target.runtime.value, load.path, prompts), layers, all_layers)
 

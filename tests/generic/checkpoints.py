@@ -61,7 +61,7 @@ def create(model_type, folder):
         *dict.fromkeys([*spec.named.values(), *spec.tokens, *spec.ids.values()]),
     ]
     tokenizer = make_tokenizer(
-        special, template, eos_token="<|end|>", pad_token="<|pad|>", extra_special_tokens=spec.named
+        special, template, eos_token="<|end|>", pad_token="<|pad|>", extra_special_tokens=spec.named, **spec.tokenizer
     )
 
     default = transformers.AutoConfig.for_model(model_type)
@@ -77,6 +77,7 @@ def create(model_type, folder):
         parts["video_processor"] = getattr(transformers, f"{spec.videos}VideoProcessor")()
     processor_class = getattr(transformers, f"{spec.processor}Processor")
     save(folder, model, processor_class(**parts, tokenizer=tokenizer, chat_template=template, **spec.settings))
+    model.bfloat16().save_pretrained(folder)  # as the makers' are
 
 
 if __name__ == "__main__":

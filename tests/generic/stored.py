@@ -32,6 +32,6 @@ def in_format(weights):
 
 def built(store, name):
     def make(folder):
-        build_from(checkpoint(store, name), folder, in_format("fp32"), checks="static", engine="stream")
+        build_from(checkpoint(store, name), folder, in_format("fp32"), checks="static")
 
     return store.once(f"generic-build-{name}", make)

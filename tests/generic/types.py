@@ -13,6 +13,7 @@ class Type:
     named: dict = field(default_factory=dict)
     """The tokens that the processor reads from the tokenizer."""
     tokens: tuple = ()
+    tokenizer: dict = field(default_factory=dict)
     videos: str = ""
     image_settings: dict = field(default_factory=dict)
     settings: dict = field(default_factory=dict)
@@ -271,6 +272,7 @@ TYPES = {
         placeholder="<|image_pad|>\n",
         videos="VideoLlama3",
         vision={"patch_size": 14},
+        image_settings={"size": {"shortest_edge": 28 * 28, "longest_edge": 126 * 126}},
     ),
     "vipllava": Type(
         "Llava",
@@ -293,6 +295,7 @@ SET_ASIDE = {
         processor="Cosmos3Edge",
         images="Cosmos3Edge",
         videos="Cosmos3Edge",
+        tokenizer={"return_mm_token_type_ids": True},
         config={"projector_hidden_size": 128},
     ),
     "janus": replace(
@@ -312,7 +315,7 @@ SET_ASIDE = {
         named=_OVIS_TOKENS,
         videos="Ovis2_5",
         image_settings=AREA,
-        vision={"image_size": 128, "layer_types": ["sliding_attention", "full_attention"]},
+        vision={"image_size": 128, "layer_types": ["window_attention", "full_attention"]},
     ),
     "qianfan_ocr": replace(INTERNVL, processor="QianfanOCR", placeholder="<image>\n", tokens=("<image>",), videos=""),
 }

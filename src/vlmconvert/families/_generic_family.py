@@ -26,8 +26,8 @@ GENERIC_TRANSFORMERS = Window("5.27", pin="5.27.1")
 PIXEL_NODES = "pixels/"
 """Begins the name of each node that does the image processor's work."""
 _VISION_TENSORS = rf"{ANY_VISION}|(^|\.)(mlp_AR|aligner|projection|patch_merge\w*|merger)\."
-_LOOSE_TENSORS = r"^(?!.*\.experts\.).*(?<!\.weight)(?<!\.bias)$"
-"""Those outside any layer, such as tables of positions. A model's code may slice or scale them."""
+_LOOSE_TENSORS = r"^(?!.*\.experts\.).*(?<!\.weight)(?<!\.bias)$|pos\w*_embed\w*\.weight$"
+"""Tables of positions, and tensors outside any layer. A model's code may slice or scale them."""
 _WHOLE_IMAGE = Submodel(
     Role.VISION.value,
     _VISION_TENSORS,
