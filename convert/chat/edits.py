@@ -13,6 +13,10 @@ _CARRIED_MARK = "{#- GenAI writes the tokens of an image as it does for another 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _TAG = re.compile(rf"""\{{[{{%](?:{_STRING}|[^"'])*?[}}%]\}}""")
 _CALL_BEFORE_A_DOT = re.compile(rf"{_STRING}|(?<![\w.])(?P<call>\w+\([^()]*\))(?=\.)")
+_SORTED_PARTS = re.compile(r"""([\w.\[\]'"]+)\s*\|\s*sort\(attribute=['"]type['"]\)""")
+_IMAGES_FIRST = (
+    r"((\1 | selectattr('type', 'equalto', 'image') | list) + (\1 | rejectattr('type', 'equalto', 'image') | list))"
+)
 _LACKING_FILTERS = {
     "capitalize": "{%- macro capitalize(text) %}{{ text.capitalize() }}{% endmacro -%}",
     "replace": "{%- macro replace(text, old, new) %}{{ text.replace(old, new) }}{% endmacro -%}",
@@ -63,13 +67,14 @@ def carrying(template: str, carried: Carried) -> str:
     names["image_gap"] = carried.frame.gap
     settings = "".join(f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}" for name, text in names.items())
     frame = resources.files(__package__).joinpath("carried.jinja").read_text("utf-8").removesuffix("\n")
-    template = _TAG.sub(lambda tag: _with_calls_in_brackets(tag[0]), template)
+    template = _TAG.sub(lambda tag: _for_genais_engine(tag[0]), template)
     filters = "".join(macro for name, macro in _LACKING_FILTERS.items() if re.search(rf"\|\s*{name}\b", template))
     return _CARRIED_MARK + settings + filters + frame.replace("TEMPLATE", template.removesuffix("\n"))
 
 
-def _with_calls_in_brackets(tag: str) -> str:
-    """GenAI's engine cannot read a method of what a function returns."""
+def _for_genais_engine(tag: str) -> str:
+    """It cannot sort a message's parts, nor read a method of what a function returns."""
+    tag = _SORTED_PARTS.sub(_IMAGES_FIRST, tag)
     return _CALL_BEFORE_A_DOT.sub(lambda found: f"({found['call']})" if found["call"] else found[0], tag)
 
 

@@ -204,7 +204,7 @@ def _source_notes(source: Source, recipe: Recipe) -> list[str]:
             f"vlmconvert does not know the image preprocessing of {family.title}, so it gets the general checks only."
         )
     if needs_proof(source):
-        notes.append(f"{source.model_type} is not a listed family, so the build compares its graphs with the source.")
+        notes.append("The generic exporter converts it, so the build first compares its graphs with the source.")
     if borrowed := [file for file, repository in source.small_files.items() if repository is source.base]:
         notes.append(f"The base supplies {listed(borrowed)}.")
     if ADAPTER_CONFIG in source.model.sizes and not source.adapter:

@@ -2,7 +2,7 @@
 
 import re
 
-from vlmconvert.families import Role, Values, all_families
+from vlmconvert.families import Role, Values
 from vlmconvert.modeldir.files import CONFIG
 
 from ..source.model import Source
@@ -14,8 +14,8 @@ _IN_A_LAYER = re.compile(r"\blayers\.\d+\.")
 
 
 def needs_proof(source: Source) -> bool:
-    """The tests hold a listed family to transformers."""
-    return source.carried is not None and source.model_type not in all_families()
+    """The tests hold a few families to transformers with their real weights."""
+    return source.carried is not None and source.family.evidence != "real weights"
 
 
 def proved_layers(source: Source) -> tuple[int, int]:

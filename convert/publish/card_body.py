@@ -64,6 +64,9 @@ def _checks(verified: Verified) -> Iterator[str]:
         backend = f" ({run['backend']})" if run.get("backend") else ""
         scenarios = listed(run.get("scenarios") or ())
         yield "- " + _text(f"Generated in {run.get('runtime')}{backend} on {run.get('device')}: {scenarios}.")
+    if isinstance(proof := manifest.checks.get("proof"), dict) and isinstance(proof.get("answers"), dict):
+        layers = f"{proof.get('layers')} of {proof.get('all_layers')} language layers"
+        yield "- " + _text(f"Before compression, with {layers}, equal to transformers: {_path(proof['answers'])}.")
     for path in manifest.check_entries("paths"):
         yield "- " + _text(f"Equal to what the source's code would answer with these weights: {_path(path)}.")
     for line in compile_lines(manifest.check_entries("compiles")):
@@ -84,6 +87,11 @@ def _limits(verified: Verified) -> Iterator[str]:
     target = verified.model.target
     if target.device not in verified.manifest.devices_run_on:
         yield f"- **Not run on a real {target.device.plugin}.**"
+    if carried := verified.model.family.carried:
+        yield "- " + _text(
+            f"It is a {carried.model_type} model. config.json calls it {carried.carrier.label}, so that GenAI runs it. "
+            "It takes no video, and optimum-intel and transformers cannot load it."
+        )
     if is_rotated(verified.model.config):
         yield "- Its embeddings are rotated, so it cannot use a LoRA adapter at run time or another export's submodel."
     if npus := precompiled_for(verified.model.directory):

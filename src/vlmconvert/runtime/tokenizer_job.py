@@ -180,7 +180,11 @@ class _Inspection:
             actual = self.ir.encode(text)
             if expected != actual and len(expected) <= self.cut_at:
                 differing.append(Difference(name, expected, actual, is_certain=name == PLAIN_SAMPLE))
+        carried = self.prompter.family.carried
+        rewritten = carried.carrier.tokens if carried else ()
         for id, token in self._special_tokens().items():
+            if token in rewritten:  # no prompt may hold one, since it stands for an image
+                continue
             if id in self.original.encode(token) and id not in (ids := self.ir.encode(token)):
                 return [*differing, Difference(f"the special token {token}", [id], ids, is_certain=True, token_id=id)]
         return differing
