@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from vlmconvert.core.wording import listed, shortened
-from vlmconvert.families import Claim, Measure, Role, UnusableValue
+from vlmconvert.families import Claim, Measure, Role, UnusableValue, carrier_settings
 from vlmconvert.ir.graph import ABSENT, Shape, TensorType, shape_text
 from vlmconvert.ir.weights import table_rows
 from vlmconvert.kinds import Correction, Repair, Severity
-from vlmconvert.modeldir.directory import Blocked
-from vlmconvert.modeldir.files import PREPROCESSOR, PROCESSOR
+from vlmconvert.modeldir.directory import Blocked, preprocessor_values
+from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR
+from vlmconvert.modeldir.image_limits import limits_in, wanted_limits
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.patch_positions import BUILT_IN, wrong_positions
 from vlmconvert.modeldir.token_budget import assorted_layouts, layouts_for
@@ -216,3 +217,31 @@ def misplaced_patches(model: Model, check: Check) -> Iterator[Fault]:
         message = "It takes its positions from optimum-intel, which moves each patch of an image up and left by one."
     fix = "Build the model again with vlmconvert."
     yield Fault(model.file_of(Role.VISION), message, fix, repair=Repair.CORRECT_PATCH_POSITIONS)
+
+
+@rule("SHAPE010", "error", after=("FILE005",))
+def generic_form_is_edited(model: Model, check: Check) -> Iterator[Fault]:
+    """The settings of a model in the generic form are not those that its graphs need.
+
+    Its vision graph does the image processor's work, so preprocessor_config.json only makes GenAI hand an image over.
+    With the source's own file in its place, or with another limit in config.json, the answers are fluent and wrong.
+    """
+    carried = model.family.carried
+    if carried is None:
+        raise NotApplicable("it concerns the generic form")
+    settings = model.settings.preprocessor
+    fix = "Restore the file that the build wrote. To change an image's size, build again with other `prompt` settings."
+    if (label := model.config.get("model_type")) != carried.carrier.label:
+        message = f"model_type is {shortened(label)}, but GenAI runs these graphs only as {carried.carrier.label}."
+        yield Fault(CONFIG, message, fix, carried.carrier.label, label)
+    stated = preprocessor_values(model.directory, model.target)
+    for key, needed in carrier_settings(carried, settings).items():
+        if stated.get(key) != needed:
+            message = f"{key} is {shortened(stated.get(key))}, but the graphs need {needed}."
+            yield Fault(stated.file, message, fix, needed, stated.get(key))
+            break
+    in_graph = limits_in(model.graph(Role.VISION))
+    for name, limit in wanted_limits(carried, settings).items():
+        if in_graph.get(name) != limit:
+            message = f"It gives {limit} for {name}, but the vision graph holds {in_graph.get(name)}."
+            yield Fault(CONFIG, message, fix, in_graph.get(name), limit)

@@ -16,5 +16,6 @@ def wanted_limits(carried: Carried, values: Values) -> dict[str, int]:
     return {limit_node(name): limit for name, limit in limits.items()}
 
 
-def limits_in(graph: Graph) -> dict[str, str]:
-    return {layer.name: layer.data.get("max", "") for layer in graph.of_type("Clamp") if layer.name.startswith(_PREFIX)}
+def limits_in(graph: Graph) -> dict[str, int]:
+    stated = {layer.name: layer.data.get("max", "") for layer in graph.of_type("Clamp")}
+    return {name: int(limit) for name, limit in stated.items() if name.startswith(_PREFIX) and limit.isdecimal()}
