@@ -6,7 +6,6 @@ source:
 
 target:
   device: cpu
-  # The runtime is optimum-intel. With `prompt.tiles: 1` it is OpenVINO GenAI.
 
 submodels:
   language: {weights: int4, symmetric: true, group_size: 64, awq: true, gptq: true}

@@ -1,4 +1,4 @@
-# SmolVLM-256M for the NPU, which `vlmconvert run` drives through its static graphs.
+# SmolVLM-256M for the NPU, in OpenVINO GenAI.
 version: 1
 
 source:
@@ -6,7 +6,6 @@ source:
 
 target:
   device: npu
-  # The runtime is optimum-intel. With `prompt.tiles: 1` it is OpenVINO GenAI.
 
 submodels:
   # The NPU needs symmetric weights. Plain rounding to them misses the floor below by far.

@@ -43,7 +43,7 @@ def with_frame(carried: Carried, asker: Asker, config: Any, prompts: dict[Size, 
         return str(asker.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
     used = {id for *_, ids in seen for id in ids}
-    spare = next((id for id in (getattr(config, "video_token_id", None), *special) if id in special.keys() - used), row)
+    spare = next((id for id in (getattr(config, "video_token_id", -1), *special) if id in special.keys() - used), row)
     marks = sorted({id for *_, block in blocks for id in block} & special.keys())
     frame = Frame(
         placeholder=spelled(written[lead : len(written) - tail]),

@@ -66,6 +66,8 @@ def _survey(folder: Path) -> Survey:
         has_windows=hasattr(vision, "fullatt_block_indexes"),
         has_three_axes=has_three_axes,
         has_convolutions="conv" in (getattr(config.get_text_config(), "layer_types", None) or ()),
-        feature_levels=len(vision.deepstack_visual_indexes) if hasattr(model.get_decoder(), "_deepstack_process") else 0,
+        feature_levels=len(vision.deepstack_visual_indexes)
+        if hasattr(model.get_decoder(), "_deepstack_process")
+        else 0,
     )
     return Survey(facts=with_frame(carried, asker, config, prompts).as_json(), context=exact_context(config))

@@ -49,7 +49,6 @@ def sizes_as_tensors() -> Iterator[None]:
 def _without_bools(original: Callable[..., Any]) -> Callable[..., Any]:
     """A trace has no form of this function that takes one."""
 
-
     def call(*arguments: Any, **options: Any) -> Any:
         return original(*(int(each) if type(each) is bool else each for each in arguments), **options)
 
@@ -100,7 +99,7 @@ def spread(states: torch.Tensor, heads: int) -> torch.Tensor:
     return expanded.reshape(batch, own_heads * groups, length, width)
 
 
-class Call(torch.nn.Module):
+class Call(torch.nn.Module):  # type: ignore[misc]
     """Makes a function of these modules one that can be converted, with their names on its constants."""
 
     def __init__(self, function: Callable[..., Any], **modules: torch.nn.Module) -> None:

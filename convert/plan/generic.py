@@ -15,12 +15,14 @@ from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import shortened
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
-from vlmconvert.families import GENERIC_TRANSFORMERS, carried_from
+from vlmconvert.families import GENERIC_TRANSFORMERS, Role, carried_from
 from vlmconvert.kinds import Runtime
 from vlmconvert.modeldir.files import CONFIG
+from vlmconvert.modeldir.patch_positions import BUILT_IN
 from vlmconvert.runtime.known_errors import gist
 
 from ..generic.survey_job import Survey, survey
+from ..recipe.model import Recipe
 from ..source.gathering import gather_small
 from ..source.model import Source
 from .verdicts import Verdicts
@@ -35,7 +37,14 @@ def takes_generic_form(source: Source, verdicts: Verdicts) -> bool:
         return source.model_type not in exportable_model_types()
     if recipe.target.runtime:
         return family.generic_form != "none" and recipe.target.runtime != Runtime.OPTIMUM
-    return family.generic_form == "default" and not any(stated.onnx for stated in recipe.submodels.values())
+    return family.generic_form == "default" and not _asks_for_optimums_graphs(recipe)
+
+
+def _asks_for_optimums_graphs(recipe: Recipe) -> bool:
+    encoder = recipe.submodels.get(Role.VISION)
+    has_static_tiles = bool(encoder and encoder.static and recipe.prompt.tiles != 1)
+    has_onnx = any(stated.onnx for stated in recipe.submodels.values())
+    return has_static_tiles or has_onnx or recipe.passes.get(BUILT_IN) is False
 
 
 def generic_toolchain(source: Source, verdicts: Verdicts) -> Toolchain:

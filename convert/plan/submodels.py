@@ -80,7 +80,9 @@ def _plan_one(
     if submodel.switched_off_by:
         stated = draft_head.usable_settings(stated, key, verdicts)
     onnx = stated.onnx.path if stated.onnx else None
-    if onnx:
+    if onnx and source.carried:
+        verdicts.refuse(f"{key}.onnx", "The generic exporter takes no submodel from ONNX.", "Leave onnx out.")
+    elif onnx:
         try:
             tensors = inspect_onnx(onnx, submodel, source)
         except UsageError as error:

@@ -131,7 +131,7 @@ def request_program(name: str, model: Model) -> str:
 
 def why_no_static_program(model: Model) -> UsageError | None:
     encoder = model.family.encoder
-    if encoder and encoder.shapes_follow_image:
+    if model.family.carried or (encoder and encoder.shapes_follow_image):
         message = f"There is no program for the static graphs of {model.family.title}, whose images need more code."
         return UsageError(message, "Use `--runtime genai --device npu`, which makes the language model static itself.")
     directory = model.directory
