@@ -93,10 +93,9 @@ def plan_of(store, tmp_path, family, overrides):
 @pytest.mark.parametrize(
     ("family", "overrides", "passes"),
     [
-        (FAMILY, {}, ["patch_positions"]),
-        (FAMILY, {"passes.patch_positions": True}, ["patch_positions"]),
-        (FAMILY, {"prompt.tiles": 1}, ["patch_positions, one_tile and served_prompt"]),
-        (FAMILY, {"prompt.tiles": 1} | OFF, ["one_tile and served_prompt"]),
+        (FAMILY, {"target.runtime": "optimum"}, ["patch_positions"]),
+        (FAMILY, {"target.runtime": "optimum", "passes.patch_positions": True}, ["patch_positions"]),
+        (FAMILY, {}, ["served_prompt"]),
         (FAMILY, OFF, []),
         ("llava", {}, ["served_prompt"]),
         ("llava", {"target.runtime": "optimum"}, []),
@@ -116,7 +115,7 @@ def test_a_switch_for_another_family_is_a_note(store, tmp_path):
         ({"passes.patch_position": False}, "Did you mean patch_positions"),
         ({"passes.patch_positions": "maybe"}, "must be true or false"),
         ({"passes": ["patch_positions"]}, "must be a mapping"),
-        ({"passes.one_tile": False, "prompt.tiles": 1}, "Set target.runtime: optimum"),
+        (OFF | {"target.runtime": "genai"}, "Set target.runtime: optimum"),
     ],
 )
 def test_a_switch_that_cannot_work_is_refused(store, tmp_path, overrides, says):

@@ -1,20 +1,15 @@
 """Idefics3 and SmolVLM see each patch where it is, although transformers 4.57 and optimum-intel move it."""
 
-import json
-
-import numpy as np
 import pytest
 
 import vlmconvert
 from tests.support.commands import invoke
-from tests.support.files import edit_json, hashes, overwrite
+from tests.support.files import edit_json, hashes
 from tests.support.runtime import observe, observe_static
 from tests.support.store import build_from, everywhere
 from vlmconvert.core.images import shape_image
 from vlmconvert.families import family_of
-from vlmconvert.ir.edit import EditableGraph
 from vlmconvert.modeldir.directory import open_directory
-from vlmconvert.modeldir.manifest import Manifest, record_files
 from vlmconvert.modeldir.model import model_for
 
 FAMILY = "idefics3"
@@ -83,47 +78,6 @@ def test_evaluate_scores_such_an_export_and_names_the_fault(store, tmp_path):
 
     assert evaluation.ok
     assert any("SHAPE009" in note for note in evaluation.notes)
-
-
-@pytest.fixture
-def frozen_wrongly(store, copy_of):
-    """The form for GenAI, with the positions of transformers 4.57 as a constant, and a manifest that vouches for it."""
-    folder = copy_of(store.one_tile())
-    graph = EditableGraph(folder / f"{VISION}.xml")
-    (right,) = (layer for layer in graph.of_type("Const") if layer.get("name") == "patch_positions")
-    along = np.maximum(np.arange(8) - 1, 0)
-    overwrite(graph.weights, int(right.find("data").get("offset")), (8 * along[:, None] + along).tobytes())
-    right.set("name", "patch_position_ids")
-    graph.write(folder / f"{VISION}.xml")
-    manifest = open_directory(folder).manifest
-    files = {name: record for name, record in record_files(folder).items() if name in manifest.files}
-    Manifest(manifest.recipe, manifest.source, manifest.versions, files).write(folder)
-    return folder
-
-
-@pytest.mark.slow
-def test_frozen_positions_are_found_and_fixed(store, frozen_wrongly, tmp_path):
-    def tokens(folder):
-        return observe(folder, "llava", size=(112, 112))["tokens"]
-
-    (finding,) = vlmconvert.validate(frozen_wrongly).findings
-    result = invoke("fix", frozen_wrongly, "-o", tmp_path / "fixed")
-
-    assert (finding.rule, finding.repair) == ("SHAPE009", "correct-patch-positions")
-    assert result.exit_code == 0, result.output
-    assert {"SHAPE009", "FILE012"} <= set(vlmconvert.validate(tmp_path / "fixed").passed)
-    assert f"{VISION}.xml" in json.loads((tmp_path / "fixed/vlmconvert.json").read_text())["changed"]
-    assert tokens(tmp_path / "fixed") == tokens(store.one_tile()) != tokens(frozen_wrongly)
-
-
-@pytest.mark.slow
-def test_the_repair_does_not_sign_damaged_weights_anew(frozen_wrongly, tmp_path):
-    overwrite(frozen_wrongly / f"{VISION}.bin", 5000, b"x")
-
-    result = invoke("fix", frozen_wrongly, "-o", tmp_path / "fixed")
-
-    assert result.exit_code == 1
-    assert "FILE012" in result.stdout
 
 
 def test_a_directory_as_the_source_is_left_as_it_is(store, copy_of, tmp_path):

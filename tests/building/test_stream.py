@@ -13,7 +13,7 @@ import vlmconvert
 from tests.support.commands import invoke
 from tests.support.files import edit_json, hashes
 from tests.support.nncf_reference import compressed_by_nncf
-from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
+from tests.support.store import WITH_CHECKPOINT, build_from, by_optimum, everywhere
 from vlmconvert.convert.passes import PASSES
 from vlmconvert.core.cache import cache_root
 from vlmconvert.families import family_of
@@ -42,7 +42,11 @@ def required_parts(family):
 
 def in_format(family, name):
     without_passes = {f"passes.{each.name}": False for each in PASSES}
-    return {f"submodels.{part.name}": FORMATS[name] for part in required_parts(family)} | without_passes
+    return (
+        {f"submodels.{part.name}": FORMATS[name] for part in required_parts(family)}
+        | without_passes
+        | by_optimum(family)
+    )
 
 
 def streamed(source, output, overrides=None, **options):

@@ -3,16 +3,11 @@
 import pytest
 
 from tests.support.store import OTHER_FAMILIES, WITH_CHECKPOINT, toolchain_of
-from vlmconvert.core.toolchains import Toolchain
-from vlmconvert.families import family_of
+from vlmconvert.core.toolchains import choose_toolchain
+from vlmconvert.families import GENERIC_TRANSFORMERS, family_of
 
 pytestmark = pytest.mark.slow
-PINS = (
-    *("transformers==5.27.1", "tokenizers==0.23.3", "huggingface-hub==2.8.0", "httpx2==2.18.4", "httpcore2==2.18.4"),
-    *("anyio==4.17.0", "h11==0.16.0", "truststore==0.10.5", "typer==0.31.1", "annotated-doc==0.0.7"),
-    *("shellingham==1.5.4", "timm==1.0.32"),
-)
-NEWEST = Toolchain("5.27.1", PINS)
+NEWEST = choose_toolchain(family_of("any"), GENERIC_TRANSFORMERS.pin, ["timm==1.0.32"])
 OWN_NAMES = "model.save_pretrained(to, save_original_format=False); processor.save_pretrained(to)"
 FAMILIES = [name for name in (*WITH_CHECKPOINT, *OTHER_FAMILIES) if not family_of(name).remote_code]
 

@@ -27,7 +27,9 @@ def expected(store, name):
         (folder / "answers.json").write_text(python(TOOLCHAIN, "-m", "tests.generic.pages", *MODELS[name]))
 
     script = repr((MODELS[name], inspect.getsource(pages)))
-    return json.loads((store.once(f"pages-{name}", ask, by_vlmconvert=False, script=script) / "answers.json").read_text())
+    return json.loads(
+        (store.once(f"pages-{name}", ask, by_vlmconvert=False, script=script) / "answers.json").read_text()
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -51,8 +53,8 @@ def test_each_path_gives_the_tokens_of_transformers(store, name, path):
 def test_an_int8_build_compiles_for_lunar_lake(tmp_path, name):
     settings = in_format("int8") | {"target.device": "npu", "target.npu": "lunar-lake"}
 
-    report = build_from(MODELS[name][0], tmp_path / "out", settings).report
+    report = build_from(MODELS[name][0], tmp_path / "out", settings, checks="static").report
 
     assert {entry.npu for entry in report.compiles} == {"lunar-lake"}
     assert all(entry.ok for entry in report.compiles)
-    assert {"NPU003", "PATH001"} <= set(report.passed)
+    assert "NPU003" in report.passed

@@ -287,7 +287,9 @@ TYPES = {
 }
 
 _OVIS_TOKENS = {
-    f"{medium}_{part}token": f"<{medium}_{part}mark>" for medium in ("image", "video") for part in ("", "start_", "end_")
+    f"{medium}_{part}token": f"<{medium}_{part}mark>"
+    for medium in ("image", "video")
+    for part in ("", "start_", "end_")
 }
 SET_ASIDE = {
     "cosmos3_edge": replace(
@@ -321,3 +323,7 @@ SET_ASIDE = {
 }
 """The exporter was written without a look at these, so they show how it does with a type that is new to it."""
 TYPES |= SET_ASIDE
+FAIL_THEIR_PROOF = {
+    "cosmos3_edge": "its encoder loops over the images, so a trace holds for one image only",
+    "ovis2_5": "it replaces the tokens around an image with embeddings of its own",
+}

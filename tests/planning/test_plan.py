@@ -96,8 +96,12 @@ def test_a_group_size_that_does_not_fit_names_the_channels_and_offers_one_that_d
         ("qwen2_5_vl", "toolchain: {packages: [einops==0.8.2]}", "trust_remote_code"),
         ("qwen3_vl", "target: {runtime_version: 2025.4}", "needs OpenVINO GenAI 2026.1"),
         ("qwen2_5_vl", "target: {device: cpu, npu: lunar-lake}", "Set target.device to npu"),
-        ("idefics3", "target: {runtime: genai}", "Use the optimum runtime"),
-        ("idefics3", NPU + "submodels: {language: {static: false}}", "every submodel static"),
+        ("idefics3", "target: {runtime: genai, runtime_version: '2026.3'}", "Upgrade the runtime to 2026.4"),
+        (
+            "idefics3",
+            "target: {device: npu, runtime: optimum}\nsubmodels: {language: {static: false}}",
+            "every submodel static",
+        ),
         ("minicpmv", "  trust_remote_code: true\n" + NPU + "submodels: {resampler: {weights: int8}}", "weights: fp16"),
         ("minicpmv", "", "set source.trust_remote_code to true"),
         (

@@ -10,7 +10,9 @@ import vlmconvert
 from tests.released import RECORD
 from tests.released.outputs import Workspace, settings_of
 from tests.support.commands import invoke
-from tests.support.files import hashes
+from tests.support.damage import VISION
+from tests.support.files import hashes, overwrite
+from tests.support.runtime import observe
 
 RELEASES = {"4f92f19": ("ovms", "gpu"), "fffd044": ("genai", "npu")}
 
@@ -70,6 +72,7 @@ def test_the_recipe_of_fffd044_gets_the_settings_that_it_got_then(store, stored,
     assert then.items() <= now.items()
 
 
+@pytest.mark.slow
 def test_a_stored_smolvlm_is_told_its_fault_and_is_repaired_with_its_weights_kept(stored, tmp_path):
     folder = stored("fffd044-one-tile")
 
@@ -79,3 +82,18 @@ def test_a_stored_smolvlm_is_told_its_fault_and_is_repaired_with_its_weights_kep
     assert (report.model_type, [finding.rule for finding in report.errors]) == ("idefics3", ["SHAPE009"])
     assert fixed.exit_code == 0
     assert hashes(tmp_path / "fixed", "*language*") == hashes(folder, "*language*")
+    assert {"SHAPE009", "FILE012"} <= set(vlmconvert.validate(tmp_path / "fixed").passed)
+    assert f"{VISION}.xml" in manifest_of(tmp_path / "fixed")["changed"]
+    right, wrong = (observe(each, "llava", size=(112, 112))["tokens"] for each in (tmp_path / "fixed", folder))
+    assert right != wrong
+    assert "PATH001" in vlmconvert.validate(tmp_path / "fixed", run=True).passed
+
+
+def test_the_repair_does_not_sign_damaged_weights_anew(stored, tmp_path):
+    folder = stored("fffd044-one-tile")
+    overwrite(folder / f"{VISION}.bin", 5000, b"x")
+
+    result = invoke("fix", folder, "-o", tmp_path / "fixed")
+
+    assert result.exit_code == 1
+    assert "FILE012" in result.stdout

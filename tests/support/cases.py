@@ -156,7 +156,7 @@ CASES = [
         "RT001",
         "smolvlm",
         nothing,
-        "no support for idefics3",
+        "no support for optimum-intel's export of idefics3",
         "Unsupported 'idefics3'",
         "idefics3",
         {"runtime": "genai"},

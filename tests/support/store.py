@@ -69,8 +69,14 @@ def toolchain_of(family):
 
 
 def everywhere(family, value, key="weights"):
-    """Overrides that give every submodel one setting."""
-    return {f"submodels.{part.name}.{key}": value for part in facts_of(family).submodels if part.required}
+    """Overrides that give every submodel of optimum-intel's export one setting."""
+    settings = {f"submodels.{part.name}.{key}": value for part in facts_of(family).submodels if part.required}
+    return settings | by_optimum(family)
+
+
+def by_optimum(family):
+    """Overrides that keep a family from the generic exporter, which tests/generic takes."""
+    return {"target.runtime": "optimum"} if facts_of(family).generic_form == "default" else {}
 
 
 def build_from(source, output, overrides=None, **options):
@@ -185,11 +191,6 @@ class Store:
         overrides = everywhere(family, "fp16") | everywhere(family, True, "static")
         overrides["prompt"] = {"image_size": "{}x{}".format(*STATIC_SIZE), "min_response_len": 64}
         return self.once(f"static-{family}", lambda to: build_from(self.export(family), to, overrides))
-
-    def one_tile(self):
-        """Idefics3 in its form for GenAI."""
-        settings = everywhere("idefics3", "fp32") | {"prompt.tiles": 1}
-        return self.once("one-tile", lambda to: build_from(self.checkpoint("idefics3"), to, settings))
 
     def build(self, family, weights="fp16"):
         return self.once(

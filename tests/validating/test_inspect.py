@@ -36,7 +36,7 @@ def test_a_static_build_of_a_family_that_genai_lacks(store):
     assert all(part["static"] and part["group_size"] is None for part in found["submodels"])
     assert (found["limits"]["max_prompt_len"], found["limits"]["min_response_len"]) == (1024, 64)
     assert takers(found) == {("optimum", device) for device in ("cpu", "gpu", "npu")}
-    assert "has no support for idefics3" in text
+    assert "has no support for optimum-intel's export of idefics3" in text
 
 
 def test_a_hub_id_is_inspected_without_its_weights(store, tmp_path):

@@ -17,6 +17,7 @@ from vlmconvert.validators.rules import RULES
 INT4 = ("--weight-format", "int4", "--ratio", "1.0")
 TESTED_BELOW = {"RT002", "TOK007"}
 PROVED_ELSEWHERE = {"SHAPE009"}
+IN_TEST_FORM = {"SHAPE010"}
 IN_TEST_MARKUP = {"TOK011"}
 IN_TEST_PATHS = {"PATH001", "PATH002", "PATH003", "PATH004"}
 IN_TEST_NPU = {"NPU001", "NPU003", "NPU004"}
@@ -92,13 +93,13 @@ def test_no_proof_is_met_by_an_accident(accident):
 
 
 def test_every_rule_has_a_case_and_every_error_a_proof():
-    elsewhere = TESTED_BELOW | IN_TEST_NPU | IN_TEST_QUALITY | IN_TEST_MARKUP | IN_TEST_PATHS
+    elsewhere = TESTED_BELOW | IN_TEST_NPU | IN_TEST_QUALITY | IN_TEST_MARKUP | IN_TEST_PATHS | IN_TEST_FORM
     assert {case.rule for case in CASES} | elsewhere == {rule.code for rule in RULES}
     errors = {
         rule.code for rule in RULES if rule.severity == "error" and not rule.code.startswith(("RUN", "QUAL", "PATH"))
     }
     assert errors - {case.rule for case in CASES if case.proof} == {
-        *(*TESTED_BELOW, *PROVED_ELSEWHERE, *IN_TEST_NPU, *CITED),
+        *(*TESTED_BELOW, *PROVED_ELSEWHERE, *IN_TEST_FORM, *IN_TEST_NPU, *CITED),
         "PROMPT011",  # no verdict
     }
 
