@@ -1,16 +1,17 @@
 """python -m benchmarks [PART...]: print the tables of docs/performance.md.
 
-The parts are 2b, smolvlm, 7b, large, memory, memory-by-family, publish, quality, activations, layerwise-256m,
-layerwise-500m, layerwise-2b, layerwise-7b, task, paths, npu-formats and npu-cost. They need Linux, 24 GB of memory and
-70 GB of disk, in VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
+The parts are 2b, smolvlm, 7b, large, generic, memory, memory-by-family, publish, quality, activations, layerwise-256m,
+layerwise-500m, layerwise-2b, layerwise-7b, task, paths, types, npu-formats and npu-cost. They need Linux, 24 GB of
+memory and 70 GB of disk, in VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
 """
 
 import compileall
 import sys
 
-from benchmarks.converting import large, seven_billion, smolvlm, two_billion
+from benchmarks.converting import generic, large, seven_billion, smolvlm, two_billion
 from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_256m, layerwise_500m
 from benchmarks.memory import memory, memory_by_family
+from benchmarks.model_types import types
 from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.paths import paths
 from benchmarks.publishing import publish
@@ -24,6 +25,7 @@ PARTS = {
     "smolvlm": smolvlm,
     "7b": seven_billion,
     "large": large,
+    "generic": generic,
     "memory": memory,
     "memory-by-family": memory_by_family,
     "publish": publish,
@@ -35,6 +37,7 @@ PARTS = {
     "layerwise-7b": layerwise_7b,
     "task": task,
     "paths": paths,
+    "types": types,
     "npu-formats": npu_formats,
     "npu-cost": npu_cost,
 }

@@ -10,7 +10,9 @@ import torch
 import transformers
 
 from benchmarks.random_files import full_size_tokenizer, write_weights
+from tests.checkpoints.common import chatml
 from tests.checkpoints.qwen2_vl import SPECIAL, TEMPLATE, token_ids
+from tests.generic.types import IDEFICS, INTERNVL
 
 ROPE = {"rope_theta": 1e6, "rope_scaling": {"type": "mrope", "mrope_section": [16, 24, 24]}}
 TEXT = {"num_hidden_layers": 28, "max_position_embeddings": 32768, "rms_norm_eps": 1e-6, **ROPE}
@@ -102,7 +104,38 @@ def qwen_moe(folder, layers=40):
     return shapes_of(transformers.Qwen3_5MoeForConditionalGeneration, config)
 
 
+def idefics(folder):
+    special = [*SPECIAL, IDEFICS.placeholder, *IDEFICS.tokens]
+    tokenizer = full_size_tokenizer(special, chatml(IDEFICS.placeholder))
+    text = {"model_type": "llama", "hidden_size": 4096, "intermediate_size": 14336, "num_key_value_heads": 8}
+    vision = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "image_size": 364}
+    config = transformers.Idefics3Config(
+        text_config=text | {"vocab_size": len(tokenizer), "max_position_embeddings": 131072},
+        vision_config=vision | {"patch_size": 14},
+        image_token_id=tokenizer.convert_tokens_to_ids(IDEFICS.placeholder),
+    )
+    save_configs(config, tokenizer, folder)
+    images = transformers.Idefics3ImageProcessor()
+    transformers.Idefics3Processor(images, tokenizer, chat_template=tokenizer.chat_template).save_pretrained(folder)
+    return shapes_of(transformers.Idefics3ForConditionalGeneration, config)
+
+
+def internvl(folder):
+    tokenizer = full_size_tokenizer(
+        [*SPECIAL, *INTERNVL.named.values()], chatml(INTERNVL.placeholder), extra_special_tokens=INTERNVL.named
+    )
+    text = QWENS["qwen2.5-vl-7b"][2] | {"model_type": "qwen2", "num_hidden_layers": 28}
+    row = tokenizer.convert_tokens_to_ids(INTERNVL.named["context_image_token"])
+    config = transformers.InternVLConfig(text_config=text, image_token_id=row, tie_word_embeddings=False)
+    save_configs(config, tokenizer, folder)
+    images = transformers.GotOcr2ImageProcessor(size={"height": 448, "width": 448})
+    parts = images, tokenizer, transformers.InternVLVideoProcessor()
+    transformers.InternVLProcessor(*parts, chat_template=tokenizer.chat_template).save_pretrained(folder)
+    return shapes_of(transformers.InternVLForConditionalGeneration, config)
+
+
 MODELS = {name: partial(qwen, name) for name in QWENS} | {"minicpm-v-4.5": minicpm, "qwen3.5-35b-a3b": qwen_moe}
+MODELS |= {"idefics3-8b": idefics, "internvl3-8b": internvl}
 
 if __name__ == "__main__":
     name, seed, folder, *layers = sys.argv[1:]

@@ -6,13 +6,17 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import vlmconvert
 from benchmarks.measuring import Cost, measure, median_of
 from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, require, row, size_of, table
+from tests.generic.stored import TOOLCHAIN
 from tests.support.store import python, toolchain_of
 from vlmconvert.convert.plan.planner import make_plan
 from vlmconvert.convert.recipe.reading import load_recipe
+from vlmconvert.core.cache import Part
+from vlmconvert.core.toolchains import provide
 from vlmconvert.core.wording import byte_size, counted
 
 INT4 = {"weights": "int4", "symmetric": True, "group_size": 128}
@@ -54,12 +58,21 @@ def read_into_memory(model: Path | str) -> None:
                 pass
 
 
-def checkpoint(name: str, seed: int, *layers: int, family: str = "qwen2_vl") -> Path:
-    """`family` decides which release of transformers writes it."""
+def checkpoint(name: str, seed: int, *layers: int, family: str | None = "qwen2_vl") -> Path:
+    """`family` decides which release of transformers writes it. With None, the generic exporter's does."""
     folder = FOLDER / "-".join(map(str, (name, seed, *layers)))
     if not (folder / "model.safetensors.index.json").exists():
-        python(toolchain_of(family), "-m", "benchmarks.checkpoints", name, seed, folder, *layers)
+        python(
+            toolchain_of(family) if family else TOOLCHAIN, "-m", "benchmarks.checkpoints", name, seed, folder, *layers
+        )
     return folder
+
+
+def empty_the_cache() -> None:
+    """It keeps its toolchains, since a download is no part of a build's cost."""
+    for part in CACHE.glob("*/*"):
+        if part.name != Part.TOOLCHAINS:
+            shutil.rmtree(part, ignore_errors=True)
 
 
 def optimum_cli(model: Path | str, output: str, *options: object, runs: int = 1) -> Cost:
@@ -83,13 +96,13 @@ def build(
     cores: int = 0,
     runs: int = 1,
     off: tuple[str, ...] = (),
+    runtime: str | None = None,
 ) -> Cost:
     """`off` names the passes to switch off."""
     source = {"model": str(model), "trust_remote_code": True}
     recipe = FOLDER / "recipe.json"
-    recipe.write_text(
-        json.dumps({"source": source, "submodels": {"language": language}, "passes": dict.fromkeys(off, False)})
-    )
+    settings = {"source": source, "submodels": {"language": language}, "passes": dict.fromkeys(off, False)}
+    recipe.write_text(json.dumps(settings | ({"target": {"runtime": runtime}} if runtime else {})))
     needs = make_plan(load_recipe(recipe), "static", engine).needs
     command = [TOOLS / "vlmconvert", "build", recipe, "--checks", "static", "--engine", engine]
     if cores:
@@ -97,7 +110,7 @@ def build(
 
     def once() -> Cost:
         if cold:
-            shutil.rmtree(CACHE, ignore_errors=True)
+            empty_the_cache()
         read_into_memory(model)
         return measure([*command, "-o", fresh(output)], FOLDER, VLMCONVERT_CACHE=CACHE)
 
@@ -149,8 +162,9 @@ def smolvlm() -> None:
     )  # so that neither tool's time has the download
     costs("SmolVLM-256M, real weights, int4 asymmetric, group 64")
     optimum_cli(SMOLVLM, "smolvlm-optimum-cli", "--weight-format", "int4", "--group-size", 64, "--ratio", 1)
-    build("vlmconvert, cold", SMOLVLM, "smolvlm", {"weights": "int4"})
-    build("vlmconvert, with the graphs cached", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False)
+    build("vlmconvert for GenAI, cold", SMOLVLM, "smolvlm", {"weights": "int4"})
+    build("vlmconvert for GenAI, with the graphs cached", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False)
+    build("vlmconvert for optimum-intel, cold", SMOLVLM, "smolvlm", {"weights": "int4"}, runtime="optimum")
     build("vlmconvert, without its pass", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False, off=("patch_positions",))
     print(f"\n{same_weights('smolvlm', 'smolvlm-optimum-cli')}")
 
@@ -161,6 +175,19 @@ def seven_billion() -> None:
     build("vlmconvert, cold", model, "7b", INT4)
     build("vlmconvert, with the graphs cached", model, "7b", INT4, cold=False)
     fresh("7b")
+
+
+def generic() -> None:
+    costs("The generic exporter, int4 symmetric, group 128")
+    with mock.patch.dict(os.environ, VLMCONVERT_CACHE=str(CACHE)):
+        provide(TOOLCHAIN)
+    peaks = {}
+    for name, title in {"idefics3-8b": "Idefics3-8B", "internvl3-8b": "InternVL3-8B, with its proof"}.items():
+        model = checkpoint(name, 0, family=None)
+        peaks[name] = build(f"{title}, {byte_size(size_of(model))}", model, "generic", INT4).memory
+        fresh("generic")
+        fresh(model.name)
+    require(memory=peaks["idefics3-8b"] <= 3e9)
 
 
 def large() -> None:

@@ -13,7 +13,7 @@ TOKENS = 151_643
 SHARD_BYTES = 4 << 30
 
 
-def full_size_tokenizer(special, template, unknown=None):
+def full_size_tokenizer(special, template, unknown=None, **more):
     """As many tokens and merges as Qwen's, since converting and checking a tokenizer costs by its size."""
     chance, tokens = random.Random(0), sorted(pre_tokenizers.ByteLevel.alphabet())
     vocabulary, merges, pieces = {token: id for id, token in enumerate(tokens)}, [], list("Ġetaoinshrdlucmfwyp")
@@ -27,7 +27,7 @@ def full_size_tokenizer(special, template, unknown=None):
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     tokenizer.add_special_tokens(special)
     named = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "unk_token": unknown}
-    return transformers.Qwen2TokenizerFast(tokenizer_object=tokenizer, chat_template=template, **named)
+    return transformers.Qwen2TokenizerFast(tokenizer_object=tokenizer, chat_template=template, **named, **more)
 
 
 def write_shard(path, shapes, generator):
