@@ -7,6 +7,7 @@ from pathlib import Path
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.convert.recipe.schema import recipe_schema, resolved
 from vlmconvert.families import all_families
+from vlmconvert.families.generic.carriers import GENAI_SINCE
 from vlmconvert.recipes import shipped_recipes
 from vlmconvert.validators.rules import GROUPS, RULES
 
@@ -55,8 +56,8 @@ def families() -> list[str]:
     lines = table("`model_type`", "Family", "transformers", "GenAI, OVMS", "Token count", "Static", "Evidence")
     for name, family in sorted(all_families().items(), key=lambda entry: entry[1].evidence == "not built here"):
         genai = f"from {family.genai_since}{'' if family.genai_on_npu else ', not NPU'}" if family.genai_since else "no"
-        if family.genai_form:
-            genai = f"from {family.genai_form.genai_since}, [with one tile](#smolvlm-in-genai-and-ovms)"
+        if family.generic_form != "none":
+            genai = f"from {GENAI_SINCE}, [in the generic form](generic.md)"
         title = family.title + (" (remote code)" if family.remote_code else "")
         known = ("yes" if fact else "no" for fact in (family.imaging and family.imaging.layout, family.can_be_static))
         reason = family.why_not_built or "the tests have no stand-in for its makers' code"
