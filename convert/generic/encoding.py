@@ -18,7 +18,7 @@ from vlmconvert.families.generic.pinpoints import ByPinpoints
 
 from . import grids
 from .feeding import Inputs
-from .traceable import functions_replaced, owners, sizes_as_tensors, spread, use_implementation
+from .traceable import functions_replaced, owners, sizes_as_tensors, spread, use_implementation, without_padding
 
 _NAME = "vlmconvert_flash"
 """With `flash` in it, an encoder hands over all its images and windows in one call, and does not loop over them."""
@@ -61,7 +61,12 @@ def image_rows(model: Any, carried: Carried, inputs: Inputs) -> torch.Tensor:
         lines = inputs["pixel_values"].shape[0] // merge
         inputs["image_grid_thw"] = (torch.tensor([1, 0, merge]) + torch.tensor([0, 1, 0]) * lines)[None]
     owner = model.base_model if hasattr(model.base_model, "get_image_features") else model
-    with sizes_as_tensors(), functions_replaced(**helpers), _packing_left_to_us(owner, carried, inputs):
+    with (
+        sizes_as_tensors(),
+        without_padding() if padding is None else contextlib.nullcontext(),
+        functions_replaced(**helpers),
+        _packing_left_to_us(owner, carried, inputs),
+    ):
         taken = inspect.signature(owner.get_image_features).parameters
         output = owner.get_image_features(**{name: inputs[name] for name in inputs if name in taken}, return_dict=True)
     levels = [output.pooler_output, *(output.deepstack_features if carried.feature_levels else ())]

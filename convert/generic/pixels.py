@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 
 from vlmconvert.families import Place, Size, Steps, UnusableValue, Values
-from vlmconvert.families.generic.arithmetic import Number, divided_up, least, most
+from vlmconvert.families.generic.arithmetic import Number, distance, divided_up, least, most
 
 _LINES_AT_ONCE = 32
 """So many new lines are one matrix product over the old lines that they share."""
@@ -17,19 +17,19 @@ _LARGEST_WEIGHT = 32767.5
 """torchvision scales its filter to 16-bit integers."""
 
 
-def _lanczos(distance: torch.Tensor) -> torch.Tensor:
-    angle = distance.clamp(min=1e-6) * math.pi
-    return torch.sin(angle) * torch.sin(angle / 3) / (angle * angle / 3) * (distance < 3)
+def _lanczos(offset: torch.Tensor) -> torch.Tensor:
+    angle = offset.clamp(min=1e-6) * math.pi
+    return torch.sin(angle) * torch.sin(angle / 3) / (angle * angle / 3) * (offset < 3)
 
 
-def _bilinear(distance: torch.Tensor) -> torch.Tensor:
-    return (1 - distance).clamp(min=0)
+def _bilinear(offset: torch.Tensor) -> torch.Tensor:
+    return (1 - offset).clamp(min=0)
 
 
-def _bicubic(distance: torch.Tensor) -> torch.Tensor:
-    near = (1.5 * distance - 2.5) * distance * distance + 1
-    far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2
-    return torch.where(distance < 1, near, far * (distance < 2))
+def _bicubic(offset: torch.Tensor) -> torch.Tensor:
+    near = (1.5 * offset - 2.5) * offset * offset + 1
+    far = ((-0.5 * offset + 2.5) * offset - 4) * offset + 2
+    return torch.where(offset < 1, near, far * (offset < 2))
 
 
 _FILTERS: dict[object, tuple[Callable[[torch.Tensor], torch.Tensor], int]] = {
@@ -64,7 +64,7 @@ def _resampled(lines: torch.Tensor, old: Number, new: Number, values: Values) ->
     centres = ((2 * numbers + 1) * old).reshape(-1, _LINES_AT_ONCE, 1)
     taps = centres[:, :1] // (2 * new) - reach + torch.arange(divided_up(_LINES_AT_ONCE * old, new) + 2 * reach + 1)
 
-    distances = ((2 * taps + 1) * new - centres).float().abs() / (2 * larger)
+    distances = distance((2 * taps + 1) * new, centres).float() / (2 * larger)
     weights = kernel(distances) * ((taps >= 0) & (taps < old))
     weights = weights / weights.sum(-1, keepdim=True)
     units = torch.tensor([2.0**bits for bits in range(23)])

@@ -46,6 +46,19 @@ def sizes_as_tensors() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def without_padding() -> Iterator[None]:
+    """A model drops the tiles that only pad a batch. There are none, so the graph need not look for them."""
+    select = torch.Tensor.__getitem__
+
+    def all_or_selected(tensor: torch.Tensor, index: Any) -> Any:
+        takes_all = torch.is_tensor(index) and index.dtype == torch.bool and index.ndim and bool(index.all())
+        return tensor.flatten(0, index.ndim - 1) if takes_all else select(tensor, index)
+
+    with patch.object(torch.Tensor, "__getitem__", all_or_selected):
+        yield
+
+
 def _without_bools(original: Callable[..., Any]) -> Callable[..., Any]:
     """A trace has no form of this function that takes one."""
 

@@ -30,9 +30,9 @@ def test_genai_is_the_default_runtime_and_optimum_can_be_asked_for(store, tmp_pa
     def plan(settings):
         return build_from(store.checkpoint(NAME), tmp_path / "out", settings, dry_run=True).plan
 
-    assert "genai" in plan({})
-    assert "genai" not in plan({"target.runtime": "optimum"})
-    assert "genai" not in plan({"submodels.vision_embeddings.static": True})
+    assert "genai on CPU" in plan({})
+    assert "optimum on CPU" in plan({"target.runtime": "optimum"})
+    assert "optimum on CPU" in plan({"submodels.vision_embeddings.static": True})
 
 
 def test_it_is_known_by_its_true_type(folder):

@@ -142,7 +142,7 @@ def config(**changes):
     ("change", "says"),
     [
         (lambda folder: (folder / "config.json").write_text('{"model_type": "llama"}'), "takes no images"),
-        (config(model_type="blip-2"), "optimum-intel cannot export"),
+        (config(model_type="my_vlm"), "transformers 5.27.1 has no model of that type"),
         (replace_weights_with("model-q4_k_m.gguf"), "in GGUF"),
         (replace_weights_with("adapter_config.json"), "not UTF-8|not valid JSON"),
         (replace_weights_with("model-00001-of-00002.safetensors"), "nor an index"),

@@ -20,6 +20,11 @@ def most(first: Number, second: Number) -> Number:
     return pick(first > second, first, second)
 
 
+def distance(first: Number, second: Number) -> Number:
+    """The GPU plugin fails to build its kernel for `abs` after arithmetic on integers."""
+    return most(first - second, second - first)
+
+
 def divided_up(dividend: Number, divisor: Number) -> Number:
     return (dividend + divisor - 1) // divisor
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from vlmconvert.families._settings import Values
 from vlmconvert.families._size import Size
-from vlmconvert.families.generic.arithmetic import Number, divided_up, least, most, pick
+from vlmconvert.families.generic.arithmetic import Number, distance, divided_up, least, most, pick
 from vlmconvert.families.generic.cutting import (
     ONE_TILE,
     Changes,
@@ -33,10 +33,10 @@ def nearest_in_aspect(size: Size, edge: int, grids: list[Size], most_tiles: Numb
     best = grids[0]
     for grid in grids[1:]:
         tiles = grid.width * grid.height
-        distance = abs(size.width * grid.height - size.height * grid.width) * best.height
-        least_distance = abs(size.width * best.height - size.height * best.width) * grid.height
+        gap = distance(size.width * grid.height, size.height * grid.width) * best.height
+        least_gap = distance(size.width * best.height, size.height * best.width) * grid.height
         is_half_filled = 2 * size.width * size.height > tiles * edge**2
-        is_better = (distance < least_distance) | ((distance == least_distance) & is_half_filled)
+        is_better = (gap < least_gap) | ((gap == least_gap) & is_half_filled)
         best = pick_size(is_better & (most_tiles >= tiles), grid, best)
     return best
 
