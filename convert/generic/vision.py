@@ -138,12 +138,23 @@ def _shape(carried: Carried, name: str, example: torch.Tensor) -> list[int]:
     return [-1, *shape[1:]] if name == "pixel_values" else [-1] * len(shape)
 
 
-def _joined(steps: Any, front: _Front, encoder: Any) -> Any:
+def _keep_in_f32(steps: Any) -> None:
+    """Also on a device that computes in 16 bits. A plugin loses the mark of a division. All divisors are positive."""
+    for node in steps.get_ordered_ops():
+        if node.get_type_name() == "Divide" and node.get_element_type().is_real():
+            dividend, divisor = node.input_values()
+            inverse = op.power(divisor, np.float32(-1))
+            inverse = op.maximum(inverse, np.float32(0))  # or the plugin would see the division again
+            node.output(0).replace(op.multiply(dividend, inverse).output(0))
     for number, node in enumerate(steps.get_ordered_ops()):
         node.set_friendly_name(f"{PIXEL_NODES}{node.get_type_name()}_{number}")
-        node.get_rt_info()["precise_0"] = ""  # a device that computes in 16 bits leaves it in 32
+        node.get_rt_info()["precise_0"] = ""
         for output in node.outputs():
             output.get_tensor().set_names(set())
+
+
+def _joined(steps: Any, front: _Front, encoder: Any) -> Any:
+    _keep_in_f32(steps)
     ports = []
     for parameter, (name, example) in zip(steps.get_parameters(), front.examples.items(), strict=True):
         if example.ndim:
