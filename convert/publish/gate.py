@@ -88,5 +88,5 @@ def verify(original: Model, folder: Path, options: Options) -> Verified:
 
     checks = checks_record(report, Checks.RUN, folder)
     if built and same_target and not any(name.startswith("openvino_") for name in changed):
-        checks["quality"] = built.checks.get("quality")
+        checks |= {key: built.checks.get(key) for key in ("quality", "proof")}
     return Verified(model, report, replace(manifest, recipe=last_parts(manifest.recipe), checks=checks))

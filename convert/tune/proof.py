@@ -25,6 +25,7 @@ from .shipped import answers_of
 from .variants import VariantStore
 
 _USE_ANOTHER = "The generic exporter does not follow all that this architecture does. Use another model."
+_ROOM_FOR_PROMPTS = 4096
 _TIE = 0.05
 """In nats. The two sides round some pixels differently."""
 
@@ -36,7 +37,8 @@ def prove(variants: VariantStore) -> Proof:
     layers, all_layers = proved_layers(plan.source)
     if layers < all_layers:
         variants = VariantStore(plan, _with_first_layers(variants, layers, all_layers), runner)
-    model = Model(open_directory(variants.uncompressed), plan.target)
+    limit = plan.target.max_prompt_len and max(plan.target.max_prompt_len, _ROOM_FOR_PROMPTS)
+    model = Model(open_directory(variants.uncompressed), replace(plan.target, max_prompt_len=limit))
     scenarios, _ = compared_scenarios(model)
 
     feeding = Feeding(variants)
