@@ -82,16 +82,13 @@ def _with_separators(carried: Carried, blocks: list[tuple[Size, View, list[int]]
     else:
         frame = replace(carried.frame, separators={str(view.grid): each for _, view, _, each in found if each})
 
+    carried = replace(carried, tile_rows=tile_rows, frame=frame)
     for size, view, features, separators in found:
-        expected = frame.separators.get(str(view.grid), [])
-        if isinstance(cutting, Native):
-            cells = cutting.cells(view)
-            expected = [[line * cells.width, id] for line in range(1, cells.height) for id in frame.line_end]
-        if (cutting.features(size, view, tile_rows), expected) != (features, separators):
+        if (cutting.features(size, view, tile_rows), carried.separators_in(view)) != (features, separators):
             raise Obstacle(f"its processor writes the tokens of an image of {size} in a way that no graph here has")
     if carried.has_three_axes and frame.separator_ids:
         raise Obstacle("GenAI gives positions in three axes only to an image with no token between its rows")
-    return replace(carried, tile_rows=tile_rows, frame=frame)
+    return carried
 
 
 def _separators(block: list[int], row: int) -> list[list[int]]:

@@ -118,13 +118,13 @@ def test_its_static_language_graphs_answer_as_genai_does(store, tmp_path, name):
 
 @pytest.mark.parametrize("name", ["internvl", "glm_ocr"])
 def test_a_prompt_budget_lowers_the_images_size(store, tmp_path, name):
-    settings = in_format("fp16") | {"prompt.max_prompt_len": 128}
+    settings = in_format("fp16") | {"prompt.max_prompt_len": 88}
 
     capped = build_from(checkpoint(store, name), tmp_path / "out", settings).directory
 
     ours, whole = (observe(each, "llava", size=(900, 600), tokens=1) for each in (capped, built(store, name)))
     assert ours["prompt_tokens"] < whole["prompt_tokens"]
-    assert ours["prompt_tokens"] <= 128
+    assert ours["prompt_tokens"] <= 88
 
 
 def test_a_large_model_is_proved_on_its_first_layers(store, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import openvino
 import pytest
 
 import vlmconvert
@@ -50,6 +51,24 @@ def test_a_runtime_without_its_carrier_is_refused(folder, target, says):
     (finding,) = vlmconvert.validate(folder, select=["RT001"], **target).errors
 
     assert says in finding.message
+
+
+def test_the_image_is_scaled_in_f32_where_the_encoder_takes_16_bits(folder):
+    core = openvino.Core()
+    if not {"BF16", "WINOGRAD"} & set(core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")):
+        pytest.skip("it needs a processor with AVX-512 or bf16")
+    hint = {"INFERENCE_PRECISION_HINT": "bf16"}
+    compiled = core.compile_model(folder / "openvino_vision_embeddings_model.xml", "CPU", hint)
+
+    nodes = [node.get_rt_info() for node in compiled.get_runtime_model().get_ops()]
+
+    def precisions(name):
+        return {
+            node["runtimePrecision"].astype(str) for node in nodes if name in node["originalLayersNames"].astype(str)
+        }
+
+    assert precisions("pixels/MatMul") == precisions("pixels/Clamp") - {"i32"} == {"f32"}
+    assert "bf16" in precisions("self_attn")
 
 
 def test_it_is_no_source(folder, tmp_path):

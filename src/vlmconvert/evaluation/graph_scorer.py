@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from PIL.Image import Image
 
 from vlmconvert.evaluation.said import Said
@@ -38,7 +39,15 @@ class GraphScorer(GraphSession):
         inputs = self.language_inputs(request, step)
         self._tap.note(Role.LANGUAGE, inputs)
         logits = request.infer(inputs)["logits"][0, -len(tokens) :].copy()
-        return ScoredAnswer(tokens, logits, step.rows[step.is_image])
+        return ScoredAnswer(tokens, logits, self._features(step.rows[step.is_image]))
+
+    def _features(self, rows: Array) -> Array:
+        """Of the images' rows, what the source's encoder puts into the prompt too."""
+        carried = self._family.carried
+        if carried is None or not self._layouts:
+            return rows
+        is_feature = [~np.isin(np.arange(layout.rows), layout.separators) for layout in self._layouts]
+        return rows[np.concatenate(is_feature), : rows.shape[1] // (1 + carried.feature_levels)]
 
     def decode(self, tokens: list[int]) -> str:
         return self.text.of(tokens)

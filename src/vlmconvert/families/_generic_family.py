@@ -60,7 +60,8 @@ class _Images:
         text = carried.frame.before + rows(carried.rows(size, view), settings) + carried.frame.after
         tile = view.canvas.height // view.grid.height, view.canvas.width // view.grid.width
         pixels = view.canvas if view.has_tiles else view.overview[-1].size
-        return ImageLayout(text, (int(view.images), 3, *tile), pixels=pixels)
+        separators = tuple(before + number for number, (before, _) in enumerate(carried.separators_in(view)))
+        return ImageLayout(text, (int(view.images), 3, *tile), pixels=pixels, separators=separators)
 
     def caps(self, settings: Settings, rows_allowed: int) -> Iterable[dict[str, Any]]:
         return self.carried.cutting.caps(settings.preprocessor, rows_allowed)

@@ -28,6 +28,8 @@ class ImageLayout:
     """The tokens of `text` that are neither rows, markers nor line ends."""
     pixels: Size | None = None
     """The size in which the encoder sees the image, without padding."""
+    separators: tuple[int, ...] = ()
+    """The rows that are the embeddings of tokens between its features."""
 
     @property
     def rows(self) -> int:

@@ -6,7 +6,6 @@ from typing import Any
 
 from vlmconvert.families._settings import UnusableValue, Values
 from vlmconvert.families._size import Size
-from vlmconvert.families.generic.arithmetic import Number
 from vlmconvert.families.generic.carriers import RAW, THREE_AXES, Carrier
 from vlmconvert.families.generic.cutting import Cutting, View
 from vlmconvert.families.generic.fixed import FixedSize
@@ -101,15 +100,17 @@ class Carried:
     def settings_with(self, changes: dict[str, Any]) -> Values:
         return Values(_FILE, self.image_settings | changes)
 
-    def separators_in(self, view: View) -> Number:
+    def separators_in(self, view: View) -> list[list[int]]:
+        """Each as the number of features before it, and its id."""
         cutting = self.cutting
         if isinstance(cutting, Native):
-            return len(self.frame.line_end) * (cutting.cells(view).height - 1)
-        return len(self.frame.separators.get(str(view.grid), ()))
+            cells = cutting.cells(view)
+            return [[line * cells.width, id] for line in range(1, cells.height) for id in self.frame.line_end]
+        return self.frame.separators.get(str(view.grid), [])
 
     def rows(self, size: Size, view: View) -> int:
         """All that the vision graph puts out."""
-        return int(self.cutting.features(size, view, self.tile_rows) + self.separators_in(view))
+        return int(self.cutting.features(size, view, self.tile_rows) + len(self.separators_in(view)))
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
