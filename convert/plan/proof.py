@@ -1,6 +1,8 @@
 """Whether a build compares its uncompressed graphs with the source, and on how many of the language model's layers."""
 
+import copy
 import re
+from typing import Any
 
 from vlmconvert.families import Role, Values
 from vlmconvert.modeldir.files import CONFIG
@@ -8,8 +10,10 @@ from vlmconvert.modeldir.files import CONFIG
 from ..source.model import Source
 
 _MOST_WEIGHTS_IN_LAYERS = 1e9
-_FEWEST_LAYERS = 4
-"""Enough for the layers that get an image's features."""
+"""A larger model is cut to its first layers."""
+_FEWEST_LAYERS = 2
+_ENCODER_LAYERS = 4
+_DEPTHS = ("num_hidden_layers", "depth")
 _IN_A_LAYER = re.compile(r"\blayers\.\d+\.")
 
 
@@ -19,12 +23,28 @@ def needs_proof(source: Source) -> bool:
 
 
 def proved_layers(source: Source) -> tuple[int, int]:
-    """Those that are compared, and all. The first layers of a large model hold each kind of layer that it has."""
+    """Those that are compared, and all. They hold each kind of layer, and those that get an image's features."""
+    assert source.carried
     config = Values(CONFIG, source.config)
     layers = config.count(source.family.text_key(config, "num_hidden_layers"), 1)
+    if _weights_in_layers(source) <= _MOST_WEIGHTS_IN_LAYERS:
+        return layers, layers
     kinds = list(map(str, config.items(source.family.text_key(config, "layer_types"))))
-    fitting = int(layers * _MOST_WEIGHTS_IN_LAYERS / max(1, _weights_in_layers(source)))
-    return min(layers, max(fitting, _FEWEST_LAYERS, *(kinds.index(kind) + 1 for kind in kinds))), layers
+    first_of_each = (kinds.index(kind) + 1 for kind in kinds)
+    return min(layers, max(_FEWEST_LAYERS, source.carried.feature_levels + 1, *first_of_each)), layers
+
+
+def with_first_layers(config: dict[str, Any], layers: int, all_layers: int) -> dict[str, Any]:
+    """The encoder is cut too, unless the config names some of its layers."""
+    config = copy.deepcopy(config)
+    text = config.get("text_config") or config
+    text |= {key: value[:layers] for key, value in text.items() if isinstance(value, list) and len(value) == all_layers}
+    text["num_hidden_layers"] = layers
+    vision = config.get("vision_config") or {}
+    names_layers = any(isinstance(value, list) and re.search("index|layer", key) for key, value in vision.items())
+    if not names_layers and config.get("vision_feature_layer", -1) in (-1, -2):
+        vision |= {key: min(vision[key], _ENCODER_LAYERS) for key in _DEPTHS if key in vision}
+    return config
 
 
 def proved_weights(source: Source) -> int:

@@ -1,16 +1,16 @@
 """Hold the generic exporter's graphs, before any compression, to the source's own answers in GenAI."""
 
-import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
+from vlmconvert.core import cache_entries
+from vlmconvert.core.cache_keys import cache_key
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.paths import link
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.conversations_job import Conversations, answer_conversations
-from vlmconvert.evaluation.paths import Proof, compare_answers, difference, path_result
+from vlmconvert.evaluation.paths import PathResult, PromptResult, Proof, compare_answers, difference, path_result
 from vlmconvert.kinds import Backend, Runtime
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import CONFIG
@@ -19,7 +19,7 @@ from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.runtime.paths import compared_scenarios, exact_load
 
 from ..jobs import JobFailed
-from ..plan.proof import proved_layers
+from ..plan.proof import proved_layers, with_first_layers
 from .feeding import Feeding
 from .shipped import answers_of
 from .variants import VariantStore
@@ -31,12 +31,24 @@ _TIE = 0.05
 
 
 def prove(variants: VariantStore) -> Proof:
-    """Raises VlmconvertError if an answer differs."""
+    """Raises VlmconvertError if an answer differs. A build in another format finds the result in the cache."""
+    plan = variants.plan
+    layers, all_layers = proved_layers(plan.source)
+    inputs = plan.source.identity, repr(plan.target), [chosen.name for chosen in plan.passes], plan.toolchain.pins
+    key = cache_key("proof", [prove], inputs, layers)
+    if known := cache_entries.recall(key):
+        prompts = [PromptResult(**prompt) for prompt in known["prompts"]]
+        return Proof(path_result(known["runtime"], known["path"], prompts), layers, all_layers)
+    if layers < all_layers:
+        variants = VariantStore(plan, _with_first_layers(variants, layers, all_layers), variants.runner)
+    answers = _compared(variants)
+    cache_entries.store(key, f"the proof of {plan.source.model_type}", [], asdict(answers))
+    return Proof(answers, layers, all_layers)
+
+
+def _compared(variants: VariantStore) -> PathResult:
     plan = variants.plan
     runner = variants.runner
-    layers, all_layers = proved_layers(plan.source)
-    if layers < all_layers:
-        variants = VariantStore(plan, _with_first_layers(variants, layers, all_layers), runner)
     limit = plan.target.max_prompt_len and max(plan.target.max_prompt_len, _ROOM_FOR_PROMPTS)
     model = Model(open_directory(variants.uncompressed), replace(plan.target, max_prompt_len=limit))
     scenarios, _ = compared_scenarios(model)
@@ -64,7 +76,7 @@ def prove(variants: VariantStore) -> Proof:
             f"{listed(wrong)}. So no model was written.",
             _USE_ANOTHER,
         )
-    return Proof(path_result(plan.target.runtime.value, load.path, prompts), layers, all_layers)
+    return path_result(plan.target.runtime.value, load.path, prompts)
 
 
 def _with_first_layers(variants: VariantStore, layers: int, all_layers: int) -> Path:
@@ -73,9 +85,5 @@ def _with_first_layers(variants: VariantStore, layers: int, all_layers: int) -> 
     for path in variants.source.iterdir():
         if path.is_file() and path.name != CONFIG:
             link(path, folder / path.name)
-    config = copy.deepcopy(read_json_object(variants.source / CONFIG))
-    text: dict[str, Any] = config.get("text_config") or config
-    text |= {key: value[:layers] for key, value in text.items() if isinstance(value, list) and len(value) == all_layers}
-    text["num_hidden_layers"] = layers
-    write_json(folder / CONFIG, config)
+    write_json(folder / CONFIG, with_first_layers(read_json_object(variants.source / CONFIG), layers, all_layers))
     return folder

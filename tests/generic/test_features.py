@@ -127,12 +127,16 @@ def test_a_prompt_budget_lowers_the_images_size(store, tmp_path, name):
     assert ours["prompt_tokens"] <= 88
 
 
-def test_a_large_model_is_proved_on_its_first_layers(store, tmp_path, monkeypatch):
+def test_a_large_model_is_proved_on_its_first_layers_and_once(store, tmp_path, monkeypatch):
     monkeypatch.setattr(proof, "_MOST_WEIGHTS_IN_LAYERS", 1)
-    monkeypatch.setattr(proof, "_FEWEST_LAYERS", 2)
+    source = checkpoint(store, "internvl")
+    steps = []
 
-    report = build_from(checkpoint(store, "internvl"), tmp_path / "out", checks="static").report
+    report = build_from(source, tmp_path / "out", checks="static").report
+    again = build_from(source, tmp_path / "out", in_format("fp16"), checks="static", progress=steps.append).report
 
+    assert again.proof == report.proof
+    assert "Asking the source" not in [step.stage for step in steps]
     assert (report.proof.layers, report.proof.all_layers, report.proof.answers.equal_tokens) == (2, 4, 80)
 
 
