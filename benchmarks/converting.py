@@ -116,7 +116,7 @@ def build(
 
     cost = median_of(once, runs)
     planned = (
-        needs.memory if cold else None,
+        max(needs.memory, needs.check_memory) if cold else None,
         sum(needs.output.values()) + needs.temporary_disk,
         size_of(FOLDER / output) + cost.disk,
     )
