@@ -13,7 +13,7 @@ def verdict_on(model_type: str) -> str:
     try:
         with torch.device("meta"):
             model = transformers.AutoModelForImageTextToText.from_config(transformers.AutoConfig.for_model(model_type))
-    except (ImportError, AttributeError, TypeError, ValueError):
+    except (ImportError, AttributeError, KeyError, TypeError, ValueError):
         return "Untried: its default config makes no model here, and the tests have no checkpoint"
     try:
         refuse_architecture(model)
