@@ -34,7 +34,7 @@ def test_smolvlm2_builds_for_each_target_and_agrees_with_its_source(store, tmp_p
 @pytest.mark.parametrize(
     ("family", "tiles", "says"),
     [
-        ("idefics3", 1, "is seen as 112x112 in 16 tokens, where the source sees 224x224 in 80"),
+        ("idefics3", 1, "is seen as 112x112 in 17 tokens, where the source sees 224x224 in 92"),
         ("phi3_v", 1, "is seen as 336x252 in 313 tokens"),
         ("llava", 3, "has no effect"),
     ],

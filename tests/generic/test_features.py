@@ -116,7 +116,7 @@ def test_its_static_language_graphs_answer_as_genai_does(store, tmp_path, name):
     )
 
 
-@pytest.mark.parametrize("name", ["internvl", "glm_ocr"])
+@pytest.mark.parametrize("name", ["aya_vision", "glm_ocr"])
 def test_a_prompt_budget_lowers_the_images_size(store, tmp_path, name):
     settings = in_format("fp16") | {"prompt.max_prompt_len": 88}
 

@@ -85,9 +85,9 @@ INTERNVL = Type(
     {"image_token_id": "<IMG_CONTEXT>"},
     named=_INTERNVL_TOKENS | {"video_token": "<video>"},
     videos="InternVL",
-    image_settings=TILE,
-    settings={"image_seq_length": 16},
-    vision={"image_size": [112, 112], "layer_scale_init_value": 1.0},
+    image_settings=TILE | {"size": square(56)},
+    settings={"image_seq_length": 4},
+    vision={"image_size": [56, 56], "layer_scale_init_value": 1.0},
 )
 _AYA_TOKENS = {
     "boi_token": "<|START_OF_IMG|>",

@@ -5,7 +5,7 @@ from PIL import Image
 
 import vlmconvert
 from tests.support import damage
-from tests.support.store import build_from
+from tests.support.store import build_from, by_optimum
 from vlmconvert.core.cache import Part, cache_folder
 
 QWEN = "qwen2_5_vl"
@@ -40,7 +40,7 @@ def test_the_source_answers_the_other_samples_and_only_their_text_is_kept(store,
 def test_a_build_compares_the_other_probes(store, tmp_path, family, size):
     quality = {"probes": write_samples(tmp_path, [size], [(112, 112)]), "answer_tokens": TOKENS}
 
-    report = build_from(store.checkpoint(family), tmp_path / "out", {"quality": quality}).report
+    report = build_from(store.checkpoint(family), tmp_path / "out", {"quality": quality} | by_optimum(family)).report
 
     assert [probe.name for probe in report.quality.probes] == ["112x112.png"]
     assert any("1 probe left out" in skipped.reason for skipped in report.skipped)
