@@ -72,14 +72,17 @@ def in_generic_form(source: Source, toolchain: Toolchain, verdicts: Verdicts) ->
     found = _surveyed(source, toolchain)
     if found.obstacle:
         fix = "Use target.runtime: optimum." if source.family.known else "`vlmconvert recipes` lists models that work."
-        model = f"{source.model.name}, a {shortened(source.model_type)} model"
-        raise UsageError(f"{model}, cannot be converted for GenAI, because {found.obstacle}.", fix)
+        raise UsageError(f"{_named(source)}, cannot be converted for GenAI, because {found.obstacle}.", fix)
     source = replace(source, carried=carried_from(found.facts))
     text = source.config.get("text_config")
     if found.context and isinstance(text, dict):
         verdicts.note(f"The graphs follow the source for {found.context:,} tokens, so that is the context length.")
         source = replace(source, context_length=found.context)
     return source
+
+
+def _named(source: Source) -> str:
+    return f"{source.model.name}, a {shortened(source.model_type)} model"
 
 
 def _surveyed(source: Source, toolchain: Toolchain) -> Survey:
@@ -94,9 +97,7 @@ def _surveyed(source: Source, toolchain: Toolchain) -> Survey:
         try:
             found = run_worker(survey, folder, packages=packages)
         except WorkerFailure as failure:
-            message = (
-                f"transformers {toolchain.transformers} cannot use the config or the processor of {source.model.name}"
-            )
+            message = f"transformers {toolchain.transformers} cannot use the config or processor of {_named(source)}"
             fix = "Restore the files from the maker's model, or name another release as toolchain.transformers."
             raise UsageError(f"{message}: it {gist(str(failure))}.", fix) from failure
     cache_entries.store(key, f"the form of {source.model_type}", [], asdict(found))
