@@ -22,7 +22,7 @@ def folder(store):
     return built(store, NAME)
 
 
-@pytest.mark.parametrize("path", ["paged", "ovms", "npu"])
+@pytest.mark.parametrize("path", ["paged", *(pytest.param(path, marks=pytest.mark.slow) for path in ("ovms", "npu"))])
 def test_it_answers_as_transformers_does_with_all_its_tiles(store, folder, path):
     assert equal_tokens(folder, path, expected(store, NAME)) == ALL_EQUAL
 

@@ -29,6 +29,16 @@ def test_windows_convolutions_and_later_features_hold_in_the_npus_pipeline(store
     assert equal_tokens(built(store, name), "npu", expected(store, name)) == ALL_EQUAL
 
 
+def test_convolutions_are_refused_where_the_npu_would_read_a_prompt_in_chunks(store, tmp_path):
+    def plan(length):
+        settings = {"target.device": "npu", "prompt.max_prompt_len": length}
+        return build_from(checkpoint(store, "lfm2_vl"), tmp_path / "out", settings, dry_run=True).plan
+
+    assert "genai on NPU" in plan(1024)
+    with pytest.raises(vlmconvert.RecipeError, match="lose their state"):
+        plan(2048)
+
+
 @pytest.mark.parametrize(("name", "says"), [("ovis2_5", "answers otherwise"), ("cosmos3_edge", "fail in GenAI")])
 def test_a_type_that_exports_wrongly_is_not_written(store, tmp_path, name, says):
     with pytest.raises(vlmconvert.VlmconvertError, match=says):

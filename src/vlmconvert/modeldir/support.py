@@ -9,6 +9,7 @@ from vlmconvert.kinds import Device, Severity
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import TOKENIZER
 from vlmconvert.modeldir.model import Model
+from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
 from vlmconvert.modeldir.target import Target, release
 
 NEWEST_KNOWN_GENAI = (2026, 4)
@@ -81,6 +82,10 @@ def _genai_gap(family: Family, target: Target) -> SupportGap | None:
         return SupportGap(message, f"Upgrade the runtime to {since}.", expected=since, actual=version)
     if target.device == Device.NPU and family.npu_fault:
         return SupportGap(f"{family.npu_fault}.", "Use the CPU or the GPU.")
+    is_chunked = target.device == Device.NPU and (target.max_prompt_len or 0) > NPU_PREFILL_CHUNK
+    if is_chunked and family.carried and family.carried.has_convolutions:
+        message = f"The NPU plugin reads a long prompt in chunks, between which {name}'s convolutions lose their state."
+        return SupportGap(message, f"Keep max_prompt_len at {NPU_PREFILL_CHUNK:,} or less, or use the CPU or the GPU.")
     if target.device == Device.NPU and not family.genai_on_npu:
         message = f"GenAI's own tests list {name} as unsupported on the NPU."
         return SupportGap(message, "Use the CPU or the GPU.", "warning")
