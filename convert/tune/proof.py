@@ -11,12 +11,11 @@ from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.core.wording import listed
 from vlmconvert.evaluation.conversations_job import Conversations, answer_conversations
 from vlmconvert.evaluation.paths import PathResult, PromptResult, Proof, compare_answers, difference, path_result
-from vlmconvert.kinds import Backend, Runtime
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.token_budget import resolution_settings
-from vlmconvert.runtime.paths import compared_scenarios, exact_load
+from vlmconvert.runtime.paths import backend_of, compared_scenarios, exact_load
 
 from ..jobs import JobFailed
 from ..plan.proof import proved_layers, with_first_layers
@@ -58,8 +57,7 @@ def _compared(variants: VariantStore) -> PathResult:
     source = feeding.with_settings(source, resolution_settings(model.imaging, model.settings))
     request = Conversations(source, tuple(scenarios), runner.folder / "encoded")
     expected = runner.run(answer_conversations, request, "Asking the source", plan.toolchain)
-    backend = Backend.PAGED if plan.target.runtime == Runtime.OVMS and plan.target.pages_attention else Backend.DEFAULT
-    load = exact_load(model, backend, trust_remote_code=False)
+    load = exact_load(model, backend_of(model.target), trust_remote_code=False)
     try:
         answers = answers_of(load, model, scenarios, runner, "Asking the uncompressed model in GenAI")
     except JobFailed as failure:

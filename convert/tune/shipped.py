@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from vlmconvert.core.toolchains import Toolchain
 from vlmconvert.evaluation.paths import PathResult, compare_answers, path_result
-from vlmconvert.kinds import Backend, Runtime
 from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.generation_jobs import Answered, GenerationEvent, GenerationRequest, generate
-from vlmconvert.runtime.paths import shipped_load
+from vlmconvert.runtime.paths import backend_of, shipped_load
 from vlmconvert.runtime.scenarios import COMPARED_TOKENS, Scenario
 from vlmconvert.runtime.sessions import Answer, Load
 
@@ -19,10 +18,7 @@ def compare_as_shipped(
     model: Model, scenarios: Sequence[Scenario], expected: Mapping[str, Answer], plan: Plan, runner: JobRunner
 ) -> tuple[PathResult, ...]:
     """On the path that the target takes."""
-    is_served = model.target.runtime == Runtime.OVMS and model.target.pages_attention
-    load = shipped_load(
-        model, Backend.PAGED if is_served else Backend.DEFAULT, trust_remote_code=plan.trust_remote_code
-    )
+    load = shipped_load(model, backend_of(model.target), trust_remote_code=plan.trust_remote_code)
     toolchain = None if model.target.genai else plan.toolchain
     answers = answers_of(load, model, scenarios, runner, "Asking the model as it ships", toolchain)
     prompts = compare_answers(answers, expected)

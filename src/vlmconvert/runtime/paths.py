@@ -9,6 +9,7 @@ from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.properties import merged
+from vlmconvert.modeldir.target import Target
 from vlmconvert.runtime.load_options import EXACT, IN_F32, graph_load, on_the_cpu, runtime_load
 from vlmconvert.runtime.scenarios import COMPARED, COMPARED_TOKENS, NOT_SCALED, OBLONG, SMALL, Scenario
 from vlmconvert.runtime.sessions import Load
@@ -19,6 +20,11 @@ _SMALL_STRIP = Size(128, 32)
 _TIE_OF_SUMS = 0.003
 _TIE_OF_ROUNDING = 0.05
 _MOST_PIXELS_TO_TRY = 1 << 20
+
+
+def backend_of(target: Target) -> Backend:
+    """OVMS insists on paged attention, where GenAI alone would choose."""
+    return Backend.PAGED if target.runtime == Runtime.OVMS and target.pages_attention else Backend.DEFAULT
 
 
 def shipped_load(model: Model, backend: Backend, *, trust_remote_code: bool) -> Load:
