@@ -9,7 +9,7 @@ from typing import Any
 
 from vlmconvert.families._encoder import Encoder
 from vlmconvert.families._settings import Settings, UnusableValue, Values
-from vlmconvert.families._size import Size
+from vlmconvert.families._size import Size, grids_of
 
 ROW = "\0"
 """Stands for one row of image embeddings in a prompt."""
@@ -159,7 +159,7 @@ def nearest_grid(size: Size, edge: int, counts: range, *, genai: bool) -> Size:
     def distance(grid: Size) -> float:
         return abs(real(aspect - real(grid.width / grid.height)))
 
-    grids = [Size(across, count // across) for count in counts for across in range(1, count + 1) if not count % across]
+    grids = grids_of(counts.start, counts.stop - 1)
     best = grids[0]
     for grid in grids:
         half_filled = size.width * size.height > edge**2 * grid.width * grid.height / 2

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from vlmconvert.families._imaging import PixelGrid
 from vlmconvert.families._settings import Values
-from vlmconvert.families._size import Size
+from vlmconvert.families._size import Size, grids_of
 from vlmconvert.families.generic.arithmetic import Number, divided_to_even, divided_up, most, rounded_down, rounded_up
 from vlmconvert.families.generic.cutting import ONE_TILE, Changes, Cutting, Limits, Scale, View, pick_size
-from vlmconvert.families.generic.tiles import MOST_TILES, grids_of, nearest_in_aspect, scaled_by
+from vlmconvert.families.generic.tiles import MOST_TILES, nearest_in_aspect, scaled_by
 
 
 def cells_within(size: Size, step: int, fewest_pixels: Number, most_pixels: Number) -> Size:

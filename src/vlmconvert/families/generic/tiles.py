@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from vlmconvert.families._settings import Values
-from vlmconvert.families._size import Size
+from vlmconvert.families._size import Size, grids_of
 from vlmconvert.families.generic.arithmetic import Number, distance, divided_up, least, most, pick
 from vlmconvert.families.generic.cutting import (
     ONE_TILE,
@@ -20,12 +20,6 @@ from vlmconvert.families.generic.cutting import (
 
 MOST_TILES = 64
 _LONGEST_EDGE = 4096
-
-
-def grids_of(fewest: int, most_tiles: int) -> list[Size]:
-    """In the order in which the processors try them."""
-    counts = range(fewest, most_tiles + 1)
-    return [Size(across, count // across) for count in counts for across in range(1, count + 1) if not count % across]
 
 
 def nearest_in_aspect(size: Size, edge: int, grids: list[Size], most_tiles: Number) -> Size:
