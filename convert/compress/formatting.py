@@ -56,7 +56,7 @@ def _quantized(traced: Skeleton, plan: SubmodelPlan, reader: WeightReader, xml: 
     from ..skeleton.hollow import constants_of, read_hollow, save_hollow
 
     model, _memory, addresses = read_hollow(traced)
-    by_name = {slot.name: traced.bindings[slot.id] for slot in traced.slots() if slot.id in traced.bindings and slot.id}
+    by_name = {slot.name: traced.bindings[slot.id] for slot in traced.slots() if slot.id in traced.bindings}
     largest = max((math.prod(constant.shape) for constant in constants_of(model)), default=0)
     zeros = untouched_zeros(2 * largest)
 

@@ -139,13 +139,13 @@ def write_model(
     tasks = {
         slot.id: _tasks(slot, binding, scales.get(slot.id), weights)
         for slot in slots
-        if slot.id and (binding := bindings.get(slot.id)) and binding.part in (None, "values")
+        if (binding := bindings.get(slot.id)) and binding.part in (None, "values")
     }
     results = _in_order(task for its_tasks in tasks.values() for task in its_tasks)
     beside: dict[tuple[str, str], list[Array]] = collections.defaultdict(list)
 
     def pieces(slot: Slot, literals: BinaryIO) -> Iterator[bytes | Array]:
-        binding = bindings.get(slot.id or "")
+        binding = bindings.get(slot.id)
         if binding is None:
             yield from _literal(slot, literals)
         elif slot.id in tasks:

@@ -32,7 +32,7 @@ def save_skeleton(model: Any, stand_ins: StandIns, xml: Path) -> Skeleton:
             raise Unstreamable(f"the constant {shortened(constant.get_friendly_name())!r} is computed from weights")
     skeleton = save_hollow(model, weights, xml)
     for slot in skeleton.slots():  # the bodies of loops, which the walk above does not enter
-        if slot.id is None and slot.type in FLOATS:
+        if slot.is_in_loop and slot.type in FLOATS:
             stored = np.frombuffer(read_range(skeleton.literals, slot.offset, slot.size), slot.type.storage)
             if len(stored) and may_depend_on_weights(stored, slot.type):
                 raise Unstreamable(f"the constant {shortened(slot.name)!r} in a loop depends on weights")

@@ -41,23 +41,26 @@ def save_hollow(model: Any, weights: list[tuple[Any, Binding]], xml: Path) -> Sk
     openvino.save_model(model, xml, compress_to_fp16=False)
 
     graph = EditableGraph(xml)
-    taken = {layer.attrib["name"] for layer in graph.layers.values()}
-    ids = {}
-    bindings = {}
-    for layer in graph.of_type("Broadcast"):
-        if data := stand_ins.get(layer.attrib["name"], {}):
+    taken = {layer.attrib["name"] for layer in graph.root.iter("layer")}
+    written = {}
+    for part in (graph, *graph.bodies()):
+        for layer in (layer for layer in part.of_type("Broadcast") if layer.attrib["name"] in stand_ins):
             constant, binding = weights[int(layer.attrib["name"].split()[1])]
             name = own_name = constant.get_friendly_name()
             while name in taken:
                 name += "_1"
             taken.add(name)
-            graph.remove_inputs(layer)
+            part.remove_inputs(layer)
+            child(layer, "data").attrib = stand_ins[layer.attrib["name"]]
             layer.attrib |= {"name": name, "type": "Const", "version": "opset1"}
-            child(layer, "data").attrib = data
-            ids[own_name] = layer.attrib["id"]
-            bindings[layer.attrib["id"]] = binding
+            written[name] = own_name, binding
+        part.settle()
     graph.write(xml)
-    return Skeleton(xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, binding in bindings.items()})
+    slots = {slot.id: written[slot.name] for slot in Skeleton(xml, {}).slots() if slot.name in written}
+    ids = {own_name: id for id, (own_name, _) in slots.items()}
+    return Skeleton(
+        xml, {id: replace(binding, weight=ids.get(binding.weight, "")) for id, (_, binding) in slots.items()}
+    )
 
 
 def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, dict[int, Binding]]:
@@ -77,12 +80,14 @@ def read_hollow(skeleton: Skeleton) -> tuple[Any, Array, dict[int, Binding]]:
     addresses = {
         memory.ctypes.data + at: binding
         for slot, at in zip(slots, offsets, strict=True)
-        if (binding := skeleton.bindings.get(slot.id or ""))
+        if (binding := skeleton.bindings.get(slot.id))
     }
     return model, memory, addresses
 
 
 def weights_in(model: Any, addresses: dict[int, Binding]) -> list[tuple[Any, Binding]]:
     """The constants of a model from `read_hollow` that are still its weights."""
-    constants = {node.get_tensor_view().data.ctypes.data: node for node in constants_of(model) if node.get_byte_size()}
+    bodies = [node.get_function() for node in model.get_ops() if node.get_type_name() == "Loop"]
+    filled = (node for graph in (model, *bodies) for node in constants_of(graph) if node.get_byte_size())
+    constants = {node.get_tensor_view().data.ctypes.data: node for node in filled}
     return [(node, addresses[address]) for address, node in constants.items() if address in addresses]

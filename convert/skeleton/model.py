@@ -60,8 +60,12 @@ class Binding:
 class Slot(Constant):
     """A constant as the XML states it."""
 
-    id: str | None
-    """None inside the body of a loop, which numbers its layers anew."""
+    id: str
+    """The layer's. The body of a loop numbers its layers anew, so there it is made from the slot's place."""
+
+    @property
+    def is_in_loop(self) -> bool:
+        return not self.id.isdigit()
 
 
 @dataclass(frozen=True)
@@ -79,14 +83,14 @@ class Skeleton:
         text = self.xml.read_text("utf-8")
         slots = [
             Slot(
-                id=match["id"] if text.endswith("\n\t\t", 0, match.start()) else None,
+                id=match["id"] if text.endswith("\n\t\t", 0, match.start()) else f"slot {place}",
                 name=html.unescape(match["name"]),
                 type=NumberType.from_ir(match["type"]),
                 shape=tuple(size or 0 for size in parse_shape(match["shape"]) or ()),
                 offset=int(match["offset"]),
                 size=int(match["size"]),
             )
-            for match in _CONSTANT.finditer(text)
+            for place, match in enumerate(_CONSTANT.finditer(text))
         ]
         assert len(slots) == text.count('type="Const"'), "OpenVINO has changed how it writes a constant"
         return slots

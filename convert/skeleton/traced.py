@@ -38,7 +38,7 @@ def split(xml: Path, bin: Path, folder: Path, known: tuple[Tensor, ...] = ()) ->
     with (folder / xml.name).with_suffix(".bin").open("wb") as literals:
         for slot in whole.slots():
             offsets.append(literals.tell())
-            if slot.id and slot.name in names:
+            if slot.name in names:
                 tensor = tensor_behind(slot.name, math.prod(slot.shape), known)
                 name = tensor.name if tensor else parameter_name(slot.name)
                 tensors[slot.id] = Tensor(name, slot.shape, slot.type, bin.name, slot.offset)
@@ -58,7 +58,7 @@ def put_back(edited: Traced, xml: Path, bin: Path) -> None:
     offsets = []
     with bin.open("ab") as end:
         for slot in skeleton.slots():
-            if binding := skeleton.bindings.get(slot.id or ""):
+            if binding := skeleton.bindings.get(slot.id):
                 offsets.append(edited.weights.tensors[binding.tensor].offset or 0)
                 continue
             data = read_range(skeleton.literals, slot.offset, slot.size)

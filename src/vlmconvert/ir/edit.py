@@ -19,9 +19,9 @@ def child(element: Element, path: str) -> Element:
 
 
 class EditableGraph:
-    def __init__(self, xml: Path) -> None:
+    def __init__(self, xml: Path, body: Element | None = None) -> None:
         self.weights = xml.with_suffix(".bin")
-        self.root = ElementTree.parse(xml).getroot()
+        self.root = ElementTree.parse(xml).getroot() if body is None else body
         self.layers = {layer.attrib["id"]: layer for layer in child(self.root, "layers")}
         self.sources: dict[Address, Address] = {
             (edge.attrib["to-layer"], edge.attrib["to-port"]): (edge.attrib["from-layer"], edge.attrib["from-port"])
@@ -31,6 +31,10 @@ class EditableGraph:
 
     def of_type(self, *kinds: str) -> list[Element]:
         return [layer for layer in self.layers.values() if layer.get("type") in kinds]
+
+    def bodies(self) -> list["EditableGraph"]:
+        """Those of its loops. Each edits this graph's XML once it is told to `settle`."""
+        return [EditableGraph(self.weights, child(loop, "body")) for loop in self.of_type("Loop")]
 
     def source(self, layer: Element, port: int) -> Address:
         return self.sources[layer.attrib["id"], str(port)]
@@ -110,7 +114,7 @@ class EditableGraph:
         self.layers = {id: layer for id, layer in self.layers.items() if id in needed}
         self.sources = {target: source for target, source in self.sources.items() if target[0] in needed}
 
-    def write(self, path: Path) -> None:
+    def settle(self) -> None:
         """Layers that no output needs are left out."""
         self._prune()
         child(self.root, "layers")[:] = self.layers.values()
@@ -120,5 +124,8 @@ class EditableGraph:
             )
             for target, source in self.sources.items()
         ]
+
+    def write(self, path: Path) -> None:
+        self.settle()
         ElementTree.indent(self.root, "\t")
         path.write_bytes(f'<?xml version="1.0"?>\n{ElementTree.tostring(self.root, encoding="unicode")}\n'.encode())

@@ -14,6 +14,7 @@ Shape = tuple[int | None, ...]
 """None is a dynamic axis."""
 Address = tuple[str, str]
 """A layer's id and a port's id."""
+_LONGEST_PREFIX = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +62,9 @@ class Constant:
 @dataclass(frozen=True, eq=False)
 class Graph:
     layers: dict[str, Layer]
+    """Those in the body of a loop too, each with the loop's id before its own."""
     edges: tuple[tuple[Address, Address], ...]
     constants: tuple[Constant, ...]
-    """Those inside loop bodies too."""
     info: dict[str, str]
     """`rt_info`, with nested names joined by slashes."""
 
@@ -176,16 +177,18 @@ def _parse_graph(text: str) -> Graph:
     if root.tag != "net" or root.find("layers/layer") is None:
         raise ValueError("is XML, but not an OpenVINO graph")
     layers: dict[str, Layer] = {}
-    for element in root.iterfind("layers/layer"):
-        layer = _layer(element)
-        if not layer.id or not layer.type or layers.setdefault(layer.id, layer) is not layer:
-            raise ValueError(f"has a layer, {layer.name[:80]!r}, without a type or an id of its own")
-    edges = tuple(
-        ((edge.get("from-layer", ""), edge.get("from-port", "")), (edge.get("to-layer", ""), edge.get("to-port", "")))
-        for edge in root.iterfind("edges/edge")
-    )
+    edges = []
+    bodies = [("", root)]
+    for prefix, body in bodies:
+        for element in body.iterfind("layers/layer"):
+            layer = _layer(element, prefix)
+            if layer.id == prefix or not layer.type or layers.setdefault(layer.id, layer) is not layer:
+                raise ValueError(f"has a layer, {layer.name[:80]!r}, without a type or an id of its own")
+            if (inner := element.find("body")) is not None and len(prefix) < _LONGEST_PREFIX:
+                bodies.append((f"{layer.id}/", inner))
+        edges += [(_end(edge, "from", prefix), _end(edge, "to", prefix)) for edge in body.iterfind("edges/edge")]
     constants = (_constant(e.get("name", ""), _data(e)) for e in root.iter("layer") if e.get("type") == "Const")
-    return Graph(layers, edges, tuple(constants), dict(_info(root.find("rt_info"), "")))
+    return Graph(layers, tuple(edges), tuple(constants), dict(_info(root.find("rt_info"), "")))
 
 
 def _data(element: ElementTree.Element) -> dict[str, str]:
@@ -193,13 +196,20 @@ def _data(element: ElementTree.Element) -> dict[str, str]:
     return {} if data is None else data.attrib
 
 
-def _layer(element: ElementTree.Element) -> Layer:
+def _end(edge: ElementTree.Element, side: str, prefix: str) -> Address:
+    return prefix + edge.get(f"{side}-layer", ""), edge.get(f"{side}-port", "")
+
+
+def _layer(element: ElementTree.Element, prefix: str) -> Layer:
     data = _data(element)
     if names := element.get("output_names"):
         data = {**data, "output_names": names}
     inputs = _ports(element.find("input"))
     outputs = _ports(element.find("output"))
-    return Layer(element.get("id", ""), element.get("name", ""), element.get("type", ""), data, inputs, outputs)
+    kind = element.get("type", "")
+    if prefix and kind in ("Parameter", "Result"):  # they are no ports of the graph
+        kind = f"Body{kind}"
+    return Layer(prefix + element.get("id", ""), element.get("name", ""), kind, data, inputs, outputs)
 
 
 def _ports(element: ElementTree.Element | None) -> dict[str, TensorType]:
