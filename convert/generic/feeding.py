@@ -21,19 +21,22 @@ def model_inputs(carried: Carried, image: torch.Tensor, size: Size, limits: Limi
     cutting = carried.cutting
     view = cutting.view(size, limits)
     canvas = applied(view.steps, image, size, cutting.values)
-    parts = [canvas]
-    if view.overview:
-        origin = (canvas, view.canvas) if view.overview_of_canvas else (image, size)
-        parts.append(applied(view.overview, *origin, cutting.values))
-    canvas, *overview = (normalized(part, cutting.values, in_bf16=carried.packing.in_bf16) for part in parts)
+    origin = (canvas, view.canvas) if view.overview_of_canvas else (image, size)
+    overview = [applied(view.overview, *origin, cutting.values)] if view.overview else []
 
     if isinstance(cutting, WithinArea):
         cells = cutting.cells(view)
-        squares = _tiles(canvas, cells, Size(cutting.step, cutting.step)).permute(0, 3, 1, 2)
+        squares = _normalized(carried, _tiles(canvas, cells, Size(cutting.step, cutting.step))).permute(0, 3, 1, 2)
         return inputs_of_cells(carried, squares, numbers(1, cells.height, cells.width)[None], cells), view
     if isinstance(cutting, NativeOrTiles):
-        return _padded_patches(carried, cutting, view, canvas, overview[0]), view
+        return _padded_patches(
+            carried, cutting, view, _normalized(carried, canvas), _normalized(carried, overview[0])
+        ), view
     return _whole_tiles(carried, size, view, canvas, overview), view
+
+
+def _normalized(carried: Carried, pixels: torch.Tensor) -> torch.Tensor:
+    return normalized(pixels, carried.cutting.values, in_bf16=carried.packing.in_bf16)
 
 
 def _tiles(image: torch.Tensor, grid: Size, tile: Size) -> torch.Tensor:
@@ -49,7 +52,7 @@ def _whole_tiles(
     if overview:
         parts = [_tiles(canvas, view.grid, view.overview[-1].size), overview[0][None]]
         tiles = torch.cat(parts[::-1] if view.overview_first else parts)[: view.images]
-    tiles = tiles.permute(0, 3, 1, 2)
+    tiles = _normalized(carried, tiles).permute(0, 3, 1, 2)
     inputs = {"pixel_values": tiles[None] if len(shapes["pixel_values"]) == 5 else tiles}
     if len(shapes.get("pixel_attention_mask", ())) == 2:
         inputs["pixel_attention_mask"] = torch.ones(1, tiles.shape[0]) > 0

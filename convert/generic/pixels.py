@@ -1,6 +1,7 @@
 """An image processor's steps in torch, written so that a trace of them holds for every size.
 
-An image here is a tensor of height, width and colour, with the values of bytes.
+An image here is a tensor of height, width and colour. It stays in bytes between the steps, which takes a quarter of
+the memory.
 """
 
 import math
@@ -72,8 +73,8 @@ def _resampled(lines: torch.Tensor, old: Number, new: Number, values: Values) ->
     weights = (weights * unit).round()
 
     gathered = lines[least(taps[:, 0].clamp(min=0), old - 1)]
-    sums = (weights @ gathered).flatten(0, 1)[:new]
-    return (sums / unit + 0.5).floor().clamp(0, 255)
+    sums = weights @ gathered.float()
+    return (sums / unit + 0.5).floor().clamp(0, 255).byte().flatten(0, 1)[:new]
 
 
 def _placed(image: torch.Tensor, old: Size, step: Place) -> torch.Tensor:
@@ -82,7 +83,7 @@ def _placed(image: torch.Tensor, old: Size, step: Place) -> torch.Tensor:
     is_inside = ((down >= 0) & (down < old.height))[:, None] & ((across >= 0) & (across < old.width))
     moved = image.index_select(0, least(down.clamp(min=0), old.height - 1))
     moved = moved.index_select(1, least(across.clamp(min=0), old.width - 1))
-    return torch.where(is_inside[:, :, None], moved, torch.tensor(step.fill, dtype=torch.float32))
+    return torch.where(is_inside[:, :, None], moved, torch.tensor(step.fill, dtype=torch.uint8))
 
 
 def normalized(image: torch.Tensor, values: Values, *, in_bf16: bool) -> torch.Tensor:
@@ -91,7 +92,7 @@ def normalized(image: torch.Tensor, values: Values, *, in_bf16: bool) -> torch.T
     mean = torch.tensor(values.get("image_mean") if normalizes else 0.0, dtype=torch.float32)
     deviation = torch.tensor(values.get("image_std") if normalizes else 1.0, dtype=torch.float32)
     if not in_bf16:
-        return (image - mean / factor) / (deviation / factor)
+        return (image.float() - mean / factor) / (deviation / factor)
     levels = (torch.arange(256)[:, None].bfloat16() * factor - mean.bfloat16()) / deviation.bfloat16()
     # A constant, since a runtime would compute those steps in its own precision.
     table = torch.tensor(levels.float().expand(256, 3).numpy(force=True).flatten().tolist())

@@ -40,7 +40,7 @@ def _from_whole_image(carried: Carried) -> _Front:
 
     def prepare(pixels: torch.Tensor, grid: torch.Tensor, *given: torch.Tensor) -> Inputs:
         size = Size(grid[0, 2], grid[0, 1])
-        image = pixels.round().reshape(size.height, size.width, 3)
+        image = pixels.round().byte().reshape(size.height, size.width, 3)
         inputs, view = model_inputs(carried, image, size, dict(zip(limits, given, strict=True)))
         if isinstance(cutting, ByPinpoints):
             margin, left, final = cutting.trimmed(size, view, carried.tile_rows)
