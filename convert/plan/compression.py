@@ -103,6 +103,8 @@ class SubmodelPlan:
     onnx: Path | None = None
     ladder: tuple[Compression, ...] = ()
     """For `weights: auto`, the settings to try. Until one is chosen, `compression` only serves the estimates."""
+    may_round_output: bool = False
+    """Whether `auto` may also give the output layer 4 bits, which each token reads whole."""
 
     @property
     def stage(self) -> str:

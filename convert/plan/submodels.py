@@ -133,7 +133,8 @@ def _plan_one(
             compression = replace(compression, int8_activations=True)
     if on_npu:
         _judge_for_npu(rungs[0] if rungs else compression, target, key, verdicts)
-    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs)
+    may_round_output = bool(rungs) and submodel.role == Role.LANGUAGE and not on_npu and stated.all_layers is None
+    return SubmodelPlan(submodel, compression, tuple(tensors), ignored, fitting, static, onnx, rungs, may_round_output)
 
 
 def _weight_format(

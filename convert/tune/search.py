@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmconvert.evaluation.agreement import Quality, Trial
+from vlmconvert.kinds import FOUR_BITS
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import is_submodel_file
 from vlmconvert.modeldir.model import Model
@@ -50,6 +51,7 @@ class _Search:
         self._plan = plan
         self._comparison = comparison
         self._fits: dict[Compression, Fitted] = {}
+        self._scores: dict[tuple[SubmodelPlan, ...], tuple[Quality, int]] = {}
 
     def run(self) -> Tuned:
         """The largest submodel chooses first, since it saves most. Those still to choose wait at their best setting."""
@@ -57,28 +59,35 @@ class _Search:
         parts = {
             part.submodel.name: replace(part, compression=part.candidates[-1], ladder=()) for part in plan.submodels
         }
-        scores: dict[tuple[SubmodelPlan, ...], tuple[Quality, int]] = {}
         trials = []
         for searching in sorted((part for part in plan.submodels if part.ladder), key=lambda part: -part.weight_count):
             name = searching.submodel.name
             for compression in searching.ladder:
                 parts[name] = replace(parts[name], compression=compression)
-                settings = tuple(parts.values())
-                if settings not in scores:
-                    scores[settings] = self._score_and_size(
-                        replace(plan, submodels=settings), f"Trying {name} in {compression}"
-                    )
-                quality, size = scores[settings]
-                score = quality.task.score if quality.task else None
-                trials.append(
-                    Trial(name, str(compression), size, quality.top1, quality.kl, not quality.falls_short, score=score)
-                )
-                if not quality.falls_short:
+                trials.append(self._trial(parts, name))
+                if trials[-1].meets_floor:
                     break
-            trials[-1] = replace(trials[-1], kept=True)
+            kept = len(trials) - 1
+            if searching.may_round_output and compression.weights in FOUR_BITS and not compression.layerwise:
+                smaller = parts | {name: replace(parts[name], compression=replace(compression, all_layers=True))}
+                trials.append(self._trial(smaller, name))
+                if trials[-1].meets_floor:
+                    parts = smaller
+                    kept += 1
+            trials[kept] = replace(trials[kept], kept=True)
         recipe = plan.resolved_recipe | {"submodels": {name: part.as_recipe() for name, part in parts.items()}}
         chosen = replace(plan, submodels=tuple(parts.values()), resolved_recipe=recipe)
         return Tuned(chosen, tuple(trials), fitted=self._fits.get(chosen.language.compression))
+
+    def _trial(self, parts: dict[str, SubmodelPlan], name: str) -> Trial:
+        compression = parts[name].compression
+        settings = tuple(parts.values())
+        if settings not in self._scores:
+            plan = replace(self._plan, submodels=settings)
+            self._scores[settings] = self._score_and_size(plan, f"Trying {name} in {compression}")
+        quality, size = self._scores[settings]
+        score = quality.task.score if quality.task else None
+        return Trial(name, str(compression), size, quality.top1, quality.kl, not quality.falls_short, score=score)
 
     def _score_and_size(self, plan: Plan, stage: str) -> tuple[Quality, int]:
         folder = _assembled(self._comparison, plan)
