@@ -9,7 +9,7 @@ from vlmconvert.core.hashes import FileRecord
 from vlmconvert.core.progress import Progress, Step, silent
 from vlmconvert.kinds import AUTO, QUANTIZED
 from vlmconvert.modeldir.directory import open_directory
-from vlmconvert.modeldir.files import PAGE
+from vlmconvert.modeldir.files import PAGE, weights_file
 from vlmconvert.modeldir.model import Model
 
 from .checking import check
@@ -23,6 +23,7 @@ from .output.finish import finish
 from .output.provenance import record_weights, write_manifest
 from .output.staging import StagingArea, staging
 from .output.tokenizer import converting_tokenizer
+from .passes.speeding import speed_up
 from .passes.stage import run_passes
 from .plan.model import Plan
 from .plan.proof import needs_proof
@@ -98,26 +99,30 @@ def run_build(order: Order, progress: Progress) -> BuildResult:
                 hashes = write(plan, graphs, folder, traced.runner, merges=weights.merges)
             exported = traced.ended.result()
         plan = replace(plan, engine=exported.engine)
-        with in_background(runner, lambda _: record_weights(plan, folder, hashes)) as hashing:
-            changes = finish(folder, plan, tokenizer())
-        hashes = hashing.result()
+        changes = finish(folder, plan, tokenizer())
 
         held_out = None
         if plan.language.compression.layerwise:
             fitted = tuned.fitted or fit(plan, comparison, folder)
             fitted.move_into(folder)
-            del hashes[plan.language.submodel.bin]
+            hashes.pop(plan.language.submodel.bin, None)
             held_out = fitted.held_out
             changes.append(fitted.note)
 
         changes += make_static(plan, folder, runner)
         changes += precompile(plan, folder, progress)
 
+        edits = speed_up(plan.passes, folder, runner)
+        for _, file in edits:
+            hashes.pop(weights_file(file), None)
+        ran = [chosen for chosen in plan.passes if not chosen.definition.is_speedup] + [chosen for chosen, _ in edits]
+
         model = Model(open_directory(folder, name=str(order.output)), plan.target)
-        report = check(model, tuned, comparison, staged, proof)
+        with in_background(runner, lambda _: record_weights(plan, folder, hashes)) as hashing:
+            report = check(model, replace(tuned, plan=replace(plan, passes=tuple(ran))), comparison, staged, proof)
 
         progress(Step("Writing the manifest"))
-        write_manifest(plan, report, folder, hashes, held_out)
+        write_manifest(plan, report, folder, hashing.result(), held_out)
         submodels = tuple(BuiltSubmodel(*row) for row in model.submodel_table())
 
         _swap(order, staged)

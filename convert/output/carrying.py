@@ -6,7 +6,7 @@ from typing import Any
 from vlmconvert.core.textfiles import read_json_object, write_json
 from vlmconvert.families import CARRIED, IMAGE_LIMITS, RELABELLED_FROM, Family, Role, carrier_settings
 from vlmconvert.ir.edit import EditableGraph, child
-from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR, VIDEO_PREPROCESSOR
+from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR, VIDEO_PREPROCESSOR, plain_file
 from vlmconvert.modeldir.image_limits import wanted_limits
 
 _READ_BY_GENAI = ("vision_config", "scale_emb", "image_newline")
@@ -39,8 +39,9 @@ def set_image_limits(folder: Path, family: Family, changes: dict[str, Any]) -> N
     write_json(folder / CONFIG, config | {IMAGE_LIMITS: changes})
     write_json(folder / PREPROCESSOR, carrier_settings(carried, values))
     if limits := wanted_limits(carried, values):
-        xml = folder / family.submodel(Role.VISION).xml
-        graph = EditableGraph(xml)
-        for layer in (layer for layer in graph.of_type("Clamp") if layer.get("name") in limits):
-            child(layer, "data").attrib = dict.fromkeys(("min", "max"), str(limits[layer.attrib["name"]]))
-        graph.write(xml)
+        xml = family.submodel(Role.VISION).xml
+        for path in filter(Path.exists, (folder / xml, folder / plain_file(xml))):
+            graph = EditableGraph(path)
+            for layer in (layer for layer in graph.of_type("Clamp") if layer.get("name") in limits):
+                child(layer, "data").attrib = dict.fromkeys(("min", "max"), str(limits[layer.attrib["name"]]))
+            graph.write(path)

@@ -6,6 +6,7 @@ from typing import Any
 
 from vlmconvert.core.progress import Step
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.families.qwen2_vl import BOUNDS_OF_MASKS
 
 from ..skeleton.model import load_skeleton
 from ..skeleton.traced import Traced, put_back, split
@@ -57,5 +58,6 @@ def edit_finished(request: Edit, emit: Emit[Step]) -> list[str]:
 
 
 def _ports(model: Any) -> list[tuple[set[str], str]]:
-    """A pass may change none, since the runtimes and the rules know a graph by its ports."""
-    return [(port.names, str(port.element_type)) for port in (*model.inputs, *model.outputs)]
+    """Runtimes and rules know a graph by its ports, so a pass may only add those that GenAI looks for."""
+    ports = (port for port in (*model.inputs, *model.outputs) if port.names.isdisjoint(BOUNDS_OF_MASKS.values()))
+    return [(port.names, str(port.element_type)) for port in ports]

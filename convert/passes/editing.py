@@ -32,6 +32,10 @@ def has_node(model: Any, name: str) -> bool:
     return any(node.get_friendly_name() == name for node in model.get_ops())
 
 
+def node_named(model: Any, name: str) -> Any:
+    return next(node for node in model.get_ops() if node.get_friendly_name() == name)
+
+
 def divert(output: Any, change: Callable[[Any], Any], name: str) -> None:
     """Whatever reads `output` reads the node that `change` makes of it, which gets this name."""
     readers = output.get_target_inputs()
@@ -39,3 +43,32 @@ def divert(output: Any, change: Callable[[Any], Any], name: str) -> None:
     node.set_friendly_name(name)
     for reader in readers:
         reader.replace_source_output(node.output(0))
+
+
+def take_over(old: Any, new: Any) -> None:
+    """The output `new` gets the readers and the names of `old`."""
+    names = old.get_names()
+    old.get_tensor().set_names(set())
+    for reader in old.get_target_inputs():
+        reader.replace_source_output(new)
+    new.get_tensor().set_names(names)
+
+
+def length_of(tensor: Any, axis: int = 0) -> Any:
+    """With one axis."""
+    from openvino import opset13 as op
+
+    return op.gather(op.shape_of(tensor), [axis], 0)
+
+
+def counting(length: Any) -> Any:
+    """From 0, for a length with one axis or none."""
+    from openvino import opset13 as op
+
+    return op.range(np.int64(0), op.reshape(length, np.zeros(0, np.int64), False), np.int64(1), "i64")
+
+
+def places_of(is_chosen: Any) -> Any:
+    from openvino import opset13 as op
+
+    return op.reshape(op.non_zero(is_chosen), [-1], False)

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from vlmconvert.families import Family, Settings
-from vlmconvert.kinds import Correction
+from vlmconvert.kinds import Correction, Speedup
 from vlmconvert.modeldir.corrections import needed_corrections
 from vlmconvert.modeldir.target import Target
+
+ENCODER = "encoder"
+"""Among a pass's submodels, the one with the attention layers of the family's vision encoder."""
 
 
 class Subject(Protocol):
@@ -46,6 +49,11 @@ class Pass:
     """Takes an `openvino.Model` whose weights are zeros, and the settings. False if the graph was right already."""
     image_settings: Callable[[Settings], dict[str, Any]] | None = None
     """Changes of the finished directory's preprocessor."""
+
+    @property
+    def is_speedup(self) -> bool:
+        """Such a pass runs on the finished graph, since NNCF and static graphs need the encoder without a loop."""
+        return self.name in tuple(Speedup)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from .model import ChosenPass
 def run_passes(passes: Sequence[ChosenPass], graphs: Iterable[Traced], runner: JobRunner) -> Iterator[Traced]:
     """A graph that no pass changes goes on as it is, and so keeps optimum-cli's bytes."""
     for graph in graphs:
-        own = tuple(chosen for chosen in passes if graph.xml.name in chosen.files)
+        own = tuple(chosen for chosen in passes if graph.xml.name in chosen.files and not chosen.definition.is_speedup)
         yield _edited(graph, own, runner) if own else graph
 
 

@@ -18,7 +18,8 @@ from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import ANY_VISION, FLOAT, INTEGER, TEXT_EMBEDDINGS, language
 from vlmconvert.families.generic.carried import Carried
 from vlmconvert.families.generic.carriers import GENAI_SINCE
-from vlmconvert.families.generic.native import Native, WithinArea
+from vlmconvert.families.generic.fixed import FixedSize
+from vlmconvert.families.generic.native import Native, NativeOrTiles, WithinArea
 from vlmconvert.families.generic.pinpoints import ByPinpoints
 from vlmconvert.kinds import I32, Correction
 
@@ -146,6 +147,7 @@ def _imaging(carried: Carried) -> Imaging:
         caps=images.caps,
         encoder=encoder,
         tile_cap=None if isinstance(cutting, Native) else images.tile_cap,
+        is_tiled=not isinstance(cutting, Native | NativeOrTiles | FixedSize),
         other_marks=tuple(frame.marks),
         repeated_caps=("min_pixels", "max_pixels"),
         settings_in_config=("image_grid_pinpoints",) * isinstance(cutting, ByPinpoints),

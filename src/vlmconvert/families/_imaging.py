@@ -123,6 +123,8 @@ class Imaging:
     """The preprocessor's keys that config.json holds too, and that the model reads there."""
     keeps_size: bool = False
     """Images are taken at near their own size, so a cap below a stated size would shrink it."""
+    is_tiled: bool = False
+    """The encoder takes an image as several tiles or slices, each of which it sees by itself."""
     one_tile: bool = False
     """Every image becomes one tile of one size, which GenAI encodes by itself."""
     genai_replaces_input: bool = False

@@ -209,6 +209,7 @@ _TILED = Family(
         Encoder(encode),
         tile_cap,
         _OTHER_MARKS,
+        is_tiled=True,
     ),
     processor_adds=("<end_of_utterance>",),
     patch_positions=patch_positions,

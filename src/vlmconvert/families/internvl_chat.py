@@ -70,6 +70,7 @@ FAMILY = Family(
         # Nothing limits its tiles, so only a fixed size keeps an image within the static prompt.
         encoder=Encoder(encode, shapes_follow_image=True),
         genai_suffix="\n",
+        is_tiled=True,
     ),
     decoder=Decoder(r"^mlp1\.[23]\."),
     computed_tensors=r"embeddings\.(class|position)_embedding$",

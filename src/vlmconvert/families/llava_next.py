@@ -142,6 +142,7 @@ IMAGING = Imaging(
     turned_grids=turned_grids,
     settings_in_config=(_GRIDS,),
     genai_defaults=_GENAI_DEFAULTS,
+    is_tiled=True,
 )
 
 FAMILY = Family(

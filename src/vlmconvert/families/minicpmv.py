@@ -180,6 +180,7 @@ FAMILY = Family(
         caps=caps,
         encoder=Encoder(encode, shapes_follow_image=True),
         tile_cap=tile_cap,
+        is_tiled=True,
         genai_suffix="\n",
         genai_defaults=(
             GenAIDefault("norm_mean", 0, certainly_wrong=True),

@@ -119,6 +119,7 @@ FAMILY = Family(
         caps=caps,
         encoder=Encoder(encode, shapes_follow_image=True),
         tile_cap=tile_cap,
+        is_tiled=True,
         genai_replaces_input=True,
         genai_suffix="\n",
         genai_defaults=(*NORMALIZATION, GenAIDefault("num_crops", 4)),

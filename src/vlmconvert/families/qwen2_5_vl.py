@@ -12,11 +12,9 @@ from vlmconvert.families._facts import Port
 from vlmconvert.families._imaging import ImageLayout
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
-from vlmconvert.families._submodels import FLOAT, INTEGER
+from vlmconvert.families._submodels import INTEGER
 
-_MERGER = qwen2_vl.merger(
-    Port("window_attention_mask", FLOAT, 3, is_square_mask=True), Port("window_index", INTEGER, 1)
-)
+_MERGER = qwen2_vl.merger(*qwen2_vl.mask_ports(qwen2_vl.WINDOW_MASK), Port("window_index", INTEGER, 1))
 
 
 def layout(settings: Settings, size: Size, index: int) -> ImageLayout:
@@ -39,7 +37,7 @@ def _windows(settings: Settings, grid: Size) -> dict[str, Array]:
     order = np.argsort(window_of_row, kind="stable")
     window_of_patch = np.repeat(window_of_row[order], merge**2)
     mask = np.where(window_of_patch[:, None] == window_of_patch, np.float32(0), np.float32(-np.inf))
-    return {"window_attention_mask": mask[None], "window_index": order.astype(np.int64)}
+    return {qwen2_vl.WINDOW_MASK: mask[None], "window_index": order.astype(np.int64)}
 
 
 FAMILY = replace(

@@ -15,10 +15,14 @@ from vlmconvert.families._pixels import normalized
 from vlmconvert.families._settings import Settings
 from vlmconvert.families._size import Size
 from vlmconvert.families._submodels import FLOAT, INTEGER, TEXT_EMBEDDINGS, language, vision
-from vlmconvert.kinds import Correction
+from vlmconvert.kinds import I32, Correction
 
 WIDEST_ASPECT = 200
 MERGER_INPUT = ("merger", "hidden_states")
+IMAGE_MASK = "attention_mask"
+WINDOW_MASK = "window_attention_mask"
+BOUNDS_OF_MASKS = {IMAGE_MASK: "cu_seq_lens", WINDOW_MASK: "cu_window_seqlens"}
+"""GenAI feeds these in place of the masks if a graph has them. They hold the patch at which each stretch starts."""
 
 
 def _position_ids(step: LanguageStep) -> Array:
@@ -29,17 +33,19 @@ POSITIONS = Port("position_ids", INTEGER, 3, leading=3, feed=_position_ids)
 PATCHES = vision(Port("hidden_states", FLOAT, 2), tensors=r"visual\.patch_embed\.", output_rank=2, feeds=MERGER_INPUT)
 
 
+def mask_ports(mask: str) -> tuple[Port, Port]:
+    return Port(mask, FLOAT, 3, is_square_mask=True), Port(BOUNDS_OF_MASKS[mask], (I32,), 1, optional=True)
+
+
+ENCODER_INPUTS = (Port("hidden_states", FLOAT, 2), *mask_ports(IMAGE_MASK), Port("rotary_pos_emb", FLOAT, 2))
+
+
 def merger(*extra_inputs: Port) -> Submodel:
-    inputs = (
-        Port("hidden_states", FLOAT, 2),
-        Port("attention_mask", FLOAT, 3, is_square_mask=True),
-        Port("rotary_pos_emb", FLOAT, 2),
-    )
     tensors = r"visual\.(?!patch_embed\.|pos_embed\.)"
     return Submodel(
         "merger",
         tensors,
-        (*inputs, *extra_inputs),
+        (*ENCODER_INPUTS, *extra_inputs),
         2,
         stem="vision_embeddings_merger",
         image_axes=1,
@@ -129,7 +135,7 @@ def patch_inputs(settings: Settings, image: Image) -> dict[str, Array]:
     count = cells.width * cells.height * merge**2
     return {
         "hidden_states": frames.reshape(count, -1),
-        "attention_mask": np.zeros((1, count, count), np.float32),
+        IMAGE_MASK: np.zeros((1, count, count), np.float32),
         "rotary_pos_emb": _rotary_angles(settings, cells, merge),
     }
 

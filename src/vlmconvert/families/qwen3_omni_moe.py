@@ -6,11 +6,11 @@ from PIL.Image import Image
 
 from vlmconvert.families import qwen2_vl, qwen3_5, qwen3_vl
 from vlmconvert.families._encoder import CallGraph, Encoded
-from vlmconvert.families._facts import Family, Role, Submodel, Window
+from vlmconvert.families._facts import Family, Port, Role, Submodel, Window
 from vlmconvert.families._imaging import Imaging
 from vlmconvert.families._settings import Settings, Values
 from vlmconvert.families._size import Size
-from vlmconvert.families._submodels import TEXT_EMBEDDINGS, language
+from vlmconvert.families._submodels import FLOAT, TEXT_EMBEDDINGS, language
 from vlmconvert.kinds import Correction
 
 
@@ -53,7 +53,9 @@ FAMILY = Family(
     (
         language(*qwen3_vl.DEEPSTACK, positions=qwen3_5.POSITIONS),
         replace(TEXT_EMBEDDINGS, tensors=r"^thinker\.model\.embed_tokens\."),
-        Submodel("vision_embeddings", r"visual\.(?!pos_embed\.)"),
+        Submodel(
+            "vision_embeddings", r"visual\.(?!pos_embed\.)", (*qwen2_vl.ENCODER_INPUTS, Port("pos_embeds", FLOAT, 2))
+        ),
         replace(qwen3_vl.POSITION_TABLE, feeds=None),
         Submodel("audio_encoder", r"audio_tower\.", required=False),
         Submodel("code_predictor", r"^talker\.code_predictor\.", required=False),

@@ -96,6 +96,14 @@ class Correction(StrEnum):
     SERVED_PROMPT = "served_prompt"
 
 
+class Speedup(StrEnum):
+    """A pass that saves time or memory and changes no answer. It leaves a layer of its name in the graph."""
+
+    WINDOW_ATTENTION = "window_attention"
+    IMAGE_BY_IMAGE = "image_by_image"
+    TILE_BY_TILE = "tile_by_tile"
+
+
 class Repair(StrEnum):
     """What `vlmconvert fix` can do to remove a finding."""
 

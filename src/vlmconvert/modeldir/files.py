@@ -49,6 +49,7 @@ class FileRole(enum.Enum):
     """What a file does for the model. Each value matches whole names, and the first role that matches is the file's."""
 
     SUBMODEL = r"openvino_\w+_model\.(xml|bin)"
+    PLAIN_GRAPH = r"openvino_\w+_model\.plain\.xml"
     TOKENIZER_IR = _one_of(*TOKENIZER_FILES)
     STATIC_GRAPHS = rf"{STATIC_FOLDER}/\w+\.(xml|bin)|{_one_of(STATIC_INDEX)}"
     BLOBS = rf"{STATIC_FOLDER}/language_\d+\.blob|{_one_of(BLOB_INDEX)}"
@@ -87,6 +88,16 @@ def is_weights_or_export(name: str) -> bool:
 
 def weights_file(xml: str) -> str:
     return xml.removesuffix("xml") + "bin"
+
+
+def plain_file(xml: str) -> str:
+    """The graph as it was before its speed-ups. It reads the same .bin."""
+    return xml.removesuffix("xml") + "plain.xml"
+
+
+def usual_file(file: str) -> str:
+    """The name under which a runtime would read a plain graph. Any other file keeps its own."""
+    return file.replace(".plain.", ".") if role_of(file) is FileRole.PLAIN_GRAPH else file
 
 
 def size_limit(file: str) -> int | None:
