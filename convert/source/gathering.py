@@ -14,7 +14,7 @@ from vlmconvert.core.paths import link
 from vlmconvert.core.progress import Progress
 from vlmconvert.core.toolchains import Toolchain, provide
 from vlmconvert.families import Submodel
-from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON
+from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, SETTINGS_FILES, TEMPLATE_JINJA, TEMPLATE_JSON, usual_file
 
 from .model import Source
 from .older_form import for_transformers_4
@@ -41,7 +41,7 @@ def gather(
     for place, config in {stored: source.stored.config, folder: source.config}.items():
         gather_small(source, _switched_off(config, source, planned), place, toolchain)
     for file in source.stored.files:
-        link(fetched[id(source.model)] / file, stored / file)
+        link(fetched[id(source.model)] / file, stored / usual_file(file))
     if source.stored.index:
         write_index(stored / source.stored.index, {tensor.name: tensor.file for tensor in source.stored.tensors})
     if source.adapter:

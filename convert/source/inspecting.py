@@ -10,10 +10,11 @@ from vlmconvert.core.textfiles import decode
 from vlmconvert.core.upstream import exportable_model_types
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.families import RELABELLED_FROM, Family, Values, all_families, family_of
-from vlmconvert.ir.graph import parse_graph
+from vlmconvert.ir.graph import Graph, parse_graph
 from vlmconvert.ir.weights import weights_of
 from vlmconvert.kinds import FLOATS
-from vlmconvert.modeldir.files import CONFIG, is_vocabulary
+from vlmconvert.modeldir.files import CONFIG, is_vocabulary, plain_file
+from vlmconvert.modeldir.speedups import speedups_in
 
 from ..recipe.model import Location, Recipe
 from ..recipe.problems import RecipeError
@@ -144,10 +145,11 @@ def _graphs(model: Repository, family: Family, config: dict[str, Any]) -> Checkp
             if submodel.required:
                 raise UsageError(f"{model.name} lacks {listed(absent)}.", again)
             continue
-        try:
-            graph = parse_graph(decode(read_small(model, submodel.xml)))
-        except ValueError as error:
-            raise UsageError(f"{submodel.xml} in {model.name} {error}.", again) from error
+        xml = submodel.xml
+        graph = _graph(model, xml, again)
+        if speedups_in(graph):  # NNCF does not look into a loop
+            xml = plain_file(xml)
+            graph = _graph(model, xml, again)
         if model.sizes[submodel.bin] < max((constant.end for constant in graph.constants), default=0):
             raise UsageError(
                 f"{submodel.bin} in {model.name} is cut short or is a Git LFS pointer.", "Download it again."
@@ -160,9 +162,18 @@ def _graphs(model: Repository, family: Family, config: dict[str, Any]) -> Checkp
             shape = weight.values.shape
             is_linear = weight.reader.type == "MatMul"
             tensors.append(Tensor(weight.parameter_name, shape, weight.values.type, submodel.xml, None, is_linear))
-        files += [submodel.xml, submodel.bin]
+        files += [xml, submodel.bin]
     completeness.refuse_empty(model.name, tuple(tensors))
     return Checkpoint(tuple(files), None, tuple(tensors), config)
+
+
+def _graph(model: Repository, xml: str, fix: str) -> Graph:
+    if xml not in model.sizes:
+        raise UsageError(f"{model.name} lacks {xml}.", fix)
+    try:
+        return parse_graph(decode(read_small(model, xml)))
+    except ValueError as error:
+        raise UsageError(f"{xml} in {model.name} {error}.", fix) from error
 
 
 def _code_files(source: Source) -> set[str]:
