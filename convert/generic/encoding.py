@@ -3,8 +3,9 @@
 import contextlib
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -28,20 +29,43 @@ _NAME = "vlmconvert_flash"
 class _Attention:
     takes_one_image: bool
     padding: torch.Tensor | None
-    masks: dict[int, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+    layouts: dict[int, tuple[torch.Tensor, Any]] = field(default_factory=dict)
+    """What all layers with the same bounds share, by the identity of those."""
 
     def attend(self, _: Any, query: Any, key: Any, value: Any, attention_mask: Any = None, **options: Any) -> Any:
-        mask = self.padding if attention_mask is None else attention_mask
-        bounds = options.get("cu_seq_lens_q")
-        if bounds is not None and not (self.takes_one_image and len(bounds) == 2):
-            if id(bounds) not in self.masks:
-                stretch = owners(bounds[1:], query.shape[2])
-                lines = pick(bounds[1] < query.shape[2], query.shape[2], 1)  # one image needs no square
-                self.masks[id(bounds)] = bounds, (stretch[:lines, None] == stretch)[None, None]
-            mask = self.masks[id(bounds)][1]
         key, value = (spread(states, int(query.shape[1])) for states in (key, value))
-        mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=options.get("scaling"))
-        return mixed.transpose(1, 2).contiguous(), None
+        attend = partial(torch.nn.functional.scaled_dot_product_attention, scale=options.get("scaling"))
+        bounds = options.get("cu_seq_lens_q")
+        if bounds is not None and len(bounds) > 2:  # the example is one image, so these are its windows
+            table, is_real, back = self._once(_windows, bounds, query.shape[2])
+            windows = (states[0].transpose(0, 1)[table].transpose(1, 2) for states in (query, key, value))
+            return attend(*windows, is_real[:, None, None]).transpose(1, 2).flatten(0, 1)[back][None], None
+        mask = self.padding if attention_mask is None else attention_mask
+        if bounds is not None and not self.takes_one_image:
+            mask = self._once(_mask_of_images, bounds, query.shape[2])
+        return attend(query, key, value, mask).transpose(1, 2).contiguous(), None
+
+    def _once(self, make: Callable[[torch.Tensor, Any], Any], bounds: torch.Tensor, patches: Any) -> Any:
+        if id(bounds) not in self.layouts:
+            self.layouts[id(bounds)] = bounds, make(bounds, patches)
+        return self.layouts[id(bounds)][1]
+
+
+def _mask_of_images(bounds: torch.Tensor, patches: Any) -> torch.Tensor:
+    image = owners(bounds[1:], patches)
+    lines = pick(bounds[1] < patches, patches, 1)  # one image needs no square
+    return (image[:lines, None] == image)[None, None]
+
+
+def _windows(bounds: torch.Tensor, patches: Any) -> tuple[torch.Tensor, ...]:
+    """A line of patches for each window, filled up to one length; which of them are real; and each patch's place."""
+    starts = bounds[:-1].long()
+    ends = bounds[1:].long()
+    table = starts[:, None] + torch.arange((ends - starts).amax(0))
+    is_real = table < ends[:, None]
+    places = torch.where(is_real, table, patches).flatten()
+    back = torch.zeros(patches + 1, dtype=torch.int64).scatter(0, places, torch.arange(places.shape[0]))
+    return table * is_real, is_real | (starts == ends)[:, None], back[:-1]
 
 
 def image_rows(model: Any, carried: Carried, inputs: Inputs) -> torch.Tensor:

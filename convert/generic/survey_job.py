@@ -63,7 +63,6 @@ def _survey(folder: Path) -> Survey:
     carried = replace(
         carried,
         patch_edge=patch if isinstance(patch, int) else patch[0],
-        has_windows=hasattr(vision, "fullatt_block_indexes"),
         has_three_axes=has_three_axes,
         has_convolutions="conv" in (getattr(config.get_text_config(), "layer_types", None) or ()),
         feature_levels=len(vision.deepstack_visual_indexes)

@@ -48,6 +48,7 @@ class Generating:
     shipped: Settings
     """The image settings that the result will have."""
     needs: Needs
+    speedups: tuple[str, ...]
 
     def added_to_needs(self, quality: QualityPlan, checks: Checks) -> Needs:
         target = self.target
@@ -113,10 +114,10 @@ class Generating:
     def _encoder(self) -> memory.Encoder:
         name = self.source.family.vision_attention_in
         if self.source.carried:
-            return memory.carried_encoder(self.source.carried, self._matrices(name))
+            return memory.carried_encoder(self.source.carried, self._matrices(name), self.speedups)
         kernels = (tensor.shape[-1] for tensor in self._part(Role.VISION).tensors if _is_patch_kernel(tensor.shape))
         masks = sum(port.is_square_mask for port in self._part(name).submodel.inputs or ())
-        return memory.Encoder(self._matrices(name), next(kernels, None), masks)
+        return memory.Encoder(self._matrices(name), next(kernels, None), masks, speedups=self.speedups)
 
     def _cache_per_token(self) -> int:
         config = self.shipped.config

@@ -65,7 +65,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     language = next(part for part in submodels if part.submodel.role == Role.LANGUAGE)
     needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, quality)
     with _usable_settings(source):
-        needs = Generating(source, submodels, target, shipped, needs).added_to_needs(quality, level)
+        speedups = tuple(chosen.name for chosen in passes if chosen.definition.is_speedup)
+        needs = Generating(source, submodels, target, shipped, needs, speedups).added_to_needs(quality, level)
     if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven and not source.carried:
         whole = byte_size(estimate_needs(source, submodels, level, Engine.OPTIMUM).memory)
         verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")

@@ -45,7 +45,7 @@ def memory_estimate(model: Model, limit: int | None) -> Memory:
         runtime += memory.repacked_bytes(graphs.values())
     runtime += max(0, fixed_cache_bytes(model) - requests * kv_cache)
     encoder = memory.encoder_of(model)
-    masks = encoder.mask_bytes(layout, target.images)
+    masks = encoder.mask_bytes(layout, target.images, target)
     logits = memory.logits_bytes(model, prompt)
     return Memory(
         weights=memory.weight_bytes(model),

@@ -90,7 +90,7 @@ def buffer_too_large(model: Model, check: Check) -> Iterator[Fault]:
 
 def _mask_bytes(model: Model, settings: Settings, image: Size) -> int:
     (layout,) = layouts_for(model.imaging, settings, image, 1)
-    return max(memory.encoder_of(model).mask_bytes(layout, model.target.images), default=0)
+    return max(memory.encoder_of(model).mask_bytes(layout, model.target.images, model.target), default=0)
 
 
 def _target_with_smaller_masks(model: Model, limit: int) -> Target | None:

@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from vlmconvert.families import Carried, ImageLayout, Role
 from vlmconvert.ir.graph import Graph, parse_shape
 from vlmconvert.ir.weights import weights_of
-from vlmconvert.kinds import F16, F32, Device
+from vlmconvert.kinds import F16, F32, Device, Speedup
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NPU_PREFILL_CHUNK
+from vlmconvert.modeldir.speedups import FOR_THE_CPU, speedups_in
 from vlmconvert.modeldir.static_set import static_files
 from vlmconvert.modeldir.target import Target
 from vlmconvert.modeldir.token_budget import ROOM_FOR_TEXT
@@ -25,7 +26,7 @@ _NPU_LENGTH_STEP = 64
 # How many tensors of a layer's own width, and of its widest inner width, are alive at once.
 _NARROW_TENSORS = 16
 _WIDE_TENSORS = 4
-# How many copies are alive at once in optimum-intel.
+# How many copies are alive at once. Only optimum-intel has a prompt's logits.
 _PIXEL_COPIES = 3
 LOGITS_COPIES = 2
 
@@ -53,20 +54,25 @@ class Encoder(Layers):
     """How many square attention masks it has."""
     joins_images: bool = False
     """It takes all images of a prompt at once, and makes one more mask if there are several."""
+    speedups: Collection[str] = ()
 
-    def mask_bytes(self, layout: ImageLayout, images: int) -> list[int]:
-        """Each spans all images of a prompt."""
+    def mask_bytes(self, layout: ImageLayout, images: int, target: Target) -> list[int]:
+        """Each spans all images of a prompt. optimum-intel makes them even for a graph that can do without."""
         count = self.masks + (self.joins_images and images > 1)
+        if target.genai:
+            count -= sum(speedup in self.speedups for speedup in FOR_THE_CPU)
         return [F32.size * (images * self._patches(layout)[1]) ** 2 for _ in range(count)]
 
     def encoding_bytes(self, layout: ImageLayout, images: int, target: Target) -> int:
         """For the images of one prompt. GenAI takes them one by one, unless a mask joins them."""
         sequences, length = self._patches(layout)
-        at_once = min(1, images) if target.genai and not (self.masks or self.joins_images) else images
-        copies = 1 if target.genai else _PIXEL_COPIES
-        pixels = copies * F32.size * math.prod(_input_shape(layout))
-        activations = self.activations(at_once * sequences * length, target.device)
-        return images * pixels + activations + sum(self.mask_bytes(layout, images))
+        in_turn = Speedup.IMAGE_BY_IMAGE in self.speedups or (target.genai and not (self.masks or self.joins_images))
+        at_once = sequences * (min(1, images) if in_turn else images)
+        if Speedup.TILE_BY_TILE in self.speedups:
+            at_once = min(1, at_once)
+        pixels = _PIXEL_COPIES * F32.size * math.prod(_input_shape(layout))
+        activations = self.activations(at_once * length, target.device)
+        return images * pixels + activations + sum(self.mask_bytes(layout, images, target))
 
     def _patches(self, layout: ImageLayout) -> tuple[int, int]:
         """How many sequences it attends over, and their length."""
@@ -90,18 +96,18 @@ def _matrices(graph: Graph) -> tuple[tuple[int, ...], ...]:
     )
 
 
-def carried_encoder(carried: Carried, matrices: tuple[tuple[int, ...], ...]) -> Encoder:
-    return Encoder(matrices, carried.patch_edge, carried.has_windows, carried.has_three_axes)
+def carried_encoder(carried: Carried, matrices: tuple[tuple[int, ...], ...], speedups: Collection[str]) -> Encoder:
+    return Encoder(matrices, carried.patch_edge, 0, carried.has_three_axes, speedups)
 
 
 def encoder_of(model: Model) -> Encoder:
     graph = model.graph(model.family.vision_attention_in)
     if model.family.carried:
-        return carried_encoder(model.family.carried, _matrices(graph))
+        return carried_encoder(model.family.carried, _matrices(graph), speedups_in(graph))
     ports = model.family.submodel(model.family.vision_attention_in).inputs or ()
     kernels = (layer.input(1).axis(-1) for layer in model.graph(Role.VISION).of_type("Convolution"))
     masks = sum(port.is_square_mask and bool(graph.input(port.name)) for port in ports)
-    return Encoder(_matrices(graph), next(kernels, None), masks)
+    return Encoder(_matrices(graph), next(kernels, None), masks, speedups=speedups_in(graph))
 
 
 def logits_bytes(model: Model, tokens: int) -> int:

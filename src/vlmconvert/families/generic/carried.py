@@ -78,8 +78,6 @@ class Carried:
     variant: str = ""
     tile_rows: int = 0
     patch_edge: int = 0
-    has_windows: bool = False
-    """The encoder has a mask over all pairs of an image's patches."""
     has_three_axes: bool = False
     has_convolutions: bool = False
     """Some language layers keep their last inputs, and no keys and values."""
