@@ -49,7 +49,7 @@ def _compared(variants: VariantStore) -> PathResult:
     plan = variants.plan
     runner = variants.runner
     limit = plan.target.max_prompt_len and max(plan.target.max_prompt_len, _ROOM_FOR_PROMPTS)
-    model = Model(open_directory(variants.uncompressed), replace(plan.target, max_prompt_len=limit))
+    model = Model(open_directory(variants.with_speedups()), replace(plan.target, max_prompt_len=limit))
     scenarios, _ = compared_scenarios(model)
 
     feeding = Feeding(variants)

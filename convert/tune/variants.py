@@ -10,6 +10,7 @@ from vlmconvert.core.paths import link
 from vlmconvert.core.toolchains import with_peft
 from vlmconvert.families import Submodel
 from vlmconvert.kinds import F32, Checks, WeightFormat
+from vlmconvert.modeldir.files import weights_file
 
 from ..compress.calibrate_job import Calibrate, calibrate
 from ..compress.stage import write
@@ -20,6 +21,7 @@ from ..jobs import JobRunner
 from ..layerwise.stage import rotated_source
 from ..output.finish import finish
 from ..output.tokenizer import converting_tokenizer
+from ..passes.speeding import speed_up
 from ..passes.stage import run_passes
 from ..plan.compression import Compression, SubmodelPlan
 from ..plan.model import Plan
@@ -67,6 +69,16 @@ class VariantStore:
             changes = finish(folder, plan, tokenizer())
         exported = traced.ended.result()
         return folder, replace(exported, notes=(*exported.notes, *changes))
+
+    def with_speedups(self) -> Path:
+        """`uncompressed` after the passes for speed, which a build runs last."""
+        edited = {file for chosen in self.plan.passes if chosen.definition.is_speedup for file in chosen.files}
+        folder = self.mixed(self.uncompressed, {})
+        for file in (*edited, *map(weights_file, edited)):
+            (folder / file).unlink()
+            shutil.copyfile(self.uncompressed / file, folder / file)
+        speed_up(self.plan.passes, folder, self.runner)
+        return folder
 
     def copy_out(self, mixed: Path, folder: Path) -> Exported:
         """Fill `folder` from a mixed folder of this store, in place of an export."""
