@@ -44,7 +44,7 @@ from .output.staging import check_destination, leftover_bytes, staging
 from .output.tokenizer import convert_tokenizer
 from .output.users_files import STAMP, adopted_files, is_disposable
 from .passes.model import Pass
-from .passes.repairing import repair_graphs, wanted_passes
+from .passes.repairing import add_speedups, repair_graphs, undo_unsuited_speedups, wanted_passes
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,13 @@ class FixResult:
 
 
 def fix_directory(
-    directory: str | Path, output: Path, *, force: bool = False, progress: Progress = silent, **stated: Any
+    directory: str | Path,
+    output: Path,
+    *,
+    speed: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+    **stated: Any,
 ) -> FixResult:
     """`stated` are the target's settings, as `validate` takes them. The copy is kept even if errors remain."""
     original = open_directory(directory, with_weights=True, progress=progress)
@@ -87,13 +93,18 @@ def fix_directory(
             (staged.model / OVMS_GRAPH).unlink()
         runner = JobRunner(staged.work, new_log("fix"), progress)
         changes = _repair(staged.model, target, runner)
+        undone = list(undo_unsuited_speedups(Model(open_directory(staged.model), target)))
+        changes += [f"Undid {listed(names)} in {file}, for the {target.device.plugin}." for names, file in undone]
         edits = _run_passes(staged.model, target, runner)
         changes += repairs.fit_prompts(staged.model, target, caps_images=True)
+        if speed:
+            edits += add_speedups(Model(open_directory(staged.model), target), runner)
         changes += _write_runtime_files(staged.model, target)
         changes += [f"Edited {file}, so that {applied.purpose}." for applied, file in edits]
         untouched = {file: copied[file] for file, stamp in stamps.items() if stamp_of(staged.model / file) == stamp}
         manifest = _manifest(before, original, copied, untouched, staged.model, target)
-        manifest = replace(manifest, passes=tuple(dict.fromkeys([*before.passes, *(each.name for each, _ in edits)])))
+        kept = (name for name in before.passes if not any(name in names for names, _ in undone))
+        manifest = replace(manifest, passes=tuple(dict.fromkeys([*kept, *(each.name for each, _ in edits)])))
         manifest.write(staged.model)
         repaired = Model(open_directory(staged.model, name=str(output)), target)
         report = examine(repaired, chosen_codes(), Options(progress=progress, repairs_made=frozenset(Repair)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from vlmconvert.core.wording import listed
 from vlmconvert.families import submodels_of
 from vlmconvert.kinds import Correction, Device, Repair, Runtime, Severity
 from vlmconvert.modeldir.corrections import (
@@ -13,8 +14,9 @@ from vlmconvert.modeldir.corrections import (
 from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, TEMPLATE_JINJA
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.npu import NPU_PROMPT_LEN, NPU_RESPONSE_LEN
+from vlmconvert.modeldir.speedups import FOR_THE_CPU, speedups_in
 
-from ..check import Check
+from ..check import Check, require_gpu
 from ..rule import Fault, rule
 
 _EFFECTS = {
@@ -88,3 +90,16 @@ def wrong_in_this_runtime(model: Model, check: Check) -> Iterator[Fault]:
     if cause := wrong_in_runtime(model.family, model.settings, model.target):
         other = "" if model.family.optimum_fault else " Or build it again with target.runtime: optimum."
         yield Fault(CONFIG, f"{cause}, so answers about images are wrong.", f"Use the runtime genai.{other}")
+
+
+@rule("PATH005", "warning", concerns=require_gpu, after=("FILE005",))
+def built_for_the_cpu(model: Model, check: Check) -> Iterator[Fault]:
+    """The vision encoder has passes for the CPU, which keep a GPU from using its own kernel for Qwen's attention.
+
+    GenAI asks the GPU plugin for that kernel, and the plugin finds the layers by their masks. The answers stay right.
+    """
+    name = model.family.vision_attention_in
+    made = [speedup for speedup in speedups_in(model.graph(name)) if speedup in FOR_THE_CPU]
+    if made and not model.family.carried:
+        message = f"The encoder has {listed(made)}, so the GPU cannot use its own attention kernel."
+        yield Fault(model.file_of(name), message, "Build the model with target.device: gpu.", repair=Repair.RUN_PASSES)

@@ -12,6 +12,9 @@ from vlmconvert.cli.shared import Command, force_option, say, target_options
 @click.command(cls=Command)
 @click.argument("directory", metavar="DIR")
 @click.option("-o", "--output", type=Path, required=True, metavar="DIR", help="Where the fixed copy goes.")
+@click.option(
+    "--speed", is_flag=True, help="Also run the passes that make the vision encoder faster and smaller in memory."
+)
 @target_options
 @force_option
 def fix(directory: str, output: Path, **options: Any) -> int:
