@@ -19,7 +19,15 @@ from vlmconvert.families.generic.pinpoints import ByPinpoints
 
 from . import grids
 from .feeding import Inputs
-from .traceable import functions_replaced, owners, sizes_as_tensors, spread, use_implementation, without_padding
+from .traceable import (
+    functions_replaced,
+    owners,
+    places_of,
+    sizes_as_tensors,
+    spread,
+    use_implementation,
+    without_padding,
+)
 
 _NAME = "vlmconvert_flash"
 """With `flash` in it, an encoder hands over all its images and windows in one call, and does not loop over them."""
@@ -63,9 +71,7 @@ def _windows(bounds: torch.Tensor, patches: Any) -> tuple[torch.Tensor, ...]:
     ends = bounds[1:].long()
     table = starts[:, None] + torch.arange((ends - starts).amax(0))
     is_real = table < ends[:, None]
-    places = torch.where(is_real, table, patches).flatten()
-    back = torch.zeros(patches + 1, dtype=torch.int64).scatter(0, places, torch.arange(places.shape[0]))
-    return table * is_real, is_real | (starts == ends)[:, None], back[:-1]
+    return table * is_real, is_real | (starts == ends)[:, None], places_of(is_real.flatten())
 
 
 def image_rows(model: Any, carried: Carried, inputs: Inputs) -> torch.Tensor:

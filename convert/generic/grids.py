@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .traceable import owners
+from .traceable import owners, places_of
 
 
 def _places(grids: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -43,7 +43,7 @@ def window_index(
     destination = start + top * width + left * (height - top).clamp(max=side) + within
     order = torch.zeros_like(number).scatter(0, destination, start + number)
     starts = torch.cat([within[order], torch.zeros(1, dtype=torch.int64)]) == 0
-    bounds = starts.nonzero()[:, 0] * spatial_merge_size**2
+    bounds = places_of(starts) * spatial_merge_size**2
     return order, torch.cat([bounds[:1], bounds])  # with an empty window, so that there are always several
 
 

@@ -84,6 +84,13 @@ def owners(ends: torch.Tensor, total: Any) -> torch.Tensor:
     return (torch.arange(total)[:, None] >= ends).long().sum(1)
 
 
+def places_of(is_chosen: torch.Tensor) -> torch.Tensor:
+    """As `nonzero`, for which the GPU plugin has no kernel on some devices."""
+    count = is_chosen.long().sum(0)
+    slots = torch.where(is_chosen, is_chosen.long().cumsum(0) - 1, count)
+    return torch.arange(count + 1).scatter(0, slots, torch.arange(is_chosen.shape[0]))[:-1]
+
+
 @contextlib.contextmanager
 def functions_replaced(**replacements: Callable[..., Any]) -> Iterator[None]:
     """In every model's module that has imported or defined them."""

@@ -69,6 +69,11 @@ def counting(length: Any) -> Any:
 
 
 def places_of(is_chosen: Any) -> Any:
+    """As NonZero, for which the GPU plugin has no kernel on some devices. All other places go to one spare slot."""
     from openvino import opset13 as op
 
-    return op.reshape(op.non_zero(is_chosen), [-1], False)
+    ones = op.convert(is_chosen, "i64")
+    count = op.reduce_sum(ones, [0], True)
+    slots = op.select(is_chosen, op.cum_sum(ones, np.int64(0), exclusive=True), count)
+    room = counting(op.add(count, np.int64(1)))
+    return op.slice(op.scatter_update(room, slots, counting(length_of(ones)), np.int64(0)), [0], count, [1])

@@ -7,13 +7,14 @@ import numpy as np
 from vlmconvert.families.qwen2_vl import BOUNDS_OF_MASKS, IMAGE_MASK
 from vlmconvert.kinds import Device, Speedup
 
-from .bounds import bounds_name, mask_name, take_bounds
-from .editing import has_node, length_of, node_named, port, take_over
+from .bounds import END, bounds_name, mask_name, take_bounds
+from .editing import counting, has_node, length_of, node_named, places_of, port, take_over
 from .loops import copy_between, new_loop
 from .model import ENCODER, Pass, Subject
 
 _NAME = Speedup.IMAGE_BY_IMAGE
 _IMAGE_BOUNDS = BOUNDS_OF_MASKS[IMAGE_MASK]
+_LONGEST = "patches of the largest image"
 
 
 def joins_images(subject: Subject) -> tuple[()] | None:
@@ -35,31 +36,49 @@ def loop_over_images(model: Any, _: object) -> bool:
     encoder = copy_between(list(starts.values()), ends)
 
     images = op.convert(starts[_IMAGE_BOUNDS], "i64")
+    firsts = op.slice(images, [0], [-1], [1])
+    lasts = op.slice(images, [1], END, [1])
+    lengths = op.subtract(lasts, firsts)
+    starts[_LONGEST] = op.reduce_max(lengths, [0], True).output(0)
     whole = {name: op.parameter(start.get_partial_shape(), start.get_element_type()) for name, start in starts.items()}
     first, last = (op.parameter([1], np.int64) for _ in range(2))
-    for name, parameter in zip(starts, encoder.get_parameters(), strict=True):
+    for name, parameter in zip(starts, encoder.get_parameters(), strict=False):
         take_over(parameter.output(0), _of_one_image(name, whole, first, last).output(0))
+    own = op.subtract(last, first)
+    results = [op.result(_filled_up(result.input_value(0), own, whole[_LONGEST])) for result in encoder.get_results()]
 
-    empty = [_without_rows(end) for end in ends]
-    earlier = [op.parameter(end.get_partial_shape(), end.get_element_type()) for end in ends]
-    results = [
-        op.result(op.concat([before, result.input_value(0)], -2))
-        for before, result in zip(earlier, encoder.get_results(), strict=True)
-    ]
-    firsts = op.slice(images, [0], [-1], [1])
-    lasts = op.slice(images, [1], length_of(images), [1])
-    loop = new_loop(_NAME, length_of(firsts), _always(), results, [*whole.values(), first, last, *earlier])
+    loop = new_loop(_NAME, length_of(firsts), _always(), results, [*whole.values(), first, last])
     for name, parameter in whole.items():
         loop.set_invariant_input(parameter, starts[name])
     for parameter, values in ((first, firsts), (last, lasts)):
         loop.set_sliced_input(parameter, values.output(0), 0, 1, 1, -1, 0)
-    for parameter, nothing, result in zip(earlier, empty, results, strict=True):
-        loop.set_merged_input(parameter, nothing.output(0), result.output(0))
-    outputs = [loop.get_iter_value(result.output(0), -1) for result in results]
+    outputs = [loop.get_concatenated_slices(result.output(0), 0, 1, 1, -1, 0) for result in results]
     loop.validate_and_infer_types()
     for end, output in zip(ends, outputs, strict=True):
-        take_over(end, output)
+        take_over(end, _joined(output, lengths, starts[_LONGEST], end).output(0))
     return True
+
+
+def _filled_up(rows: Any, patches: Any, longest: Any) -> Any:
+    """To the rows of the largest image. A result that grows with each turn would be wrong in the GPU plugin."""
+    from openvino import opset13 as op
+
+    count = length_of(rows, -2)
+    places = op.minimum(counting(op.divide(longest, op.divide(patches, count))), op.subtract(count, np.int64(1)))
+    return op.unsqueeze(op.gather(rows, places, -2), 0)
+
+
+def _joined(filled: Any, lengths: Any, longest: Any, like: Any) -> Any:
+    """The rows of all images, without what fills them up. Some outputs have an axis before their rows."""
+    from openvino import opset13 as op
+
+    count = length_of(filled, -2)
+    counts = op.divide(lengths, op.divide(longest, count))
+    is_real = op.less(op.unsqueeze(counting(count), 0), op.unsqueeze(counts, 1))
+    *levels, _, width = like.get_partial_shape()
+    by_level = op.transpose(filled, [1, 0, 2, 3]) if levels else filled
+    rows = op.reshape(by_level, [*(size.get_length() for size in levels), -1, width.get_length()], False)
+    return op.gather(rows, places_of(op.reshape(is_real, [-1], False)), -2)
 
 
 def _drop_mask(model: Any) -> None:
@@ -95,13 +114,6 @@ def _of_one_image(name: str, whole: dict[str, Any], first: Any, last: Any) -> An
         first, last = (op.divide(place, patches_per_token) for place in (first, last))
         return op.subtract(op.slice(values, first, last, [1]), first)
     return op.slice(values, first, last, [1], [0])
-
-
-def _without_rows(end: Any) -> Any:
-    from openvino import opset13 as op
-
-    shape = [size.get_length() if size.is_static else 0 for size in end.get_partial_shape()]
-    return op.constant(np.zeros(shape, np.float32), end.get_element_type())
 
 
 def _always() -> Any:

@@ -7,13 +7,11 @@ import numpy as np
 from vlmconvert.families.qwen2_vl import WINDOW_MASK
 from vlmconvert.kinds import Device, Speedup
 
-from .bounds import END, bounds_name, mask_name, stretches, take_bounds
-from .editing import counting, has_node, length_of, node_named, take_over
+from .bounds import END, bounds_name, mask_name, take_bounds
+from .editing import counting, has_node, node_named, places_of, take_over
 from .model import Pass, Subject
 
 _NAME = Speedup.WINDOW_ATTENTION
-_UNSEEN = np.float32(-1e4)
-"""Finite, since older releases of GenAI feed empty windows."""
 
 
 def has_windows(subject: Subject) -> tuple[()] | None:
@@ -34,22 +32,20 @@ def attend_by_window(model: Any, _: object) -> bool:
     width = op.reduce_max(op.subtract(ends, starts), [0], True)
 
     # A line for each window. Those at an image's edge are shorter, and are filled up with a patch that none may see.
-    table = op.add(op.unsqueeze(starts, 1), counting(width))
+    table = op.add(op.unsqueeze(starts, 1), op.unsqueeze(counting(width), 0))
     is_real = op.less(table, op.unsqueeze(ends, 1))
     table = op.select(is_real, table, np.int64(0), name=_NAME)
-    mask = op.unsqueeze(op.select(is_real, np.float32(0), _UNSEEN), [1, 2])
-    window = stretches(bounds)
-    within = op.subtract(counting(length_of(window)), op.gather(starts, window, 0))
-    back = op.add(op.multiply(window, width), within)
+    mask = op.unsqueeze(op.select(is_real, np.float32(0), np.float32(-np.inf)), [1, 2])
+    back = places_of(op.reshape(is_real, [-1], False))
 
     for reader in node_named(model, mask_name(WINDOW_MASK)).output(0).get_target_inputs():
         attention = reader.get_node()
         query, key, value, _, *scale = attention.input_values()
-        windows = (op.transpose(op.gather(_swapped(each), table, 0), [0, 2, 1, 3]) for each in (query, key, value))
+        windows = (_swapped(op.gather(op.squeeze(_swapped(each), 0), table, 0)) for each in (query, key, value))
         mixed = op.scaled_dot_product_attention(*windows, op.convert_like(mask, query), *scale)
-        heads, _, channels = attention.get_output_partial_shape(0)
-        rows = op.reshape(op.transpose(mixed, [0, 2, 1, 3]), [-1, heads.get_length(), channels.get_length()], False)
-        take_over(attention.output(0), _swapped(op.gather(rows, back, 0)).output(0))
+        _, heads, _, channels = attention.get_output_partial_shape(0)
+        rows = op.reshape(_swapped(mixed), [-1, heads.get_length(), channels.get_length()], False)
+        take_over(attention.output(0), _swapped(op.unsqueeze(op.gather(rows, back, 0), 0)).output(0))
     return True
 
 
@@ -57,7 +53,7 @@ def _swapped(states: Any) -> Any:
     """Between heads first and patches first. This undoes the export's own swap, and the plugin drops both."""
     from openvino import opset13 as op
 
-    return op.transpose(states, [1, 0, 2])
+    return op.transpose(states, [0, 2, 1, 3])
 
 
 WINDOW_ATTENTION = Pass(

@@ -28,6 +28,7 @@ WINDOWS = {
     "one whole window": [[64]],
     "short windows at the edges": [[64, 16, 32, 8]],
     "images of unequal sizes": [[4], [64, 64, 48], [16, 4]],
+    "images that shrink and grow": [[64, 4], [32], [64, 64], [4]],
     "the empty windows of an older GenAI": [[64, 0, 0], [64, 0]],
 }
 """For each image, the patches in each of its windows."""
