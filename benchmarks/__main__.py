@@ -1,13 +1,13 @@
 """python -m benchmarks [PART...]: print the tables of docs/performance.md.
 
-The parts are 2b, smolvlm, 7b, large, generic, memory, memory-by-family, publish, quality, activations, layerwise-256m,
-layerwise-500m, layerwise-2b, layerwise-7b, task, paths, types, npu-formats and npu-cost. They need Linux, 24 GB of
-memory and 70 GB of disk, in VLMCONVERT_BENCH or else output/benchmarks. The last two need Wine.
+The parts are the keys of PARTS. They need Linux, 24 GB of memory and 70 GB of disk, in VLMCONVERT_BENCH or else
+output/benchmarks. The part docling needs llama.cpp, and npu-formats and npu-cost need Wine.
 """
 
 import compileall
 import sys
 
+from benchmarks.answering import docling, qwen, qwen_whole, scaling
 from benchmarks.converting import generic, large, seven_billion, smolvlm, two_billion
 from benchmarks.layerwise import layerwise_2b, layerwise_7b, layerwise_256m, layerwise_500m
 from benchmarks.memory import memory, memory_by_family
@@ -21,6 +21,10 @@ from benchmarks.task import task
 from tests.support.store import ROOT
 
 PARTS = {
+    "docling": docling,
+    "qwen": qwen,
+    "qwen-whole": qwen_whole,
+    "scaling": scaling,
     "2b": two_billion,
     "smolvlm": smolvlm,
     "7b": seven_billion,

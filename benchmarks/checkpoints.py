@@ -1,4 +1,4 @@
-"""python -m benchmarks.checkpoints NAME SEED FOLDER [LAYERS]: random bf16 weights at a real model's sizes."""
+"""python -m benchmarks.checkpoints NAME SEED FOLDER [LAYERS [VISION_LAYERS]]: random weights at a model's sizes."""
 
 import json
 import shutil
@@ -24,6 +24,13 @@ QWENS = {
         | {"vocab_size": 151_936, "tie_word_embeddings": True},
         {"depth": 32, "embed_dim": 1280, "num_heads": 16, "hidden_size": 1536},
     ),
+    "qwen2.5-vl-3b": (
+        transformers.Qwen2_5_VLConfig,
+        transformers.Qwen2_5_VLProcessor,
+        {"hidden_size": 2048, "intermediate_size": 11008, "num_attention_heads": 16, "num_key_value_heads": 2}
+        | {"vocab_size": 151_936, "tie_word_embeddings": True},
+        {"depth": 32, "hidden_size": 1280, "intermediate_size": 3420, "num_heads": 16, "out_hidden_size": 2048},
+    ),
     "qwen2.5-vl-7b": (
         transformers.Qwen2_5_VLConfig,
         transformers.Qwen2_5_VLProcessor,
@@ -45,8 +52,9 @@ def save_configs(config, tokenizer, folder):
     transformers.GenerationConfig(eos_token_id=tokenizer.eos_token_id).save_pretrained(folder)
 
 
-def qwen(name, folder, layers=TEXT["num_hidden_layers"]):
+def qwen(name, folder, layers=TEXT["num_hidden_layers"], vision_layers=32):
     config_class, processor_class, text, vision = QWENS[name]
+    vision = vision | {"depth": vision_layers}
     tokenizer = full_size_tokenizer(SPECIAL, TEMPLATE)
     tied = text["tie_word_embeddings"]
     text = TEXT | text | {"num_hidden_layers": layers}

@@ -152,7 +152,9 @@ def two_billion() -> None:
     print(
         f"\nCold {theirs.wall / cold.wall:.1f} and cached {theirs.wall / cached.wall:.1f} times as fast as optimum-cli."
     )
-    print(same_weights("2b", "2b-optimum-cli"))
+    build("vlmconvert, with the passes off", model, "2b-other", INT4, cold=False, off=("image_by_image", "later_turns"))
+    print(same_weights("2b-other", "2b-optimum-cli"))
+    require(cold=theirs.wall >= 7 * cold.wall, cached=theirs.wall >= 25 * cached.wall, memory=cold.memory < 2e9)
     fresh("2b-other"), fresh("2b-optimum-cli")
 
 
@@ -165,7 +167,14 @@ def smolvlm() -> None:
     build("vlmconvert for GenAI, cold", SMOLVLM, "smolvlm", {"weights": "int4"})
     build("vlmconvert for GenAI, with the graphs cached", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False)
     build("vlmconvert for optimum-intel, cold", SMOLVLM, "smolvlm", {"weights": "int4"}, runtime="optimum")
-    build("vlmconvert, without its pass", SMOLVLM, "smolvlm", {"weights": "int4"}, cold=False, off=("patch_positions",))
+    build(
+        "vlmconvert, without its pass",
+        SMOLVLM,
+        "smolvlm",
+        {"weights": "int4"},
+        cold=False,
+        off=("patch_positions", "tile_by_tile"),
+    )
     print(f"\n{same_weights('smolvlm', 'smolvlm-optimum-cli')}")
 
 
