@@ -19,7 +19,7 @@ def in_genai(request, images):
     pipeline = openvino_genai.VLMPipeline(request["model"], "CPU", **request["properties"])
     load = time.perf_counter() - began
     tensors = [openvino.Tensor(np.array(image)) for image in images]
-    options = {"max_new_tokens": request["tokens"], "do_sample": False, "logprobs": 1}
+    options = {"max_new_tokens": request["tokens"], "do_sample": False, "logprobs": request["logprobs"]}
     result = pipeline.generate(request["prompt"], images=tensors, **options)
     counters = result.perf_metrics
     return {

@@ -36,6 +36,7 @@ class Answer:
 
 def in_openvino(model: Path, images: list[Path], tokens: int, runtime: str = "genai", **properties: object) -> Answer:
     request = {"model": model, "images": images, "tokens": tokens, "runtime": runtime, "properties": properties}
+    request["logprobs"] = int(bool(properties))  # they cost time, and only a comparison in f32 needs them
     command = [sys.executable, "-m", "benchmarks.answer_once", json.dumps(request | {"prompt": PROMPT}, default=str)]
     memory = measure(command, FOLDER, PYTHONPATH=ROOT).memory
     return Answer(**json.loads((FOLDER / "last.log").read_text().splitlines()[-1]), memory=memory)

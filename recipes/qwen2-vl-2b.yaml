@@ -1,4 +1,4 @@
-# Qwen2-VL-2B for a CPU or GPU.
+# Qwen2-VL-2B for a CPU.
 version: 1
 
 source:

@@ -1,4 +1,4 @@
-# Qwen2.5-VL-7B for a CPU or GPU.
+# Qwen2.5-VL-7B for a CPU.
 version: 1
 
 source:

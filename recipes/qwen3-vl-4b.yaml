@@ -1,4 +1,4 @@
-# Qwen3-VL-4B for a CPU or GPU.
+# Qwen3-VL-4B for a CPU.
 version: 1
 
 source:

@@ -1,4 +1,4 @@
-# Qwen3.5-35B-A3B, a mixture of experts, for a CPU or GPU. Running it takes more than 20 GB.
+# Qwen3.5-35B-A3B, a mixture of experts, for a CPU. Running it takes more than 20 GB.
 # It exports with transformers 5.2, which vlmconvert puts in its cache.
 version: 1
 

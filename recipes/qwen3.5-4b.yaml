@@ -1,4 +1,4 @@
-# Qwen3.5-4B for a CPU or GPU.
+# Qwen3.5-4B for a CPU.
 # It exports with transformers 5.2, which vlmconvert puts in its cache.
 version: 1
 

@@ -9,7 +9,7 @@ from vlmconvert.kinds import Device, Speedup
 
 from .bounds import END, bounds_name, mask_name, take_bounds
 from .editing import counting, has_node, node_named, places_of, take_over
-from .model import Pass, Subject
+from .model import ENCODER, Pass, Subject
 
 _NAME = Speedup.WINDOW_ATTENTION
 
@@ -59,7 +59,7 @@ def _swapped(states: Any) -> Any:
 WINDOW_ATTENTION = Pass(
     name=_NAME.value,
     purpose="the encoder attends only within its windows",
-    submodels=("merger",),
+    submodels=(ENCODER,),
     settings_for=has_windows,
     edit=attend_by_window,
 )

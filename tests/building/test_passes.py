@@ -24,7 +24,7 @@ from vlmconvert.core.images import shape_image
 
 FAMILY = "idefics3"
 VISION = "openvino_vision_embeddings_model"
-OFF = {"passes.patch_positions": False}
+OFF = {"passes.patch_positions": False, "passes.tile_by_tile": False}
 MATRIX = np.arange(64, dtype=np.float32).reshape(8, 8)
 
 
@@ -82,7 +82,7 @@ def test_a_faulty_pass_stops_before_anything_is_written(edited, tmp_path, edit, 
 def test_the_guide_lists_every_pass_and_shows_one_as_it_is():
     guide = (ROOT / "docs" / "passes.md").read_text()
 
-    assert re.findall(r"^\| `(\w+)` \|", guide, re.MULTILINE) == [each.name for each in PASSES]
+    assert re.findall(r"^\| `(\w+)` \|", guide.partition("\n## ")[0], re.MULTILINE) == [each.name for each in PASSES]
     assert (ROOT / "convert" / "passes" / "patch_positions.py").read_text() in guide
 
 
@@ -93,9 +93,9 @@ def plan_of(store, tmp_path, family, overrides):
 @pytest.mark.parametrize(
     ("family", "overrides", "passes"),
     [
-        (FAMILY, {"target.runtime": "optimum"}, ["patch_positions"]),
-        (FAMILY, {"target.runtime": "optimum", "passes.patch_positions": True}, ["patch_positions"]),
-        (FAMILY, {}, ["served_prompt"]),
+        (FAMILY, {"target.runtime": "optimum"}, ["patch_positions and tile_by_tile"]),
+        (FAMILY, {"target.runtime": "optimum", "passes.patch_positions": True}, ["patch_positions and tile_by_tile"]),
+        (FAMILY, {}, ["served_prompt and tile_by_tile"]),
         (FAMILY, OFF, []),
         ("llava", {}, ["served_prompt"]),
         ("llava", {"target.runtime": "optimum"}, []),

@@ -58,9 +58,12 @@ def test_the_image_is_scaled_in_f32_where_the_encoder_takes_16_bits(folder):
     if not {"BF16", "WINOGRAD"} & set(core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")):
         pytest.skip("it needs a processor with AVX-512 or bf16")
     hint = {"INFERENCE_PRECISION_HINT": "bf16"}
-    compiled = core.compile_model(folder / "openvino_vision_embeddings_model.xml", "CPU", hint)
+    stem = folder / "openvino_vision_embeddings_model"
+    # The plugin does not show the layers inside a loop.
+    graphs = (core.read_model(f"{stem}{form}.xml", f"{stem}.bin") for form in ("", ".plain"))
+    compiled = [core.compile_model(graph, "CPU", hint) for graph in graphs]
 
-    nodes = [node.get_rt_info() for node in compiled.get_runtime_model().get_ops()]
+    nodes = [node.get_rt_info() for each in compiled for node in each.get_runtime_model().get_ops()]
 
     def precisions(name):
         return {

@@ -56,7 +56,9 @@ def test_a_static_encoder_replaces_the_dynamic_one_only_where_the_runtime_always
     import openvino
 
     def encoder_is_static(family):
-        return 'shape="1,3,' in (store.static(family) / "openvino_vision_embeddings_model.xml").read_text()
+        return (
+            not openvino.Core().read_model(store.static(family) / "openvino_vision_embeddings_model.xml").is_dynamic()
+        )
 
     assert (encoder_is_static("llava"), encoder_is_static("idefics3")) == (True, False)
     for family, submodel in (("llava", "language"), (QWEN, "language"), (QWEN, "vision_embeddings")):

@@ -30,19 +30,20 @@ def uncapped(store, copy_of):
 def test_it_grows_with_the_size_and_the_number_of_images(uncapped, needs, recipe):
     usual = needs(uncapped).generating
     photo = needs(uncapped, f"prompt: {{image_size: {PHOTO}}}").generating
+    masked = f"passes: {{window_attention: false, image_by_image: false}}\nprompt: {{image_size: {PHOTO}"
     text = vlmconvert.build(recipe(uncapped, f"prompt: {{image_size: {PHOTO}, images: 2}}"), dry_run=True).plan
 
-    assert usual < 1e9
-    assert PHOTO_MASKS < photo < 1.1 * PHOTO_MASKS
+    assert usual < 1e9 < photo < 2e9
+    assert PHOTO_MASKS < needs(uncapped, masked + "}").generating < 1.1 * PHOTO_MASKS
     assert f"GB to generate for 2 x {PHOTO}" in text
-    assert needs(uncapped, f"prompt: {{image_size: {PHOTO}, images: 2}}").generating > 4 * PHOTO_MASKS
+    assert needs(uncapped, masked + ", images: 2}").generating > 4 * PHOTO_MASKS
 
 
 @pytest.mark.parametrize(("family", "runtime"), [(QWEN, "genai"), ("llava", "optimum"), ("idefics3", "optimum")])
 def test_it_is_what_the_report_finds_in_the_graphs(store, needs, family, runtime):
     def planned_and_found(images):
         text = f"target: {{runtime: {runtime}}}\nprompt: {{images: {images}}}"
-        found = vlmconvert.validate(store.export(family), runtime=runtime, images=images, select=["MEM"]).memory
+        found = vlmconvert.validate(store.build(family), runtime=runtime, images=images, select=["MEM"]).memory
         return needs(store.checkpoint(family), text).generating, found.total
 
     planned, found = planned_and_found(1)
@@ -63,5 +64,5 @@ def test_the_comparison_counts_a_probe_as_it_is_capped_and_the_task_counts_it_wh
 
     assert 0 < capped.comparing < 2e9
     assert whole.check_memory == whole.comparing > PHOTO_MASKS
-    assert scored.check_memory == scored.comparing > PHOTO_MASKS
+    assert scored.check_memory == scored.comparing > 1.5 * capped.comparing
     assert needs(uncapped, checks="static").check_memory == 0

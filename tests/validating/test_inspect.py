@@ -44,7 +44,7 @@ def test_a_hub_id_is_inspected_without_its_weights(store, tmp_path):
         found = json.loads(spawn("inspect", "owner/model", "--format", "json", env=hub.env).stdout)
 
     assert found == inspected(store.build(QWEN)) | {"directory": "owner/model"}
-    fetched = {path.name for path in (tmp_path / "home").rglob("openvino_*_model.*")}
+    fetched = {path.name for path in (tmp_path / "home").rglob("openvino_*_model.???")}
     assert (len(fetched), {name[-3:] for name in fetched}) == (4, {"xml"})
 
 

@@ -26,7 +26,7 @@ _NPU_LENGTH_STEP = 64
 # How many tensors of a layer's own width, and of its widest inner width, are alive at once.
 _NARROW_TENSORS = 16
 _WIDE_TENSORS = 4
-# How many copies are alive at once. Only optimum-intel has a prompt's logits.
+# How many copies are alive at once in optimum-intel, and of the pixels also around a loop.
 _PIXEL_COPIES = 3
 LOGITS_COPIES = 2
 
@@ -70,7 +70,8 @@ class Encoder(Layers):
         at_once = sequences * (min(1, images) if in_turn else images)
         if Speedup.TILE_BY_TILE in self.speedups:
             at_once = min(1, at_once)
-        pixels = _PIXEL_COPIES * F32.size * math.prod(_input_shape(layout))
+        copies = 1 if target.genai and not self.speedups else _PIXEL_COPIES
+        pixels = copies * F32.size * math.prod(_input_shape(layout))
         activations = self.activations(at_once * length, target.device)
         return images * pixels + activations + sum(self.mask_bytes(layout, images, target))
 
