@@ -138,7 +138,7 @@ def without_the_pass(store):
 
 @pytest.mark.slow
 def test_the_manifest_lists_the_passes_that_ran(store, without_the_pass):
-    assert passes_of(store.build(FAMILY)) == ["patch_positions"]
+    assert passes_of(store.build(FAMILY)) == ["patch_positions", "tile_by_tile"]
     assert passes_of(without_the_pass) == []
 
 
