@@ -26,7 +26,7 @@ def model_inputs(carried: Carried, image: torch.Tensor, size: Size, limits: Limi
 
     if isinstance(cutting, WithinArea):
         cells = cutting.cells(view)
-        squares = _normalized(carried, _tiles(canvas, cells, Size(cutting.step, cutting.step))).permute(0, 3, 1, 2)
+        squares = _normalized(carried, _tiles(canvas, cells, Size(cutting.step, cutting.step)).permute(0, 3, 1, 2), 2)
         return inputs_of_cells(carried, squares, numbers(1, cells.height, cells.width)[None], cells), view
     if isinstance(cutting, NativeOrTiles):
         return _padded_patches(
@@ -35,8 +35,11 @@ def model_inputs(carried: Carried, image: torch.Tensor, size: Size, limits: Limi
     return _whole_tiles(carried, size, view, canvas, overview), view
 
 
-def _normalized(carried: Carried, pixels: torch.Tensor) -> torch.Tensor:
-    return normalized(pixels, carried.cutting.values, in_bf16=carried.packing.in_bf16)
+def _normalized(carried: Carried, pixels: torch.Tensor, axes_after_colour: int = 0) -> torch.Tensor:
+    """As late as can be, since the result takes four times the memory."""
+    return normalized(
+        pixels, carried.cutting.values, in_bf16=carried.packing.in_bf16, axes_after_colour=axes_after_colour
+    )
 
 
 def _tiles(image: torch.Tensor, grid: Size, tile: Size) -> torch.Tensor:
@@ -52,7 +55,7 @@ def _whole_tiles(
     if overview:
         parts = [_tiles(canvas, view.grid, view.overview[-1].size), overview[0][None]]
         tiles = torch.cat(parts[::-1] if view.overview_first else parts)[: view.images]
-    tiles = _normalized(carried, tiles).permute(0, 3, 1, 2)
+    tiles = _normalized(carried, tiles.permute(0, 3, 1, 2), 2)
     inputs = {"pixel_values": tiles[None] if len(shapes["pixel_values"]) == 5 else tiles}
     if len(shapes.get("pixel_attention_mask", ())) == 2:
         inputs["pixel_attention_mask"] = torch.ones(1, tiles.shape[0]) > 0

@@ -86,14 +86,15 @@ def _placed(image: torch.Tensor, old: Size, step: Place) -> torch.Tensor:
     return torch.where(is_inside[:, :, None], moved, torch.tensor(step.fill, dtype=torch.uint8))
 
 
-def normalized(image: torch.Tensor, values: Values, *, in_bf16: bool) -> torch.Tensor:
+def normalized(image: torch.Tensor, values: Values, *, in_bf16: bool, axes_after_colour: int) -> torch.Tensor:
+    by_colour = [-1] + [1] * axes_after_colour
     factor = 1.0 if values.get("do_rescale") is False else float(values.get("rescale_factor") or 1 / 255)
     normalizes = values.get("do_normalize") is not False
     mean = torch.tensor(values.get("image_mean") if normalizes else 0.0, dtype=torch.float32)
     deviation = torch.tensor(values.get("image_std") if normalizes else 1.0, dtype=torch.float32)
     if not in_bf16:
-        return (image.float() - mean / factor) / (deviation / factor)
+        return (image.float() - (mean / factor).reshape(by_colour)) / (deviation / factor).reshape(by_colour)
     levels = (torch.arange(256)[:, None].bfloat16() * factor - mean.bfloat16()) / deviation.bfloat16()
     # A constant, since a runtime would compute those steps in its own precision.
     table = torch.tensor(levels.float().expand(256, 3).numpy(force=True).flatten().tolist())
-    return table[image.long() * 3 + torch.arange(3)]
+    return table[image.long() * 3 + torch.arange(3).reshape(by_colour)]
