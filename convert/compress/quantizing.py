@@ -7,6 +7,7 @@ from typing import Any
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.wording import listed
+from vlmconvert.families.generic.carried import KEEPS_F16_CACHE
 from vlmconvert.kinds import FOUR_BITS, INTEGER_FORMATS
 
 from ..plan.compression import NO_FALLBACK, SubmodelPlan
@@ -39,7 +40,7 @@ def quantize(model: Any, plan: SubmodelPlan, activations: tuple[Path, ...] = ())
         advanced.group_size_fallback_mode = nncf.GroupSizeFallbackMode(compression.group_size_fallback)
     model = nncf.compress_weights(model, mode=nncf.CompressWeightsMode(mode), **options)
     # As optimum-cli does: the f16 KV cache is for uncompressed models, and runtimes choose one for the others.
-    if model.has_rt_info(["runtime_options", "KV_CACHE_PRECISION"]):
+    if model.has_rt_info(["runtime_options", "KV_CACHE_PRECISION"]) and not model.has_rt_info(KEEPS_F16_CACHE):
         kept = {
             key: value
             for key, value in model.get_rt_info("runtime_options").value.items()

@@ -7,11 +7,14 @@ import openvino
 from openvino import opset13 as op
 
 from vlmconvert.core import upstream
+from vlmconvert.families.generic.carried import KEEPS_F16_CACHE
 
 from .traceable import named
 
 _HIDDEN = np.float32(-65504)
 """The lowest number of 16 bits."""
+_SMALL_CACHE = 24_000
+"""Values for each token. Up to here, the CPU loses more time by rounding them to 8 bits than it gains in reading."""
 
 
 def stateful(graph: Any, windows: list[int | None]) -> Any:
@@ -39,6 +42,9 @@ def stateful(graph: Any, windows: list[int | None]) -> Any:
     # As optimum-intel's exports have them, for the GPU.
     model.set_rt_info("f16", ["runtime_options", "KV_CACHE_PRECISION"])
     model.set_rt_info("8.0", ["runtime_options", "ACTIVATIONS_SCALE_FACTOR"])
+    caches = (state.get_partial_shape() for state in states if len(state.get_partial_shape()) == 4)
+    if sum(heads.get_length() * width.get_length() for _, heads, _, width in caches) <= _SMALL_CACHE:
+        model.set_rt_info(True, KEEPS_F16_CACHE)
     return model
 
 

@@ -49,6 +49,10 @@ def test_the_weights_are_compressed_and_the_image_processor_is_not(store, tmp_pa
     )
     compressed = [weight for weight in weights_of(graph) if weight.scale]
     assert compressed
+    assert (
+        open_directory(result.directory).graph("openvino_language_model.xml").info["runtime_options/KV_CACHE_PRECISION"]
+        == "f16"
+    )
     assert not any(weight.reader.name.startswith("pixels/") for weight in compressed)
     assert result.report.quality.image_similarity > (0.999 if weights == "int8" else 0.9)
     assert "PATH001" in result.report.passed

@@ -17,6 +17,8 @@ CARRIED = "carried"
 """The key of config.json with these facts."""
 IMAGE_LIMITS = "image_limits"
 """The key of config.json with the image settings that a build has changed."""
+KEEPS_F16_CACHE = "keeps_f16_cache"
+"""Marks a language graph whose KV cache stays in 16 bits when its weights are compressed."""
 CUTTINGS: tuple[type[Cutting], ...] = (
     *(ByPinpoints, ByLongestEdge, NativeOrTiles, ByNearestAspect, ByLeastScaling),
     *(WithinArea, WithinEdge, FixedSize),
