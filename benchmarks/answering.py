@@ -25,7 +25,7 @@ from vlmconvert.runtime.load_options import EXACT, IN_F32
 DOCLING = "ibm-granite/granite-docling-258M"
 A4 = (1240, 1754)
 PHOTO = (4032, 3024)
-RUNS = 3
+RUNS = 5
 
 
 def page(size: tuple[int, int], seed: int = 0) -> tuple[Path, list[str]]:
@@ -68,7 +68,7 @@ def side_by_side(title: str, contestants: dict, runs: int) -> list[Answer]:
     for name, answer in zip(contestants, answers, strict=True):
         images = f"{answer.images:.1f} s" if answer.images else ""
         times = f"{answer.first_token:.1f} s", images, f"{answer.tokens_per_second:.0f}", f"{answer.load:.1f} s"
-        row(name, *times, byte_size(answer.memory))
+        row(name, *times, f"{answer.memory / 1e9:.2f} GB")
     require(equal_prompts=len({answer.prompt_tokens for answer in answers}) == 1)
     return answers
 
@@ -109,8 +109,8 @@ def docling() -> None:
     shares = [share_read(answer, words) for answer in answers]
     print(f"\nOf the words that they reach, they read {', '.join(f'{share:.0%}' for share in shares)} rightly.")
     require_equal_in_f32(ours, without_speedups(source, "theirs"), [image])
-    require(
-        answers_agree=min(shares) > 0.95,
+    require(  # optimum-cli's export has the wrong patch positions, and may read less
+        answers_agree=min(shares[0], shares[2]) > 0.95,
         first_token=peer.first_token >= 3 * fast.first_token,
         tokens_per_second=fast.tokens_per_second >= peer.tokens_per_second,
         memory=fast.memory <= 1.2e9,

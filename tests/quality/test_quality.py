@@ -242,6 +242,17 @@ def test_auto_keeps_the_first_setting_that_meets_the_floor_and_its_manifest_buil
     assert hashes(again.directory, "openvino_*") == hashes(built.directory, "openvino_*")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("stated", "rounds_it"), [({}, True), ({"all_layers": False}, False)])
+def test_auto_gives_the_output_layer_4_bits_if_the_floor_allows_it(store, probes, tmp_path, stated, rounds_it):
+    settings = {"submodels.language": {"weights": "auto", **stated}, "quality": {"max_kl": 5, "probes": probes}}
+
+    built = build_from(store.checkpoint("llava"), tmp_path / "out", everywhere("llava", "fp16") | settings)
+
+    assert [trial.kept for trial in built.report.quality.trials] == [False] * rounds_it + [True]
+    assert ("int8" not in built.submodels[0].format) == rounds_it
+
+
 def test_the_ladder_for_the_npu_has_only_what_it_takes(store, recipe):
     text = "target: {device: npu}\nsubmodels: {language: {weights: auto}}\nquality: {min_top1: 0.9}"
 
