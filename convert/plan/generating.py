@@ -45,23 +45,25 @@ class Generating:
     source: Source
     submodels: tuple[SubmodelPlan, ...]
     target: Target
-    shipped: Settings
-    """The image settings that the result will have."""
-    needs: Needs
     speedups: tuple[str, ...]
 
-    def added_to_needs(self, quality: QualityPlan, checks: Checks) -> Needs:
+    def for_one_image(self, settings: Settings, size: Size) -> int:
+        """Beside the weights."""
+        return self._in_flight(_Request(self._layout(settings, size), 1, memory.ANSWER_TOKENS), self.target.runtime)
+
+    def added_to(self, needs: Needs, shipped: Settings, quality: QualityPlan, checks: Checks) -> Needs:
+        """`shipped` are the image settings that the result will have."""
         target = self.target
-        layout = self._layout(self.shipped, target.typical_image)
+        layout = self._layout(shipped, target.typical_image)
         answer_tokens = target.min_response_len or memory.ANSWER_TOKENS
         stated = _Request(layout, target.images, answer_tokens, target.max_prompt_len or 0)
-        generating = self._answering(stated, target.runtime)
-        comparing = self._comparing(quality) if checks == Checks.QUALITY else 0
+        generating = self._answering(stated, target.runtime, needs)
+        comparing = self._comparing(quality, shipped, needs) if checks == Checks.QUALITY else 0
         comparing = max(comparing, proof_memory(self.source))
         checking = comparing if checks == Checks.STATIC else max(generating, comparing)
-        return replace(self.needs, generating=generating, comparing=comparing, check_memory=checking)
+        return replace(needs, generating=generating, comparing=comparing, check_memory=checking)
 
-    def _comparing(self, quality: QualityPlan) -> int:
+    def _comparing(self, quality: QualityPlan, shipped: Settings, needs: Needs) -> int:
         """The source, the result and the task's score each have a worker, one after the other."""
         cap = image_cap(self.source, quality.image_tokens)
         capped = token_budget.with_changes(as_exported(self.source.settings(False)), cap)
@@ -69,18 +71,18 @@ class Generating:
         peaks = []
         for size, count in shown:
             request = _Request(self._layout(capped, size), count, quality.answer_tokens)
-            peaks.append(self._answering(request, Runtime.OPTIMUM))
+            peaks.append(self._answering(request, Runtime.OPTIMUM, needs))
             if not streams_reference(self.source):
                 peaks.append(int(reference_memory(self.source)) + self._in_flight(request, Runtime.OPTIMUM))
         for size, count in {_images_of(probe) for probe in quality.probes or () if probe.answers}:
-            request = _Request(self._layout(self.shipped, size), count, quality.answer_tokens)
-            peaks.append(self._answering(request, self.target.runtime))
+            request = _Request(self._layout(shipped, size), count, quality.answer_tokens)
+            peaks.append(self._answering(request, self.target.runtime, needs))
         return max(peaks, default=0)
 
-    def _answering(self, request: _Request, runtime: Runtime) -> int:
+    def _answering(self, request: _Request, runtime: Runtime, needs: Needs) -> int:
         libraries = memory.RUNTIME_BYTES + (0 if runtime.uses_genai else memory.OPTIMUM_BYTES)
         # The CPU plugin lays each linear layer out anew, and the mapped file stays beside that copy.
-        weights = (self.needs.output[p.submodel.name] * (1 if p.submodel.is_table else 2) for p in self.submodels)
+        weights = (needs.output[p.submodel.name] * (1 if p.submodel.is_table else 2) for p in self.submodels)
         return libraries + sum(weights) + self._in_flight(request, runtime)
 
     def _in_flight(self, request: _Request, runtime: Runtime) -> int:
@@ -94,7 +96,9 @@ class Generating:
             total += memory.LOGITS_COPIES * F32.size * tokens * vocabulary
         if request.layout:
             with contextlib.suppress(Blocked):
-                total += self._encoder().encoding_bytes(request.layout, request.images, Target(Device.CPU, runtime))
+                total += self._encoder().encoding_bytes(
+                    request.layout, request.images, Target(Device.CPU, runtime, image_size=self.target.image_size)
+                )
         return total
 
     def _layout(self, settings: Settings, size: Size) -> ImageLayout | None:
@@ -120,7 +124,7 @@ class Generating:
         return memory.Encoder(self._matrices(name), next(kernels, None), masks, speedups=self.speedups)
 
     def _cache_per_token(self) -> int:
-        config = self.shipped.config
+        config = self.source.settings(False).config
 
         def count(key: str, default: int | None = None) -> int:
             return config.count(self.source.family.text_key(config, key), default)

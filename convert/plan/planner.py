@@ -27,6 +27,7 @@ from ..source.onnx_submodel import onnx_files
 from .compression import SubmodelPlan
 from .generating import Generating
 from .generic import generic_toolchain, in_generic_form, takes_generic_form
+from .image_memory import plan_image_memory
 from .model import Plan
 from .needs import estimate_needs, memory_notes, with_layerwise
 from .passes import plan_passes
@@ -57,6 +58,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
         if cause := wrong_in_runtime(source.family, source.settings(False), target):
             verdicts.refuse("target.runtime", f"{cause}, so answers about images would be wrong.", "Use genai or ovms.")
         source, passes = plan_passes(source, target, verdicts)
+        speedups = tuple(chosen.name for chosen in passes if chosen.definition.is_speedup)
+        source = plan_image_memory(Generating(source, submodels, target, speedups), verdicts)
         budget, shipped = plan_budget(source, target, passes, verdicts)
     searching = [part.submodel.name for part in submodels if part.ladder]
     calibrates = any(part.may_calibrate or part.may_fit for part in submodels)
@@ -65,8 +68,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     language = next(part for part in submodels if part.submodel.role == Role.LANGUAGE)
     needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, quality)
     with _usable_settings(source):
-        speedups = tuple(chosen.name for chosen in passes if chosen.definition.is_speedup)
-        needs = Generating(source, submodels, target, shipped, needs, speedups).added_to_needs(quality, level)
+        needs = Generating(source, submodels, target, speedups).added_to(needs, shipped, quality, level)
     if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven and not source.carried:
         whole = byte_size(estimate_needs(source, submodels, level, Engine.OPTIMUM).memory)
         verdicts.note(f"Streaming is untested for this family. If it fails, the optimum engine takes about {whole}.")

@@ -66,3 +66,19 @@ def test_the_comparison_counts_a_probe_as_it_is_capped_and_the_task_counts_it_wh
     assert whole.check_memory == whole.comparing > PHOTO_MASKS
     assert scored.check_memory == scored.comparing > 1.5 * capped.comparing
     assert needs(uncapped, checks="static").check_memory == 0
+
+
+def test_a_photo_is_capped_to_the_devices_memory_unless_the_recipe_asks_for_it(uncapped, recipe, tmp_path):
+    def photo_of(text, **options):
+        result = vlmconvert.build(recipe(uncapped, text), tmp_path / "out", checks="static", **options)
+        return result, "the preprocessor scales" in result.plan
+
+    built, is_capped = photo_of("target: {memory: 3GB}")
+    fits = vlmconvert.validate(built.directory, image_size=PHOTO, select=["MEM"]).memory
+    again = vlmconvert.build(built.directory, tmp_path / "again", overrides={"source.model": uncapped}, dry_run=True)
+
+    assert (is_capped, 1e9 < fits.total < 1.6e9) == (True, True)
+    assert f"scales it to {built.report.budget.photo_size}" in " ".join(again.plan.split())
+    assert photo_of("target: {device: gpu}", dry_run=True)[1]  # its masks would take 31 GB
+    assert not photo_of("", dry_run=True)[1]
+    assert not photo_of(f"target: {{memory: 3GB}}\nprompt: {{image_size: {PHOTO}}}", dry_run=True)[1]

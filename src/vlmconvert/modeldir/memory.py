@@ -29,6 +29,8 @@ _WIDE_TENSORS = 4
 # How many copies are alive at once in optimum-intel, and of the pixels also around a loop.
 _PIXEL_COPIES = 3
 LOGITS_COPIES = 2
+_SCALING_BYTES = 55
+"""For each pixel of an image that GenAI hands to the generic form."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Encoder(Layers):
     joins_images: bool = False
     """It takes all images of a prompt at once, and makes one more mask if there are several."""
     speedups: Collection[str] = ()
+    scales_images: bool = False
+    """It takes an image in its own size."""
 
     def mask_bytes(self, layout: ImageLayout, images: int, target: Target) -> list[int]:
         """Each spans all images of a prompt. optimum-intel makes them even for a graph that can do without."""
@@ -73,7 +77,8 @@ class Encoder(Layers):
         copies = 1 if target.genai and not self.speedups else _PIXEL_COPIES
         pixels = copies * F32.size * math.prod(_input_shape(layout))
         activations = self.activations(at_once * length, target.device)
-        return images * pixels + activations + sum(self.mask_bytes(layout, images, target))
+        scaling = self.scales_images * min(1, images) * _SCALING_BYTES * math.prod(target.typical_image)
+        return scaling + images * pixels + activations + sum(self.mask_bytes(layout, images, target))
 
     def _patches(self, layout: ImageLayout) -> tuple[int, int]:
         """How many sequences it attends over, and their length."""
@@ -98,7 +103,7 @@ def _matrices(graph: Graph) -> tuple[tuple[int, ...], ...]:
 
 
 def carried_encoder(carried: Carried, matrices: tuple[tuple[int, ...], ...], speedups: Collection[str]) -> Encoder:
-    return Encoder(matrices, carried.patch_edge, 0, carried.has_three_axes, speedups)
+    return Encoder(matrices, carried.patch_edge, 0, carried.has_three_axes, speedups, not carried.has_three_axes)
 
 
 def encoder_of(model: Model) -> Encoder:
