@@ -145,7 +145,8 @@ def qwen_whole() -> None:
     print_limit(source, 6912, 1, fast)
     photo = partial(in_openvino, ours, pages(PHOTO, 1), 20, **IN_F32)
     (answer,) = side_by_side("The same with a phone photo, without bf16", {"vlmconvert": photo}, 1)
-    print(f"\nThe estimate is {byte_size(vlmconvert.validate(ours, image_size=PHOTO, select=['MEM']).memory.total)}.")
+    report = vlmconvert.validate(ours, image_size=PHOTO, select=["MEM", "PROMPT"])
+    print(f"\nIt is seen as {report.budget.photo_size}, and the estimate is {byte_size(report.memory.total)}.")
     require(fits_a_laptop=answer.memory < 14e9)
 
 
@@ -155,7 +156,7 @@ def scaling() -> None:
         "granite-docling": (Path(snapshot_download(DOCLING)), A4),
     }
     for title, (source, usual) in sources.items():
-        model = built(source, "ours")
+        model = built(source, "ours", target={"memory": "64GB"})  # so that no image is capped
         table(f"{title}, without bf16", "Images", "Their time", "Their work", "Peak memory", "Estimate")
         first = None
         large = tuple(round(side * 10**0.5) for side in usual)
