@@ -61,5 +61,6 @@ def add_speedups(model: Model, runner: JobRunner) -> list[tuple[Pass, str]]:
     with contextlib.suppress(Blocked):
         graph = model.directory.graph
         wanted = [chosen for chosen in wanted_passes(model) if not any(map(speedups_in, map(graph, chosen.files)))]
-        return [(chosen.definition, file) for chosen, file in speed_up(wanted, model.directory.path, runner)]
+        edits = speed_up(wanted, model.directory.path, runner, is_ours=False)
+        return [(chosen.definition, file) for chosen, file in edits]
     return []

@@ -10,6 +10,7 @@ from openvino import opset13
 import vlmconvert
 from tests.generic.stored import built
 from tests.support.commands import invoke
+from tests.support.files import hashes
 from tests.support.paths import ALL_EQUAL, equal_tokens
 from tests.support.store import build_from, everywhere, toolchain_of
 from vlmconvert.convert.passes.tile_by_tile import loop_over_tiles
@@ -226,6 +227,17 @@ def test_a_build_with_them_can_be_compressed_again(store, tmp_path):
 
     assert {part.format for part in again.submodels} == {"int8"}
     assert passes_of(again.directory) == BOTH
+
+
+def test_a_second_build_takes_the_edit_from_the_cache(store, tmp_path):
+    first, steps = store.build(QWEN), []
+
+    again = build_from(
+        store.checkpoint(QWEN), tmp_path / "out", everywhere(QWEN, "fp16"), checks="static", progress=steps.append
+    )
+
+    assert hashes(again.directory, f"{MERGER}.*") == hashes(first, f"{MERGER}.*")
+    assert not any("for speed" in step.stage for step in steps)
 
 
 def test_the_estimate_has_no_mask_and_one_image_in_the_encoder(store):
