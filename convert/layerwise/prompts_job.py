@@ -54,7 +54,7 @@ def _by_graphs(load: Load) -> Encode:
     session = GraphSession(replace(load, properties={}))  # with the CPU's shortcuts, as a runtime encodes an image
 
     def encode(sample: Sample) -> dict[str, Array]:
-        step = session.embedded(sample.prompt, sample.open_images())
+        step = session.embedded(sample.prompt, sample.open_images(), context=sample.context)
         return _arrays(step.rows, step.positions, step.is_image, step.features)
 
     return encode
@@ -66,7 +66,9 @@ def _by_optimum(model: ScoredModel) -> Encode:
     reader = PromptReader(model)
 
     def encode(sample: Sample) -> dict[str, Array]:
-        fed = upstream.language_inputs_of(reader.model, reader.inputs(sample.prompt, sample.open_images()))
+        fed = upstream.language_inputs_of(
+            reader.model, reader.inputs(sample.prompt, sample.open_images(), sample.context)
+        )
         rows = np.asarray(fed["inputs_embeds"])[0]
         positions = np.asarray(fed["position_ids"]).reshape(-1, len(rows))
         return _arrays(rows, positions, np.zeros(len(rows), bool), np.zeros((0, 0, rows.shape[1]), np.float32))

@@ -79,6 +79,7 @@ def each_sample(request: ScoringRequest, emit: Emit[Step]) -> Iterator[tuple[Sco
     for number, sample in enumerate(request.samples):
         emit(Step(request.stage, number, len(request.samples), "samples"))
         tap.fed.clear()
+        scorer.context = sample.context
         yield scorer, tap, sample
 
 

@@ -82,7 +82,9 @@ class Answering:
             self.progress(Step(self.stage, len(said), len(self.samples), "samples"))
             images = list(map(Attachment, sample.images, sample.open_images()))
             try:
-                question = question_for(self.model, self.load, sample.prompt, images, self.max_new_tokens)
+                question = question_for(
+                    self.model, self.load, sample.prompt, images, self.max_new_tokens, sample.context
+                )
                 asked.append(number)
                 yield question
                 said[number] = _said(replies[-1])

@@ -8,6 +8,7 @@ from PIL.Image import Image
 from vlmconvert.evaluation.said import Said
 from vlmconvert.evaluation.scorers import Inputs, ScoredAnswer, Tap
 from vlmconvert.families import Array, Role
+from vlmconvert.modeldir.prompts import NO_CONTEXT
 from vlmconvert.runtime.graph_session import GraphSession
 from vlmconvert.runtime.sessions import Load
 
@@ -16,6 +17,7 @@ class GraphScorer(GraphSession):
     def __init__(self, load: Load, tap: Tap) -> None:
         super().__init__(load)
         self._tap = tap
+        self.context = NO_CONTEXT
 
     def _run(self, name: str, inputs: Inputs, phase: str = "") -> list[Array]:
         run = super()._run
@@ -24,16 +26,16 @@ class GraphScorer(GraphSession):
         return self._tap.call(name, inputs, lambda fed: run(name, fed, phase))
 
     def reply(self, text: str, images: Sequence[Image], most_tokens: int) -> Said:
-        self.forget()
+        self.forget(self.context)
         answer = self.say(text, images, most_tokens)
         return Said(answer.text.strip(), answer.finished)
 
     def answer(self, text: str, images: Sequence[Image], most_tokens: int) -> ScoredAnswer:
-        self.forget()
+        self.forget(self.context)
         return self.follow(text, images, self.say(text, images, most_tokens).tokens)
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
-        step = self.embedded(text, images, tokens[:-1])
+        step = self.embedded(text, images, tokens[:-1], self.context)
         request = self.request(Role.LANGUAGE)
         request.reset_state()
         inputs = self.language_inputs(request, step)

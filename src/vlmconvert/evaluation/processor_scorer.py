@@ -23,7 +23,7 @@ from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.generation_settings import ids_in
 from vlmconvert.modeldir.model import PASSES_OFF, model_for
 from vlmconvert.modeldir.patch_positions import BUILT_IN
-from vlmconvert.modeldir.prompts import Message, Prompter
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Context, Message, Prompter
 from vlmconvert.runtime.load_options import EXACT
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText, ids_after_answer
@@ -63,13 +63,14 @@ class PromptReader:
                 if value := getattr(self.processing.processor.image_processor, key, None):
                     setattr(self.model.config, key, value)
 
-    def inputs(self, text: str, images: Sequence[Image]) -> dict[str, Any]:
-        message = self.processing.prompter.message("user", text, len(images))
-        return dict(self.processing.inputs([message], list(images), text, self.model))
+    def inputs(self, text: str, images: Sequence[Image], context: Context) -> dict[str, Any]:
+        messages = self.processing.prompter.asking(text, len(images), context)
+        return dict(self.processing.inputs(messages, list(images), text, self.model))
 
 
 class ProcessorScorer:
     def __init__(self, model: ScoredModel, tap: Tap) -> None:
+        self.context = NO_CONTEXT
         self._family = model.family
         self._is_checkpoint = model.is_checkpoint
         self._embeddings: list[Array] = []
@@ -121,7 +122,7 @@ class ProcessorScorer:
         return loaded
 
     def _ask(self, text: str, images: Sequence[Image], most_tokens: int, *, scored: bool) -> ScoredAnswer:
-        inputs = self._reader.inputs(text, images)
+        inputs = self._reader.inputs(text, images, self.context)
         try:
             output, rows = self._generate(inputs, most_tokens, scored=scored)
         except (ValueError, IndexError, RuntimeError) as error:
@@ -129,7 +130,7 @@ class ProcessorScorer:
                 raise
             # This raises too if the model is at fault. A source may take one image only, and an export must take all.
             ordinary = [ordinary_image()] * (1 if self._is_checkpoint else len(images))
-            self._generate(self._reader.inputs(text, ordinary), 1)
+            self._generate(self._reader.inputs(text, ordinary, NO_CONTEXT), 1)
             raise Unsupported(f"the source fails on the sample's images ({shortened(error, 120)})") from error
         tokens = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
         return ScoredAnswer(tokens, torch.cat(output.logits).numpy() if scored else np.empty(0), rows)
@@ -159,7 +160,7 @@ class ProcessorScorer:
 
     def follow(self, text: str, images: Sequence[Image], tokens: list[int]) -> ScoredAnswer:
         """For a directory only: its language graph scores every position in one call."""
-        inputs = self._reader.inputs(text, images)
+        inputs = self._reader.inputs(text, images, self.context)
         fed = torch.tensor([tokens[:-1]], dtype=torch.int64)
         inputs["input_ids"] = torch.cat([inputs["input_ids"], fed], 1)
         inputs.pop("position_ids", None)

@@ -11,6 +11,7 @@ from PIL.Image import Image
 
 from vlmconvert.evaluation.said import Said
 from vlmconvert.families import Array, Family
+from vlmconvert.modeldir.prompts import Context
 from vlmconvert.runtime.sessions import Answer, Load
 
 Inputs = dict[str, Array]
@@ -44,6 +45,9 @@ class ScoredAnswer:
 
 
 class Scorer(Protocol):
+    context: Context
+    """What comes before the question in `reply`, `answer` and `follow`."""
+
     def reply(self, text: str, images: Sequence[Image], most_tokens: int) -> Said:
         """As `answer`, but the text alone, so that a long one takes no memory for its scores."""
 

@@ -30,15 +30,56 @@ def start_ids(codec: Codec) -> list[int]:
 
 
 @dataclass(frozen=True)
+class Turn:
+    prompt: str
+    images: int
+    answer: str
+
+
+@dataclass(frozen=True)
+class Context:
+    """What comes before a question. The images of its turns are given with the question's own, and before them."""
+
+    system: str | None = None
+    turns: tuple[Turn, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.system or self.turns)
+
+    @property
+    def images(self) -> int:
+        return sum(turn.images for turn in self.turns)
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.system or "", *(text for turn in self.turns for text in (turn.prompt, turn.answer))
+
+
+NO_CONTEXT = Context()
+
+
+@dataclass(frozen=True)
 class Prompter:
     family: Family
     genai: bool
     system: str | None = None
 
-    @property
-    def opening(self) -> list[Message]:
-        """The messages that every conversation starts with."""
-        return [self.message("system", self.system)] if self.system else []
+    def opening(self, context: Context = NO_CONTEXT) -> list[Message]:
+        """The messages that a conversation starts with. The prompter's own system message wins."""
+        system = self.system or context.system
+        messages = [self.message("system", system)] if system else []
+        earlier = 0
+        for turn in context.turns:
+            messages += [
+                self.message("user", turn.prompt, turn.images, earlier),
+                self.message("assistant", turn.answer),
+            ]
+            earlier += turn.images
+        return messages
+
+    def asking(self, text: str, images: int, context: Context = NO_CONTEXT) -> list[Message]:
+        """Up to a first question. `images` counts the context's too."""
+        return [*self.opening(context), self.message("user", text, images - context.images, context.images)]
 
     @property
     def takes_parts(self) -> bool:
@@ -68,7 +109,7 @@ class Prompter:
 
     def tokens(self, codec: Codec, text: str, layouts: Sequence[ImageLayout]) -> list[int]:
         """The ids that the maker's processor gives a first turn, with IMAGE_ROW for each row of its images."""
-        return self.conversation_tokens(codec, [*self.opening, self.message("user", text, len(layouts))], layouts)
+        return self.conversation_tokens(codec, self.asking(text, len(layouts)), layouts)
 
     def conversation_tokens(self, codec: Codec, messages: list[Message], layouts: Sequence[ImageLayout]) -> list[int]:
         """`layouts` are those of all its images."""

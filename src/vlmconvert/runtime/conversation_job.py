@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.worker_messages import Emit
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Context
 from vlmconvert.runtime.generation_jobs import open_session
 from vlmconvert.runtime.questions import Question
 from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported
@@ -30,14 +31,15 @@ def converse(request: Conversation, emit: Emit[Replied | str]) -> None:
     """Each text that it emits is the next piece of an answer."""
     load = request.load
     session = open_session(load)
-    _refuse_dropped_system(load, session)
+    _refuse_dropped_system(load, session, NO_CONTEXT)
     history = 0
     while question := emit.next_input():
         if not question.continues:
-            session.forget()
+            session.forget(question.context)
             history = 0
         asked = replace(question, images=())  # the parent keeps every reply, and needs no pixels back
         try:
+            _refuse_dropped_system(load, session, question.context)
             length = _checked_length(load, session, question, history)
             answer = _say(load, session, question, emit if request.streams else None)
         except UsageError as refusal:
@@ -47,14 +49,15 @@ def converse(request: Conversation, emit: Emit[Replied | str]) -> None:
         emit(Replied(asked, answer, session.load_seconds))
 
 
-def _refuse_dropped_system(load: Load, session: Session) -> None:
+def _refuse_dropped_system(load: Load, session: Session, context: Context) -> None:
     prompter = load.prompter
-    if not prompter.system:
+    system = prompter.system or context.system
+    if not system:
         return
     prompt = ""
     with contextlib.suppress(Exception):  # a template may raise whatever it likes
-        prompt = session.codec.render([*prompter.opening, prompter.message("user", "")])
-    if prompter.system.strip() not in prompt:
+        prompt = session.codec.render(prompter.asking("", 0, Context(system)))
+    if system.strip() not in prompt:
         raise UsageError("The model's chat template takes no system message.", "Put that text into the prompt.")
 
 
@@ -63,7 +66,8 @@ def _checked_length(load: Load, session: Session, question: Question, history: i
     if question.layouts is None or not question.limit:
         return 0
     prompter = replace(load.prompter, system=None) if history else load.prompter
-    length = history + prompter.length(session.codec, question.text, question.layouts)
+    messages = prompter.asking(question.text, len(question.layouts), question.context)
+    length = history + len(prompter.conversation_tokens(session.codec, messages, question.layouts))
     if length <= question.limit:
         return length
     if history:
@@ -79,6 +83,7 @@ def _checked_length(load: Load, session: Session, question: Question, history: i
 def _say(load: Load, session: Session, question: Question, on_text: Callable[[str], None] | None) -> Answer:
     images = [load.scaled(image.pixels) for image in question.images]
     try:
+        session.constrain(question.json_schema)
         answer = session.say(question.text, images, question.max_new_tokens, on_text)
     except Unsupported as reason:
         raise UsageError(f"{reason}.", "Give other images or a shorter text.") from reason

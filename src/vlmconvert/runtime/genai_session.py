@@ -9,7 +9,7 @@ import openvino
 import openvino_genai as genai
 from PIL.Image import Image
 
-from vlmconvert.modeldir.prompts import Codec
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Codec, Context
 from vlmconvert.runtime.codecs import GenAICodec
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText
@@ -52,11 +52,18 @@ class GenAISession:
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
         self._text = AnswerText(self.codec, load.prompter, load.folder)
+        self._json_schema: str | None = None
         self.forget()
 
-    def forget(self) -> None:
-        self._history = genai.ChatHistory(self._prompter.opening)
+    def forget(self, context: Context = NO_CONTEXT) -> None:
+        self._history = genai.ChatHistory(
+            self._prompter.opening(Context(context.system) if context.images else context)
+        )
+        self._earlier_turns = context.turns if context.images else ()
         self._served_images: list[Any] = []
+
+    def constrain(self, json_schema: str | None) -> None:
+        self._json_schema = json_schema
 
     def amend(self, answer: str) -> None:
         self._history.pop()
@@ -74,6 +81,16 @@ class GenAISession:
         config.apply_chat_template = False
         return self._pipeline.generate(prompt, images=self._served_images, generation_config=config, streamer=recorder)
 
+    def _catch_up(self, images: Sequence[Image]) -> Sequence[Image]:
+        """Put the context's turns, since a history takes images only for its newest message. Return the rest."""
+        turns = self._earlier_turns
+        self._earlier_turns = ()
+        for turn in turns:
+            self.say(turn.prompt, images[: turn.images], 1)
+            self.amend(turn.answer)
+            images = images[turn.images :]
+        return images
+
     def _greedy(self, max_new_tokens: int) -> Any:
         config = self._pipeline.get_generation_config()
         if not self._is_steered:
@@ -86,11 +103,14 @@ class GenAISession:
         config.num_beams = 1
         config.num_return_sequences = 1
         config.logprobs = 1
+        if self._json_schema:
+            config.structured_output_config = genai.StructuredOutputConfig(json_schema=self._json_schema)
         return config
 
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
+        images = self._catch_up(images)
         config = self._greedy(max_new_tokens)
         recorder = _Recorder(self._tokenizer, self._text, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]

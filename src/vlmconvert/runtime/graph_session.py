@@ -13,13 +13,13 @@ from vlmconvert.families import Array, CallGraph, Encoded, ImageLayout, Language
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.files import ORIGINAL_TOKENIZER
 from vlmconvert.modeldir.image_limits import wanted_limits
-from vlmconvert.modeldir.prompts import IMAGE_ROW
+from vlmconvert.modeldir.prompts import IMAGE_ROW, NO_CONTEXT, Context
 from vlmconvert.modeldir.static_set import static_file
 from vlmconvert.runtime.codecs import GenAICodec, JinjaTemplate, OriginalCodec
 from vlmconvert.runtime.compiler.settings import static_graph
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText
-from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported, rivals_in
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, Unsupported, refuse_schema, rivals_in
 
 
 class GraphSession:
@@ -48,8 +48,12 @@ class GraphSession:
         self.text = AnswerText(self.codec, load.prompter, load.folder)
         self.forget()
 
-    def forget(self) -> None:
-        self._messages = self._load.prompter.opening
+    def constrain(self, json_schema: str | None) -> None:
+        refuse_schema(json_schema)
+
+    def forget(self, context: Context = NO_CONTEXT) -> None:
+        self._messages = self._load.prompter.opening(context)
+        self._context = context
         self._layouts: list[ImageLayout] = []
         self._encoded: list[Encoded] = []
 
@@ -93,9 +97,11 @@ class GraphSession:
         outputs = self.request(name, phase).infer({port or 0: value for port, value in inputs.items()})
         return list(outputs.values())
 
-    def embedded(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> LanguageStep:
+    def embedded(
+        self, text: str, images: Sequence[Image], answer: Sequence[int] = (), context: Context = NO_CONTEXT
+    ) -> LanguageStep:
         """What the language model is given for a first prompt and the start of its answer."""
-        self.forget()
+        self.forget(context)
         return self._next_turn(text, images, answer)
 
     def _next_turn(self, text: str, images: Sequence[Image], answer: Sequence[int] = ()) -> LanguageStep:
@@ -111,7 +117,8 @@ class GraphSession:
             layouts = [imaging.layout(setup.settings, Size(*image.size), n) for n, image in enumerate(images, earlier)]
         except ValueError as reason:
             raise Unsupported(f"the model refuses the image, because {reason}") from reason
-        messages = [*self._messages, prompter.message("user", text, len(images), earlier)]
+        awaited = 0 if earlier else self._context.images
+        messages = [*self._messages, prompter.message("user", text, len(images) - awaited, earlier + awaited)]
         ids = np.array([*prompter.conversation_tokens(self.codec, messages, [*self._layouts, *layouts]), *answer])
         if setup.shapes and len(ids) > setup.shapes.max_prompt_len:
             raise Unsupported(
@@ -135,7 +142,7 @@ class GraphSession:
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
         setup = self._setup
-        if setup.shapes and self._messages != self._load.prompter.opening:
+        if setup.shapes and self._messages != self._load.prompter.opening(self._context):
             raise Unsupported("the static graphs run only one turn")
         watch = Stopwatch()
         prompt = self._next_turn(text, images)

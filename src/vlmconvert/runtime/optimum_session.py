@@ -10,11 +10,11 @@ from optimum.intel import OVModelForVisualCausalLM
 from PIL.Image import Image
 
 from vlmconvert.modeldir.generation_settings import ids_in
-from vlmconvert.modeldir.prompts import Message
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Context, Message
 from vlmconvert.runtime.lost_errors import keeping_errors
 from vlmconvert.runtime.markup import AnswerText
 from vlmconvert.runtime.processing import Processing
-from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, rivals_in
+from vlmconvert.runtime.sessions import Answer, Load, Stopwatch, refuse_schema, rivals_in
 
 
 def load_in_optimum(folder: Path, properties: dict[str, Any], trust_remote_code: bool, **options: Any) -> Any:
@@ -61,8 +61,12 @@ class OptimumSession:
         self._embed = self._model.get_multimodal_embeddings
         self.forget()
 
-    def forget(self) -> None:
-        self._messages: list[Message] = self._prompter.opening
+    def constrain(self, json_schema: str | None) -> None:
+        refuse_schema(json_schema)
+
+    def forget(self, context: Context = NO_CONTEXT) -> None:
+        self._messages: list[Message] = self._prompter.opening(context)
+        self._context = context
         self._images: list[Image] = []
 
     def amend(self, answer: str) -> None:
@@ -82,7 +86,8 @@ class OptimumSession:
             return embeddings
 
         self._model.get_multimodal_embeddings = embed
-        message = self._prompter.message("user", text, len(images))
+        awaited = 0 if self._images else self._context.images
+        message = self._prompter.message("user", text, len(images) - awaited)
         inputs = self.codec.inputs([*self._messages, message], [*self._images, *images], text, self._model)
         self._messages.append(message)
         self._images += images

@@ -14,7 +14,7 @@ from vlmconvert.core.wording import listed
 from vlmconvert.families import ImageLayout, Size
 from vlmconvert.kinds import Device
 from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.prompts import reserved_in
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Context, reserved_in
 from vlmconvert.runtime.load_options import graph_load, runtime_load, with_compile_cache
 from vlmconvert.runtime.sessions import Load
 
@@ -41,6 +41,8 @@ class Question:
     limit: int | None
     max_new_tokens: int
     continues: bool = False
+    context: Context = NO_CONTEXT
+    json_schema: str | None = None
 
 
 def application_load(model: Model, *, static: bool, trust_remote_code: bool, system: str | None = None) -> Load:
@@ -72,13 +74,20 @@ def refuse_placeholders(model: Model, text: str, what: str = "The prompt") -> No
         )
 
 
-def question_for(model: Model, load: Load, text: str, images: Sequence[Attachment], max_new_tokens: int) -> Question:
-    refuse_placeholders(model, text)
+def question_for(
+    model: Model,
+    load: Load,
+    text: str,
+    images: Sequence[Attachment],
+    max_new_tokens: int,
+    context: Context = NO_CONTEXT,
+) -> Question:
+    for part in (text, *context.texts):
+        refuse_placeholders(model, part)
     layouts = _layouts(model, load, images)
-    limit = model.prompt_limit
-    return Question(
-        text, tuple(images), None if load.graphs else layouts, limit.tokens if limit else None, max_new_tokens
-    )
+    limit = model.prompt_limit.tokens if model.prompt_limit else None
+    layouts = None if load.graphs else layouts
+    return Question(text, tuple(images), layouts, limit, max_new_tokens, context=context, json_schema=load.json_schema)
 
 
 def _layouts(model: Model, load: Load, images: Sequence[Attachment]) -> tuple[ImageLayout, ...] | None:

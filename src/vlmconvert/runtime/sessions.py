@@ -10,7 +10,7 @@ from PIL.Image import Image, Resampling
 
 from vlmconvert.families import Array, PixelGrid, Settings, Size
 from vlmconvert.kinds import Backend, Device, Runtime
-from vlmconvert.modeldir.prompts import Codec, Prompter
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Codec, Context, Prompter
 from vlmconvert.modeldir.static_set import StaticShapes
 
 _CLOSE = 1.0
@@ -47,6 +47,8 @@ class Load:
     pixel_grid: PixelGrid | None = None
     served_template: str | None = None
     """Each prompt is then made as OVMS makes it, with this template."""
+    json_schema: str | None = None
+    """Answers to a user's questions fit it."""
 
     def scaled(self, image: Image) -> Image:
         """As the source scales it, where the runtime would not."""
@@ -146,14 +148,22 @@ class Unsupported(Exception):
     """The runtime has no way to put this conversation to this family."""
 
 
+def refuse_schema(json_schema: str | None) -> None:
+    if json_schema:
+        raise Unsupported("Only GenAI can hold an answer to a JSON schema")
+
+
 class Session(Protocol):
     load_seconds: float
 
     @property
     def codec(self) -> Codec: ...
 
-    def forget(self) -> None:
+    def forget(self, context: Context = NO_CONTEXT) -> None:
         """Begin a new conversation."""
+
+    def constrain(self, json_schema: str | None) -> None:
+        """Later answers fit this schema. Raises Unsupported."""
 
     def amend(self, answer: str) -> None:
         """Keep this in the conversation in place of the last answer."""

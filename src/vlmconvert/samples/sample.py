@@ -2,17 +2,22 @@
 
 import functools
 import hashlib
+import heapq
+import random
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from PIL.Image import Image
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.images import open_image
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Context
 
+T = TypeVar("T")
 DEFAULT_PROMPT = "Describe this picture."
-MOST_SAMPLES = 2000
 NONE_HELD_OUT = "Every calibration sample is also a probe. A model must not be scored on its calibration samples."
 
 
@@ -51,6 +56,9 @@ class Sample:
     images: tuple[Path, ...] = ()
     answers: tuple[str, ...] = ()
     """The answers that count as right."""
+    context: Context = NO_CONTEXT
+    choices: tuple[str, ...] = ()
+    """The options that the prompt lists, from A on."""
 
     def open_images(self) -> list[Image]:
         """Readings are cached by the sample's identity, so the images must still be the ones that gave it."""
@@ -67,10 +75,23 @@ class Sample:
 
     @property
     def identity(self) -> str:
-        return hashlib.sha256(ascii((self.prompt, self.image_hashes)).encode()).hexdigest()[:24]
+        asked = self.prompt, self.image_hashes, *([self.context] if self.context else [])
+        return hashlib.sha256(ascii(asked).encode()).hexdigest()[:24]
 
 
 def held_out(samples: list[Sample], probes: list[Sample]) -> list[Sample]:
     """The samples that share no image with a probe, and that are not a probe's text."""
     taken = {mark for probe in probes for mark in probe.image_hashes or (probe.prompt,)}
     return [sample for sample in samples if taken.isdisjoint(sample.image_hashes or (sample.prompt,))]
+
+
+def seeded_sample(items: Iterable[T], count: int) -> list[T]:
+    """Always the same of so many items, in their order. No more than `count` are held at once."""
+    chance = random.Random(0)
+    chosen = heapq.nsmallest(count, enumerate(items), key=lambda _: chance.random())
+    return [item for _, item in sorted(chosen, key=lambda entry: entry[0])]
+
+
+def room_for_answers(samples: Iterable[Sample]) -> int:
+    """In tokens. No tokenizer needs more than one for a byte, and most then leave room for markup beside the text."""
+    return max((len(answer.encode()) + 16 for sample in samples for answer in sample.answers), default=0)
