@@ -17,7 +17,7 @@ from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
 from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
-from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out
+from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out, seeded_sample
 
 from ..output import repairs
 from ..plan.prompt import image_cap
@@ -58,7 +58,7 @@ class Feeding:
             samples = self._variants.runner.run(
                 read_dataset, request, f"Reading {data.name}", quality.dataset_toolchain
             )
-        if not (samples := held_out(samples, self.probes)[:count]):
+        if not (samples := _taken(held_out(samples, self.probes), count, is_own=isinstance(data, tuple))):
             raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         return samples
 
@@ -113,6 +113,11 @@ class Feeding:
         if changes:
             repairs.set_image_settings(open_directory(folder), changes)
         return folder
+
+
+def _taken(samples: list[Sample], count: int, *, is_own: bool) -> list[Sample]:
+    """A training file may be sorted by its kinds of sample."""
+    return seeded_sample(samples, count) if is_own else samples[:count]
 
 
 def _with_changes(load: Load, changes: dict[str, Any]) -> Load:

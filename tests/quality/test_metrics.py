@@ -14,6 +14,7 @@ from vlmconvert.evaluation.intervals import difference, mean_score, spread
 from vlmconvert.evaluation.metrics import choose_metric
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import Sample
+from vlmconvert.samples.tables import Reading
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_answers_that_can_mean_two_things_are_refused_unless_they_are_not_needed
         read_samples(tmp_path / "table")
 
     assert says in refusal.value.message
-    assert read_samples(tmp_path / "table", with_answers=False)[0] == Sample("text 1", "?")
+    assert read_samples(tmp_path / "table", reading=Reading(with_answers=False))[0] == Sample("text 1", "?")
 
 
 def test_every_column_that_is_not_used_is_named(tmp_path):

@@ -83,7 +83,7 @@ def test_each_way_of_saving_gives_the_same_samples(folder, how):
         (b'{"prompt": "cut \\ud83d"}', "probes.csv:1: the text holds half of a Unicode character"),
         (b"prompt,answer\nHi,#N/A\n", "probes.csv:2: a cell holds the spreadsheet's error #N/A"),
         (b'{"image": "~\\u0000.png"}', "probes.csv:1: there is no image"),
-        (b"prompt\n" + b"Hi\n" * 2001, "the limit is 2,000"),
+        (b"prompt\n" + b"Hi\n" * 100_001, "the limit is 100,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -101,7 +101,12 @@ def test_a_file_that_cannot_be_read_names_the_cause(folder, data, says):
 def test_any_prompt_survives_a_spreadsheets_quoting(prompts, delimiter):
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([("image", "prompt"), *(("", p) for p in prompts)])
 
-    assert [row.prompt for row in tables.read_rows(text.getvalue().encode(), "p.csv")] == prompts
+    assert [
+        row.prompt
+        for row in tables.Table("p.csv", tables.Reading()).rows_in(
+            io.BufferedReader(io.BytesIO(text.getvalue().encode()))
+        )
+    ] == prompts
 
 
 @pytest.mark.parametrize("space", ["\u202f", " "])
@@ -235,4 +240,4 @@ def test_reading_stops_at_the_limit(tmp_path):
     (tmp_path / "t.csv").write_text("image,prompt\n" + "absent.png,Hi\n" * 2001 + 'a,"not CSV')
 
     with pytest.raises(UsageError, match="the limit is 2,000"):
-        read_samples(tmp_path / "t.csv")
+        read_samples(tmp_path / "t.csv", reading=tables.Reading(most=2000))

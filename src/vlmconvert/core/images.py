@@ -30,7 +30,7 @@ _OTHER_IMAGES = {
 }
 _OTHER_MEDIA = {
     **_OTHER_IMAGES,
-    rb"%PDF": ("a PDF", "Save each page as an image, as with `pdftoppm -png -r 150 FILE page`."),
+    rb"%PDF": ("a PDF", "Read it with `run --samples`, or save each page, as with `pdftoppm -png -r 150 FILE page`."),
     rb"....ftyp(?!avi[fs]|M4A|crx)|\x1aE\xdf\xa3|RIFF....AVI ": (
         "a video",
         "Save a frame as an image, as with `ffmpeg -i FILE -frames:v 1 frame.png`.",
@@ -82,24 +82,39 @@ def _refuse_by_signature(path: Path, start: bytes) -> None:
             raise UsageError(f"{path} is {kind}, which vlmconvert does not read.", fix)
 
 
-def open_image(path: Path) -> Image.Image:
+def open_image(path: Path, frame: int | None = None) -> Image.Image:
     """Return the file's one picture in 8-bit sRGB, upright, with transparency on white. `path` may be a pipe."""
     try:
         with path.open("rb") as file:
-            return _decode(file, path)
+            return _decode(file, path, frame)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UsageError(f"The image {path} cannot be read: {reason}.", "Check the path and the file.") from error
 
 
-def _decode(file: io.BufferedReader, path: Path) -> Image.Image:
+def decode_image(data: bytes, name: str) -> Image.Image:
+    """As `open_image`, for a file's bytes."""
+    return _decode(io.BufferedReader(io.BytesIO(data)), Path(name))
+
+
+def tiff_pages(path: Path) -> list[int]:
+    """The frames that are pages. Empty for any other file, and for a damaged one."""
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
+        return _pages_of(stored) if isinstance(stored, TiffImagePlugin.TiffImageFile) else []
+    return []
+
+
+def _decode(file: io.BufferedReader, path: Path, frame: int | None = None) -> Image.Image:
     too_large = UsageError(f"{path} has more than {MOST_PIXELS // 10**6} million pixels.", "Scale it down.")
     start = file.peek(16)
     if not start:
         raise UsageError(f"The image {path} is empty.", "Check the file. A pipe can be read only once.")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file) as stored:
-            _seek_only_picture(stored, path)
+            if frame is None:
+                _seek_only_picture(stored, path)
+            else:
+                stored.seek(frame)
             if stored.width * stored.height > MOST_PIXELS:
                 raise too_large
             return _as_shown(stored, path)
@@ -125,15 +140,31 @@ def _seek_only_picture(stored: Image.Image, path: Path) -> None:
         command = "ffmpeg -i FILE -fps_mode passthrough" if stored.format == "PNG" else "magick FILE -coalesce"
         fix = f"Save each frame as an image, as with `{command} frame-%d.png`, and use those that you need."
         raise UsageError(f"{path} is an animation of {frames:,} frames, and not one picture.", fix)
-    pages = []
-    for frame in range(frames):
-        stored.seek(frame)
-        if not stored.tag_v2.get(_TIFF_SUBFILE_TYPE, 0) & _TIFF_THUMBNAIL_OR_MASK:
-            pages.append(frame)
+    pages = _pages_of(stored)
     if len(pages) > 1:
         fix = "Save each page as an image, as with `magick FILE page-%d.png`, and use those that you need."
         raise UsageError(f"{path} has {len(pages):,} pages, and is not one picture.", fix)
     stored.seek(pages[0] if pages else 0)
+
+
+def _pages_of(stored: TiffImagePlugin.TiffImageFile) -> list[int]:
+    pages = []
+    for frame in range(stored.n_frames):
+        stored.seek(frame)
+        if not stored.tag_v2.get(_TIFF_SUBFILE_TYPE, 0) & _TIFF_THUMBNAIL_OR_MASK:
+            pages.append(frame)
+    return pages
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    """For an image that the caller has opened, which stays as it is."""
+    return _as_shown(image.copy(), Path(getattr(image, "filename", "") or "The image"))
+
+
+def as_png(image: Image.Image) -> bytes:
+    data = io.BytesIO()
+    image.save(data, "PNG", compress_level=1)
+    return data.getvalue()
 
 
 def _as_shown(image: Image.Image, path: Path) -> Image.Image:

@@ -3,35 +3,41 @@
 import io
 import itertools
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import PARQUET_COPY_FIX
+from vlmconvert.core.images import is_image_name
 from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import RemoteFile, Repository
-from vlmconvert.core.wording import listed, shortened
-from vlmconvert.core.worker_messages import Emit
-from vlmconvert.samples import tables
+from vlmconvert.core.wording import shortened
 from vlmconvert.samples.sample import Sample
-from vlmconvert.samples.tables import Row
-from vlmconvert.samples.usable import UsableSamples
+from vlmconvert.samples.tables import Reading, Row, Table
+from vlmconvert.samples.usable import Note, UsableSamples
 
+_FOR_CALIBRATION = Reading(with_answers=False)
 _SPARE_ROWS = 100
 """So that a large data set without a usable row is not downloaded whole."""
 
 
-def data_files(dataset: Repository) -> list[str]:
-    """Of one kind, the training split first."""
-    files = sorted(dataset.sizes, key=lambda file: ("train" not in file, file))
-    for suffixes in ((".parquet",), (".jsonl", ".csv", ".tsv")):
-        if found := [file for file in files if file.endswith(suffixes)]:
-            return found
-    if images := list(filter(tables.is_image_name, files)):
-        return images
+def data_files(dataset: Repository, splits: tuple[str, ...] = ("train",)) -> list[str]:
+    """Of one kind, and of the first of these splits that it has."""
+    for is_wanted in (_ends_with(".parquet"), _ends_with(".jsonl", ".csv", ".tsv"), _is_json_table, is_image_name):
+        if found := sorted(filter(is_wanted, dataset.sizes)):
+            in_splits = ([file for file in found if split in file] for split in splits)
+            return next(filter(None, in_splits), found)
     fix = f"Save some of its images and prompts to a folder. {PARQUET_COPY_FIX}"
     raise UsageError(f"The data set {dataset.name} has no Parquet, JSONL or CSV file and no images.", fix)
+
+
+def _ends_with(*suffixes: str) -> Callable[[str], bool]:
+    return lambda file: file.endswith(suffixes)
+
+
+def _is_json_table(file: str) -> bool:
+    return file.endswith(".json") and not posixpath.basename(file).startswith(("dataset_", "state."))
 
 
 def needs_pyarrow(dataset: Repository) -> bool:
@@ -44,13 +50,16 @@ class ReadDataset:
     folder: Path
     """Where images that lie inside a Parquet file are saved."""
     count: int
+    reading: Reading = _FOR_CALIBRATION
+    splits: tuple[str, ...] = ("train",)
 
 
-def read_dataset(request: ReadDataset, emit: Emit[Step]) -> list[Sample]:
-    """This is a job, since pyarrow may be in the cache only. A further row takes the place of an unusable one."""
+def read_dataset(request: ReadDataset, emit: Callable[[Step], None]) -> list[Sample]:
+    """It can run as a job. A further row takes the place of an unusable one."""
     dataset = request.dataset
     request.folder.mkdir(parents=True, exist_ok=True)
-    rows = ((file, row) for file in data_files(dataset) for row in _rows(dataset, file))
+    notes: list[str] = []
+    rows = ((file, row) for file in data_files(dataset, request.splits) for row in _rows(request, file, notes.append))
     usable = UsableSamples(dataset.name)
     for number, (file, row) in enumerate(itertools.islice(rows, request.count + _SPARE_ROWS)):
         # Fetched first, since a failed download is no fault of the sample.
@@ -65,7 +74,10 @@ def read_dataset(request: ReadDataset, emit: Emit[Step]) -> list[Sample]:
             usable.add(row.sample(row.place, filter(None, paths)))
         if len(usable.samples) == request.count:
             break
-    return usable.reported(lambda note: emit(Step(f"Note: {note}")))
+    samples = usable.reported(notes.append)
+    for note in notes:
+        emit(Step(f"Note: {note}"))
+    return samples
 
 
 def _on_disk(dataset: Repository, table: str, image: bytes | str, spare_path: Path) -> Path | None:
@@ -77,29 +89,14 @@ def _on_disk(dataset: Repository, table: str, image: bytes | str, spare_path: Pa
     return dataset.fetch([name]) / name if name in dataset.sizes else None
 
 
-def _rows(dataset: Repository, file: str) -> Iterator[Row]:
-    if tables.is_image_name(file):
-        yield Row(file, "", (posixpath.basename(file),))
-    elif file.endswith(".parquet"):
-        yield from _parquet_rows(dataset, file)
-    else:
-        data = dataset.read(file, 0, tables.MAX_BYTES)
-        yield from tables.read_rows(data if len(data) == dataset.sizes[file] else data.rpartition(b"\n")[0], file)
-
-
-def _parquet_rows(dataset: Repository, file: str) -> Iterator[Row]:
-    import pyarrow
-    from pyarrow import parquet
-
-    try:
-        table = parquet.ParquetFile(io.BufferedReader(RemoteFile(dataset, file)), pre_buffer=False)
-        columns = list(filter(tables.is_known_column, table.schema_arrow.names))
-        if not columns:
-            message = f"{file} in {dataset.name} has no prompt or image column: {listed(table.schema_arrow.names)}."
-            raise UsageError(message, "Save some of its images and prompts to a folder.")
-        batches = (batch.to_pylist() for batch in table.iter_batches(16, columns=columns))
-        for number, record in enumerate(itertools.chain.from_iterable(batches), 1):
-            if row := tables.row_from(record, f"{file}:{number}"):
-                yield row
-    except pyarrow.ArrowException as error:
-        raise UsageError(f"{file} in {dataset.name} is not valid Parquet: {shortened(error, 200)}") from error
+def _rows(request: ReadDataset, file: str, note: Note) -> Iterator[Row]:
+    if is_image_name(file):
+        yield Row(file, request.reading.prompt or "", (posixpath.basename(file),))
+        return
+    table = Table(file, request.reading, is_own=False)
+    rows = table.rows_in(io.BufferedReader(RemoteFile(request.dataset, file), 1 << 18))
+    first = next(rows)
+    for remark in table.notes():  # now, since the file may not be read to its end
+        note(remark)
+    yield first
+    yield from rows

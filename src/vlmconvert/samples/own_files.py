@@ -1,32 +1,83 @@
 """The user's own samples: a table of prompts, a folder with one, or a folder of images."""
 
+import contextlib
+import itertools
 import os
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
+
+from PIL.Image import Image
 
 from vlmconvert.core.errors import UsageError, nearest
-from vlmconvert.core.images import is_image_file, is_image_name, refuse_other_medium
+from vlmconvert.core.images import as_png, as_shown, is_image_file, is_image_name, refuse_other_medium
 from vlmconvert.core.paths import FileFinder, exists, refuse_link_loop, user_path
-from vlmconvert.core.wording import counted, listed, shortened
-from vlmconvert.samples import tables
-from vlmconvert.samples.sample import DEFAULT_PROMPT, MOST_SAMPLES, Sample
+from vlmconvert.core.wording import listed, shortened
+from vlmconvert.samples.held_images import is_saved, saved
+from vlmconvert.samples.records import SUFFIXES, Record
+from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample, seeded_sample
+from vlmconvert.samples.tables import Reading, Row, Table
 from vlmconvert.samples.usable import MOST_EXPLAINED, Note, UsableSamples
 
+T = TypeVar("T")
+_AS_IT_IS = Reading()
+IN_MEMORY = "the rows"
 
-def read_samples(path: Path, note: Note = lambda _: None, *, with_answers: bool = True) -> list[Sample]:
+
+def read_samples(path: Path, note: Note = lambda _: None, reading: Reading = _AS_IT_IS) -> list[Sample]:
     """`note` is told what is not used, such as a sample whose image is damaged."""
+    with refusing_unreadable(path):
+        file = table_in(path)
+        if file is None:
+            return _from_images(path, note, reading)
+        finder = ImageFinder(reading.image_root or file.parent)
+        table = Table(file.name, reading, finder.has)
+        return _from_rows(table, rows_of_file(table, file), finder, note)
+
+
+def samples_of(rows: Iterable[Mapping[str, Any]], note: Note, reading: Reading) -> list[Sample]:
+    """From rows in memory, whose images may also be Pillow's."""
+    finder = ImageFinder(reading.image_root or Path())
+    table = Table(IN_MEMORY, reading, finder.has)
+    records = (Record(f"row {number}", _as_stored(row)) for number, row in enumerate(rows, 1))
+    return _from_rows(table, table.rows_of(records), finder, note)
+
+
+def _as_stored(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_stored(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_stored, value))
+    if isinstance(value, Image):
+        return as_png(as_shown(value))
+    return str(value) if isinstance(value, os.PathLike) else value
+
+
+@contextlib.contextmanager
+def refusing_unreadable(path: Path) -> Iterator[None]:
     refuse_link_loop(path)
     try:
-        table = _table_in(path) if exists(path) and path.is_dir() else path
-        return _from_table(table, note, with_answers) if table else _from_images(path, note)
+        yield
     except OSError as error:
         message = f"{error.filename or path} cannot be read: {error.strerror}."
-        raise UsageError(message, "Name a readable folder of images, or a JSONL or CSV file.") from error
+        raise UsageError(message, "Name a readable folder of images, or a JSONL, CSV or Parquet file.") from error
 
 
-def _refuse_too_many(count: int, origin: Path) -> None:
-    if count > MOST_SAMPLES:
-        message = f"{origin} has too many samples: the limit is {MOST_SAMPLES:,}."
-        raise UsageError(message, "Use only some of them.")
+def rows_of_file(table: Table, path: Path) -> Generator[Row, None, None]:
+    with path.open("rb") as file:
+        if not file.peek(1) and path.is_fifo():
+            raise UsageError(f"The pipe {path} is empty. A pipe can be read only once.", "Save the table to a file.")
+        yield from table.rows_in(file)
+
+
+def _chosen(items: Iterable[T], reading: Reading, origin: object) -> list[T]:
+    if reading.limit:
+        return seeded_sample(items, reading.limit)
+    taken = list(itertools.islice(items, reading.most + 1))
+    if len(taken) > reading.most:
+        raise UsageError(f"{origin} has too many samples: the limit is {reading.most:,}.", "Use only some of them.")
+    return taken
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -34,16 +85,21 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
 
 
-def _table_in(folder: Path) -> Path | None:
-    files = [path for path in _visible(folder) if not path.is_dir()]
-    found = [path for path in files if path.suffix.lower() in tables.SUFFIXES]
+def table_in(folder: Path, without: Path | None = None) -> Path | None:
+    """A file is its own table."""
+    if not (exists(folder) and folder.is_dir()):
+        return folder
+    files = [
+        path for path in _visible(folder) if not path.is_dir() and path.absolute() != (without and without.absolute())
+    ]
+    found = [path for path in files if path.suffix.lower() in SUFFIXES]
     found = found or [path for path in files if path.suffix.lower() in (".xlsx", ".xls", ".ods")]
     if len(found) > 1:
         raise UsageError(f"{folder} has several tables: {listed(path.name for path in found)}.", "Name one of them.")
     return next(iter(found), None)
 
 
-def _from_images(folder: Path, note: Note) -> list[Sample]:
+def _from_images(folder: Path, note: Note, reading: Reading) -> list[Sample]:
     images = []
     others = []
     for path in _visible(folder):
@@ -56,18 +112,18 @@ def _from_images(folder: Path, note: Note) -> list[Sample]:
             refuse_other_medium(path)
         fix = "Add PNG or JPEG files, or a CSV file. Subfolders are not searched."
         raise UsageError(f"{folder} has no images and no table of prompts.", fix)
-    _refuse_too_many(len(images), folder)
+    images = _chosen(images, reading, folder)
     if others:
         names = listed(f"{path.name}/" if path.is_dir() else path.name for path in others)
         note(f"In {folder.name}, only the images are used, and not {names}.")
     usable = UsableSamples(str(folder))
     for path in images:
         with usable.trying(path.name):
-            usable.add(Sample(path.name, DEFAULT_PROMPT, (path,)))
+            usable.add(Sample(path.name, reading.prompt or DEFAULT_PROMPT, (path,)))
     return usable.reported(note)
 
 
-class _Images:
+class ImageFinder:
     """Finds the images of a table, which may have been written on Windows or macOS."""
 
     def __init__(self, folder: Path) -> None:
@@ -84,7 +140,11 @@ class _Images:
             return path
         self._missed += 1
         guess = self._nearest(name) if self._missed <= MOST_EXPLAINED else None  # slow in a large folder
-        fix = f"Did you mean {guess!r}?" if guess else "Name a file, relative to the table. URLs are not downloaded."
+        fix = (
+            f"Did you mean {guess!r}?"
+            if guess
+            else "Name a file, relative to the table or to --image-root. URLs are not downloaded."
+        )
         raise UsageError(f"there is no image {shortened(name, 200)!r}.", fix)
 
     def _nearest(self, name: str) -> str | None:
@@ -103,22 +163,20 @@ class _Images:
         return [self._folder / name, self._folder / user_path(name.replace("\\", "/"))]
 
 
-def _from_table(table: Path, note: Note, with_answers: bool) -> list[Sample]:
-    with table.open("rb") as file:
-        data = file.read(tables.MAX_BYTES + 1)
-    if not data and table.is_fifo():
-        raise UsageError(f"The pipe {table} is empty. A pipe can be read only once.", "Save the table to a file.")
-    found = _Images(table.parent)
-    rows = tables.read_rows(
-        data, table.name, is_own=True, with_answers=with_answers, is_file=found.has, most=MOST_SAMPLES + 1
-    )
-    _refuse_too_many(len(rows), table)
-    if unused := dict.fromkeys(column for row in rows for column in row.unused_columns):
-        names = listed(repr(shortened(column, 40)) for column in unused)
-        note(f"{table.name} has {counted(len(unused), 'column')} that vlmconvert does not use: {names}.")
+def _with_saved_images(row: Row) -> Row:
+    return replace(row, images=tuple(str(saved(each)) if isinstance(each, bytes) else each for each in row.images))
+
+
+def _from_rows(table: Table, rows: Iterator[Row], finder: ImageFinder, note: Note) -> list[Sample]:
+    # All rows would not fit into memory with their images. For a few of them, not all images need be saved.
+    light = rows if table.reading.limit else map(_with_saved_images, rows)
+    taken = list(map(_with_saved_images, _chosen(light, table.reading, table.name)))
+    for remark in table.notes():
+        note(remark)
     usable = UsableSamples(table.name)
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(taken, 1):
         with usable.trying(row.place):
-            images = [found.path(str(name)) for name in row.images]
-            usable.add(row.sample(", ".join(image.name for image in images) or f"text {number}", images))
+            images = [finder.path(str(name)) for name in row.images]
+            name = row.place if any(map(is_saved, images)) else ", ".join(image.name for image in images)
+            usable.add(row.sample(name or f"text {number}", images))
     return usable.reported(note)

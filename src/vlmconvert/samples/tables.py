@@ -1,255 +1,204 @@
-"""Rows of prompts, image names and answers from JSONL, JSON or CSV, as spreadsheets and editors save them."""
+"""Make rows of prompts, images and answers from a file's records."""
 
-import csv
-import functools
 import io
 import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 
 from vlmconvert.core import textfiles
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.images import is_image_name as is_image_name
-from vlmconvert.core.textfiles import BLANKS
-from vlmconvert.core.wording import listed, shortened
-from vlmconvert.samples import accepted
+from vlmconvert.core.wording import counted, listed, shortened
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Context
+from vlmconvert.samples import accepted, columns
+from vlmconvert.samples.cells import Cells
+from vlmconvert.samples.choices import LETTERS, take_choices, with_choices
+from vlmconvert.samples.columns import is_blank, key_of
+from vlmconvert.samples.conversations import IMAGE_MARK, exchanges_in, take_messages
+from vlmconvert.samples.image_cells import Image, IsFile, images_in, no_file
+from vlmconvert.samples.records import Record, records_in
 from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample
 
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
-MAX_BYTES = 16 << 20
-_PROMPT = ("prompt", "question", "query", "instruction", "text")
-_IMAGE = re.compile(r"(?:image|img|picture|photo|file|path)s?(?:file|name|path|filename)?s?\d*")
-_ANSWER = re.compile(
-    r"(?:(?:expected|accepted|correct|reference)?answer|expected|groundtruth|reference|label|target)s?\d*"
-)
-_GAP = re.compile(r"(?:[\s,\ufeff]+|(?:#|//).*)*+")
-# A comma or a semicolon divides names only after a suffix, so a name may hold one.
-_END_OF_NAME = re.compile(rf"(\.[a-z]{{3,4}})['\"]?[{BLANKS}]*+[;,]", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FAILED_FORMULA = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL)!)")
-_LINES_ABOVE_HEADER = 20
-_LONGEST_COLUMN_NAME = 100
-_COLUMNS = "Name the columns `image` and `prompt`."
+_OTHER_MEDIA = ("video", "videos", "audio", "audios")
+_CAPTION = "text"
 
-IsFile = Callable[[str], bool]
-AnswersIn = Callable[[Any, str], list[str] | None]
+
+@dataclass(frozen=True)
+class Reading:
+    """How the user wants a file to be read."""
+
+    with_answers: bool = True
+    prompt: str | None = None
+    """For each sample, in place of its own. Without a column for the answer, the others are that answer's fields."""
+    takes_objects: bool = False
+    """An answer may be a JSON object. Otherwise such a cell holds boxes or votes."""
+    image_root: Path | None = None
+    limit: int | None = None
+    """Take a seeded sample of so many."""
+    most: int = 100_000
+    """Without a limit, more are refused."""
 
 
 @dataclass(frozen=True)
 class Row:
     place: str
     prompt: str
-    images: tuple[Any, ...]
-    """The file names, or the images' bytes if the row comes from Parquet."""
+    images: tuple[Image, ...]
     answers: tuple[str, ...] = ()
-    answer_columns: tuple[str, ...] = ()
-    unused_columns: tuple[str, ...] = ()
+    context: Context = NO_CONTEXT
+    choices: tuple[str, ...] = ()
+    problem: UsageError | None = None
+    """Why it cannot be used."""
 
-    def sample(self, name: str, images: Iterable[Path]) -> Sample:
-        if any(map(_SURROGATE.search, (self.prompt, *self.answers))):
+    @property
+    def turn(self) -> str:
+        """Goes after a name."""
+        return f", turn {len(self.context.turns) + 1}" if self.context.turns else ""
+
+    def refuse_unusable(self) -> None:
+        if self.problem:
+            raise self.problem
+        if any(map(_SURROGATE.search, (self.prompt, *self.answers, *self.context.texts))):
             raise UsageError("the text holds half of a Unicode character.", "Remove it, or write it in full.")
         if failed := next(filter(_FAILED_FORMULA.fullmatch, (self.prompt, *self.answers)), None):
             raise UsageError(f"a cell holds the spreadsheet's error {failed}.", "Correct its formula.")
-        return Sample(name, self.prompt or DEFAULT_PROMPT, tuple(images), self.answers)
+
+    def sample(self, name: str, images: Iterable[Path]) -> Sample:
+        self.refuse_unusable()
+        prompt = self.prompt or DEFAULT_PROMPT
+        return Sample(name + self.turn, prompt, tuple(images), self.answers, self.context, self.choices)
 
 
-def _no_file(_: str) -> bool:
-    return False
+@dataclass
+class Table:
+    name: str
+    reading: Reading
+    is_file: IsFile = no_file
+    is_own: bool = True
+    """In the user's own table, an unknown column may hold the prompts under another name."""
+    _unused: dict[str, None] = field(default_factory=dict)
+    _answer_columns: dict[str, str] = field(default_factory=dict)
+    _has_captions: bool = False
 
+    def rows_in(self, file: io.BufferedReader) -> Iterator[Row]:
+        return self.rows_of(records_in(file, self.name))
 
-@functools.lru_cache(maxsize=1024)
-def _key(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name)[:_LONGEST_COLUMN_NAME].lower())
+    def rows_of(self, records: Iterable[Record]) -> Iterator[Row]:
+        seen: set[str] = set()
+        count = 0
+        for record in records:
+            if not isinstance(record.cells, dict) or not any(map(columns.is_known, record.cells)):
+                message = f"{record.place}: {shortened(record.cells)} has no prompt and no image."
+                raise UsageError(message, columns.NAME_THEM)
+            seen.update(map(str, record.cells))
+            for row in self._rows(Cells(record)):
+                count += 1
+                yield row
+        self._refuse_unknown_prompt(seen)
+        if not count:
+            raise UsageError(f"{self.name} has no rows.", "Give each sample a line with `image` and `prompt`.")
 
+    def notes(self) -> Iterator[str]:
+        if self._has_captions:
+            yield f"In {self.name}, the column 'text' is taken as the caption, and so as the accepted answer."
+        if self._unused:
+            names = listed(repr(shortened(column, 40)) for column in self._unused)
+            yield f"{self.name} has {counted(len(self._unused), 'column')} that vlmconvert does not use: {names}."
 
-def is_known_column(name: object) -> bool:
-    return _key(name) in _PROMPT or bool(_IMAGE.fullmatch(_key(name)))
-
-
-def row_from(
-    record: dict[Any, Any], place: str, is_file: IsFile = _no_file, answers_in: AnswersIn | None = None
-) -> Row | None:
-    """Return None for an empty row. `is_file` tells whether a text is a file's name as it stands."""
-    cells = {_key(name): value for name, value in record.items() if value is not None}
-    prompt_key = next((key for key in _PROMPT if key in cells), None)
-    prompt = cells[prompt_key] if prompt_key else ""
-    if isinstance(prompt, list | dict):
-        raise UsageError(f"{place}: the prompt is a list or a mapping.", "Write it as text.")
-    images = tuple(_images([cell for key, cell in cells.items() if _IMAGE.fullmatch(key)], is_file))
-    # Data sets mark the place of an image like this. vlmconvert places each image by itself.
-    prompt = re.sub(r"<image( \d)?>\n?", "", str(prompt).translate(textfiles.TYPOGRAPHY)).strip()
-    found = {
-        key: answers_in(cell, place) if answers_in else [] for key, cell in cells.items() if _ANSWER.fullmatch(key)
-    }
-    answers = tuple(answer for each in found.values() for answer in each or ())
-    used = {key for key in cells if key == prompt_key or _IMAGE.fullmatch(key) or found.get(key) is not None}
-    unused = tuple(str(name) for name, value in record.items() if _key(name) not in used and not _is_blank(value))
-    answer_columns = tuple(str(name) for name in record if found.get(_key(name)))
-    return Row(place, prompt, images, answers, answer_columns, unused) if prompt or images else None
-
-
-def _is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def _images(cells: list[Any], is_file: IsFile) -> Iterator[Any]:
-    pending = cells[::-1]
-    while pending:
-        cell = pending.pop()
-        if isinstance(cell, list):
-            pending += reversed(cell)
-        elif isinstance(cell, dict):
-            yield cell.get("bytes") or str(cell.get("path"))
-        elif isinstance(cell, bytes):
-            yield cell
-        elif not _is_blank(cell):
-            yield from _names(str(cell), is_file)
-
-
-def _names(text: str, is_file: IsFile) -> Iterator[str]:
-    """The file names in a cell. A text is divided or trimmed only if no file has that very name."""
-    if is_file(text):
-        yield text
-        return
-    trimmed = text.strip(BLANKS)
-    if trimmed.startswith("[") and trimmed.endswith("]"):
-        text = trimmed[1:-1]
-    for part in filter(None, re.split(r"[|\n]", text)):
-        names = [name for name in map(_unquoted, _END_OF_NAME.sub(r"\1|", part).split("|")) if name]
-        spellings = [] if names == [part] else [part, part.strip(BLANKS), _unquoted(part)]
-        whole = next((spelling for spelling in spellings if spelling and is_file(spelling)), None)
-        yield from [whole] if whole else names
-
-
-def _unquoted(name: str) -> str:
-    return name.strip(BLANKS).strip("'\"")
-
-
-def read_rows(
-    data: bytes,
-    name: str,
-    *,
-    is_own: bool = False,
-    with_answers: bool = False,
-    is_file: IsFile = _no_file,
-    most: int | None = None,
-) -> list[Row]:
-    """Read up to `most` rows. In the user's own table, an unknown column may hold the prompts under another name."""
-    text = _text_of(data, name)
-    is_json = text.startswith(("{", "["), _GAP.match(text).end())  # type: ignore[union-attr]
-    answers_in = accepted.in_json_value if is_json else accepted.in_csv_cell
-    rows: list[Row] = []
-    columns: set[str] = set()
-    for place, record in _json_records(text, name) if is_json else _csv_records(text, name):
-        if not isinstance(record, dict) or not any(map(is_known_column, record)):
-            raise UsageError(f"{place}: {shortened(record)} has no prompt and no image.", _COLUMNS)
-        columns.update(record)
-        if row := row_from(record, place, is_file, answers_in if with_answers else None):
-            rows.append(row)
-        if len(rows) == most:
-            break
-    unknown = sorted(column for column in columns if column.strip() and not is_known_column(column))
-    if is_own and unknown and set(map(_key, columns)).isdisjoint(_PROMPT):
-        raise UsageError(
-            f"{name} has no column `prompt`, but has {listed(map(shortened, unknown))}.",
-            "Rename the column that holds the prompts. To have each image described, add an empty column `prompt`.",
-        )
-    if not rows:
-        raise UsageError(f"{name} has no rows.", "Give each sample a line with `image` and `prompt`.")
-    _refuse_rival_columns(rows, name)
-    return rows
-
-
-def _refuse_rival_columns(rows: list[Row], name: str) -> None:
-    """`answer1` and `answer2` belong together. A `label` beside them may hold anything."""
-    kinds = {_key(column).rstrip("s0123456789"): column for row in rows for column in row.answer_columns}
-    if len(kinds) > 1:
-        names = listed(repr(shortened(column.strip(), 40)) for column in kinds.values())
-        raise UsageError(
-            f"{name} has several columns that could hold the answer: {names}.",
-            "Rename those that do not hold it. If all do, call them answer1, answer2 and so on.",
-        )
-
-
-def _text_of(data: bytes, name: str) -> str:
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{name} is larger than 16 MiB.", "Use only some of its rows.")
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise UsageError(f"{name} is a spreadsheet file, which vlmconvert does not read.", "Save it as CSV UTF-8.")
-    try:
-        text = textfiles.decode(data).rstrip("\x1a")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise UsageError(f"{name}:{line}: this line is not UTF-8.", "Save the file as UTF-8, or CSV UTF-8.") from error
-    return re.sub(r"\A(\s*)```\w*\n((?s:.*))\n```\s*\Z", r"\1\n\2", text)  # as copied from a chat
-
-
-def _json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """One value after another, so a list and objects that span lines are read too."""
-    # NaN is how pandas holds an empty cell.
-    decoder = json.JSONDecoder(strict=False, parse_float=accepted.WrittenFloat, parse_constant=lambda _: None)
-    at = 0
-    line = 1
-    while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", at, start)
+    def _rows(self, cells: Cells) -> list[Row]:
         try:
-            value, at = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            fix = "Use straight double quotes, put no comma before a closing brace, and write / or \\\\ in paths."
-            raise UsageError(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}.", fix) from error
-        except (RecursionError, ValueError) as error:
+            if not all(is_blank(cells.take(key)) for key in _OTHER_MEDIA):
+                raise UsageError("it has a video or audio.", "Use samples with text and images.")
+            images = list(images_in(list(map(cells.take, cells.keys_like(columns.IMAGE.fullmatch))), self.is_file))
+            # A row that holds its image may also name the file that it came from.
+            images = [image for image in images if isinstance(image, bytes)] or images
+            system = cells.take_text(*columns.SYSTEM) or None
+            messages = take_messages(cells)
+            exchanges = [] if messages is None else list(exchanges_in(messages, images, system, self.is_file))
+        except UsageError as problem:
+            return [Row(cells.place, "", (), problem=problem)]
+        rows = [Row(cells.place, e.prompt, e.images, tuple(filter(None, [e.answer])), e.context) for e in exchanges]
+        if not rows:
+            rows = [self._plain_row(cells, tuple(images), Context(system))]
+        elif not rows[-1].answers:
+            rows[-1] = replace(rows[-1], answers=self._answers(cells, columns.REPLY))
+        self._unused |= {cells.names[key]: None for key, cell in cells.left.items() if not is_blank(cell)}
+        rows = [row for row in rows if row.prompt or row.images]
+        if self.reading.prompt:
+            rows = [replace(row, prompt=with_choices(self.reading.prompt, row.choices)) for row in rows[:1]]
+        return rows if self.reading.with_answers else [replace(row, answers=()) for row in rows]
+
+    def _plain_row(self, cells: Cells, images: tuple[Image, ...], context: Context) -> Row:
+        is_of_images = PurePosixPath(self.name).stem == "metadata" or any(isinstance(each, bytes) for each in images)
+        has_caption = bool(images and (is_of_images or self.reading.prompt)) and _CAPTION in cells.left
+        question = self._question(cells, [key for key in columns.PROMPT if key != _CAPTION or not has_caption])
+        choices = take_choices(cells) if question else ()
+        hint = cells.take_text("hint") if choices else ""
+        prompt = with_choices("\n".join(filter(None, (hint, question))), choices)
+
+        replies = (*columns.REPLY, _CAPTION) if has_caption and not question else columns.REPLY
+        if type(cells.left.get("answer")) is int and 0 <= cells.left["answer"] < len(choices):
+            answers: tuple[str, ...] = (LETTERS[cells.take("answer")],)
+        elif self.reading.prompt and not cells.keys_like(lambda key: columns.ANSWER.fullmatch(key) or key in replies):
+            answers = _as_fields(cells)
+        else:
+            answers = self._answers(cells, replies)
+        self._has_captions |= has_caption and _CAPTION not in cells.left
+        return Row(cells.place, prompt, images, answers, context, choices)
+
+    @staticmethod
+    def _question(cells: Cells, keys: list[str]) -> str:
+        prompt = cells.take(*keys)
+        if isinstance(prompt, list | dict):
+            raise UsageError(f"{cells.place}: the prompt is a list or a mapping.", "Write it as text.")
+        parts = "" if prompt is None else str(prompt), cells.take_text("input") if "instruction" in cells.names else ""
+        return IMAGE_MARK.sub("", "\n".join(parts).translate(textfiles.TYPOGRAPHY)).strip()
+
+    def _answers(self, cells: Cells, replies: tuple[str, ...]) -> tuple[str, ...]:
+        found = [each for key in cells.keys_like(columns.ANSWER.fullmatch) for each in self._answers_in(cells, key)]
+        for key in (key for key in replies if key in cells.left and not found):
+            is_text = isinstance(cells.left[key], str)  # one answer, whatever it holds
+            found += filter(None, [cells.take_text(key)]) if is_text else self._answers_in(cells, key)
+        return tuple(found)
+
+    def _answers_in(self, cells: Cells, key: str) -> list[str]:
+        cell = cells.left[key]
+        if not self.reading.with_answers:
+            answers: list[str] | None = []
+        elif isinstance(cell, dict) and self.reading.takes_objects:
+            answers = [json.dumps(cell, ensure_ascii=False, default=str)]
+        else:
+            answers = (accepted.in_json_value if cells.is_typed else accepted.in_csv_cell)(cell, cells.place)
+        if answers is not None:
+            cells.take(key)
+        if answers and columns.ANSWER.fullmatch(key):
+            self._answer_columns[key.rstrip("s0123456789")] = cells.names[key]
+            self._refuse_rival_columns()
+        return answers or []
+
+    def _refuse_rival_columns(self) -> None:
+        """`answer1` and `answer2` belong together. A `label` beside them may hold anything."""
+        if len(self._answer_columns) > 1:
+            names = listed(repr(shortened(column.strip(), 40)) for column in self._answer_columns.values())
             raise UsageError(
-                f"{name}:{line}: this is nested too deeply or holds too long a number.", _COLUMNS
-            ) from error
-        yield from ((f"{name}:{line}", record) for record in (value if isinstance(value, list) else [value]))
-        line += text.count("\n", start, at)
+                f"{self.name} has several columns that could hold the answer: {names}.",
+                "Rename those that do not hold it. If all do, call them answer1, answer2 and so on.",
+            )
+
+    def _refuse_unknown_prompt(self, seen: set[str]) -> None:
+        unknown = sorted(column for column in seen if column.strip() and not columns.is_known(column))
+        is_clear = not set(map(key_of, seen)).isdisjoint((*columns.PROMPT, *columns.CONVERSATION, "caption"))
+        if self.is_own and unknown and not is_clear and not self.reading.prompt:
+            raise UsageError(
+                f"{self.name} has no column `prompt`, but has {listed(map(shortened, unknown))}.",
+                "Rename the column that holds the prompts, or give one for all with --prompt. "
+                "To have each image described, add an empty column `prompt`.",
+            )
 
 
-def _header(lines: list[str], name: str) -> tuple[int, str]:
-    """The header's index and its delimiter. A title or Excel's `sep=` may stand above it."""
-    candidates = [
-        (sum(map(is_known_column, set(cells))), len(cells), -index, delimiter)
-        for index, line in enumerate(lines[:_LINES_ABOVE_HEADER])
-        for delimiter in "\t|;,"  # a table of one column gets the first, which is rare in a cell
-        if (cells := line.split(delimiter))
-    ]
-    known, _, above, delimiter = max(candidates, key=lambda entry: (entry[0], entry[2], entry[1]))
-    if not known:
-        raise UsageError(f"{name} has no header row with a prompt or an image column.", _COLUMNS)
-    return -above, delimiter
-
-
-def _csv_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    lines = text.split("\n")
-    above, delimiter = _header(lines, name)
-    # Spaces are skipped only in a table that has them before a quote. Otherwise they may start a file's name.
-    is_spaced = bool(re.search(rf'[\n{delimiter}] ++"', f"\n{text}"))
-    body = io.StringIO("\n".join(lines[above:]))
-    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
-    quoting = f"Put a cell that holds {delimiter!r} or a quote in double quotes, and double the quotes inside."
-    try:
-        header = next(reader)
-        while header and not header[-1].strip():
-            header.pop()
-        keys = list(map(_key, header))
-        counts = Counter(key for key in keys if is_known_column(key) or _ANSWER.fullmatch(key))
-        if twice := sorted(key for key, count in counts.items() if count > 1):
-            raise UsageError(f"{name} has two columns called {listed(twice)}.", "Rename one.")
-        # A short row gets only these. Filling it up to a wide header would take time for each column.
-        prompts = [column for column in header if _key(column) in _PROMPT]
-        needed = prompts or [column for column in header if is_known_column(column)][:1]
-        for cells in reader:
-            if not "".join(cells).strip():
-                continue
-            place = f"{name}:{above + reader.line_num}"
-            if "".join(cells[len(header) :]).strip():
-                raise UsageError(f"{place}: the row has more cells than the header.", quoting)
-            if [_key(cell) for cell in cells[: len(header)]] != keys:
-                record = dict(zip(header, cells, strict=False))
-                yield place, record | {column: "" for column in needed if column not in record}
-    except csv.Error as error:
-        raise UsageError(f"{name}:{above + reader.line_num}: this is not valid CSV: {error}.", quoting) from error
+def _as_fields(cells: Cells) -> tuple[str, ...]:
+    fields = {cells.names[key].strip(): cells.take(key) for key in cells.keys_like(bool)}
+    return () if all(map(is_blank, fields.values())) else (json.dumps(fields, ensure_ascii=False, default=str),)
