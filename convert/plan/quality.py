@@ -11,20 +11,25 @@ from vlmconvert.core.repository import Repository
 from vlmconvert.core.toolchains import Toolchain, installed_toolchain, with_pyarrow
 from vlmconvert.core.wording import counted, listed
 from vlmconvert.evaluation.agreement import Floors
-from vlmconvert.evaluation.metrics import Metric, choose_metric
+from vlmconvert.evaluation.metrics import JSON, Metric, choose_metric, usual_metric
 from vlmconvert.families import Family, Size, UnusableValue
 from vlmconvert.modeldir.prompts import reserved_in
 from vlmconvert.samples.hub_dataset import data_files, needs_pyarrow
 from vlmconvert.samples.own_files import read_samples
-from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, facts_of, held_out
+from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, facts_of, held_out, room_for_answers
+from vlmconvert.samples.tables import Reading
 
-from ..recipe.model import CalibrationSettings
+from ..recipe.model import CalibrationSettings, Recipe
 from ..source.inspecting import NEEDS_CONSENT
 from ..source.model import Source
 from .verdicts import Verdicts
 
 CALIBRATION_SAMPLES = 32
 LAYERWISE_SAMPLES = 96
+_SPARE_SAMPLES = 32
+"""In place of those that cannot be used."""
+_MOST_PROBES = 2000
+_MOST_ANSWER_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -83,14 +88,14 @@ def plan_quality(
         message = f"Comparing or calibrating {family.title} runs the Python code that comes with it."
         verdicts.refuse("source.trust_remote_code", message, NEEDS_CONSENT, solved_by="source.trust_remote_code")
 
-    def own(key: str) -> tuple[Sample, ...] | None:
+    def own(key: str, reading: Reading) -> tuple[Sample, ...] | None:
         try:
-            samples = read_samples(local[key], verdicts.note, with_answers=key == "quality.probes")
+            samples = read_samples(local[key], verdicts.note, reading)
         except UsageError as error:
             verdicts.refuse(key, error.message, error.fix)
             return None
         for sample in samples:
-            if marker := reserved_in(sample.prompt, family):
+            if marker := reserved_in("\n".join((sample.prompt, *sample.context.texts)), family):
                 message = f"The prompt of {sample.name} holds {marker}, which the model reads as the place of an image."
                 verdicts.refuse(key, message, "Remove it. vlmconvert places each image by itself.")
         unfit = _unfit_images(source, samples)
@@ -106,7 +111,8 @@ def plan_quality(
     probes = None
     if recipe.quality.probes:
         local["quality.probes"] = recipe.quality.probes.path
-        probes = own("quality.probes") if compares or calibrates else None
+        reading = Reading(takes_objects=recipe.quality.metric == JSON, most=_MOST_PROBES)
+        probes = own("quality.probes", reading) if compares or calibrates else None
 
     calibration: tuple[Sample, ...] | Repository | None = None
     if data := recipe.calibration.data:
@@ -115,7 +121,9 @@ def plan_quality(
         named = parse_dataset_name(data.text)
         if exists(path) or named is None or ("//" not in data.text and exists(path.parent)):
             local["calibration.data"] = path
-            calibration = _apart(own("calibration.data"), probes, verdicts) if calibrates else None
+            wanted = (recipe.calibration.samples or LAYERWISE_SAMPLES) + len(probes or ()) + _SPARE_SAMPLES
+            reading = Reading(with_answers=False, limit=wanted)
+            calibration = _apart(own("calibration.data", reading), probes, verdicts) if calibrates else None
         elif calibrates:
             from vlmconvert.core.hub import open_dataset  # only a Hub data set pays for this import
 
@@ -127,7 +135,7 @@ def plan_quality(
         floors=floors,
         metric=_metric(probes, verdicts) if compares else Metric(),
         probes=probes,
-        answer_tokens=recipe.quality.answer_tokens,
+        answer_tokens=_answer_tokens(recipe, probes or ()),
         image_tokens=recipe.quality.image_tokens,
         calibration=calibration,
         calibration_samples=recipe.calibration.samples or CALIBRATION_SAMPLES,
@@ -135,6 +143,13 @@ def plan_quality(
         device=recipe.calibration.device,
         local=local,
     )
+
+
+def _answer_tokens(recipe: Recipe, probes: tuple[Sample, ...]) -> int:
+    """Unless stated, enough for the longest accepted answer."""
+    if "answer_tokens" in recipe.data.get("quality", {}):
+        return recipe.quality.answer_tokens
+    return min(_MOST_ANSWER_TOKENS, max(recipe.quality.answer_tokens, room_for_answers(probes)))
 
 
 def _unfit_images(source: Source, samples: list[Sample]) -> dict[Path, str]:
@@ -163,10 +178,11 @@ def _metric(probes: tuple[Sample, ...] | None, verdicts: Verdicts) -> Metric:
         fix = "Name a table with the columns image, prompt and answer as quality.probes."
         verdicts.refuse(stated[0], f"{stated[0]} needs probes that have answers.", fix)
     try:
-        metric = choose_metric(quality.metric, quality.tolerance)
+        metric = choose_metric(quality.metric or usual_metric(probes or (), quality.tolerance), quality.tolerance)
         metric.refuse_unfit(probes or ())
+        metric = metric.fitted_to(probes or ())
     except UsageError as error:
-        verdicts.refuse(stated[-1], error.message, error.fix)
+        verdicts.refuse(stated[-1] if stated else "quality.probes", error.message, error.fix)
         return Metric()
     return metric
 

@@ -1,10 +1,11 @@
 """Score a model on the probes that have accepted answers, as an application would run it."""
 
-import statistics
-
+from vlmconvert.core.progress import Step
+from vlmconvert.evaluation import remarks
 from vlmconvert.evaluation.agreement import Quality, Task
-from vlmconvert.evaluation.answering import Answering
+from vlmconvert.evaluation.answering import Answering, Answers
 from vlmconvert.evaluation.results import Result, scored
+from vlmconvert.evaluation.said import Said
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.devices import machine_text
@@ -26,6 +27,8 @@ def score_task(model: Model, plan: Plan, quality: Quality, runner: JobRunner) ->
     answers = Answering(model, load, samples, tokens, journal, "Scoring the task", runner.progress).run()
     result = scored(Result(model.directory.name), answers, samples, plan.quality.metric)
     assert result.score is not None and result.score_interval
+    for note in remarks.on_answers(result, "quality.answer_tokens"):
+        runner.progress(Step(f"Note: {note}"))
     return Task(
         metric=str(plan.quality.metric),
         score=result.score,
@@ -42,8 +45,5 @@ def _source_score(plan: Plan, quality: Quality) -> float | None:
     probes = plan.quality.probes or ()
     if quality.lower_resolution or len(quality.probes) < len(probes):
         return None
-    pairs = zip(probes, quality.probes, strict=True)
-    metric = plan.quality.metric
-    return statistics.fmean(
-        metric.score(result.source_answer, probe.answers) for probe, result in pairs if probe.answers
-    )
+    answers = Answers(tuple(Said(result.source_answer) for result in quality.probes))
+    return scored(Result("the source"), answers, probes, plan.quality.metric).score

@@ -147,7 +147,7 @@ def test_a_part_of_a_word_is_not_found(answer, accepted):
     assert contains(answer, [accepted]) == 0
 
 
-@pytest.mark.parametrize("metric", NAMES)
+@pytest.mark.parametrize("metric", [name for name in NAMES if name not in ("choice", "json")])
 def test_markup_does_not_count_against_an_accepted_answer_without_any(metric):
     score = choose_metric(metric).score
 

@@ -1,11 +1,13 @@
 """How far a figure can be trusted."""
 
 import math
+import random
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
+_RESAMPLES = 1000
 
 
 class Estimate(NamedTuple):
@@ -39,3 +41,11 @@ def spread(measured: Iterable[float | None]) -> Estimate | None:
         return None
     deciles = statistics.quantiles(values, n=10, method="inclusive") if len(values) > 1 else values
     return Estimate(statistics.median(values), deciles[0], deciles[-1])
+
+
+def resampled(figure: Callable[[Sequence[int]], float], count: int) -> Estimate:
+    """A figure of the samples with these numbers, with the 95% interval of a seeded bootstrap."""
+    chance = random.Random(0)
+    figures = sorted(figure(chance.choices(range(count), k=count)) for _ in range(_RESAMPLES))
+    beyond = _RESAMPLES // 40
+    return Estimate(figure(range(count)), figures[beyond], figures[-1 - beyond])

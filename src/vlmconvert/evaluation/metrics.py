@@ -5,7 +5,7 @@ import numbers
 import re
 import runpy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from rapidfuzz.distance import Levenshtein
@@ -14,6 +14,9 @@ from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.markup import MARKUP, without_markup
 from vlmconvert.core.paths import user_path
 from vlmconvert.core.wording import listed, shortened
+from vlmconvert.evaluation.error_rates import CER, WER, Edits, edits_between
+from vlmconvert.evaluation.fields import day_first_fields, fields_in, judged_fields
+from vlmconvert.evaluation.options import picked
 from vlmconvert.evaluation.words import holds, normalized, numbers_of, parts_of
 from vlmconvert.evaluation.written_numbers import Number
 from vlmconvert.samples.sample import Sample
@@ -21,6 +24,8 @@ from vlmconvert.samples.sample import Sample
 Function = Callable[[str, list[str]], float]
 CONTAINS = "contains"
 NUMBER = "number"
+CHOICE = "choice"
+JSON = "json"
 _ANLS_THRESHOLD = 0.5
 _END_OF_THOUGHTS = "</think>"
 
@@ -49,11 +54,20 @@ def last_number(text: str) -> Number | None:
 
 
 @dataclass(frozen=True)
+class Judgement:
+    score: float
+    edits: Edits | None = None
+    fields: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Metric:
     name: str = CONTAINS
     tolerance: Decimal = Decimal(0)
     is_relative: bool = False
     function: Function | None = None
+    day_first: frozenset[str] = frozenset()
+    """The fields whose dates have the day before the month."""
 
     def __str__(self) -> str:
         if self.name != NUMBER or not self.tolerance:
@@ -61,11 +75,33 @@ class Metric:
         return f"{NUMBER} within {self.tolerance}{'%' * self.is_relative}"
 
     def score(self, answer: str, accepted: Sequence[str]) -> float:
+        return self.judge(answer, accepted).score
+
+    def judge(self, answer: str, accepted: Sequence[str], choices: Sequence[str] = ()) -> Judgement:
+        """By the accepted answer that suits it best."""
         if self.function:
-            return self._by_function(self.function, answer, accepted)
-        one = self._is_near if self.name == NUMBER else _BUILT_IN[self.name]
-        unmarked = without_markup(answer.rpartition(_END_OF_THOUGHTS)[2])
-        return max(one(answer if MARKUP.search(expected) else unmarked, expected) for expected in accepted)
+            return Judgement(self._by_function(self.function, answer, accepted))
+        conclusion = answer.rpartition(_END_OF_THOUGHTS)[2]
+        unmarked = conclusion if self.name == JSON else without_markup(conclusion)
+        each = (self._against(answer if MARKUP.search(one) else unmarked, one, choices) for one in accepted)
+        return max(each, key=lambda judgement: judgement.score)
+
+    def _against(self, answer: str, expected: str, choices: Sequence[str]) -> Judgement:
+        if self.name in (CER, WER):
+            edits = edits_between(expected, answer, self.name)
+            return Judgement(edits.score, edits)
+        if self.name == JSON:
+            fields = judged_fields(answer, expected, self.day_first)
+            return Judgement(sum(fields.values()) / max(1, len(fields)), fields=fields)
+        if self.name == CHOICE:
+            letter = picked(answer.strip(), choices)
+            return Judgement(float(letter is not None and letter == picked(expected, choices)))
+        return Judgement((self._is_near if self.name == NUMBER else _BUILT_IN[self.name])(answer, expected))
+
+    def fitted_to(self, samples: Sequence[Sample]) -> "Metric":
+        """With what only all accepted answers together can tell."""
+        accepted = (fields_in(answer) or {} for sample in samples for answer in sample.answers)
+        return replace(self, day_first=day_first_fields(accepted)) if self.name == JSON and not self.function else self
 
     def _is_near(self, answer: str, expected: str) -> float:
         said = last_number(answer)
@@ -91,7 +127,10 @@ class Metric:
 
     def refuse_unfit(self, samples: Sequence[Sample]) -> None:
         """Before any model is loaded."""
-        if self.function or self.name not in (CONTAINS, NUMBER):
+        if self.function:
+            return
+        _refuse_other_kinds(self.name, samples)
+        if self.name not in (CONTAINS, NUMBER):
             return
         amounts = {}
         for sample in samples:
@@ -102,6 +141,15 @@ class Metric:
                 if (number := last_number(expected)) and (self.name == NUMBER or parts_of(expected) == [number]):
                     amounts[subject] = number
         _refuse_unclear_separator(amounts)
+
+
+def _refuse_other_kinds(metric: str, samples: Sequence[Sample]) -> None:
+    for sample, expected in ((each, answer) for each in samples for answer in each.answers):
+        subject = f"The answer {shortened(expected)!r} of {sample.name}"
+        if metric == JSON and not fields_in(expected):
+            raise UsageError(f"{subject} is no JSON object with fields.", "Correct it, or choose another metric.")
+        if metric == CHOICE and not picked(expected, sample.choices):
+            raise UsageError(f"{subject} names no option.", "Give the option's letter, or choose another metric.")
 
 
 def _refuse_unless_one_number(expected: str, subject: str) -> None:
@@ -132,7 +180,18 @@ def _refuse_unclear_separator(amounts: dict[str, Number]) -> None:
 
 
 _BUILT_IN = {CONTAINS: contains, "exact": exact, "anls": anls}
-NAMES = (*_BUILT_IN, NUMBER)
+NAMES = (*_BUILT_IN, NUMBER, CER, WER, CHOICE, JSON)
+
+
+def usual_metric(samples: Sequence[Sample], tolerance: object = None, *, has_fields: bool = False) -> str | None:
+    """The one that the samples call for, if the user names none. `has_fields` if their answers may be JSON."""
+    scored = [sample for sample in samples if sample.answers]
+    if tolerance is not None or not scored:
+        return None
+    if all(sample.choices for sample in scored):
+        return CHOICE
+    answers = (answer for sample in scored for answer in sample.answers)
+    return JSON if has_fields and all(answer.startswith("{") and fields_in(answer) for answer in answers) else None
 
 
 def choose_metric(metric: str | Function | None, tolerance: str | float | None = None) -> Metric:

@@ -22,9 +22,9 @@ def on_run(name: str, load: Load, answers: Answers) -> Iterator[str]:
         yield f"{name} was resumed, with {counted(answers.resumed, 'answer')} of an earlier run."
 
 
-def on_answers(row: Result) -> Iterator[str]:
+def on_answers(row: Result, setting: str = "--max-new-tokens") -> Iterator[str]:
     if cut := sum(not answer.finished for answer in row.answers):
-        yield f"{counted(cut, 'answer')} of {row.directory} did not end within --max-new-tokens or the KV cache."
+        yield f"{counted(cut, 'answer')} of {row.directory} did not end within {setting} or the KV cache."
     refusals = Counter(answer.refusal for answer in row.answers if answer.refusal)
     if refusals:
         commonest = refusals.most_common(1)[0][0]

@@ -5,10 +5,11 @@ import io
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
-from vlmconvert.core.wording import byte_size, counted, table
-from vlmconvert.evaluation.results import Evaluation, Interval, Result
+from vlmconvert.core.wording import byte_size, counted, listed, table
+from vlmconvert.evaluation.results import Evaluation, Interval, Result, described, worst_first
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_WORST_SHOWN = 3
 
 
 def _cell(value: float | None, form: str, interval: Interval | None = None, unit: str = "") -> str:
@@ -18,11 +19,17 @@ def _cell(value: float | None, form: str, interval: Interval | None = None, unit
     return f"{value:{form}}{unit}{bounds}"
 
 
+def _digits(row: Result) -> int:
+    """Readers differ by tenths of a percent."""
+    return 2 if row.error_rate is None else 4
+
+
 Columns = dict[str, Callable[[Result], str]]
 _ANSWERS: Columns = {
     "size": lambda row: byte_size(row.size) if row.size else "",
-    "score": lambda row: _cell(row.score, ".2f", row.score_interval),
-    "difference": lambda row: _cell(row.difference, "+.2f", row.difference_interval),
+    "score": lambda row: _cell(row.score, f".{_digits(row)}f", row.score_interval),
+    "error rate": lambda row: _cell(row.error_rate, ".2%"),
+    "difference": lambda row: _cell(row.difference, f"+.{_digits(row)}f", row.difference_interval),
     "same answers": lambda row: _cell(row.same_answers, ".0%"),
 }
 _SPEED: Columns = {
@@ -49,7 +56,7 @@ def method(evaluation: Evaluation) -> str:
     ran = [row for row in evaluation.rows if not row.error]
     if not ran:
         return "No model ran."
-    places = dict.fromkeys(f"{row.runtime} on {row.device}" for row in ran if row.load_seconds is not None)
+    places = dict.fromkeys(f"{row.runtime} on {row.device}" for row in ran if row.first_token_ms is not None)
     sentences = []
     if evaluation.metric:
         sentences.append(
@@ -73,9 +80,13 @@ def conclusions(evaluation: Evaluation) -> Iterator[str]:
             if low > 0 or high < 0:
                 yield f"{row.directory} scores {'higher' if low > 0 else 'lower'} than {baseline}, by more than noise."
             else:
-                yield f"These samples do not tell {row.directory} from {baseline}; it may be up to {-low:.2f} worse."
+                most = f"{abs(low):.{_digits(row)}f}"
+                yield f"These samples do not tell {row.directory} from {baseline}; it may be up to {most} worse."
         elif row.same_answers is not None:
             yield f"{row.directory} answers {row.same_answers:.0%} of the samples as {baseline} does."
+        if row.failed_fields:
+            fields = listed((f"{name} ({share:.0%})" for name, share in row.failed_fields.items()), most=5)
+            yield f"The fields that {row.directory} gets wrong most often are {fields}."
     source = evaluation.source
     if source and (missed := sum(answer.score == 0 for answer in source.answers)):
         yield f"The source itself gets {missed:,} of {source.scored:,} wrong, which no conversion will fix."
@@ -84,7 +95,19 @@ def conclusions(evaluation: Evaluation) -> Iterator[str]:
 def as_text(evaluation: Evaluation) -> str:
     blocks = ["\n".join(table(rows)) for rows in tables(evaluation)]
     sentences = [method(evaluation), *(f"note: {note}" for note in evaluation.notes), *conclusions(evaluation)]
-    return "\n\n".join([*blocks, "\n".join(sentences)])
+    worst = [] if evaluation.failures else list(filter(None, map(_worst, evaluation.results)))
+    failures = [f"FAILED: {failure}" for failure in evaluation.failures]
+    return "\n\n".join([*blocks, *worst, "\n".join(sentences), *failures])
+
+
+def _worst(row: Result) -> str:
+    lines = [f"  {described(answer)}" for answer in worst_first(row.answers)[:_WORST_SHOWN]]
+    return "\n".join([f"The worst answers of {row.directory}:", *lines]) if lines else ""
+
+
+def _as_text_cell(value: object) -> object:
+    """Or a spreadsheet would compute it."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
 def _flat(row: Result, role: str) -> dict[str, object]:
@@ -93,17 +116,25 @@ def _flat(row: Result, role: str) -> dict[str, object]:
         if name.endswith(("_interval", "_spread")):
             stem = name.rpartition("_")[0]
             cells[f"{stem}_low"], cells[f"{stem}_high"] = value or (None, None)
-        elif isinstance(value, str) and value.startswith(_FORMULA_STARTS):
-            cells[name] = f"'{value}"  # or a spreadsheet would compute it
-        elif name != "answers":
+        elif name not in ("answers", "failed_fields", "error_rate"):
             cells[name] = value
-    return cells | {"role": role}
+    return cells | {"role": role, "error_rate": row.error_rate}
 
 
-def as_csv(evaluation: Evaluation) -> str:
+def _sample_rows(row: Result) -> Iterator[dict[str, object]]:
+    for answer in row.answers:
+        asked = {"directory": row.directory, "name": answer.name, "prompt": answer.prompt}
+        said = {"accepted": "|".join(answer.accepted), "answer": answer.answer, "score": answer.score}
+        wrong = "|".join(name for name, is_right in answer.fields.items() if not is_right)
+        yield asked | said | {"finished": answer.finished, "refusal": answer.refusal, "wrong_fields": wrong}
+
+
+def as_csv(evaluation: Evaluation, *, per_sample: bool = False) -> str:
     rows = [_flat(row, "source" if row is evaluation.source else "directory") for row in evaluation.rows]
+    if per_sample:
+        rows = [sample for row in evaluation.rows for sample in _sample_rows(row)] or rows
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows({name: _as_text_cell(cell) for name, cell in row.items()} for row in rows)
     return text.getvalue().removesuffix("\n")

@@ -1,11 +1,14 @@
 """What `evaluate` found: each model's score and speed on the user's samples."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from vlmconvert.core.wording import shortened
 from vlmconvert.evaluation.answering import Answers
-from vlmconvert.evaluation.intervals import Estimate, difference, mean_score, spread
+from vlmconvert.evaluation.error_rates import Edits, together
+from vlmconvert.evaluation.intervals import Estimate, difference, mean_score, resampled, spread
 from vlmconvert.evaluation.metrics import Metric, exact
 from vlmconvert.evaluation.said import Said
 from vlmconvert.samples.sample import Sample
@@ -24,6 +27,12 @@ class SampleResult:
     finished: bool
     refusal: str | None
     """Why the model could not take the sample, which then scores 0."""
+    identity: str = ""
+    """Of its prompt and its pixels."""
+    edits: Edits | None = None
+    """For `cer` and `wer`."""
+    fields: dict[str, bool] = field(default_factory=dict)
+    """For `json`, whether each is right."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,10 @@ class Result:
     error: str | None = None
     """Why it did not run."""
     answers: tuple[SampleResult, ...] = ()
+    error_rate: float | None = None
+    """For `cer` and `wer`: all edits over the length of all accepted answers."""
+    failed_fields: dict[str, float] = field(default_factory=dict)
+    """For `json`: the share of wrong answers for each field that has any, the worst first."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +81,13 @@ class Evaluation:
     """None if no sample has an accepted answer."""
     machine: str
     notes: tuple[str, ...]
+    failures: tuple[str, ...] = ()
+    """The gates that were missed."""
 
     @property
     def ok(self) -> bool:
-        """Whether every model ran."""
-        return not any(result.error for result in self.rows)
+        """Whether every model ran and no gate was missed."""
+        return not self.failures and not any(result.error for result in self.rows)
 
     @property
     def rows(self) -> tuple[Result, ...]:
@@ -88,20 +103,66 @@ def _fields(name: str, suffix: str, estimate: Estimate | None) -> dict[str, Any]
 
 
 def _sample_result(sample: Sample, said: Said, metric: Metric) -> SampleResult:
-    score = None
-    if sample.answers:
-        score = 0.0 if said.refusal else metric.score(said.text, sample.answers)
-    return SampleResult(sample.name, sample.prompt, sample.answers, said.text, score, said.finished, said.refusal)
+    facts = sample.name, sample.prompt, sample.answers, said.text, None, said.finished, said.refusal, sample.identity
+    result = SampleResult(*facts)
+    if not sample.answers:
+        return result
+    if said.refusal and metric.function:
+        return replace(result, score=0.0)
+    judged = metric.judge(said.text, sample.answers, sample.choices)
+    return replace(result, score=0.0 if said.refusal else judged.score, edits=judged.edits, fields=judged.fields)
 
 
 def _scores(answers: Sequence[SampleResult]) -> list[float]:
     return [answer.score for answer in answers if answer.score is not None]
 
 
+def _edits(answers: Sequence[SampleResult]) -> list[Edits]:
+    return [answer.edits for answer in answers if answer.edits]
+
+
+def _score_of(edits: list[Edits], numbers: Sequence[int]) -> float:
+    return together(edits[number] for number in numbers).score
+
+
+def _score(answers: Sequence[SampleResult]) -> Estimate:
+    if edits := _edits(answers):
+        return resampled(lambda numbers: _score_of(edits, numbers), len(edits))
+    return mean_score(_scores(answers))
+
+
+def _gain(answers: Sequence[SampleResult], baseline: Sequence[SampleResult]) -> Estimate:
+    ours = _edits(answers)
+    theirs = _edits(baseline)
+    if ours:
+        return resampled(lambda numbers: _score_of(ours, numbers) - _score_of(theirs, numbers), len(ours))
+    return difference(_scores(answers), _scores(baseline))
+
+
+def _failed_fields(answers: Sequence[SampleResult]) -> dict[str, float]:
+    asked = Counter(name for answer in answers for name in answer.fields)
+    wrong = Counter(name for answer in answers for name, is_right in answer.fields.items() if not is_right)
+    return {name: count / asked[name] for name, count in wrong.most_common()}
+
+
+def worst_first(answers: Sequence[SampleResult]) -> list[SampleResult]:
+    """Those that are not quite right."""
+    return sorted((answer for answer in answers if answer.score not in (None, 1)), key=lambda answer: answer.score or 0)
+
+
+def described(answer: SampleResult) -> str:
+    """In one line."""
+    said = f"was refused: {answer.refusal}" if answer.refusal else f"said {shortened(answer.answer)!r}"
+    cut = "" if answer.finished else ", and was cut"
+    return f"{answer.name} ({answer.score:.2f}) {said}{cut}; accepted: {shortened(answer.accepted[0])!r}"
+
+
 def scored(result: Result, answers: Answers, samples: Sequence[Sample], metric: Metric) -> Result:
     each = tuple(_sample_result(sample, said, metric) for sample, said in zip(samples, answers.said, strict=True))
     scores = _scores(each)
-    figures = _fields("score", "interval", mean_score(scores) if scores else None)
+    figures = _fields("score", "interval", _score(each) if scores else None)
+    if edits := _edits(each):
+        figures["error_rate"] = together(edits).rate
     for name in ("first_token_ms", "image_ms", "tokens_per_second"):
         figures |= _fields(name, "spread", spread(getattr(said, name) for said in answers.said))
     return replace(
@@ -111,6 +172,7 @@ def scored(result: Result, answers: Answers, samples: Sequence[Sample], metric: 
         load_seconds=answers.load_seconds,
         peak_memory=answers.peak_memory,
         answers=each,
+        failed_fields=_failed_fields(each),
         **figures,
     )
 
@@ -123,5 +185,5 @@ def compared(result: Result, baseline: Result) -> Result:
     if result is baseline or result.error:
         return result
     same = sum(map(is_same, result.answers, baseline.answers)) / result.samples
-    gain = difference(_scores(result.answers), _scores(baseline.answers)) if result.scored else None
+    gain = _gain(result.answers, baseline.answers) if result.scored else None
     return replace(result, same_answers=same, **_fields("difference", "interval", gain))
