@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
@@ -13,6 +13,7 @@ from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.model import Model
 from vlmconvert.modeldir.static_set import has_static_graphs
 from vlmconvert.runtime.devices import gpus_text, is_present
+from vlmconvert.runtime.json_schema import refuse_without_genai
 from vlmconvert.runtime.questions import Question, application_load, needs_static_graphs, refuse_placeholders
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.validators.advice import RESTORE_VALUE
@@ -28,15 +29,23 @@ _ANSWERS_WRONGLY = chosen_codes(["SHAPE009", "PATH002", "PATH003"])
 
 
 def checked_load(
-    model: Model, *, static: bool, trust_remote_code: bool, system: str | None = None, progress: Progress = silent
+    model: Model,
+    *,
+    static: bool,
+    trust_remote_code: bool,
+    system: str | None = None,
+    json_schema: str | None = None,
+    progress: Progress = silent,
 ) -> Load:
     """Refuse what cannot run before anything is loaded."""
     refuse_faulty(model, progress, _QUICK_RULES - _ANSWERS_WRONGLY)
     static = static or needs_static_graphs(model)
     _refuse_unrunnable(model, static, trust_remote_code)
+    refuse_without_genai(json_schema, is_genai=model.target.genai and not static)
     refuse_placeholders(model, system or "", "The system message")
     with settings_explained(model):
-        return application_load(model, static=static, trust_remote_code=trust_remote_code, system=system)
+        load = application_load(model, static=static, trust_remote_code=trust_remote_code, system=system)
+    return replace(load, json_schema=json_schema)
 
 
 def refuse_conversation(model: Model, load: Load) -> None:

@@ -58,6 +58,18 @@ trust_option = click.option(
 force_option = click.option("--force", is_flag=True, help="Replace a folder with files that vlmconvert did not write.")
 
 
+def json_schema_option(command: F) -> F:
+    return click.option("--json-schema", metavar="FILE", help="Hold each answer to this JSON schema. It needs GenAI.")(
+        command
+    )
+
+
+def image_root_option(command: F) -> F:
+    return click.option(
+        "--image-root", metavar="DIR", help="Where the samples' images are. Default: beside their file."
+    )(command)
+
+
 def format_option(*others: str) -> Callable[[F], F]:
     return click.option("--format", "form", type=choice("text", *others), default="text", help="Default: text.")
 

@@ -88,7 +88,7 @@ def _frame(model: Model) -> list[int]:
     return sorted(tokenizers.get(FRAME) or stop_ids(model, tokenizers))
 
 
-def python_program(folder: str, model: Model, revision: str | None = None) -> str:
+def python_program(folder: str, model: Model, revision: str | None = None, json_schema: str | None = None) -> str:
     """With a `revision`, `folder` is a Hub id."""
     target = model.target
     return _render(
@@ -100,6 +100,7 @@ def python_program(folder: str, model: Model, revision: str | None = None) -> st
         properties=recommended_properties(target),
         has_finish_reasons=target.genai and oldest_genai(model) >= _FINISH_REASONS_SINCE,
         grid=model.pixel_grid,
+        json_schema=json_schema,
         has_blob=target.device == Device.NPU and precompiled_for(model.directory),
         blob=blob_file("{platform}"),
         frame=None if target.genai else _frame(model),
@@ -109,7 +110,7 @@ def python_program(folder: str, model: Model, revision: str | None = None) -> st
     )
 
 
-def cpp_program(folder: str, model: Model) -> str:
+def cpp_program(folder: str, model: Model, json_schema: str | None = None) -> str:
     target = model.target
     properties = recommended_properties(target)
     if target.device == Device.NPU:
@@ -117,6 +118,7 @@ def cpp_program(folder: str, model: Model) -> str:
     return _render(
         "genai.cpp",
         folder=folder,
+        json_schema=json_schema,
         grid=model.pixel_grid,
         device=target.device_name,
         properties=properties,
@@ -124,9 +126,9 @@ def cpp_program(folder: str, model: Model) -> str:
     )
 
 
-def request_program(name: str, model: Model) -> str:
+def request_program(name: str, model: Model, json_schema: str | None = None) -> str:
     """For OVMS, which serves the model as `name`."""
-    return _render("request.py", name=name, port=PORT, grid=model.pixel_grid)
+    return _render("request.py", name=name, port=PORT, json_schema=json_schema, grid=model.pixel_grid)
 
 
 def why_no_static_program(model: Model) -> UsageError | None:
