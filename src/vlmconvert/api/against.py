@@ -26,6 +26,7 @@ from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.recipes import shipped_recipes
+from vlmconvert.samples.sample import Sample
 
 _FLOORS = ("min_top1", "max_kl", "min_score")
 _FOR_OWN_PROBES = (*_FLOORS, "metric", "tolerance")
@@ -117,14 +118,17 @@ def measure(plan: Plan, model: Model, thumbnails: Thumbnails, progress: Progress
 
 
 def plan_source(
-    model: Model, source: str | Path, probes: Path, max_new_tokens: int, *, trust_remote_code: bool
+    model: Model, source: str | Path, samples: list[Sample], max_new_tokens: int, *, trust_remote_code: bool
 ) -> Plan:
     """The source sees each image in the size in which `model` does, so that only the conversion differs."""
-    settings = {"probes": probes.absolute(), "answer_tokens": max_new_tokens, "image_tokens": _UNCAPPED}
+    settings = {"image_tokens": _UNCAPPED}
     plan = plan_comparison(model, source, settings, trust_remote_code=trust_remote_code, with_floors=False)
     imaging = model.family.imaging
     shipped = resolution_settings(imaging, model.settings) if imaging else {}
-    return replace(plan, source=replace(plan.source, image_changes=plan.source.image_changes | shipped))
+    quality = replace(plan.quality, probes=tuple(samples), answer_tokens=max_new_tokens)
+    return replace(
+        plan, quality=quality, source=replace(plan.source, image_changes=plan.source.image_changes | shipped)
+    )
 
 
 def ask_source(plan: Plan, name: str, progress: Progress) -> tuple[Result, Answers]:
