@@ -27,7 +27,7 @@ class _Line:
     def time_left(self, step: Step, now: float) -> str:
         """For steps that take equally long."""
         made = (step.done or 0) - self.first_done
-        if step.unit not in ("layers", "steps", "samples") or made < 1:
+        if step.unit not in ("layers", "steps", "samples", "pages") or made < 1:
             return ""
         return f" {step.unit}, {duration((now - self.began) / made * ((step.total or 0) - (step.done or 0)))} left"
 

@@ -1,21 +1,36 @@
 """`vlmconvert run`."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from vlmconvert.cli.display import Display
-from vlmconvert.cli.shared import DEVICE, LOCAL_RUNTIME, Command, format_option, trust_option
+from vlmconvert.cli.shared import (
+    DEVICE,
+    LOCAL_RUNTIME,
+    Command,
+    format_option,
+    image_root_option,
+    json_schema_option,
+    say,
+    trust_option,
+)
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import user_path
-from vlmconvert.runtime.defaults import MAX_NEW_TOKENS
+from vlmconvert.runtime.defaults import MAX_NEW_TOKENS, PAGE_TOKENS
 
 
 @click.command(cls=Command)
 @click.argument("directory", metavar="DIR")
 @click.option("--prompt", metavar="TEXT", help="The question; with --chat, the first one.")
 @click.option("--image", "images", multiple=True, type=Path, metavar="FILE", help="An image. May be repeated.")
+@click.option("--samples", type=Path, metavar="PATH", help="Many inputs: a file of samples, a folder, a PDF or a TIFF.")
+@click.option("-o", "--output", type=Path, metavar="FILE", help="For --samples: the JSONL file that gets the answers.")
+@image_root_option
+@json_schema_option
 @click.option("--chat", is_flag=True, help="Go on with questions from standard input, one on each line.")
 @click.option("--system", metavar="TEXT", help="The system message.")
 @click.option("--device", type=DEVICE, help="Default: the manifest's, or cpu.")
@@ -23,7 +38,10 @@ from vlmconvert.runtime.defaults import MAX_NEW_TOKENS
 @click.option("--max-prompt-len", type=int, metavar="N", help="Default: the manifest's, or 1024 on the NPU.")
 @click.option("--static", is_flag=True, help="Run the static graphs, fitting each image to their shape.")
 @click.option(
-    "--max-new-tokens", type=click.IntRange(1), default=MAX_NEW_TOKENS, metavar="N", help=f"Default: {MAX_NEW_TOKENS}."
+    "--max-new-tokens",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Default: {MAX_NEW_TOKENS}, or {PAGE_TOKENS} with --samples.",
 )
 @format_option("json")
 @trust_option
@@ -34,7 +52,11 @@ def run(
     chat: bool,
     system: str | None,
     static: bool,
-    max_new_tokens: int,
+    max_new_tokens: int | None,
+    samples: Path | None,
+    output: Path | None,
+    image_root: str | None,
+    json_schema: str | None,
     form: str,
     trust_remote_code: bool,
     **target: Any,
@@ -47,24 +69,52 @@ def run(
     Example:
       vlmconvert run my-model --image photo.jpg --prompt "What is in the image?"
       vlmconvert run my-model --chat --system "Answer in one sentence."
+      vlmconvert run my-model --samples scans --prompt "Convert this page to docling." -o answers.jsonl
     """
+    from vlmconvert.api.read_heap import read_heap
     from vlmconvert.api.run import checked_load, refuse_conversation, refuse_wrong_answers, settings_explained
     from vlmconvert.cli.dialogue import Dialogue
     from vlmconvert.modeldir.directory import open_directory
     from vlmconvert.modeldir.model import model_for
+    from vlmconvert.runtime.json_schema import read_schema
     from vlmconvert.runtime.questions import attach
+    from vlmconvert.samples.tables import Reading
 
-    if prompt is None and not chat:
-        raise click.UsageError("Missing option '--prompt', or '--chat'.")
+    if samples and (chat or images or not output):
+        raise click.UsageError("--samples needs -o, and goes with neither --image nor --chat.")
+    if not samples and (output or image_root):
+        raise click.UsageError("-o and --image-root are for --samples.")
+    if prompt is None and not (chat or samples):
+        raise click.UsageError("Missing option '--prompt', '--samples' or '--chat'.")
+    schema = read_schema(json_schema)
     attached = [attach(user_path(image)) for image in images]
     with Display() as display:
         model = model_for(open_directory(directory, with_weights=True, progress=display), **target)
-        load = checked_load(model, static=static, trust_remote_code=trust_remote_code, system=system, progress=display)
+        load = checked_load(
+            model,
+            static=static,
+            trust_remote_code=trust_remote_code,
+            system=system,
+            json_schema=schema,
+            progress=display,
+        )
         refuse_wrong_answers(model)
         if chat or system:
             refuse_conversation(model, load)
         if chat and load.graphs:
             raise UsageError("The static graphs run only one turn.", "Leave --chat out, or use the dynamic graphs.")
-        dialogue = Dialogue(model, load, display, max_new_tokens, is_chat=chat, as_json=form == "json")
+        if samples and output:
+            reading = Reading(
+                with_answers=False, prompt=prompt, image_root=user_path(image_root) if image_root else None
+            )
+            tokens = max_new_tokens or PAGE_TOKENS
+            with settings_explained(model):
+                result = read_heap(model, load, user_path(samples), user_path(output), reading, tokens, display)
+            display.close()
+            say(json.dumps(asdict(result)) if form == "json" else result.summary(output))
+            return 1 if result.errors else 0
+        dialogue = Dialogue(
+            model, load, display, max_new_tokens or MAX_NEW_TOKENS, is_chat=chat, as_json=form == "json"
+        )
         with settings_explained(model):
             return dialogue.hold(prompt, attached)
