@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vlmconvert.api.evaluate import evaluate as evaluate
+    from vlmconvert.api.load import Answer as Answer
+    from vlmconvert.api.load import LoadedModel as LoadedModel
+    from vlmconvert.api.load import load as load
     from vlmconvert.api.validate import validate as validate
     from vlmconvert.convert.build import build as build
     from vlmconvert.convert.collection.build_all import build_all as build_all
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
 # Every worker and `--help` import this package, so a name's module is imported when the name is first used.
 _HOMES = {
     "api.evaluate": ("evaluate",),
+    "api.load": ("load", "LoadedModel", "Answer"),
     "api.validate": ("validate",),
     "convert.build": ("build",),
     "convert.result": ("BuildResult", "BuiltSubmodel"),
