@@ -96,7 +96,7 @@ def write_manifest(
             "engine": plan.engine,
             "local": list(plan.local_keys),
             **_adapter_record(source.adapter),
-            **source.local_licence,
+            **source.licence,
         },
         versions=library_versions(plan.toolchain.pins),
         files=record_files(folder, hashed),

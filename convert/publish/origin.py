@@ -3,7 +3,6 @@
 import contextlib
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote
 
 from vlmconvert.core.errors import VlmconvertError
 from vlmconvert.core.front_matter import LICENCE_KEYS, MAX_BYTES, licence_in, licence_of, linked_file
@@ -13,7 +12,7 @@ from vlmconvert.core.repository import Repository
 from vlmconvert.families import Values
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory
 from vlmconvert.modeldir.files import CONFIG
-from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.licences import is_licence_file, with_working_link
 from vlmconvert.modeldir.manifest import Manifest
 
 from .card_licence import Licence, combined, stated_licence
@@ -103,14 +102,6 @@ def _relation(name: str | None, manifest: Manifest, recipe: Values) -> str | Non
     return None if _from_onnx(manifest) else "quantized"
 
 
-def _with_working_link(licence: Licence, base: Repository) -> Licence:
-    """A link to a file that we do not send along must lead to the source's copy."""
-    file = linked_file(licence)
-    if file is None or (file in base.sizes and is_licence_file(file)):
-        return licence
-    return licence | {"license_link": f"https://huggingface.co/{base.name}/blob/{base.commit}/{quote(file)}"}
-
-
 def find_origin(
     directory: ModelDirectory,
     base_model: str | None,
@@ -140,7 +131,7 @@ def find_origin(
     try:
         if name:
             base = open_hub(name, str(commit) if commit else None)
-            found = found or _with_working_link(licence_of(base, MAX_BYTES), base)
+            found = found or with_working_link(licence_of(base, MAX_BYTES), base)
             files = _licence_files_of(base, directory, found)
             if offline and not found:
                 notes.append(f"The local cache has no licence of {name}. A real publish looks it up on the Hub.")

@@ -16,7 +16,7 @@ from vlmconvert.core.wording import listed
 from vlmconvert.families import Carried, Family, Settings, Submodel, Values, family_of, family_with
 from vlmconvert.kinds import NumberType
 from vlmconvert.modeldir.files import CONFIG, PREPROCESSOR, PROCESSOR
-from vlmconvert.modeldir.licences import is_licence_file
+from vlmconvert.modeldir.licences import is_licence_file, with_working_link
 from vlmconvert.modeldir.model import PASSES_OFF
 
 from .adapter.inspecting import Adapter
@@ -135,6 +135,15 @@ class Source:
         if self.model.commit is None:
             with contextlib.suppress(OSError):
                 return licence_of(self.model, 1 << 16)
+        return {}
+
+    @property
+    def licence(self) -> dict[str, Any]:
+        """From the model's card, or else from its base's. A link to a file that is not copied becomes an address."""
+        for repository in filter(None, (self.model, self.base)):
+            with contextlib.suppress(OSError, VlmconvertError):
+                if licence := licence_of(repository, 1 << 16):
+                    return with_working_link(licence, repository) if repository.commit else licence
         return {}
 
     @property

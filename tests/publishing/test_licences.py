@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from tests.support.commands import invoke, spawn
+from tests.support.hub import serve
 from vlmconvert.convert.publish.card_licence import card_licence, stated_licence
 from vlmconvert.core.front_matter import licence_in
 from vlmconvert.modeldir.licences import is_licence_file
@@ -54,3 +58,16 @@ def test_a_name_and_a_link_stay_with_their_own_licence(options, existing, source
     assert card_licence(stated_licence(*options), licence_in(existing), licence_in(source), notes) == licence
     assert len(notes) == bool(note)
     assert note in "".join(notes)
+
+
+def test_a_build_from_the_hub_knows_its_licence_without_the_hub(store, copy_of, tmp_path):
+    source = copy_of(store.checkpoint("llava"))
+    (source / "README.md").write_text("---\nlicense: other\nlicense_name: reader-terms\n---\n")
+    (source / "LICENSE").write_text("The terms.")
+    (tmp_path / "r.yaml").write_text("source: {model: owner/reader}")
+    with serve(tmp_path / "home", {"owner/reader": source}) as hub:
+        spawn("build", tmp_path / "r.yaml", "-o", tmp_path / "out", "--checks", "static", env=hub.env, check=True)
+
+    found = json.loads(invoke("inspect", tmp_path / "out", "--format", "json").stdout)
+
+    assert (found["license"], found["licence_files"]) == ("reader-terms", ["LICENSE"])

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from vlmconvert.api.run import settings_explained
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.front_matter import licence_in
 from vlmconvert.core.progress import Progress, silent
 from vlmconvert.families import Family, Role, UnusableValue
 from vlmconvert.ir.graph import Graph
@@ -18,6 +19,7 @@ from vlmconvert.kinds import FOUR_BITS, Device, Runtime
 from vlmconvert.modeldir.blobs import precompiled_for
 from vlmconvert.modeldir.directory import Blocked, ModelDirectory, open_directory
 from vlmconvert.modeldir.files import TOKENIZER, is_submodel_file
+from vlmconvert.modeldir.licences import is_licence_file
 from vlmconvert.modeldir.model import Model, model_for
 from vlmconvert.modeldir.rotation import is_rotated
 from vlmconvert.modeldir.static_set import StaticShapes, has_static_graphs, read_shapes, static_submodels
@@ -75,6 +77,8 @@ class Inspection:
     model_type: str
     family: str
     source: str | None
+    license: str | None
+    licence_files: tuple[str, ...]
     exporter: str
     versions: dict[str, str]
     built_for: str | None
@@ -97,11 +101,14 @@ def inspect_directory(location: str | Path, progress: Progress = silent) -> Insp
     is_ours = bool(directory.recipe.get("version"))
     versions = _versions(model)
     source = directory.recorded.source.get("model")
+    licence = licence_in(directory.recorded.source)
     return Inspection(
         directory=directory.name,
         model_type=family.model_type,
         family=family.title + _form(family),
         source=str(source) if source else None,
+        license=str(licence.get("license_name", licence["license"])) if licence else None,
+        licence_files=tuple(filter(is_licence_file, directory.sizes)),
         exporter="vlmconvert" if is_ours else "optimum-intel" if "optimum-intel" in versions else "unknown",
         versions=versions | {name: str(version) for name, version in directory.recorded.versions.items()},
         built_for=f"{model.target.runtime} on {model.target.device.plugin}" if is_ours else None,

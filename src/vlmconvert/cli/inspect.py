@@ -53,6 +53,7 @@ def _facts(found: "Inspection") -> list[str]:
         "directory": found.directory,
         "family": f"{found.model_type} ({found.family})",
         "source": found.source,
+        "licence": ", ".join(filter(None, (found.license, *found.licence_files))),
         "exporter": found.exporter,
         "versions": ", ".join(f"{name} {version}" for name, version in found.versions.items()),
         "built for": found.built_for,

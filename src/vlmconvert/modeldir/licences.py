@@ -4,6 +4,11 @@ These files are published, and data often has a similar name, as license_plates.
 """
 
 import re
+from typing import Any
+from urllib.parse import quote
+
+from vlmconvert.core.front_matter import linked_file
+from vlmconvert.core.repository import Repository
 
 _DOCUMENT = re.compile(r"\.(txt|md|markdown|rst|html?|pdf)$")
 _TERMS = (
@@ -29,3 +34,11 @@ def is_licence_file(name: str) -> bool:
         return False
     words = re.sub(r"[ ._-]+", " ", _DOCUMENT.sub("", name.lower()))
     return bool(_OF_KNOWN_WORDS.fullmatch(words) or _OF_ANY_MAKER.fullmatch(words))
+
+
+def with_working_link(licence: dict[str, Any], base: Repository) -> dict[str, Any]:
+    """A link to a file that we do not send along must lead to the source's copy."""
+    file = linked_file(licence)
+    if file is None or (file in base.sizes and is_licence_file(file)):
+        return licence
+    return licence | {"license_link": f"https://huggingface.co/{base.name}/blob/{base.commit}/{quote(file)}"}
