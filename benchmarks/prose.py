@@ -34,3 +34,7 @@ def sentence(chance: random.Random) -> str:
 
 def paragraph(chance: random.Random, sentences: int) -> str:
     return " ".join(sentence(chance) for _ in range(sentences))
+
+
+def thing(chance: random.Random) -> str:
+    return chance.choice(_WHAT)
