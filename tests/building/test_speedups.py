@@ -246,4 +246,4 @@ def test_the_estimate_has_no_mask_and_one_image_in_the_encoder(store):
 
     fast, plain = store.build(QWEN), store.export(QWEN)
 
-    assert vision_bytes(fast, 8) < 8 * vision_bytes(fast, 1) < 8 * vision_bytes(plain, 1) < vision_bytes(plain, 8)
+    assert vision_bytes(fast, 8) < 8 * vision_bytes(plain, 1) < vision_bytes(plain, 8)

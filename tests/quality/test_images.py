@@ -185,10 +185,10 @@ def test_the_plan_names_an_image_that_the_family_refuses(store, recipe, tmp_path
 
 
 @posix_only
-def test_a_piped_table_that_would_be_read_twice_is_refused(tmp_path):
+def test_a_piped_table_that_would_be_read_twice_is_refused(store, tmp_path):
     os.mkfifo(tmp_path / "table")
 
-    result = invoke("evaluate", "model", "--probes", tmp_path / "table", "--against", "source")
+    result = invoke("run", store.build("llava"), "--samples", tmp_path / "table", "-o", tmp_path / "answers.jsonl")
 
     assert (result.exit_code, "table is a pipe" in result.stderr) == (2, True)
 

@@ -43,9 +43,10 @@ def heap(tmp_path):
     folder = tmp_path / "heap"
     (folder / "more").mkdir(parents=True)
     RED.save(folder / "a.png")
-    RED.save(folder / "b.pdf", save_all=True, append_images=[BLUE])
+    # Copies, since Pillow leaves the options of a save on its images.
+    RED.copy().save(folder / "b.pdf", save_all=True, append_images=[BLUE.copy()])
     (folder / "c.pdf").write_bytes(b"%PDF-1.4 and no more")
-    BLUE.save(folder / "more/d.tif", save_all=True, append_images=[RED])
+    BLUE.copy().save(folder / "more/d.tif", save_all=True, append_images=[RED.copy()])
     (folder / "notes.txt").write_text("Hello")
     return folder
 
