@@ -12,7 +12,8 @@ from huggingface_hub import snapshot_download
 import vlmconvert
 from tests.generic.pages import page
 from tests.support import llama_cpp
-from tests.support.commands import invoke
+from tests.support.commands import invoke, spawn
+from tests.support.hub import serve
 
 KEY = "a-key-for-this-test"
 
@@ -127,3 +128,16 @@ def test_a_real_llama_cpp_server_reads_a_page(tmp_path):
 
     assert (result.error, result.error_rate, result.answers[0].finished) == (None, 0, True)
     assert result.first_token_ms and result.tokens_per_second
+
+
+def test_a_hub_data_set_is_scored_on_its_validation_split(server, tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    for split in ("train", "validation"):
+        (folder / f"{split}.jsonl").write_text(json.dumps({"query": split, "response": "validation"}))
+
+    with serve(tmp_path / "home", {"owner/set": folder}) as hub:
+        done = spawn(
+            "evaluate", server.address, "--model", "reader", "--probes", "owner/set", "--format", "json", env=hub.env
+        )
+
+    assert json.loads(done.stdout)["results"][0]["score"] == 1

@@ -8,7 +8,7 @@ from typing import Any
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
-from vlmconvert.core.paths import exists, user_path
+from vlmconvert.core.paths import exists, refuse_link_loop, user_path
 from vlmconvert.core.progress import Step
 from vlmconvert.samples.held_images import held_folder
 from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
@@ -32,6 +32,7 @@ def read_probes(probes: Probes, reading: Reading, note: Note) -> list[Sample]:
     if not isinstance(probes, str | os.PathLike):
         return samples_of(probes, note, reading)
     path = user_path(probes)
+    refuse_link_loop(path)
     named = parse_dataset_name(probes) if isinstance(probes, str) else None
     is_local = exists(path) or ("//" not in str(probes) and (exists(path.parent) or path.suffix in SUFFIXES))
     if is_local or named is None:
