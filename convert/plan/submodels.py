@@ -161,6 +161,8 @@ def _weight_format(
         weights = WeightFormat.INT8
         stated = SubmodelSettings(symmetric=stated.symmetric, ignored_layers=stated.ignored_layers)
     idle = stated.among(setting for setting, formats in _APPLIES_TO.items() if weights not in formats)
+    if weights == AUTO and stated.all_layers is False:  # it keeps the search from the output layer
+        del idle["all_layers"]
     for setting in idle:
         verdicts.note(f"{key}.{setting} has no effect on {weights} weights.")
     return None if weights == AUTO else WeightFormat(weights), stated.without(idle)
