@@ -8,7 +8,7 @@ import pytest
 from vlmconvert import UsageError
 from vlmconvert.evaluation.answering import Answers
 from vlmconvert.evaluation.metrics import choose_metric
-from vlmconvert.evaluation.results import Result, compared, scored
+from vlmconvert.evaluation.results import Result, compared, described, scored
 from vlmconvert.evaluation.said import Said
 from vlmconvert.samples.sample import Sample
 
@@ -75,3 +75,9 @@ def test_fields_are_compared_as_texts_numbers_and_dates():
 def test_dates_that_can_be_read_two_ways_are_refused():
     with pytest.raises(UsageError, match="03/04/2025 in the field 'Date' may have its day or its month first"):
         result_of("json", [""], ['{"Date": "03/04/2025"}'])
+
+
+def test_a_wrong_page_is_shown_without_markup_from_where_it_goes_wrong():
+    (answer,) = result_of("cer", [f"<text>{'word ' * 50}12.60</text>"], [f"{'word ' * 50}12.50"]).answers
+
+    assert described(answer).endswith("word 12.60'; accepted: '...d word word word word word 12.50'")

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from rapidfuzz.distance import Prefix
+
+from vlmconvert.core.markup import MARKUP, without_markup
 from vlmconvert.core.wording import shortened
 from vlmconvert.evaluation.answering import Answers
 from vlmconvert.evaluation.error_rates import Edits, together
@@ -14,6 +17,7 @@ from vlmconvert.evaluation.said import Said
 from vlmconvert.samples.sample import Sample
 
 Interval = tuple[float, float]
+_BEFORE_A_DIFFERENCE = 30
 
 
 @dataclass(frozen=True)
@@ -151,10 +155,15 @@ def worst_first(answers: Sequence[SampleResult]) -> list[SampleResult]:
 
 
 def described(answer: SampleResult) -> str:
-    """In one line."""
-    said = f"was refused: {answer.refusal}" if answer.refusal else f"said {shortened(answer.answer)!r}"
+    """In one line, from where the answer parts from the accepted one."""
+    accepted = answer.accepted[0]
+    text = answer.answer if MARKUP.search(accepted) else without_markup(answer.answer)
+    text, accepted = (" ".join(each.split()) for each in (text, accepted))
+    start = max(0, Prefix.similarity(text, accepted) - _BEFORE_A_DIFFERENCE)
+    text, accepted = (shortened("..." * bool(start) + each[start:]) for each in (text, accepted))
+    said = f"was refused: {answer.refusal}" if answer.refusal else f"said {text!r}"
     cut = "" if answer.finished else ", and was cut"
-    return f"{answer.name} ({answer.score:.2f}) {said}{cut}; accepted: {shortened(answer.accepted[0])!r}"
+    return f"{answer.name} ({answer.score:.2f}) {said}{cut}; accepted: {accepted!r}"
 
 
 def scored(result: Result, answers: Answers, samples: Sequence[Sample], metric: Metric) -> Result:
