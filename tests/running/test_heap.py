@@ -112,7 +112,7 @@ def test_after_a_kill_it_goes_on_without_a_lost_or_doubled_line(store, tmp_path)
         assert (refused.exit_code, f"another {says}" in refused.stderr, len(lines_of(output))) == (2, True, 60)
 
 
-@pytest.mark.parametrize("text", ["my own notes", '{"prompt": "Hi"}\n'])
+@pytest.mark.parametrize("text", ["my own notes", '{"prompt": "Hi"}\n', '{"name": "my own"}'])
 def test_another_file_is_never_written_to(store, heap, tmp_path, text):
     (output := tmp_path / "mine.jsonl").write_text(text)
 

@@ -31,6 +31,8 @@ class AnswersFile:
             if text.endswith(b"\n"):
                 self._note(self._parsed(text, path))
             elif _START.startswith(text[: len(_START)]):
+                if _is_json(text):  # a whole line without its end may be anyone's
+                    self._parsed(text, path)
                 file.truncate(file.tell() - len(text))  # a kill has cut this line
             else:
                 raise _not_ours(path)
@@ -58,6 +60,14 @@ class AnswersFile:
         self._file.flush()
         os.fsync(self._file.fileno())
         self._note(line)
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _not_ours(path: Path) -> UsageError:
