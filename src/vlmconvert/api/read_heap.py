@@ -49,7 +49,8 @@ def read_heap(
     refuse_placeholders(model, reading.prompt or "")
     heap = Heap(samples, reading, partial(_seen_as, model), output)
     progress(Step("Counting the pages"))
-    total = sum(1 for _ in heap.pages(lambda note: progress(Step(f"Note: {note}"))))
+    ids = [page.id for page in heap.pages(lambda note: progress(Step(f"Note: {note}")))]
+    total = len(ids)
     if not total:
         raise UsageError(f"{samples} has no image, PDF or table of samples.", "Name a folder or a file with some.")
     directory = model.directory
@@ -59,7 +60,7 @@ def read_heap(
         "schema or length": mark_of(load.json_schema, max_new_tokens),
     }
     with answers_file(output, run) as answers:
-        resumed = sum(page.id in answers.done for page in heap.pages(lambda _: None)) if answers.done else 0
+        resumed = sum(id in answers.done for id in ids)
         if resumed < total:
             left = (page for page in heap.pages(lambda _: None) if page.id not in answers.done)
             _Reader(model, load, answers, max_new_tokens, progress, resumed, total).read(left)
