@@ -4,8 +4,6 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import jiwer
-
 CER = "cer"
 WER = "wer"
 
@@ -26,6 +24,8 @@ class Edits(NamedTuple):
 
 def edits_between(accepted: str, answer: str, metric: str) -> Edits:
     """Case and punctuation count. The amount of white space and the way in which Unicode composes a letter do not."""
+    import jiwer  # every build imports this module, and few score a transcription
+
     texts = (" ".join(unicodedata.normalize("NFC", text).split()) for text in (accepted, answer))
     counts = (jiwer.process_characters if metric == CER else jiwer.process_words)(*texts)
     wrong = counts.substitutions + counts.deletions

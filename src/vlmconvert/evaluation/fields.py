@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from dateutil import parser
-
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.wording import shortened
 from vlmconvert.evaluation.words import normalized, numbers_of, parts_of
@@ -82,6 +80,8 @@ def _is_same(said: str, wanted: str, *, is_day_first: bool) -> bool:
 
 def _date(text: str, is_day_first: bool) -> datetime.datetime | None:
     """None unless the text states the year, the month and the day."""
+    from dateutil import parser  # every build imports this module, and few compare a date
+
     is_day_first = (is_day_first or bool(re.fullmatch(r"[\d. ]+", text))) and not _YEAR_FIRST.match(text)
     with contextlib.suppress(ValueError, OverflowError, ArithmeticError):
         one, other = (parser.parse(text, default=each, dayfirst=is_day_first, ignoretz=True) for each in _PLACEHOLDERS)
