@@ -215,7 +215,8 @@ def _from_file(metric: str) -> Metric:
     file, _, name = metric.rpartition(":")
     if not file.endswith(".py"):
         raise UsageError(
-            f"{shortened(metric)!r} is not a metric.", f"Choose {listed((*NAMES, 'FILE.py:FUNCTION'), 'or')}."
+            f"{shortened(metric)!r} is not a metric.",
+            f"Choose {listed((*NAMES, 'FILE.py:FUNCTION'), 'or', len(NAMES) + 1)}.",
         )
     try:
         function = runpy.run_path(str(user_path(file))).get(name)

@@ -61,7 +61,9 @@ def refusing_unreadable(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         message = f"{error.filename or path} cannot be read: {error.strerror}."
-        raise UsageError(message, "Name a readable folder of images, or a JSONL, CSV or Parquet file.") from error
+        raise UsageError(
+            message, "Check the path. It may name a folder of images, a file of samples, or for `run` a PDF."
+        ) from error
 
 
 def rows_of_file(table: Table, path: Path) -> Generator[Row, None, None]:
