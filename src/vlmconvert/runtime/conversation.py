@@ -8,6 +8,7 @@ from vlmconvert.core.progress import Progress, Step
 from vlmconvert.core.worker_failure import WorkerFailure
 from vlmconvert.core.workers import run_worker
 from vlmconvert.modeldir.model import Model
+from vlmconvert.runtime.batch_job import answer_in_batches
 from vlmconvert.runtime.conversation_job import Conversation, Replied, converse
 from vlmconvert.runtime.known_errors import fix_for, gist
 from vlmconvert.runtime.load_options import packages_for
@@ -31,8 +32,9 @@ def hold_conversation(
     on_reply: Callable[[Replied], None],
     progress: Progress,
     on_text: Callable[[str], None] | None = None,
+    at_once: int = 1,
 ) -> int:
-    """Return the worker's peak memory. Each question is taken when the one before has been answered."""
+    """Return the worker's peak memory. A question is taken when fewer than `at_once` are being answered."""
 
     def relay(event: Replied | str) -> None:
         if isinstance(event, Replied):
@@ -43,11 +45,12 @@ def hold_conversation(
     packages = packages_for(load, progress)
     log = new_log("run")
     peaks: list[int] = []
-    request = Conversation(load, streams=on_text is not None)
+    request = Conversation(load, streams=on_text is not None, at_once=at_once)
+    job = answer_in_batches if at_once > 1 else converse
     progress(Step(f"Loading the model {way_of(model, load)} on {load.device_text}"))
     try:
         run_worker(
-            converse, request, on_event=relay, log=log, packages=packages, inputs=questions, on_peak_memory=peaks.append
+            job, request, on_event=relay, log=log, packages=packages, inputs=questions, on_peak_memory=peaks.append
         )
     except WorkerFailure as failure:
         detail = f": {gist(failure.detail)}" if failure.detail else ""

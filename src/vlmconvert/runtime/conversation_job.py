@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from vlmconvert.core.errors import UsageError, VlmconvertError
 from vlmconvert.core.worker_messages import Emit
-from vlmconvert.modeldir.prompts import NO_CONTEXT, Context
+from vlmconvert.modeldir.prompts import NO_CONTEXT, Codec, Context
 from vlmconvert.runtime.generation_jobs import open_session
 from vlmconvert.runtime.questions import Question
 from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported
@@ -17,6 +17,7 @@ from vlmconvert.runtime.sessions import Answer, Load, Session, Unsupported
 class Conversation:
     load: Load
     streams: bool
+    at_once: int = 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def converse(request: Conversation, emit: Emit[Replied | str]) -> None:
         asked = replace(question, images=())  # the parent keeps every reply, and needs no pixels back
         try:
             _refuse_dropped_system(load, session, question.context)
-            length = _checked_length(load, session, question, history)
+            length = checked_length(load, session.codec, question, history)
             answer = _say(load, session, question, emit if request.streams else None)
         except UsageError as refusal:
             emit(Replied(asked, refusal, session.load_seconds))
@@ -61,13 +62,13 @@ def _refuse_dropped_system(load: Load, session: Session, context: Context) -> No
         raise UsageError("The model's chat template takes no system message.", "Put that text into the prompt.")
 
 
-def _checked_length(load: Load, session: Session, question: Question, history: int) -> int:
+def checked_length(load: Load, codec: Codec, question: Question, history: int = 0) -> int:
     """After the first turn it is a little too high, since the template's own text counts again."""
     if question.layouts is None or not question.limit:
         return 0
     prompter = replace(load.prompter, system=None) if history else load.prompter
     messages = prompter.asking(question.text, len(question.layouts), question.context)
-    length = history + len(prompter.conversation_tokens(session.codec, messages, question.layouts))
+    length = history + len(prompter.conversation_tokens(codec, messages, question.layouts))
     if length <= question.limit:
         return length
     if history:

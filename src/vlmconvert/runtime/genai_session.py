@@ -39,6 +39,23 @@ class _Recorder(genai.StreamerBase):  # type: ignore[misc]
             self._text.end()
 
 
+def greedy(config: Any, load: Load, max_new_tokens: int, json_schema: str | None) -> Any:
+    """From the directory's generation config."""
+    if not load.is_steered:
+        stops = config.stop_token_ids
+        config = genai.GenerationConfig()
+        config.stop_token_ids = stops
+    config.max_new_tokens = max_new_tokens
+    config.min_new_tokens = min(config.min_new_tokens, max_new_tokens)
+    config.do_sample = False
+    config.num_beams = 1
+    config.num_return_sequences = 1
+    config.logprobs = 1
+    if json_schema:
+        config.structured_output_config = genai.StructuredOutputConfig(json_schema=json_schema)
+    return config
+
+
 class GenAISession:
     def __init__(self, load: Load) -> None:
         backend = {"ATTENTION_BACKEND": load.backend.value} if load.backend else {}
@@ -47,7 +64,7 @@ class GenAISession:
         self._pipeline = genai.VLMPipeline(load.folder, load.device_name, **backend, **properties)
         self.load_seconds = watch.elapsed_ms / 1000
         self._prompter = load.prompter
-        self._is_steered = load.is_steered
+        self._load = load
         self._served_template = load.served_template
         self._tokenizer = self._pipeline.get_tokenizer()
         self.codec: Codec = GenAICodec(self._tokenizer)
@@ -91,27 +108,11 @@ class GenAISession:
             images = images[turn.images :]
         return images
 
-    def _greedy(self, max_new_tokens: int) -> Any:
-        config = self._pipeline.get_generation_config()
-        if not self._is_steered:
-            stops = config.stop_token_ids
-            config = genai.GenerationConfig()
-            config.stop_token_ids = stops
-        config.max_new_tokens = max_new_tokens
-        config.min_new_tokens = min(config.min_new_tokens, max_new_tokens)
-        config.do_sample = False
-        config.num_beams = 1
-        config.num_return_sequences = 1
-        config.logprobs = 1
-        if self._json_schema:
-            config.structured_output_config = genai.StructuredOutputConfig(json_schema=self._json_schema)
-        return config
-
     def say(
         self, text: str, images: Sequence[Image], max_new_tokens: int, on_text: Callable[[str], None] | None = None
     ) -> Answer:
         images = self._catch_up(images)
-        config = self._greedy(max_new_tokens)
+        config = greedy(self._pipeline.get_generation_config(), self._load, max_new_tokens, self._json_schema)
         recorder = _Recorder(self._tokenizer, self._text, on_text)
         tensors = [openvino.Tensor(np.array(image)) for image in images]
         try:
