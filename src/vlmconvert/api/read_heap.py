@@ -1,7 +1,6 @@
 """`run --samples`: answer about each page of a heap with one loaded model."""
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,9 @@ from vlmconvert.families import Size
 from vlmconvert.modeldir.directory import Blocked
 from vlmconvert.modeldir.files import is_model_file
 from vlmconvert.modeldir.model import Model
-from vlmconvert.runtime.conversation import RuntimeFailed, hold_conversation
-from vlmconvert.runtime.conversation_job import Replied
+from vlmconvert.runtime.asking import Asking
+from vlmconvert.runtime.batch_size import batch_size
+from vlmconvert.runtime.conversation import RuntimeFailed
 from vlmconvert.runtime.questions import Attachment, Question, question_for, refuse_placeholders
 from vlmconvert.runtime.sessions import Answer, Load
 from vlmconvert.samples.heap import Heap, Page
@@ -44,15 +44,23 @@ class HeapResult:
 
 
 def read_heap(
-    model: Model, load: Load, samples: Path, output: Path, reading: Reading, max_new_tokens: int, progress: Progress
+    model: Model,
+    load: Load,
+    samples: Path,
+    output: Path,
+    reading: Reading,
+    max_new_tokens: int,
+    at_once: int | None,
+    progress: Progress,
 ) -> HeapResult:
     refuse_placeholders(model, reading.prompt or "")
     heap = Heap(samples, reading, partial(_seen_as, model), output)
     progress(Step("Counting the pages"))
-    ids = [page.id for page in heap.pages(lambda note: progress(Step(f"Note: {note}")))]
-    total = len(ids)
+    contexts = {page.id: bool(page.context) for page in heap.pages(lambda note: progress(Step(f"Note: {note}")))}
+    total = len(contexts)
     if not total:
         raise UsageError(f"{samples} has no image, PDF or table of samples.", "Name a folder or a file with some.")
+    at_once = batch_size(model, load, at_once, max_new_tokens, has_contexts=any(contexts.values()))
     directory = model.directory
     run = {
         "model": mark_of([sha256_of(directory.path / file) for file in sorted(directory.sizes) if is_model_file(file)]),
@@ -60,10 +68,18 @@ def read_heap(
         "schema or length": mark_of(load.json_schema, max_new_tokens),
     }
     with answers_file(output, run) as answers:
-        resumed = sum(id in answers.done for id in ids)
+        resumed = len(contexts.keys() & answers.done)
         if resumed < total:
             left = (page for page in heap.pages(lambda _: None) if page.id not in answers.done)
-            _Reader(model, load, answers, max_new_tokens, progress, resumed, total).read(left)
+            lines = _Lines(answers, progress, resumed, total)
+
+            def question(page: Page) -> Question:
+                lines.report()
+                images = [Attachment(Path(page.name), image) for image in page.open_images()]
+                return question_for(model, load, page.prompt, images, max_new_tokens, page.context)
+
+            Asking(model, load, question, lines.take, lines.take_failure, progress).run(left, at_once)
+            lines.write_failed()
     return HeapResult(total, resumed, answers.errors, answers.cut)
 
 
@@ -73,51 +89,28 @@ def _seen_as(model: Model, size: Size) -> Size | None:
     return None
 
 
-class _Reader:
-    def __init__(
-        self, model: Model, load: Load, answers: AnswersFile, tokens: int, progress: Progress, done: int, total: int
-    ) -> None:
-        self._ask = partial(question_for, model, load, max_new_tokens=tokens)
-        self._hold = partial(hold_conversation, model, load, progress=progress)
+class _Lines:
+    def __init__(self, answers: AnswersFile, progress: Progress, done: int, total: int) -> None:
         self._answers = answers
         self._progress = progress
         self._done = done
         self._total = total
-        self._asked: Page | None = None
         self._failed: list[tuple[Page, UsageError]] = []
 
-    def read(self, pages: Iterator[Page]) -> None:
-        """After a page on which the runtime fails, it is started again."""
-        while True:
-            try:
-                self._hold(self._questions(pages), self._take)
-                break
-            except RuntimeFailed as failure:
-                if self._asked is None or failure.is_the_machines or len(self._failed) + 1 == _FAILURES_IN_A_ROW:
-                    raise
-                self._failed.append((self._asked, UsageError(failure.message, failure.fix)))
-                self._asked = None
-        self._write_failed()
+    def report(self) -> None:
+        self._progress(Step("Reading", self._done, self._total, "pages"))
 
-    def _questions(self, pages: Iterator[Page]) -> Iterator[Question]:
-        for page in pages:
-            self._progress(Step("Reading", self._done, self._total, "pages"))
-            try:
-                images = [Attachment(Path(page.name), image) for image in page.open_images()]
-                question = self._ask(page.prompt, images, context=page.context)
-            except UsageError as refusal:
-                self._write(page, refusal)
-                continue
-            self._asked = page
-            yield question
+    def take(self, page: Page, answer: Answer | UsageError) -> None:
+        if isinstance(answer, Answer):
+            self.write_failed()
+        self._write(page, answer)
 
-    def _take(self, reply: Replied) -> None:
-        assert self._asked
-        self._write_failed()
-        self._write(self._asked, reply.answer)
-        self._asked = None
+    def take_failure(self, page: Page, failure: RuntimeFailed) -> None:
+        self._failed.append((page, UsageError(failure.message, failure.fix)))
+        if len(self._failed) == _FAILURES_IN_A_ROW:
+            raise failure
 
-    def _write_failed(self) -> None:
+    def write_failed(self) -> None:
         """Only once the model has shown that it works, so that a later run tries them again if it does not."""
         while self._failed:
             self._write(*self._failed.pop(0))
@@ -130,3 +123,4 @@ class _Reader:
             line |= {"answer": answer.text.strip(), "finished": answer.finished, "error": None}
         self._answers.add(line | {"id": page.id})
         self._done += 1
+        self.report()

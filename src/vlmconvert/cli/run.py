@@ -20,7 +20,7 @@ from vlmconvert.cli.shared import (
 )
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.paths import user_path
-from vlmconvert.runtime.defaults import MAX_NEW_TOKENS, PAGE_TOKENS
+from vlmconvert.runtime.defaults import BATCH_SIZE, MAX_NEW_TOKENS, PAGE_TOKENS
 
 
 @click.command(cls=Command)
@@ -29,6 +29,12 @@ from vlmconvert.runtime.defaults import MAX_NEW_TOKENS, PAGE_TOKENS
 @click.option("--image", "images", multiple=True, type=Path, metavar="FILE", help="An image. May be repeated.")
 @click.option("--samples", type=Path, metavar="PATH", help="Many inputs: a file of samples, a folder, a PDF or a TIFF.")
 @click.option("-o", "--output", type=Path, metavar="FILE", help="For --samples: the JSONL file that gets the answers.")
+@click.option(
+    "--batch-size",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help=f"For --samples: the pages in work at once. Default: up to {BATCH_SIZE}, as memory allows.",
+)
 @image_root_option
 @json_schema_option
 @click.option("--chat", is_flag=True, help="Go on with questions from standard input, one on each line.")
@@ -55,6 +61,7 @@ def run(
     max_new_tokens: int | None,
     samples: Path | None,
     output: Path | None,
+    batch_size: int | None,
     image_root: str | None,
     json_schema: str | None,
     form: str,
@@ -82,8 +89,8 @@ def run(
 
     if samples and (chat or images or not output):
         raise click.UsageError("--samples needs -o, and goes with neither --image nor --chat.")
-    if not samples and (output or image_root):
-        raise click.UsageError("-o and --image-root are for --samples.")
+    if not samples and (output or image_root or batch_size):
+        raise click.UsageError("-o, --batch-size and --image-root are for --samples.")
     if prompt is None and not (chat or samples):
         raise click.UsageError("Missing option '--prompt', '--samples' or '--chat'.")
     schema = read_schema(json_schema)
@@ -109,7 +116,9 @@ def run(
             )
             tokens = max_new_tokens or PAGE_TOKENS
             with settings_explained(model):
-                result = read_heap(model, load, user_path(samples), user_path(output), reading, tokens, display)
+                result = read_heap(
+                    model, load, user_path(samples), user_path(output), reading, tokens, batch_size, display
+                )
             display.close()
             say(json.dumps(asdict(result)) if form == "json" else result.summary(output))
             return 1 if result.errors else 0
