@@ -34,14 +34,21 @@ def in_json_value(value: Any, place: str) -> list[str] | None:
     return _trimmed([str(item) for item in items if item is not None])
 
 
-def in_csv_cell(cell: str, place: str) -> list[str]:
-    """A cell may hold a list as pandas writes one, or several answers with `|` between them."""
-    text = cell.strip(BLANKS)
+def in_list_cell(text: str, place: str) -> list[str] | None:
+    """None unless it holds a list as pandas writes one."""
     if _LIST_OF_NUMBERS.fullmatch(text):
         raise _unclear_list(text, place, "without brackets, and several as 3|4")
     if _LIST_OF_TEXTS.fullmatch(text):
         with contextlib.suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
             return _trimmed([ast.literal_eval(quoted) for quoted in _QUOTED.findall(text)])
+    return None
+
+
+def in_csv_cell(cell: str, place: str) -> list[str]:
+    """A cell may hold a list as pandas writes one, or several answers with `|` between them."""
+    text = cell.strip(BLANKS)
+    if (several := in_list_cell(text, place)) is not None:
+        return several
     if _STRUCTURED.fullmatch(text) or _MARKDOWN_TABLE.search(text):
         return [text]
     bars = [match.start() for match in _DIVIDER.finditer(text) if match["bar"]]

@@ -4,12 +4,14 @@ import functools
 import re
 
 PROMPT = ("prompt", "question", "query", "instruction", "text")
-CONVERSATION = ("messages", "conversations", "conversation")
-IMAGE = re.compile(r"(?:image|img|picture|photo|file|path|media)s?(?:file|name|path|filename|url)?s?\d*")
+CONVERSATION = ("messages", "conversations", "conversation", "texts")
+IMAGE = re.compile(
+    r"(?:(?:decoded)?image|img|picture|photo|file|path|media)s?(?:file|name|path|filename|localname|url)?s?\d*"
+)
 ANSWER = re.compile(
     r"(?:(?:expected|accepted|correct|reference)?answer|expected|groundtruth|reference|label|target)s?\d*"
 )
-REPLY = ("response", "output", "completion", "multiplechoiceanswer", "transcription", "caption")
+REPLY = ("response", "output", "completion", "chosen", "solution", "multiplechoiceanswer", "transcription", "caption")
 """The first of these holds the answer if no column is named as one."""
 SYSTEM = ("system", "systemprompt")
 NAME_THEM = "Name the columns `image` and `prompt`."

@@ -13,9 +13,10 @@ from vlmconvert.core.wording import counted, listed, shortened
 from vlmconvert.modeldir.prompts import NO_CONTEXT, Context
 from vlmconvert.samples import accepted, columns
 from vlmconvert.samples.cells import Cells
-from vlmconvert.samples.choices import LETTERS, take_choices, with_choices
+from vlmconvert.samples.choices import LETTERS, take_choices, take_optional, with_choices
 from vlmconvert.samples.columns import is_blank, key_of
-from vlmconvert.samples.conversations import IMAGE_MARK, exchanges_in, take_messages
+from vlmconvert.samples.conversations import exchanges_in, take_messages, without_marks
+from vlmconvert.samples.dialects import Dialects
 from vlmconvert.samples.image_cells import Image, IsFile, images_in, no_file
 from vlmconvert.samples.records import Record, records_in
 from vlmconvert.samples.sample import DEFAULT_PROMPT, Sample
@@ -40,6 +41,8 @@ class Reading:
     """Take a seeded sample of so many."""
     most: int = 100_000
     """Without a limit, more are refused."""
+    splits: tuple[str, ...] = ("val", "test", "dev")
+    """Of a data set, the first of these that it has is read."""
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,13 @@ class Table:
     def rows_of(self, records: Iterable[Record]) -> Iterator[Row]:
         seen: set[str] = set()
         count = 0
-        for record in records:
+        dialects = Dialects(self.name)
+        for record in (replace(each, cells=dialects.renamed(each.cells)) for each in records):
             if not isinstance(record.cells, dict) or not any(map(columns.is_known, record.cells)):
                 message = f"{record.place}: {shortened(record.cells)} has no prompt and no image."
                 raise UsageError(message, columns.NAME_THEM)
             seen.update(map(str, record.cells))
-            for row in self._rows(Cells(record)):
+            for row in self._rows(record, dialects):
                 count += 1
                 yield row
         self._refuse_unknown_prompt(seen)
@@ -108,8 +112,9 @@ class Table:
             names = listed(repr(shortened(column, 40)) for column in self._unused)
             yield f"{self.name} has {counted(len(self._unused), 'column')} that vlmconvert does not use: {names}."
 
-    def _rows(self, cells: Cells) -> list[Row]:
+    def _rows(self, record: Record, dialects: Dialects) -> list[Row]:
         try:
+            cells = Cells(replace(record, cells=dialects.rewritten(record.cells)))
             if not all(is_blank(cells.take(key)) for key in _OTHER_MEDIA):
                 raise UsageError("it has a video or audio.", "Use samples with text and images.")
             images = list(images_in(list(map(cells.take, cells.keys_like(columns.IMAGE.fullmatch))), self.is_file))
@@ -119,7 +124,7 @@ class Table:
             messages = take_messages(cells)
             exchanges = [] if messages is None else list(exchanges_in(messages, images, system, self.is_file))
         except UsageError as problem:
-            return [Row(cells.place, "", (), problem=problem)]
+            return [Row(record.place, "", (), problem=problem)]
         rows = [Row(cells.place, e.prompt, e.images, tuple(filter(None, [e.answer])), e.context) for e in exchanges]
         if not rows:
             rows = [self._plain_row(cells, tuple(images), Context(system))]
@@ -134,9 +139,12 @@ class Table:
     def _plain_row(self, cells: Cells, images: tuple[Image, ...], context: Context) -> Row:
         is_of_images = PurePosixPath(self.name).stem == "metadata" or any(isinstance(each, bytes) for each in images)
         has_caption = bool(images and (is_of_images or self.reading.prompt)) and _CAPTION in cells.left
-        question = self._question(cells, [key for key in columns.PROMPT if key != _CAPTION or not has_caption])
+        asked = self._question(cells, [key for key in columns.PROMPT if key != _CAPTION or not has_caption])
+        question, marked = without_marks(asked)
+        question = question.strip()
+        images = images or tuple(filter(None, marked))
         choices = take_choices(cells) if question else ()
-        hint = cells.take_text("hint") if choices else ""
+        hint = take_optional(cells, "hint") if choices else ""
         prompt = with_choices("\n".join(filter(None, (hint, question))), choices)
 
         replies = (*columns.REPLY, _CAPTION) if has_caption and not question else columns.REPLY
@@ -155,7 +163,7 @@ class Table:
         if isinstance(prompt, list | dict):
             raise UsageError(f"{cells.place}: the prompt is a list or a mapping.", "Write it as text.")
         parts = "" if prompt is None else str(prompt), cells.take_text("input") if "instruction" in cells.names else ""
-        return IMAGE_MARK.sub("", "\n".join(parts).translate(textfiles.TYPOGRAPHY)).strip()
+        return "\n".join(parts).translate(textfiles.TYPOGRAPHY)
 
     def _answers(self, cells: Cells, replies: tuple[str, ...]) -> tuple[str, ...]:
         found = [each for key in cells.keys_like(columns.ANSWER.fullmatch) for each in self._answers_in(cells, key)]
@@ -171,7 +179,8 @@ class Table:
         elif isinstance(cell, dict) and self.reading.takes_objects:
             answers = [json.dumps(cell, ensure_ascii=False, default=str)]
         else:
-            answers = (accepted.in_json_value if cells.is_typed else accepted.in_csv_cell)(cell, cells.place)
+            is_typed = cells.is_typed or isinstance(cell, list)
+            answers = (accepted.in_json_value if is_typed else accepted.in_csv_cell)(cell, cells.place)
         if answers is not None:
             cells.take(key)
         if answers and columns.ANSWER.fullmatch(key):
