@@ -113,6 +113,7 @@ class QualitySettings:
     metric: str | None = None
     tolerance: str | None = None
     probes: Location | None = None
+    image_root: Location | None = None
     answer_tokens: int = 48
     image_tokens: int = 300
 
@@ -120,6 +121,7 @@ class QualitySettings:
 @dataclass(frozen=True)
 class CalibrationSettings:
     data: Location | None = None
+    image_root: Location | None = None
     device: str = AUTO
     samples: int | None = None
 
@@ -167,7 +169,7 @@ def typed_recipe(name: str, file: Path | None, data: dict[str, Any], tree: Node,
 
     def section(path: list[str], values: dict[str, Any]) -> dict[str, Any]:
         settings = {name: value for name, value in values.items() if name not in REVISION_KEYS.values()}
-        for name in settings.keys() & {*REVISION_KEYS, "onnx", "probes"}:
+        for name in settings.keys() & {*REVISION_KEYS, "onnx", "probes", "image_root"}:
             node = node_at(tree, [*path, name])
             revision = values.get(REVISION_KEYS.get(name, ""))
             settings[name] = Location(

@@ -45,9 +45,12 @@ def _named_recipe(source: str | Path) -> dict[str, Any] | None:
         return None
     named = load_recipe(source)
     data = {key: _section(named.data, key) for key in ("source", "quality", "toolchain")}
-    for location in filter(None, (named.source.model, named.source.base, named.source.adapter, named.quality.probes)):
+    origin = named.source
+    for location in filter(
+        None, (origin.model, origin.base, origin.adapter, named.quality.probes, named.quality.image_root)
+    ):
         section, _, key = location.key.partition(".")
-        if exists(location.path) or key == "probes":
+        if exists(location.path) or section == "quality":
             data[section][key] = str(location.path)
     return data
 
