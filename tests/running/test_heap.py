@@ -48,6 +48,8 @@ def heap(tmp_path):
     (folder / "c.pdf").write_bytes(b"%PDF-1.4 and no more")
     BLUE.copy().save(folder / "more/d.tif", save_all=True, append_images=[RED.copy()])
     (folder / "notes.txt").write_text("Hello")
+    for name in ("earlier.jsonl", "much earlier.jsonl"):
+        (folder / name).write_text('{"name": "a.png", "prompt": "Hi"}\n')
     return folder
 
 

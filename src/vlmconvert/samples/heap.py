@@ -46,26 +46,26 @@ class Heap:
     reading: Reading
     seen_as: SeenAs
     output: Path
-    """It may lie in the folder, and is no table of samples."""
+    """It may lie in the folder."""
 
     def pages(self, note: Note) -> Iterator[Page]:
         """Each call gives the same."""
         with refusing_unreadable(self.path):
             if self.path.is_fifo():
                 raise UsageError(f"{self.path} is a pipe, and the samples are read twice.", "Save them to a file.")
-            table = None if _is_document(self.path) else table_in(self.path, without=self.output)
-            if table and not (self.path.is_dir() and self._has_no_samples(table)):
+            table = None if _is_document(self.path) else table_in(self.path, self._has_samples)
+            if table:
                 yield from self._of_table(table, note)
             elif self.path.is_dir():
                 yield from self._of_folder(note)
             else:
                 yield from self._of_document(self.path, self.path.name)
 
-    def _has_no_samples(self, table: Path) -> bool:
+    def _has_samples(self, table: Path) -> bool:
         """A folder of scans may also hold a list of another kind, or earlier answers."""
         with contextlib.suppress(UsageError), contextlib.closing(rows_of_file(Table("", self.reading), table)) as rows:
-            return not next(rows).images
-        return True
+            return bool(next(rows).images)
+        return False
 
     def _of_folder(self, note: Note) -> Iterator[Page]:
         others = []
@@ -101,7 +101,7 @@ class Heap:
         table = Table(path.name, self.reading, finder.has)
         for number, row in enumerate(rows_of_file(table, path), 1):
             names = [image for image in row.images if isinstance(image, str)]
-            version = number, row.context, names, [len(image) for image in row.images]
+            version = number, row.context, names, [len(image) for image in row.images if isinstance(image, bytes)]
             name = (", ".join(names) or row.place) + row.turn
             yield Page(name, None, row.prompt or DEFAULT_PROMPT, version, partial(_of_row, row, finder), row.context)
         for remark in table.notes():
@@ -111,7 +111,7 @@ class Heap:
 def _of_row(row: Row, finder: ImageFinder) -> list[Image]:
     row.refuse_unusable()
     return [
-        decode_image(each, row.place) if isinstance(each, bytes) else open_image(finder.path(each))
+        decode_image(each, row.place) if isinstance(each, bytes) else open_image(finder.path(str(each)))
         for each in row.images
     ]
 
