@@ -1,6 +1,6 @@
 """Plan the comparison with the source and the calibration, and refuse bad samples before any download."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,12 @@ from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
 from vlmconvert.core.paths import exists, refuse_link_loop
 from vlmconvert.core.repository import Repository
-from vlmconvert.core.toolchains import Toolchain, installed_toolchain, with_pyarrow
 from vlmconvert.core.wording import counted, listed
 from vlmconvert.evaluation.agreement import Floors
 from vlmconvert.evaluation.metrics import JSON, Metric, choose_metric, usual_metric
 from vlmconvert.families import Family, Size, UnusableValue
 from vlmconvert.modeldir.prompts import reserved_in
-from vlmconvert.samples.hub_dataset import data_files, needs_pyarrow
+from vlmconvert.samples.hub_dataset import data_files
 from vlmconvert.samples.own_files import read_samples
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, facts_of, held_out, room_for_answers
 from vlmconvert.samples.tables import Reading
@@ -28,6 +27,7 @@ CALIBRATION_SAMPLES = 32
 LAYERWISE_SAMPLES = 96
 _SPARE_SAMPLES = 32
 """In place of those that cannot be used."""
+FOR_CALIBRATION = Reading(with_answers=False, splits=("train",))
 _MOST_PROBES = 2000
 _MOST_ANSWER_TOKENS = 4096
 
@@ -52,13 +52,6 @@ class QualityPlan:
     def own_samples(self) -> tuple[Sample, ...]:
         return *(self.probes or ()), *(self.calibration if isinstance(self.calibration, tuple) else ())
 
-    @property
-    def dataset_toolchain(self) -> Toolchain | None:
-        """The packages that reading the calibration data takes."""
-        if self.calibration is None or isinstance(self.calibration, tuple) or not needs_pyarrow(self.calibration):
-            return None
-        return with_pyarrow(installed_toolchain())
-
     def resolved(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """Without local paths, and with a data set's commit."""
         for section, _, name in (key.partition(".") for key in self.local):
@@ -74,7 +67,8 @@ def plan_quality(
     """`searching` are the submodels with `weights: auto`."""
     recipe = verdicts.recipe
     family = source.family
-    local: dict[str, Path] = {}
+    roots = filter(None, (recipe.quality.image_root, recipe.calibration.image_root))
+    local = {root.key: root.path for root in roots}
     floors = Floors(recipe.quality.min_top1, recipe.quality.max_kl, recipe.quality.min_score)
     if searching:
         key = f"submodels.{searching[0]}.weights"
@@ -111,7 +105,9 @@ def plan_quality(
     probes = None
     if recipe.quality.probes:
         local["quality.probes"] = recipe.quality.probes.path
-        reading = Reading(takes_objects=recipe.quality.metric == JSON, most=_MOST_PROBES)
+        reading = Reading(
+            takes_objects=recipe.quality.metric == JSON, most=_MOST_PROBES, image_root=local.get("quality.image_root")
+        )
         probes = own("quality.probes", reading) if compares or calibrates else None
 
     calibration: tuple[Sample, ...] | Repository | None = None
@@ -122,13 +118,13 @@ def plan_quality(
         if exists(path) or named is None or ("//" not in data.text and exists(path.parent)):
             local["calibration.data"] = path
             wanted = (recipe.calibration.samples or LAYERWISE_SAMPLES) + len(probes or ()) + _SPARE_SAMPLES
-            reading = Reading(with_answers=False, limit=wanted)
+            reading = replace(FOR_CALIBRATION, limit=wanted, image_root=local.get("calibration.image_root"))
             calibration = _apart(own("calibration.data", reading), probes, verdicts) if calibrates else None
         elif calibrates:
             from vlmconvert.core.hub import open_dataset  # only a Hub data set pays for this import
 
             calibration = open_dataset(named[0], data.revision or named[1])
-            data_files(calibration)
+            data_files(calibration, FOR_CALIBRATION.splits)
     if recipe.calibration != CalibrationSettings() and not calibrates:
         verdicts.note("calibration has no effect without layerwise, awq, scale_estimation, gptq or sensitivity.")
     return QualityPlan(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
+from vlmconvert.core.progress import Step
 from vlmconvert.evaluation.scorers import ScoredModel
 from vlmconvert.families import GENAI_LAYOUT, Size
 from vlmconvert.kinds import Runtime
@@ -16,12 +17,12 @@ from vlmconvert.modeldir.model import Model
 from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.sessions import Load
 from vlmconvert.samples.built_in import built_in_calibration, built_in_probes
-from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
+from vlmconvert.samples.hub_dataset import read_dataset
 from vlmconvert.samples.sample import NONE_HELD_OUT, Sample, held_out, seeded_sample
 
 from ..output import repairs
 from ..plan.prompt import image_cap
-from ..plan.quality import runs_remote_code
+from ..plan.quality import FOR_CALIBRATION, runs_remote_code
 from .variants import VariantStore
 
 
@@ -48,17 +49,16 @@ class Feeding:
     def _read_calibration(self, count: int) -> list[Sample]:
         quality = self._plan.quality
         data = quality.calibration
-        folder = self._variants.runner.new_folder("calibration")
+        runner = self._variants.runner
         if data is None:
-            samples = built_in_calibration(folder, count)
+            samples = built_in_calibration(runner.new_folder("calibration"), count)
         elif isinstance(data, tuple):
             samples = list(data)
         else:
-            request = ReadDataset(data, folder, count + len(self.probes))
-            samples = self._variants.runner.run(
-                read_dataset, request, f"Reading {data.name}", quality.dataset_toolchain
-            )
-        if not (samples := _taken(held_out(samples, self.probes), count, is_own=isinstance(data, tuple))):
+            runner.progress(Step(f"Reading {data.name}"))
+            reading = replace(FOR_CALIBRATION, limit=count + len(self.probes))
+            samples = read_dataset(data, reading, lambda note: runner.progress(Step(f"Note: {note}")))
+        if not (samples := _taken(held_out(samples, self.probes), count, is_built_in=data is None)):
             raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         return samples
 
@@ -115,9 +115,9 @@ class Feeding:
         return folder
 
 
-def _taken(samples: list[Sample], count: int, *, is_own: bool) -> list[Sample]:
+def _taken(samples: list[Sample], count: int, *, is_built_in: bool) -> list[Sample]:
     """A training file may be sorted by its kinds of sample."""
-    return seeded_sample(samples, count) if is_own else samples[:count]
+    return samples[:count] if is_built_in else seeded_sample(samples, count)
 
 
 def _with_changes(load: Load, changes: dict[str, Any]) -> Load:

@@ -41,7 +41,7 @@ def fetch(plan: Plan, runner: JobRunner) -> Weights:
 def _laid_out(plan: Plan, runner: JobRunner) -> Path:
     folder = runner.folder / "source"
     for_tokenizer = with_openvino(plan.toolchain, release(plan.target.runtime_version or ""))
-    for toolchain in filter(None, (plan.toolchain, for_tokenizer, plan.quality.dataset_toolchain)):
+    for toolchain in (plan.toolchain, for_tokenizer):
         provide(toolchain, runner.progress)  # before the download, since it may be refused
     planned = [part.submodel for part in plan.submodels]
     gather(plan.source, folder, plan.toolchain, runner.progress, planned)

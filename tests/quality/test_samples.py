@@ -3,19 +3,15 @@
 import csv
 import io
 import json
-import os
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
-import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.support.hub import serve
 from vlmconvert import UsageError
 from vlmconvert.core.images import shape_image
 from vlmconvert.samples import tables
@@ -204,36 +200,6 @@ def test_a_set_of_which_most_is_unusable_is_refused(folder):
 @pytest.mark.parametrize("cell", ['{ "a": "x|y"}', '[ {"a": "x|y"} ]', "{'shop': 'A|B'}", "<tr><td>a|b</td></tr>"])
 def test_a_cell_with_a_structure_is_one_answer(cell):
     assert in_csv_cell(cell, "t.csv:2") == [cell]
-
-
-READ_DATASET = """
-import sys
-from pathlib import Path
-from vlmconvert.core.hub import open_dataset
-from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
-samples = read_dataset(ReadDataset(open_dataset("owner/set"), Path(sys.argv[1]), 2), lambda step: print(step.stage))
-print(*(sample.name for sample in samples))
-"""
-
-
-@pytest.mark.parametrize("table", ["train.parquet", "train.jsonl"])
-def test_a_further_row_of_a_data_set_replaces_an_unusable_one(folder, table):
-    good = (folder / "img" / "b.png").read_bytes()
-    (folder / "img" / "cut.png").write_bytes(good[:60])
-    if table == "train.parquet":
-        rows = [{"image": {"bytes": data, "path": "absent.png"}} for data in (good[:60], good, None, good, good)]
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), folder / "img" / table)
-    else:
-        rows = [{"image": f"{name}.png", "label": [1, 2]} for name in ("cut", "b", "absent", "b", "b")]
-        (folder / "img" / table).write_text("\n".join(map(json.dumps, rows)))
-
-    with serve(folder / "home", {"owner/set": folder / "img"}) as hub:
-        command = [sys.executable, "-P", "-c", READ_DATASET, folder / "saved"]
-        damaged, absent, names = subprocess.check_output(command, env=os.environ | hub.env, text=True).splitlines()
-
-    assert damaged.startswith(f"Note: {table}:1 is left out: The image")
-    assert absent.startswith(f"Note: {table}:3 is left out: owner/set has no image 'absent.png'.")
-    assert names == f"{table}:2 {table}:4"
 
 
 def test_reading_stops_at_the_limit(tmp_path):

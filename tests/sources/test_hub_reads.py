@@ -199,8 +199,8 @@ def test_a_data_set_that_cannot_be_read_is_refused_and_its_parquet_copy_is_offer
     hub.push("owner/set", dict.fromkeys(files, ""))
     hub.repositories["owner/set"].commit("refs/convert/parquet", {"default/train/0000.parquet": hub.keep(b"PAR1")})
 
-    refused = read(hub, "data_files(hub.open_dataset('owner/set'))")
-    copy = read(hub, "data_files(hub.open_dataset('owner/set', 'refs/convert/parquet'))")
+    refused = read(hub, "data_files(hub.open_dataset('owner/set'), ())")
+    copy = read(hub, "data_files(hub.open_dataset('owner/set', 'refs/convert/parquet'), ())")
 
     assert (says in refused["message"], refused["status"]) == (True, 2)
     assert "calibration.revision to refs/convert/parquet" in refused["fix"]

@@ -1,7 +1,6 @@
 """The samples that `evaluate` is given: a file, a folder, a data set on the Hub, or rows in memory."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,7 @@ from typing import Any
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import parse_dataset_name
 from vlmconvert.core.paths import exists, refuse_link_loop, user_path
-from vlmconvert.core.progress import Step
-from vlmconvert.samples.held_images import held_folder
-from vlmconvert.samples.hub_dataset import ReadDataset, read_dataset
+from vlmconvert.samples.hub_dataset import read_dataset
 from vlmconvert.samples.own_files import IN_MEMORY, read_samples, samples_of
 from vlmconvert.samples.records import SUFFIXES
 from vlmconvert.samples.sample import Sample
@@ -19,7 +16,6 @@ from vlmconvert.samples.tables import Reading
 from vlmconvert.samples.usable import Note
 
 Probes = str | Path | Iterable[Mapping[str, Any]]
-_HELD_OUT_FIRST = ("val", "test", "dev")
 
 
 def title_of(probes: Probes) -> str:
@@ -40,12 +36,4 @@ def read_probes(probes: Probes, reading: Reading, note: Note) -> list[Sample]:
 
     from vlmconvert.core.hub import open_dataset  # only a Hub data set pays for this import
 
-    def relay(step: Step) -> None:
-        note(step.stage.removeprefix("Note: "))
-
-    folder = Path(tempfile.mkdtemp(dir=held_folder()))
-    samples = read_dataset(
-        ReadDataset(open_dataset(*named), folder, reading.limit or reading.most, reading, _HELD_OUT_FIRST), relay
-    )
-    note(f"The samples are the first {len(samples):,} of {named[0]}, from {samples[0].name} on.")
-    return samples
+    return read_dataset(open_dataset(*named), reading, note)

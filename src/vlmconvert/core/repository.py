@@ -61,6 +61,7 @@ class RemoteFile(io.RawIOBase):
         self.repository = repository
         self.file = file
         self.position = 0
+        self.fetched = 0
 
     def readable(self) -> bool:
         return True
@@ -75,6 +76,7 @@ class RemoteFile(io.RawIOBase):
         data = self.repository.read(self.file, self.position, len(buffer))
         buffer[: len(data)] = data
         self.position += len(data)
+        self.fetched += len(data)
         return len(data)
 
 

@@ -40,7 +40,6 @@ _COMPANIONS = (
     (Version("4.56"), ("tokenizers==0.22.2", "huggingface-hub==0.36.2")),
     (Version("0"), ("tokenizers==0.21.4", "huggingface-hub==0.36.2")),
 )
-_PYARROW = "pyarrow==27.0.0"
 _PEFT = ("accelerate==1.16.0", "peft==0.22.0")
 # The last patch of each release that can still be asked for.
 _OPENVINO = {
@@ -92,13 +91,6 @@ def with_peft(toolchain: Toolchain) -> Toolchain:
     named = {pin.partition("==")[0] for pin in _PEFT}
     others = [pin for pin in toolchain.pins if pin.partition("==")[0] not in named]
     return replace(toolchain, pins=tuple(sorted((*others, *_PEFT))))
-
-
-def with_pyarrow(toolchain: Toolchain) -> Toolchain:
-    """It takes 190 MB and only Parquet data sets need it, so it is fetched unless the user has it."""
-    if installed_version("pyarrow"):
-        return toolchain
-    return replace(toolchain, pins=tuple(sorted((*toolchain.pins, _PYARROW))))
 
 
 def installed_toolchain() -> Toolchain:

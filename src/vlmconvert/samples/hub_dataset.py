@@ -1,28 +1,31 @@
-"""Samples from a data set on the Hub: Parquet files, or images with a table. Only the rows needed are downloaded."""
+"""Samples from a data set on the Hub: Parquet files, or images with a table. A large one is not downloaded whole."""
 
 import io
-import itertools
 import posixpath
+import random
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmconvert.core.errors import UsageError
 from vlmconvert.core.hub_names import PARQUET_COPY_FIX
 from vlmconvert.core.images import is_image_name
-from vlmconvert.core.progress import Step
 from vlmconvert.core.repository import RemoteFile, Repository
-from vlmconvert.core.wording import shortened
+from vlmconvert.core.wording import counted, shortened
+from vlmconvert.samples.held_images import saved
+from vlmconvert.samples.image_cells import Image
+from vlmconvert.samples.own_files import chosen, with_saved_images
 from vlmconvert.samples.sample import Sample
 from vlmconvert.samples.tables import Reading, Row, Table
 from vlmconvert.samples.usable import Note, UsableSamples
 
-_FOR_CALIBRATION = Reading(with_answers=False)
 _SPARE_ROWS = 100
-"""So that a large data set without a usable row is not downloaded whole."""
+"""They take the place of unusable ones."""
+_FILES_TO_DRAW_FROM = 8
+_BYTES_TO_DRAW_FROM = 256_000_000
 
 
-def data_files(dataset: Repository, splits: tuple[str, ...] = ("train",)) -> list[str]:
+def data_files(dataset: Repository, splits: tuple[str, ...]) -> list[str]:
     """Of one kind, and of the first of these splits that it has."""
     for is_wanted in (_ends_with(".parquet"), _ends_with(".jsonl", ".csv", ".tsv"), _is_json_table, is_image_name):
         if found := sorted(filter(is_wanted, dataset.sizes)):
@@ -40,63 +43,77 @@ def _is_json_table(file: str) -> bool:
     return file.endswith(".json") and not posixpath.basename(file).startswith(("dataset_", "state."))
 
 
-def needs_pyarrow(dataset: Repository) -> bool:
-    return data_files(dataset)[0].endswith(".parquet")
-
-
-@dataclass(frozen=True)
-class ReadDataset:
-    dataset: Repository
-    folder: Path
-    """Where images that lie inside a Parquet file are saved."""
-    count: int
-    reading: Reading = _FOR_CALIBRATION
-    splits: tuple[str, ...] = ("train",)
-
-
-def read_dataset(request: ReadDataset, emit: Callable[[Step], None]) -> list[Sample]:
-    """It can run as a job. A further row takes the place of an unusable one."""
-    dataset = request.dataset
-    request.folder.mkdir(parents=True, exist_ok=True)
-    notes: list[str] = []
-    rows = ((file, row) for file in data_files(dataset, request.splits) for row in _rows(request, file, notes.append))
+def read_dataset(dataset: Repository, reading: Reading, note: Note) -> list[Sample]:
+    """With a limit, a seeded sample."""
+    pool = _Pool(dataset, reading, note)
+    drawing = replace(reading, limit=reading.limit and reading.limit + _SPARE_ROWS)
+    drawn = list(enumerate(chosen(pool.rows(), drawing, dataset.name)))
+    if pool.is_partial:
+        note(f"{dataset.name} is large, so the samples are drawn from {counted(pool.count, 'row')} of it.")
+    if reading.limit:
+        random.Random(0).shuffle(drawn)
     usable = UsableSamples(dataset.name)
-    for number, (file, row) in enumerate(itertools.islice(rows, request.count + _SPARE_ROWS)):
+    numbers = []
+    for number, (file, row) in drawn:
         # Fetched first, since a failed download is no fault of the sample.
-        paths = [
-            _on_disk(dataset, file, image, request.folder / f"{number}-{index}")
-            for index, image in enumerate(row.images)
-        ]
+        paths = [_on_disk(dataset, file, image) for image in row.images]
         with usable.trying(row.place):
             if None in paths:
                 fix = f"Name a data set that holds its images, or save some images to a folder. {PARQUET_COPY_FIX}"
                 raise UsageError(f"{dataset.name} has no image {shortened(row.images[paths.index(None)])!r}.", fix)
             usable.add(row.sample(row.place, filter(None, paths)))
-        if len(usable.samples) == request.count:
+            numbers.append(number)
+        if len(usable.samples) == reading.limit:
             break
-    samples = usable.reported(notes.append)
-    for note in notes:
-        emit(Step(f"Note: {note}"))
-    return samples
+    return [sample for _, sample in sorted(zip(numbers, usable.reported(note), strict=True))]
 
 
-def _on_disk(dataset: Repository, table: str, image: bytes | str, spare_path: Path) -> Path | None:
+def _on_disk(dataset: Repository, table: str, image: Image) -> Path | None:
     """None if the data set lacks the image."""
-    if isinstance(image, bytes):
-        spare_path.write_bytes(image)
-        return spare_path
+    if not isinstance(image, str):
+        return saved(image) if isinstance(image, bytes) else image
     name = posixpath.normpath(posixpath.join(posixpath.dirname(table), image))
     return dataset.fetch([name]) / name if name in dataset.sizes else None
 
 
-def _rows(request: ReadDataset, file: str, note: Note) -> Iterator[Row]:
-    if is_image_name(file):
-        yield Row(file, request.reading.prompt or "", (posixpath.basename(file),))
-        return
-    table = Table(file, request.reading, is_own=False)
-    rows = table.rows_in(io.BufferedReader(RemoteFile(request.dataset, file), 1 << 18))
-    first = next(rows)
-    for remark in table.notes():  # now, since the file may not be read to its end
-        note(remark)
-    yield first
-    yield from rows
+@dataclass
+class _Pool:
+    """The rows to draw from: all, or for a sample of a large data set the start of a few of its files."""
+
+    dataset: Repository
+    reading: Reading
+    note: Note
+    count: int = 0
+    is_partial: bool = False
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        files = data_files(self.dataset, self.reading.splits)
+        if is_image_name(files[0]):
+            yield from ((file, Row(file, self.reading.prompt or "", (posixpath.basename(file),))) for file in files)
+            return
+        limit = self.reading.limit
+        if not limit or sum(self.dataset.sizes[file] for file in files) <= _BYTES_TO_DRAW_FROM:
+            for file in files:
+                for row in self._rows_of(RemoteFile(self.dataset, file)):
+                    yield file, row if limit else with_saved_images(row)
+            return
+        self.is_partial = True
+        parts = min(len(files), _FILES_TO_DRAW_FROM)
+        for opened, file in enumerate(random.Random(0).sample(files, len(files)), 1):
+            remote = RemoteFile(self.dataset, file)
+            for row in self._rows_of(remote):
+                yield file, row
+                has_its_share = self.count >= limit * min(1, opened / parts)
+                if has_its_share and remote.fetched > _BYTES_TO_DRAW_FROM / parts:
+                    break
+            if opened >= parts and self.count >= limit:
+                return
+
+    def _rows_of(self, remote: RemoteFile) -> Iterator[Row]:
+        table = Table(remote.file, self.reading, is_own=False)
+        for row in table.rows_in(io.BufferedReader(remote, 1 << 20)):
+            if not self.count:  # now, since the file may not be read to its end
+                for remark in table.notes():
+                    self.note(remark)
+            self.count += 1
+            yield row

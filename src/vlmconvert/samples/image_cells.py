@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
@@ -12,8 +13,8 @@ from vlmconvert.samples.columns import is_blank
 
 IsFile = Callable[[str], bool]
 """Whether a text is a file's name as it stands."""
-Image = bytes | str
-"""A file's bytes, or its name or address."""
+Image = bytes | str | Path
+"""A file's bytes, its name or address in a table, or where its bytes have been saved."""
 # A comma or a semicolon divides names only after a suffix, so a name may hold one.
 _END_OF_NAME = re.compile(rf"(\.[a-z]{{3,4}})['\"]?[{BLANKS}]*+[;,]", re.IGNORECASE)
 _BASE64 = r"(?:data:[\w/+.-]*;base64,|(?=/9j/|iVBORw|R0lGOD|UklGR|SUkq|TU0A|Qk))([A-Za-z0-9+/\n]{64,}+={0,2})"

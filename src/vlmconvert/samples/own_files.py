@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,6 +28,7 @@ IN_MEMORY = "the rows"
 def read_samples(path: Path, note: Note = lambda _: None, reading: Reading = _AS_IT_IS) -> list[Sample]:
     """`note` is told what is not used, such as a sample whose image is damaged."""
     with refusing_unreadable(path):
+        path = _split_in(path, reading, note)
         file = table_in(path)
         if file is None:
             return _from_images(path, note, reading)
@@ -73,7 +74,7 @@ def rows_of_file(table: Table, path: Path) -> Generator[Row, None, None]:
         yield from table.rows_in(file)
 
 
-def _chosen(items: Iterable[T], reading: Reading, origin: object) -> list[T]:
+def chosen(items: Iterable[T], reading: Reading, origin: object) -> list[T]:
     if reading.limit:
         return seeded_sample(items, reading.limit)
     taken = list(itertools.islice(items, reading.most + 1))
@@ -87,15 +88,28 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
 
 
-def table_in(folder: Path, without: Path | None = None) -> Path | None:
+def _split_in(folder: Path, reading: Reading, note: Note) -> Path:
+    """A data set's folder may hold nothing but its splits and its card."""
+    entries = _visible(folder) if exists(folder) and folder.is_dir() else []
+    if _tables_among(entries) or any(is_image_name(entry.name) for entry in entries):
+        return folder
+    named = (entry for split in reading.splits for entry in entries if entry.name.startswith(split) and entry.is_dir())
+    if found := next(named, None):
+        note(f"Of {folder.name}, the split {found.name} is read.")
+    return found or folder
+
+
+def _tables_among(entries: list[Path]) -> list[Path]:
+    files = [path for path in entries if not path.is_dir()]
+    found = [path for path in files if path.suffix.lower() in SUFFIXES]
+    return found or [path for path in files if path.suffix.lower() in (".xlsx", ".xls", ".ods")]
+
+
+def table_in(folder: Path, counts: Callable[[Path], bool] = bool) -> Path | None:
     """A file is its own table."""
     if not (exists(folder) and folder.is_dir()):
         return folder
-    files = [
-        path for path in _visible(folder) if not path.is_dir() and path.absolute() != (without and without.absolute())
-    ]
-    found = [path for path in files if path.suffix.lower() in SUFFIXES]
-    found = found or [path for path in files if path.suffix.lower() in (".xlsx", ".xls", ".ods")]
+    found = list(filter(counts, _tables_among(_visible(folder))))
     if len(found) > 1:
         raise UsageError(f"{folder} has several tables: {listed(path.name for path in found)}.", "Name one of them.")
     return next(iter(found), None)
@@ -114,7 +128,7 @@ def _from_images(folder: Path, note: Note, reading: Reading) -> list[Sample]:
             refuse_other_medium(path)
         fix = "Add PNG or JPEG files, or a CSV file. Subfolders are not searched."
         raise UsageError(f"{folder} has no images and no table of prompts.", fix)
-    images = _chosen(images, reading, folder)
+    images = chosen(images, reading, folder)
     if others:
         names = listed(f"{path.name}/" if path.is_dir() else path.name for path in others)
         note(f"In {folder.name}, only the images are used, and not {names}.")
@@ -145,7 +159,7 @@ class ImageFinder:
         fix = (
             f"Did you mean {guess!r}?"
             if guess
-            else "Name a file, relative to the table or to --image-root. URLs are not downloaded."
+            else "Name a file, relative to the table or to the image root. URLs are not downloaded."
         )
         raise UsageError(f"there is no image {shortened(name, 200)!r}.", fix)
 
@@ -165,14 +179,14 @@ class ImageFinder:
         return [self._folder / name, self._folder / user_path(name.replace("\\", "/"))]
 
 
-def _with_saved_images(row: Row) -> Row:
-    return replace(row, images=tuple(str(saved(each)) if isinstance(each, bytes) else each for each in row.images))
+def with_saved_images(row: Row) -> Row:
+    return replace(row, images=tuple(saved(each) if isinstance(each, bytes) else each for each in row.images))
 
 
 def _from_rows(table: Table, rows: Iterator[Row], finder: ImageFinder, note: Note) -> list[Sample]:
     # All rows would not fit into memory with their images. For a few of them, not all images need be saved.
-    light = rows if table.reading.limit else map(_with_saved_images, rows)
-    taken = list(map(_with_saved_images, _chosen(light, table.reading, table.name)))
+    light = rows if table.reading.limit else map(with_saved_images, rows)
+    taken = list(map(with_saved_images, chosen(light, table.reading, table.name)))
     for remark in table.notes():
         note(remark)
     usable = UsableSamples(table.name)

@@ -9,16 +9,17 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vlmconvert.core.errors import UsageError
-from vlmconvert.core.toolchains import installed_toolchain, provide, with_pyarrow
+from vlmconvert.core.toolchains import installed_toolchain, provide
 from vlmconvert.core.wording import listed, shortened
 from vlmconvert.samples import accepted, columns
 from vlmconvert.samples.columns import key_of
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+_PYARROW = "pyarrow==27.0.0"
 _PIECE = 1 << 18
 _LONGEST_RECORD = 128 << 20
 _LINES_ABOVE_HEADER = 20
@@ -138,8 +139,8 @@ def _lines(pieces: Iterator[str], name: str) -> Iterator[str]:
 
 
 def _parquet_records(file: io.BufferedReader, name: str) -> Iterator[Record]:
-    if not importlib.util.find_spec("pyarrow"):
-        sys.path.append(str(provide(with_pyarrow(installed_toolchain()))))
+    if not importlib.util.find_spec("pyarrow"):  # it takes 190 MB, and few need it
+        sys.path.append(str(provide(replace(installed_toolchain(), pins=(_PYARROW,)))))
     import pyarrow
     from pyarrow import parquet
 
