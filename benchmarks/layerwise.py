@@ -9,9 +9,10 @@ from benchmarks.converting import checkpoint
 from benchmarks.measuring import Cost, measure
 from benchmarks.quality import GPTQ, GROUPS, ROWS
 from benchmarks.setting import CACHE, FOLDER, SMOLVLM, TOOLS, fresh, require, row, table
+from vlmconvert.convert.plan.layerwise_samples import LAYERWISE_SAMPLES
 from vlmconvert.convert.plan.model import Needs
 from vlmconvert.convert.plan.planner import make_plan
-from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES, LAYERWISE_SAMPLES
+from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES
 from vlmconvert.convert.recipe.reading import load_recipe
 from vlmconvert.core.wording import byte_size, duration
 

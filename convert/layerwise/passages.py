@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
+from ..plan.layerwise_samples import CHUNK_TOKENS
 from .spill import Spill
-
-CHUNK_TOKENS = 1024
 
 
 @dataclass(frozen=True)

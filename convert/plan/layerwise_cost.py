@@ -4,28 +4,23 @@ import functools
 import time
 from dataclasses import dataclass
 
-from vlmconvert.families import Size
-from vlmconvert.modeldir import token_budget
 from vlmconvert.runtime.devices import this_cpu
 
 from ..source.decoder_tensors import DecoderTensors, decoder_tensors
 from ..source.model import Source
-from .layerwise_samples import ANSWER_TOKENS, HELD_OUT_EVERY
-from .prompt import as_exported, image_cap
-from .quality import QualityPlan
+from .fit_samples import FitSamples
+from .layerwise_samples import ANSWER_TOKENS, CHUNK_TOKENS, HELD_OUT_EVERY
 
-# The built-in samples.
-_SHARE_WITH_IMAGE = 0.7
-_IMAGE_SIZE = Size(448, 448)
 _PATCHES = 1024
-_PROMPT_TOKENS = 30
+"""Of a built-in sample's image."""
 # Fitted to the measurements in docs/performance.md.
 _SHARE_OF_PEAK_SPEED = 0.35
 _GAIN_OF_BF16 = 2.0
 _OPERATIONS_TO_WIDEN = 30
+_ATTENTION_PASSES = 7
 _LIBRARIES = 700e6
 _COPIES_OF_MLP = 3
-_CHUNK_BYTES_PER_CHANNEL = 24_000
+_CHUNK_BYTES_PER_VALUE = 23.5
 
 
 @dataclass(frozen=True)
@@ -67,14 +62,7 @@ def _matrices(decoder: DecoderTensors) -> list[tuple[int, int]]:
     return [(sum(shape[0] for shape in group), group[0][1]) for group in shapes]
 
 
-def _image_tokens(source: Source, quality: QualityPlan) -> int:
-    imaging = source.family.imaging
-    assert imaging and imaging.layout
-    settings = token_budget.with_changes(as_exported(source.settings(False)), image_cap(source, quality.image_tokens))
-    return imaging.layout(settings, _IMAGE_SIZE, 0).rows
-
-
-def layerwise_cost(source: Source, quality: QualityPlan) -> LayerwiseCost:
+def layerwise_cost(source: Source, reading: FitSamples) -> LayerwiseCost:
     """If every answer takes all the tokens that it may."""
     decoder = decoder_tensors(source.tensors, source.family)
     matrices = _matrices(decoder)
@@ -82,26 +70,27 @@ def layerwise_cost(source: Source, quality: QualityPlan) -> LayerwiseCost:
     weights = depth * sum(rows * columns for rows, columns in matrices)
     head = decoder.head.count
     vision = sum(tensor.count for tensor in source.tensors if not source.owner_of(tensor).takes_tokens)
-    own = quality.calibration
-    samples = min(quality.layerwise_samples, len(own)) if isinstance(own, tuple) else quality.layerwise_samples
-    images = _SHARE_WITH_IMAGE * samples
+    samples = reading.count
+    images = reading.small_images * samples
     answers = samples * ANSWER_TOKENS
-    tokens = images * _image_tokens(source, quality) + samples * _PROMPT_TOKENS + answers
+    tokens = samples * reading.prompt_tokens + answers
     fitted = tokens * (1 - 1 / HELD_OUT_EVERY)
 
     encoding = 2 * vision * _PATCHES * images
     answering = 2 * weights * tokens + 2 * head * answers + _OPERATIONS_TO_WIDEN * ANSWER_TOKENS * (weights + head)
     passes = 12 * weights * fitted + 6 * weights * (tokens - fitted) + 4 * head * answers
+    attending = _ATTENTION_PASSES * 4 * depth * matrices[1][1] * tokens * (reading.prompt_tokens + ANSWER_TOKENS)
     moments = depth * fitted * sum(columns**2 for _, columns in matrices)
     solving = depth * sum(columns**2 * (columns / 3 + 3 * rows) for rows, columns in matrices)
 
     attention_outputs, width = matrices[0]
     inner = matrices[-1][1]
-    fitting_memory = 8 * inner**2 + _COPIES_OF_MLP * 12 * inner * width + _CHUNK_BYTES_PER_CHANNEL * inner
+    chunk = _CHUNK_BYTES_PER_VALUE * inner * max(CHUNK_TOKENS, reading.longest_prompt + ANSWER_TOKENS)
+    fitting_memory = 8 * inner**2 + _COPIES_OF_MLP * 12 * inner * width + chunk
     per_token = 2 * depth * max(width, attention_outputs - matrices[1][1]) + 4 * inner + 40 * width
     directions = 4 * depth * (attention_outputs**2 + 2 * width**2)
     return LayerwiseCost(
-        products=encoding + answering + passes + moments,
+        products=encoding + answering + passes + attending + moments,
         others=solving,
         memory=int(_LIBRARIES + max(fitting_memory, 2 * vision + head, 6 * head)),
         disk=int(tokens * per_token + directions + weights),

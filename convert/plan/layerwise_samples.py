@@ -1,7 +1,9 @@
 """How layerwise rounding spends its samples."""
 
+LAYERWISE_SAMPLES = 96
 ANSWER_TOKENS = 128
 HELD_OUT_EVERY = 8
+CHUNK_TOKENS = 1024
 
 
 def is_held_out(number: int, count: int) -> bool:

@@ -12,6 +12,7 @@ from vlmconvert.modeldir.target import Target
 from ..passes.model import ChosenPass
 from ..source.model import Source
 from .compression import SubmodelPlan
+from .fit_samples import FitSamples
 from .layerwise_cost import LayerwiseCost
 from .quality import QualityPlan
 
@@ -47,6 +48,8 @@ class Plan:
     may_fall_back: bool
     """To the optimum engine, if the trace shows that the weights cannot be streamed."""
     quality: QualityPlan
+    fit_samples: FitSamples | None
+    """None without layerwise rounding."""
     needs: Needs
     budget: str | None
     notes: tuple[str, ...]

@@ -19,10 +19,10 @@ from ..source.tensors import Tensor
 from ..source.weight_files import MERGED_SHARD_BYTES
 from . import layers
 from .compression import SubmodelPlan
+from .fit_samples import FitSamples
 from .layerwise_cost import layerwise_cost
 from .model import Needs, Plan
 from .proof import needs_proof, proved_weights
-from .quality import QualityPlan
 from .streaming import merges_while_streaming, needs_checkpoint, traced_with_values
 
 # Fitted to the measurements in docs/performance.md.
@@ -189,14 +189,14 @@ def refuse_without_disk(plan: Plan, destination: Path, leftovers: int = 0) -> No
             raise VlmconvertError(message, fix)
 
 
-def with_layerwise(needs: Needs, source: Source, language: SubmodelPlan, quality: QualityPlan) -> Needs:
+def with_layerwise(needs: Needs, source: Source, language: SubmodelPlan, samples: FitSamples | None) -> Needs:
     """Add the rotated checkpoint and the fit."""
     if language.may_rotate:
         rotated = sum(tensor.count * tensor.dtype.size for tensor in source.tensors)
         needs = replace(needs, temporary_disk=needs.temporary_disk + rotated)
-    if not language.may_fit:
+    if samples is None:
         return needs
-    cost = layerwise_cost(source, quality)
+    cost = layerwise_cost(source, samples)
     return replace(
         needs, temporary_disk=needs.temporary_disk + cost.disk, memory=max(needs.memory, cost.memory), layerwise=cost
     )

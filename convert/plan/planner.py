@@ -25,6 +25,7 @@ from ..source.inspecting import inspect_source
 from ..source.model import Source
 from ..source.onnx_submodel import onnx_files
 from .compression import SubmodelPlan
+from .fit_samples import plan_fit_samples
 from .generating import Generating
 from .generic import generic_toolchain, in_generic_form, takes_generic_form
 from .image_memory import plan_image_memory
@@ -66,7 +67,8 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
     quality = plan_quality(source, verdicts, searching, compares=level == Checks.QUALITY, calibrates=calibrates)
     chosen_engine = _engine(engine, source, submodels, verdicts)
     language = next(part for part in submodels if part.submodel.role == Role.LANGUAGE)
-    needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, quality)
+    fit_samples = plan_fit_samples(source, recipe, target, shipped, quality) if language.may_fit else None
+    needs = with_layerwise(estimate_needs(source, submodels, level, chosen_engine), source, language, fit_samples)
     with _usable_settings(source):
         needs = Generating(source, submodels, target, speedups).added_to(needs, shipped, quality, level)
     if engine == AUTO and chosen_engine == Engine.STREAM and not source.family.is_proven and not source.carried:
@@ -97,6 +99,7 @@ def make_plan(recipe: Recipe, checks: str | None = None, engine: str = AUTO) -> 
         engine=chosen_engine,
         may_fall_back=engine == AUTO,
         quality=quality,
+        fit_samples=fit_samples,
         needs=needs,
         budget=budget,
         notes=(*_source_notes(source, recipe), *verdicts.notes, *memory_notes(needs)),

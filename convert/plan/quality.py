@@ -21,10 +21,10 @@ from vlmconvert.samples.tables import Reading
 from ..recipe.model import CalibrationSettings, Recipe
 from ..source.inspecting import NEEDS_CONSENT
 from ..source.model import Source
+from .layerwise_samples import LAYERWISE_SAMPLES
 from .verdicts import Verdicts
 
 CALIBRATION_SAMPLES = 32
-LAYERWISE_SAMPLES = 96
 _SPARE_SAMPLES = 32
 """In place of those that cannot be used."""
 FOR_CALIBRATION = Reading(with_answers=False, splits=("train",))
@@ -42,7 +42,6 @@ class QualityPlan:
     image_tokens: int
     calibration: tuple[Sample, ...] | Repository | None
     calibration_samples: int
-    layerwise_samples: int
     device: str
     """Where layerwise rounding computes."""
     local: dict[str, Path]
@@ -135,7 +134,6 @@ def plan_quality(
         image_tokens=recipe.quality.image_tokens,
         calibration=calibration,
         calibration_samples=recipe.calibration.samples or CALIBRATION_SAMPLES,
-        layerwise_samples=recipe.calibration.samples or LAYERWISE_SAMPLES,
         device=recipe.calibration.device,
         local=local,
     )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vlmconvert.core.wording import byte_size, duration, listed, printable, table
+from vlmconvert.core.wording import byte_size, counted, duration, listed, printable, table
 from vlmconvert.kinds import AUTO
 from vlmconvert.runtime.compiler.choosing import compiler_for
 
@@ -15,9 +15,10 @@ def _weights(count: int) -> str:
 
 def describe_layerwise(plan: Plan) -> str:
     cost = plan.needs.layerwise
-    assert cost
+    assert cost and plan.fit_samples
     return (
-        f"about {duration(cost.seconds)} on this CPU and {byte_size(cost.memory)} of memory; "
+        f"about {duration(cost.seconds)} on this CPU and {byte_size(cost.memory)} of memory, "
+        f"for {counted(plan.fit_samples.count, 'sample')}; "
         "`--set submodels.language.layerwise=false` uses plain rounding instead"
     )
 

@@ -28,7 +28,6 @@ from vlmconvert.modeldir.directory import Blocked, open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model, family_if_any
 from vlmconvert.modeldir.rotation import is_rotated
-from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.runtime.paths import compared_scenarios
 from vlmconvert.runtime.sessions import Answer
 from vlmconvert.samples.sample import Sample
@@ -81,8 +80,7 @@ class Comparison:
 
     def _paths(self, model: Model) -> tuple[PathResult, ...]:
         scenarios, _ = compared_scenarios(model)
-        imaging = model.family.imaging
-        shipped = resolution_settings(imaging, model.settings) if imaging else {}
+        shipped = model.resolution
         inputs = self._key("conversations"), shipped, list(map(repr, scenarios))
         key = cache_key("conversations", [answer_conversations], inputs)
         answers = cache_entries.recall(key)

@@ -43,8 +43,8 @@ class Feeding:
             return
         if any(part.may_calibrate for part in self._plan.submodels):
             self.calibration(quality.calibration_samples)
-        if self._plan.language.may_fit:
-            self.calibration(quality.layerwise_samples)
+        if self._plan.fit_samples:
+            self.calibration(self._plan.fit_samples.count)
 
     def _read_calibration(self, count: int) -> list[Sample]:
         quality = self._plan.quality

@@ -14,7 +14,6 @@ from vlmconvert.evaluation.paths import PathResult, PromptResult, Proof, compare
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.files import CONFIG
 from vlmconvert.modeldir.model import Model
-from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.runtime.paths import backend_of, compared_scenarios, exact_load
 
 from ..jobs import JobFailed
@@ -54,7 +53,7 @@ def _compared(variants: VariantStore) -> PathResult:
 
     feeding = Feeding(variants)
     source = replace(feeding.model(variants.source), is_checkpoint=True)
-    source = feeding.with_settings(source, resolution_settings(model.imaging, model.settings))
+    source = feeding.with_settings(source, model.resolution)
     request = Conversations(source, tuple(scenarios), runner.folder / "encoded")
     expected = runner.run(answer_conversations, request, "Asking the source", plan.toolchain)
     load = exact_load(model, backend_of(model.target), trust_remote_code=False)

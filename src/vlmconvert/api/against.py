@@ -24,7 +24,6 @@ from vlmconvert.evaluation.answering import Answers
 from vlmconvert.evaluation.results import Result
 from vlmconvert.kinds import Checks, Runtime
 from vlmconvert.modeldir.model import Model, family_if_any
-from vlmconvert.modeldir.token_budget import resolution_settings
 from vlmconvert.recipes import shipped_recipes
 from vlmconvert.samples.sample import Sample
 
@@ -126,11 +125,9 @@ def plan_source(
     """The source sees each image in the size in which `model` does, so that only the conversion differs."""
     settings = {"image_tokens": _UNCAPPED}
     plan = plan_comparison(model, source, settings, trust_remote_code=trust_remote_code, with_floors=False)
-    imaging = model.family.imaging
-    shipped = resolution_settings(imaging, model.settings) if imaging else {}
     quality = replace(plan.quality, probes=tuple(samples), answer_tokens=max_new_tokens)
     return replace(
-        plan, quality=quality, source=replace(plan.source, image_changes=plan.source.image_changes | shipped)
+        plan, quality=quality, source=replace(plan.source, image_changes=plan.source.image_changes | model.resolution)
     )
 
 

@@ -28,7 +28,7 @@ from vlmconvert.modeldir.directory import Blocked, ModelDirectory, preprocessor_
 from vlmconvert.modeldir.files import CONFIG, GENERATION, PROCESSOR
 from vlmconvert.modeldir.generation_settings import Refused, refused_by_genai, steering
 from vlmconvert.modeldir.target import Target, resolve_target
-from vlmconvert.modeldir.token_budget import PromptLimit, cap_within, costliest, prompt_limit
+from vlmconvert.modeldir.token_budget import PromptLimit, cap_within, costliest, prompt_limit, resolution_settings
 
 PASSES_OFF = "passes_off"
 """The key of config.json that lists the passes which a recipe switched off."""
@@ -137,6 +137,12 @@ class Model:
         if not (self.target.genai and imaging and imaging.pixel_grid):
             return None
         return imaging.pixel_grid(replace(self.settings, genai=False))
+
+    @property
+    def resolution(self) -> dict[str, Any]:
+        """The settings that decide in which size it sees an image."""
+        imaging = self.family.imaging
+        return resolution_settings(imaging, self.settings) if imaging else {}
 
     def layout(self, size: Size) -> ImageLayout:
         """Of a prompt's first image."""
