@@ -8,6 +8,7 @@ import time
 import pytest
 
 import vlmconvert
+from tests.support.adapters import adapter_for
 from tests.support.commands import COMMAND, invoke
 from tests.support.files import hashes
 from tests.support.store import WITH_CHECKPOINT, build_from, everywhere
@@ -178,7 +179,72 @@ def test_the_plan_states_the_cost_and_how_to_switch_it_off(store, recipe):
     text = vlmconvert.build(path, dry_run=True).plan
 
     assert (many.layerwise.products > 20 * few.layerwise.products, many.memory) == (True, few.memory)
-    assert re.search(r"layerwise +about \d+ s on this CPU and .* of memory; .*layerwise=false", text)
+    assert re.search(r"layerwise +about \d+ s on this CPU and .* of memory, for 96 samples; .*layerwise=false", text)
+
+
+def pages(folder, count, edge):
+    folder.mkdir()
+    for number in range(count):
+        shape_image("red", "circle", (edge, edge + number % 2)).save(folder / f"{number}.png")
+    return {"submodels.language": FITTED, "calibration.data": str(folder)}
+
+
+def test_fewer_long_samples_are_planned_than_short_ones(store, recipe, tmp_path):
+    def planned(edge, **more):
+        settings = pages(tmp_path / f"{edge}-{len(more)}", 90, edge) | more
+        return make_plan(load_recipe(recipe(store.checkpoint(QWEN)), settings)).fit_samples.count
+
+    # An image of 448x448 takes 256 tokens, the prompt 30 and the answer 128. Of those, 86 fit into 36,000.
+    assert (planned(56), planned(448), planned(448, quality={"image_tokens": 16})) == (90, 86, 90)
+
+
+@pytest.mark.slow
+def test_the_users_pages_are_fitted_in_the_size_in_which_the_model_will_see_them(store, tmp_path):
+    settings = pages(tmp_path / "pages", 2, 448)
+
+    def weights(name, **more):
+        built = build_from(store.checkpoint(QWEN), tmp_path / name, settings | more, checks="static")
+        return hashes(built.directory)[f"{LANGUAGE}.bin"]
+
+    shrunk, whole = (weights(str(tokens), quality={"image_tokens": tokens}) for tokens in (16, 9999))
+    assert shrunk != weights("default") == whole
+
+
+@pytest.mark.slow
+def test_an_adapter_is_merged_before_the_fit(store, probes, tmp_path):
+    adapted = {"source.adapter": str(adapter_for(store, QWEN)), "quality.probes": str(probes)}
+
+    def loss(name, settings):
+        return build_from(store.checkpoint(QWEN), tmp_path / name, adapted | settings).report.quality
+
+    fitted = loss("fitted", {"submodels.language": FITTED, "calibration.samples": 8})
+    plain = loss("plain", {"submodels.language": PLAIN})
+
+    assert "unmerged in PEFT" in fitted.reference
+    assert fitted.kl < 0.8 * plain.kl
+    assert (
+        vlmconvert.validate(tmp_path / "fitted", against=store.checkpoint(QWEN), probes=probes).quality.kl
+        > 2 * fitted.kl
+    )
+
+
+@pytest.mark.slow
+def test_ignored_layers_stay_in_floats_and_the_rest_loses_less_for_it(store, probes, tmp_path):
+    source = store.checkpoint(QWEN)
+    settings = {"submodels.language": FITTED | {"ignored_layers": ["up_proj", "layers.0.mlp.down_proj", "v_proj"]}}
+    built = build_from(source, tmp_path / "out", settings | {"calibration.samples": 8})
+
+    some, every = (
+        vlmconvert.validate(each, against=source, probes=probes) for each in (built.directory, fitted_qwen(store))
+    )
+
+    in_int4 = [
+        (each / f"{LANGUAGE}.xml").read_text().count('element_type="i4"')
+        for each in (built.directory, fitted_qwen(store))
+    ]
+    layers = json.loads((source / "config.json").read_text())["text_config"]["num_hidden_layers"]
+    assert in_int4 == [5 * layers - 1, 7 * layers]
+    assert some.quality.kl < 0.9 * every.quality.kl
 
 
 def test_gemma_goes_without_rotation_and_the_plan_says_so(store, recipe):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import vlmconvert
+from tests.support.adapters import adapter_for
 from tests.support.files import edit_json, hashes
 from tests.support.store import build_from, everywhere, python, toolchain_of
 from tests.support.tensor_files import read_tensors, write_tensors
@@ -17,21 +18,6 @@ from vlmconvert.convert.weights.fetch import merge_request
 from vlmconvert.core.toolchains import with_peft
 
 QWEN = "qwen2_5_vl"
-ADAPTER = """
-import sys, peft, torch, transformers
-source, to = sys.argv[1:]
-remote = "auto_map" in open(source + "/config.json").read()
-loader = transformers.AutoModelForCausalLM if remote else transformers.AutoModelForImageTextToText
-model = loader.from_pretrained(source, trust_remote_code=remote)
-torch.manual_seed(0)
-targets = ["q_proj", "qkv_proj", "down_proj", "fc1", "lm_head"]
-peft.get_peft_model(model, peft.LoraConfig(r=4, target_modules=targets, init_lora_weights=False)).save_pretrained(to)
-"""
-
-
-def adapter_for(store, family):
-    toolchain = with_peft(toolchain_of(family))
-    return store.once(f"adapter-{family}", lambda to: python(toolchain, "-c", ADAPTER, store.checkpoint(family), to))
 
 
 def compared(store, family, output, **options):
