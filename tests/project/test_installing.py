@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.readme import FIRST_EXAMPLE
 from tests.support.store import ROOT
 
 UV = Path(sys.executable).with_name("uv")
@@ -22,7 +24,7 @@ print(json.dumps([name for name, owners in names.items() if "vlmconvert" in owne
 @pytest.mark.slow
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="installs the last commit")
 @pytest.mark.parametrize(("origin", "installer"), [("wheel", "pip"), ("git", "uv")])
-def test_a_shipped_recipe_builds_and_the_one_name_is_installed(tmp_path, origin, installer):
+def test_the_readmes_first_example_runs_and_the_one_name_is_installed(tmp_path, origin, installer):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
 
     def run(*command):
@@ -40,8 +42,10 @@ def test_a_shipped_recipe_builds_and_the_one_name_is_installed(tmp_path, origin,
     else:
         run(python, "-m", "pip", "install", "--no-compile", package)
 
-    built = run(python.with_name("vlmconvert"), "build", "smolvlm-256m")
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
 
-    assert "It answers in optimum-intel on the CPU" in built
+    printed = [run(python.with_name("vlmconvert"), *shlex.split(command)) for command, _ in FIRST_EXAMPLE]
+
+    assert ("for genai on CPU" in printed[0], printed[1]) == (True, FIRST_EXAMPLE[1][1])
     assert json.loads(run(python, "-c", OWN_NAMES)) == ["vlmconvert"]
     shutil.rmtree(tmp_path / "env")

@@ -8,10 +8,10 @@ import pytest
 from tests.support import damage
 from tests.support.commands import spawn
 from tests.support.hub import WRITE_TOKEN, serve
+from tests.support.readme import FIRST_EXAMPLE, README
 from tests.support.store import ROOT
 
 pytestmark = pytest.mark.slow
-README = (ROOT / "README.md").read_text("utf-8")
 
 
 def rounded(figure):
@@ -20,10 +20,9 @@ def rounded(figure):
 
 def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
     copy_of(ROOT / "docs", "docs")
-    shown = re.findall(r"(?m)^\$ vlmconvert (.*)\n((?:[^$`].*\n)*)", README.partition("## Install")[0])
-    assert len(shown) == 2
+    assert len(FIRST_EXAMPLE) == 2
 
-    for command, output in shown:
+    for command, output in FIRST_EXAMPLE:
         done = spawn(*shlex.split(command), cwd=tmp_path)
 
         assert done.returncode == 0, done.stderr
