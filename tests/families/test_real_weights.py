@@ -1,5 +1,6 @@
 """SmolVLM-256M's and granite-docling's own weights. `make bench` measures what calibration reaches."""
 
+import json
 import re
 
 import numpy as np
@@ -66,6 +67,16 @@ def test_it_answers_rightly_in_genais_own_pipeline(in_genai, device, properties)
     for image, question, expected in questions:
         result = pipeline.generate(question, images=[openvino.Tensor(np.array(image))], max_new_tokens=20)
         assert expected in result.texts[0].lower()
+
+
+def test_a_schema_gives_just_its_keys_and_evaluate_scores_them(in_genai):
+    rows = [{"image": drawing.sign(word, 150), "answer": {"word": word}} for word in ("EXIT", "OPEN", "STOP", "SALE")]
+    schema = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
+
+    (result,) = vlmconvert.evaluate(in_genai, rows, prompt="Which word is written here?", json_schema=schema).results
+
+    assert [list(json.loads(answer.answer)) for answer in result.answers] == [["word"]] * 4
+    assert result.score >= 0.75
 
 
 def test_granite_docling_gives_its_tags_and_puts_a_heading_where_it_stands(tmp_path):

@@ -169,6 +169,9 @@ def test_cpp(store, copy_of):
     done = subprocess.run(["./ask"], env=environment, capture_output=True, text=True, check=True)
 
     assert (done.stdout.strip(), "was cut" in done.stderr) == run(folder)
+    Path("schema.json").write_text(json.dumps({"enum": ['"yes" é', '"no" é']}))
+    compile_cpp(invoke("usage", folder, "--language", "cpp", "--json-schema", "schema.json").stdout)
+    assert json.loads(subprocess.check_output(["./ask"], env=environment)) in ('"yes" é', '"no" é')
 
 
 @pytest.mark.slow
