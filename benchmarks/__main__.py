@@ -16,6 +16,7 @@ from benchmarks.npu import npu_cost, npu_formats
 from benchmarks.paths import paths
 from benchmarks.publishing import publish
 from benchmarks.quality import activations, quality
+from benchmarks.reading import batches, documents, heap
 from benchmarks.setting import FOLDER
 from benchmarks.task import task
 from tests.support.store import ROOT
@@ -25,6 +26,9 @@ PARTS = {
     "qwen": qwen,
     "qwen-whole": qwen_whole,
     "scaling": scaling,
+    "documents": documents,
+    "batches": batches,
+    "heap": heap,
     "2b": two_billion,
     "smolvlm": smolvlm,
     "7b": seven_billion,

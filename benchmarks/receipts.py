@@ -39,10 +39,10 @@ def draw_receipt(chance: random.Random) -> tuple[Image.Image, str]:
     return image.filter(ImageFilter.GaussianBlur(0.6)), money(total)
 
 
-def write_receipts(folder: Path, count: int) -> Path:
-    """Return the table. The same count gives the same receipts."""
+def write_receipts(folder: Path, count: int, seed: int = 0) -> Path:
+    """Return the table. The same count and seed give the same receipts."""
     folder.mkdir(parents=True, exist_ok=True)
-    chance = random.Random(0)
+    chance = random.Random(seed)
     with (folder / "receipts.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["image", "prompt", "answer"])

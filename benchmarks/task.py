@@ -10,7 +10,7 @@ from benchmarks.layerwise import LAYERWISE, SMOLVLM2
 from benchmarks.quality import ROWS
 from benchmarks.receipts import QUESTION, write_receipts
 from benchmarks.setting import CACHE, FOLDER, require, row, table
-from vlmconvert.convert.plan.quality import CALIBRATION_SAMPLES
+from vlmconvert.convert.plan.layerwise_samples import LAYERWISE_SAMPLES
 from vlmconvert.evaluation.result_text import as_text
 
 RECEIPTS = 60
@@ -52,7 +52,7 @@ def task() -> None:
     for name, language in FORMATS.items():
         settings = {"source.model": SMOLVLM2, "prompt.tiles": 1, "submodels.language": language}
         if language.get("layerwise"):
-            settings["calibration.samples"] = CALIBRATION_SAMPLES  # the fit of the part layerwise-500m
+            settings["calibration.data"] = str(write_receipts(FOLDER / "other-receipts", LAYERWISE_SAMPLES, seed=1))
         vlmconvert.build("smolvlm-256m", FOLDER / name, overrides=settings)
     with contextlib.chdir(FOLDER):
         evaluation = vlmconvert.evaluate(list(FORMATS), probes, against=SMOLVLM2, page="receipts.html")
