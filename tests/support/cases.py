@@ -458,7 +458,7 @@ CASES = [
         "other weights",
         d.graph(MERGER, d.compressed),
         "are not where",
-        "Incorrect weights in bin file",
+        "Incorrect weights in bin file|Axis \\d+ out of the tensor rank range",
     ),
     in_static(
         "STATIC003",

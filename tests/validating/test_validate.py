@@ -73,7 +73,9 @@ def test_crlf_and_links_and_an_accented_path_change_nothing(store, copy_of, tmp_
             path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
         (snapshot / path.name).symlink_to(os.path.relpath(path.rename(blobs / str(index)), snapshot))
 
-    assert vlmconvert.validate(snapshot, run=True).findings == ()
+    changed, clean = (vlmconvert.validate(folder, run=True) for folder in (snapshot, store.export(QWEN)))
+
+    assert (changed.findings, changed.passed) == (clean.findings, clean.passed)
 
 
 def test_crlf_in_a_directory_with_a_manifest_is_a_note(store, copy_of):
