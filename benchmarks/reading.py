@@ -4,6 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from huggingface_hub import snapshot_download
 from PIL import Image
 
 import vlmconvert
@@ -40,7 +41,7 @@ def read(model: Path, samples: Path, *options: object) -> Cost:
 
 
 def batches() -> None:
-    reader = built(Path(DOCLING), "docling")
+    reader = built(Path(snapshot_download(DOCLING)), "docling")
     samples = FOLDER / "full-pages.csv"
     samples.write_text("\n".join(["image", *(path.name for path in pages(A4, FULL_PAGES))]))
     table(f"granite-docling in int8, {FULL_PAGES} full pages", "At once", "For each page", "Peak memory")
