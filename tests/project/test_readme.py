@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from benchmarks import documents
 from tests.support import damage
 from tests.support.commands import spawn
 from tests.support.hub import WRITE_TOKEN, serve
@@ -32,21 +33,22 @@ def test_the_demo_prints_what_the_readme_shows(tmp_path, copy_of):
         assert set(expected) - {"..."} <= set(printed)
 
 
-def test_from_a_fine_tune_and_a_table_to_a_decision(store, tmp_path):
-    """With a small random SmolVLM2 in place of the real one, which `make bench` takes."""
+def test_from_a_trainers_files_to_a_decision_and_a_pdf(store, tmp_path, monkeypatch):
+    """With a small random model and a few pages. The benchmark `documents` takes the real ones."""
     section = README.partition("## Can I ship it?")[2].partition("\n## ")[0]
-    section = section.replace("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", store.checkpoint("smolvlm").as_posix())
-    blocks = dict(re.findall(r"(?s)```(\w+)\n(.*?)```", section))
-    (tmp_path / "receipts.csv").write_text(blocks["text"])
-    (tmp_path / "reader.yaml").write_text(blocks["yaml"])
-    (tmp_path / "receipt-08.png").write_bytes((ROOT / "docs" / "house.png").read_bytes())
+    section = section.replace("ibm-granite/granite-docling-258M", store.checkpoint("idefics3").as_posix())
+    (tmp_path / "reader.yaml").write_text(re.search(r"(?s)```yaml\n(.*?)```", section)[1])
+    monkeypatch.setattr(documents, "SPLITS", {"train": range(2), "val": range(2000, 2001)})
+    documents.write_documents(tmp_path)
 
-    for command in re.findall(r"(?m)^\$ vlmconvert (.*)$", section):
-        done = spawn(*shlex.split(command), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
+    commands = map(shlex.split, re.findall(r"(?m)^\$ vlmconvert (.*)$", section))
+    shorter = {"evaluate": ["--max-new-tokens", "8"], "run": ["--max-new-tokens", "8"]}
+    *built, evaluated, read = (spawn(*words, *shorter.get(words[0], []), cwd=tmp_path) for words in commands)
 
-    assert "The source itself gets 1 of 1 wrong" in done.stdout
-    assert "int4-layerwise" in (tmp_path / "receipts.html").read_text()
+    assert [done.returncode for done in (*built, read)] == [0, 0, 0]
+    assert ("error rate" in evaluated.stdout, evaluated.returncode) == (True, "FAILED" in evaluated.stdout)
+    assert "int4" in (tmp_path / "readers.html").read_text()
+    assert read.stdout.startswith("answers.jsonl has a line for each of 3 pages.")
 
 
 def test_the_first_hour(store, copy_of, tmp_path):
