@@ -151,6 +151,7 @@ class Family:
     """False where the NPU plugin takes the prompt whole, however high its limit."""
     takes_one_image: bool = False
     """In a whole conversation."""
+    processor_needs_image: bool = False
     tag_lacks_line_end: bool = False
     """GenAI writes a line end after an image only where the prompt has no tag for it."""
     pads_to_square: bool = False

@@ -28,6 +28,7 @@ FAMILY = Family(
     generic_template=_TEMPLATE.replace(" * 256", ""),
     computed_tensors=RELATIVE_POSITIONS,
     has_regular_layers=False,
+    processor_needs_image=True,
     tied_by_default=True,
     evidence="random weights",
 )

@@ -53,7 +53,8 @@ class Processing(TransformersCodec):
         if self.prompter.takes_parts:
             prompt = self.render(messages)
             special = self._lacks_start(prompt)
-            if not images and self.prompter.family.carried:  # GOT-OCR's processor insists on an image
+            family = self.prompter.family
+            if not images and (family.carried or family.processor_needs_image):
                 return self.tokenizer(prompt, add_special_tokens=special, return_tensors="pt")
             inputs = self.processor(text=prompt, images=images or None, add_special_tokens=special, return_tensors="pt")
             return inputs.to(torch.float32)  # Llama 4's pixels come in bf16
