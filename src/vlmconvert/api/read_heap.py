@@ -79,7 +79,7 @@ def read_heap(
                 return question_for(model, load, page.prompt, images, max_new_tokens, page.context)
 
             Asking(model, load, question, lines.take, lines.take_failure, progress).run(left, at_once)
-            lines.write_failed()
+            lines.write_held()
     return HeapResult(total, resumed, answers.errors, answers.cut)
 
 
@@ -95,25 +95,28 @@ class _Lines:
         self._progress = progress
         self._done = done
         self._total = total
-        self._failed: list[tuple[Page, UsageError]] = []
+        self._held: list[tuple[Page, Answer | UsageError]] = []
+        self._failures = 0
 
     def report(self) -> None:
         self._progress(Step("Reading", self._done, self._total, "pages"))
 
     def take(self, page: Page, answer: Answer | UsageError) -> None:
-        if isinstance(answer, Answer):
-            self.write_failed()
-        self._write(page, answer)
+        self._held.append((page, answer))
+        if isinstance(answer, Answer) or not self._failures:
+            self.write_held()
 
     def take_failure(self, page: Page, failure: RuntimeFailed) -> None:
-        self._failed.append((page, UsageError(failure.message, failure.fix)))
-        if len(self._failed) == _FAILURES_IN_A_ROW:
+        """Its line waits until the model has shown that it works, so that a later run tries it again if it does not."""
+        self._held.append((page, UsageError(failure.message, failure.fix)))
+        self._failures += 1
+        if self._failures == _FAILURES_IN_A_ROW:
             raise failure
 
-    def write_failed(self) -> None:
-        """Only once the model has shown that it works, so that a later run tries them again if it does not."""
-        while self._failed:
-            self._write(*self._failed.pop(0))
+    def write_held(self) -> None:
+        self._failures = 0
+        while self._held:
+            self._write(*self._held.pop(0))
 
     def _write(self, page: Page, answer: Answer | UsageError) -> None:
         line: dict[str, object] = {"name": page.name, "page": page.number, "prompt": page.prompt}
