@@ -8,14 +8,17 @@ import pytest
 from tests.generic.stored import built
 from tests.support import damage
 from tests.support.commands import invoke
-from tests.support.store import FAMILIES
+from tests.support.store import FAMILIES, OTHER_FAMILIES
 from vlmconvert.core.images import shape_image
 from vlmconvert.core.progress import silent
 from vlmconvert.families import family_of
 from vlmconvert.kinds import Backend
 from vlmconvert.modeldir.directory import open_directory
 from vlmconvert.modeldir.model import model_for
+from vlmconvert.modeldir.ovms_options import server_options
+from vlmconvert.runtime.batch_size import batch_size
 from vlmconvert.runtime.conversation import hold_conversation
+from vlmconvert.runtime.load_options import runtime_load
 from vlmconvert.runtime.paths import exact_load
 from vlmconvert.runtime.questions import Attachment, question_for
 
@@ -29,12 +32,17 @@ ASKED = [
 ]
 
 
+def batches(family):
+    return family_of(family).genai_since and not family_of(family).answers_alone
+
+
 def assert_equal_alone_and_together(folder):
     model = model_for(open_directory(folder), runtime="genai")
     load = exact_load(model, Backend.PAGED, trust_remote_code=False)
     questions = [
         question_for(model, load, text, [Attachment(Path(), shape_image(*each)) for each in images], tokens)
         for text, images, tokens in ASKED
+        if len(images) == 1 or not model.family.takes_one_image
     ]
 
     def answers(at_once):
@@ -48,7 +56,7 @@ def assert_equal_alone_and_together(folder):
         assert together.score == pytest.approx(alone.score, abs=0.01)
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if family_of(name).genai_since])
+@pytest.mark.parametrize("family", [name for name in (*FAMILIES, *OTHER_FAMILIES) if batches(name)])
 def test_a_family_answers_in_a_batch_as_alone(store, family):
     assert_equal_alone_and_together(store.build(family))
 
@@ -57,6 +65,17 @@ def test_a_family_answers_in_a_batch_as_alone(store, family):
 @pytest.mark.parametrize("name", ["idefics3", "lfm2_vl", "llama4", "paddleocr_vl", "qwen3_vl_moe"])
 def test_the_generic_form_does_too(store, name):
     assert_equal_alone_and_together(built(store, name))
+
+
+@pytest.mark.slow
+def test_qwen3_omni_answers_otherwise_in_a_batch_and_so_gets_none(store):
+    folder = store.build("qwen3_omni_moe")
+    model = model_for(open_directory(folder), runtime="ovms")
+
+    with pytest.raises(AssertionError):
+        assert_equal_alone_and_together(folder)
+    assert batch_size(model, runtime_load(model, trust_remote_code=False), None, 8, has_contexts=False) == 1
+    assert server_options(model)["max_num_seqs"] == 1
 
 
 def test_a_page_on_which_the_runtime_fails_costs_no_other_page_its_answer(store, copy_of, tmp_path):
@@ -74,7 +93,7 @@ def test_a_page_on_which_the_runtime_fails_costs_no_other_page_its_answer(store,
     errors = {line["name"]: line["error"] for line in lines}
     assert (done.exit_code, "one at a time" in done.stderr) == (1, True)
     assert [errors["a.png"], errors["b.png"][:18], errors["d.png"]] == [None, "The runtime failed", None]
-    assert "c.png" in errors["c.png"]
+    assert ("c.png" in errors["c.png"], list(errors)) == (True, sorted(errors))
 
 
 def test_a_batch_that_cannot_be_is_refused(store, tmp_path):

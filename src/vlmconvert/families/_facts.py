@@ -151,6 +151,8 @@ class Family:
     """False where the NPU plugin takes the prompt whole, however high its limit."""
     takes_one_image: bool = False
     """In a whole conversation."""
+    answers_alone: bool = False
+    """GenAI answers otherwise about an image if another request is in flight."""
     processor_needs_image: bool = False
     tag_lacks_line_end: bool = False
     """GenAI writes a line end after an image only where the prompt has no tag for it."""

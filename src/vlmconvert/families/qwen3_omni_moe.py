@@ -69,6 +69,7 @@ FAMILY = Family(
     genai_since="2026.3",
     corrections=(Correction.POSITION_ORDER, Correction.IMAGE_FEATURES, Correction.LATER_TURNS),
     optimum_fault=_optimum_fault,
+    answers_alone=True,
     npu_fault="The NPU plugin of OpenVINO 2026.4 fails to load Qwen3-Omni's language model",
     has_auto_class=False,
     imaging=_IMAGING,

@@ -73,7 +73,7 @@ def server_options(model: Model) -> dict[str, Any]:
         options["enable_prefix_caching"] = not (attends_both_ways or is_recurrent)
     # Otherwise the scheduler ignores max_num_seqs, and cuts prompts into pieces, even inside such an image.
     options |= {"dynamic_split_fuse": False, "max_num_batched_tokens": ANY_PROMPT}
-    options["max_num_seqs"] = target.concurrency or USUAL_CONCURRENCY
+    options["max_num_seqs"] = 1 if model.family.answers_alone else target.concurrency or USUAL_CONCURRENCY
     with contextlib.suppress(Blocked, UnusableValue):
         if size := _cache_size(model, options["max_num_seqs"]):
             options["cache_size"] = size

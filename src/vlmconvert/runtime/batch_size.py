@@ -32,6 +32,8 @@ def batch_size(model: Model, load: Load, stated: int | None, max_new_tokens: int
 def _obstacle(model: Model, load: Load, has_contexts: bool) -> str | None:
     if load.graphs or not model.target.pages_attention:
         return "except in GenAI on a CPU or a GPU"
+    if model.family.answers_alone:
+        return f"by {model.family.title}, whose answers would change"
     if has_contexts or load.prompter.system:  # GenAI takes a request for a batch only as one message
         return "with a system message or earlier turns"
     return None
