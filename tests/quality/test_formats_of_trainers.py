@@ -215,7 +215,7 @@ def test_donuts_answer_is_its_parse(saved):
 
 
 def test_vlmevalkits_rows_share_an_image_and_keep_their_bars(saved):
-    rows = [(7, BASE64, "Yes"), (8, 7, "|x|+1"), (9, 7, "[2014, 2016]")]
+    rows = [(7, BASE64, "Yes"), (8, 7.0, "|x|+1"), (9, 7, "[2014, 2016]")]
     path = saved(
         "t.tsv", *({"index": index, "image": image, "question": "Q", "answer": answer} for index, image, answer in rows)
     )

@@ -54,7 +54,7 @@ class Dialects:
         """Raises UsageError for a record that cannot be asked."""
         if "page_ids" in cells and "image" not in cells:
             raise UsageError("it names its pages by `page_ids`.", "List their files under `images`.")
-        if self.name.endswith(".tsv") and {"index", "question"} <= cells.keys():
+        if self.name.lower().endswith(".tsv") and isinstance(cells.get("index"), str) and "question" in cells:
             cells = self._of_vlmevalkit(cells)
         if "options" in cells:
             cells = self._with_letter(cells)
@@ -65,10 +65,11 @@ class Dialects:
     def _of_vlmevalkit(self, cells: Cells) -> Cells:
         """An image that rows share is stored once, and the others name that row. A bar divides no answers."""
         cells = dict(cells)
-        if shared := self._images.get(cells.get("image", "")):
+        index = cells.pop("index").removesuffix(".0")  # as pandas writes a column with a gap
+        if shared := self._images.get(cells.get("image", "").removesuffix(".0")):
             cells["image"] = [path.read_bytes() for path in shared]
         elif held := [each for each in images_in([cells.get("image")], no_file) if isinstance(each, bytes)]:
-            self._images[cells["index"]] = list(map(saved, held))
+            self._images[index] = list(map(saved, held))
             cells["image"] = held
         elif cells.get("image", "").isdigit() and cells.get("image_path"):
             del cells["image"]
