@@ -41,8 +41,9 @@ def test_convolutions_are_refused_where_the_npu_would_read_a_prompt_in_chunks(st
 
 @pytest.mark.parametrize(("name", "says"), [("ovis2_5", "answers otherwise"), ("cosmos3_edge", "fail in GenAI")])
 def test_a_type_that_exports_wrongly_is_not_written(store, tmp_path, name, says):
+    """The trace of Cosmos 3 Edge holds for one image only, and so needs the pass that gives it one at a time."""
     with pytest.raises(vlmconvert.VlmconvertError, match=says):
-        build_from(checkpoint(store, name), tmp_path / "out", checks="static")
+        build_from(checkpoint(store, name), tmp_path / "out", {"passes.image_by_image": False}, checks="static")
 
     assert not (tmp_path / "out").exists()
 

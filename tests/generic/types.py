@@ -324,6 +324,5 @@ SET_ASIDE = {
 """The exporter was written without a look at these, so they show how it does with a type that is new to it."""
 TYPES |= SET_ASIDE
 FAIL_THEIR_PROOF = {
-    "cosmos3_edge": "its encoder loops over the images, so a trace holds for one image only",
     "ovis2_5": "it replaces the tokens around an image with embeddings of its own",
 }
