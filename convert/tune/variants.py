@@ -94,7 +94,19 @@ class VariantStore:
         request = replace(request, dtype=F32, adapter=adapter_folder(self.source))
         stage = "Exporting the source with its adapter unmerged"
         self.runner.run(trace, request, stage, with_peft(self.plan.toolchain))
-        return self.mixed(self.uncompressed, {part.submodel: traced for part in self.plan.submodels})
+        edited = {name for chosen in self.plan.passes if not chosen.definition.is_speedup for name in chosen.files}
+        folders = {}
+        for part in self.plan.submodels:
+            folders[part.submodel] = traced
+            if part.submodel.xml in edited:
+                folders[part.submodel] = self.runner.new_folder(part.submodel.name)
+                self._write(replace(part, compression=_STORED, onnx=None), traced, folders[part.submodel])
+        return self.mixed(self.uncompressed, folders)
+
+    def _write(self, part: SubmodelPlan, export: Path, folder: Path) -> None:
+        """One submodel of an export, after its passes."""
+        graphs = run_passes(self.plan.passes, [graph_of(part, export, self.runner)], self.runner)
+        write(replace(self.plan, submodels=(part,)), graphs, folder, self.runner)
 
     def variant(self, part: SubmodelPlan, activations: tuple[Path, ...] = ()) -> Path:
         """A folder with this one submodel, plainly rounded or calibrated by NNCF."""
@@ -106,8 +118,7 @@ class VariantStore:
             floats = self.variant(replace(part, compression=_STORED)) if part.onnx else self.uncompressed
             self.runner.run(calibrate, Calibrate(part, floats, folder, activations), part.stage)
         elif part.onnx or (self.uncompressed / part.submodel.xml).exists():
-            graphs = run_passes(self.plan.passes, [graph_of(part, self.uncompressed, self.runner)], self.runner)
-            write(replace(self.plan, submodels=(part,)), graphs, folder, self.runner)
+            self._write(part, self.uncompressed, folder)
         self._variants[key] = folder
         return folder
 
