@@ -124,7 +124,7 @@ def test_an_uncompressed_model_answers_like_its_source(store, probes, family):
 
     assert report.findings == ()
     left_out = [skipped.reason for skipped in report.skipped if "left out" in skipped.reason]
-    assert any("takes one image in a prompt" in reason for reason in left_out) == (family == "mistral3")
+    assert not any("one image" in reason for reason in left_out)
     assert report.quality.top1 > 0.95
     assert report.quality.kl < 1e-3 < report.quality.kl_with_and_without_image[1]
     assert report.quality.image_similarity > 0.999
