@@ -95,6 +95,7 @@ FORMATS = {
         "image_url": "http://127.0.0.1:9/a.png",
         "answers": [SAID],
     },
+    "MP-DocVQA.json": {"question": ASKED, "page_ids": [], "images": ["red.png"], "answers": [SAID]},
     "GenAI.jsonl": {"prompt": ASKED, "media": "red.png", "answer": SAID},
 }
 

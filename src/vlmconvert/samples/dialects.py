@@ -10,7 +10,7 @@ from typing import Any
 from vlmconvert.core.errors import UsageError
 from vlmconvert.samples import accepted
 from vlmconvert.samples.choices import LETTERS, as_list
-from vlmconvert.samples.columns import CONVERSATION, REPLY, is_blank
+from vlmconvert.samples.columns import CONVERSATION, IMAGE, REPLY, is_blank, key_of
 from vlmconvert.samples.held_images import saved
 from vlmconvert.samples.image_cells import images_in, no_file
 
@@ -52,7 +52,7 @@ class Dialects:
 
     def rewritten(self, cells: Cells) -> Cells:
         """Raises UsageError for a record that cannot be asked."""
-        if "page_ids" in cells and "image" not in cells:
+        if "page_ids" in cells and not any(IMAGE.fullmatch(key_of(name)) for name in cells):
             raise UsageError("it names its pages by `page_ids`.", "List their files under `images`.")
         if self.name.lower().endswith(".tsv") and isinstance(cells.get("index"), str) and "question" in cells:
             cells = self._of_vlmevalkit(cells)
