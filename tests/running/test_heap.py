@@ -25,7 +25,9 @@ from vlmconvert.runtime.load_options import graph_load
 from vlmconvert.runtime.paths import backend_of, exact_load
 from vlmconvert.runtime.questions import Attachment, question_for
 from vlmconvert.runtime.scenarios import LATER_TURN, OBLONG
+from vlmconvert.samples.heap import Heap
 from vlmconvert.samples.pdf import render
+from vlmconvert.samples.tables import Reading
 
 QWEN = "qwen2_5_vl"
 RED, BLUE = shape_image("red", "circle", (112, 84)), Image.new("RGB", (168, 112), "navy")
@@ -80,6 +82,14 @@ def test_each_page_gets_a_line_with_the_answer_of_load_or_with_its_cause(store, 
     assert lines["a.png", None]["answer"] == red.answer != blue
     with pytest.raises(vlmconvert.UsageError, match="closed"):
         model.answer("What is it?")
+
+
+def test_a_folder_is_read_by_its_metadata_whatever_that_calls_its_images(heap):
+    (heap / "metadata.csv").write_text("scan_file_name,prompt\na.png,Which?\n")
+
+    pages = Heap(heap, Reading(), lambda size: size, heap / "answers.jsonl").pages(print)
+
+    assert [(page.name, page.prompt) for page in pages] == [("a.png", "Which?")]
 
 
 def test_a_pdf_is_rendered_in_the_size_that_the_model_sees(heap):

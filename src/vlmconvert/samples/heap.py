@@ -63,7 +63,8 @@ class Heap:
 
     def _has_samples(self, table: Path) -> bool:
         """A folder of scans may also hold a list of another kind, or earlier answers."""
-        with contextlib.suppress(UsageError), contextlib.closing(rows_of_file(Table("", self.reading), table)) as rows:
+        rows = rows_of_file(Table(table.name, self.reading), table)
+        with contextlib.suppress(UsageError), contextlib.closing(rows):
             return bool(next(rows).images)
         return False
 
