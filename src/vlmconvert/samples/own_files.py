@@ -159,7 +159,7 @@ class ImageFinder:
         fix = (
             f"Did you mean {guess!r}?"
             if guess
-            else "Name a file, relative to the table or to the image root. URLs are not downloaded."
+            else "Name a file, relative to the table, --image-root or a recipe's image_root. URLs are not downloaded."
         )
         raise UsageError(f"there is no image {shortened(name, 200)!r}.", fix)
 
