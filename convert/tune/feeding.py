@@ -58,7 +58,8 @@ class Feeding:
             runner.progress(Step(f"Reading {data.name}"))
             reading = replace(FOR_CALIBRATION, limit=count + len(self.probes))
             samples = read_dataset(data, reading, lambda note: runner.progress(Step(f"Note: {note}")))
-        if not (samples := _taken(held_out(samples, self.probes), count, is_built_in=data is None)):
+        # Not the first ones, since a training file may be sorted by its kinds of sample.
+        if not (samples := seeded_sample(held_out(samples, self.probes), count)):
             raise UsageError(NONE_HELD_OUT, "Name other samples as calibration.data.")
         return samples
 
@@ -113,11 +114,6 @@ class Feeding:
         if changes:
             repairs.set_image_settings(open_directory(folder), changes)
         return folder
-
-
-def _taken(samples: list[Sample], count: int, *, is_built_in: bool) -> list[Sample]:
-    """A training file may be sorted by its kinds of sample."""
-    return samples[:count] if is_built_in else seeded_sample(samples, count)
 
 
 def _with_changes(load: Load, changes: dict[str, Any]) -> Load:
