@@ -1,4 +1,7 @@
-"""What single trainers and benchmarks mean by their own columns, rewritten into the columns that all tables share."""
+"""What single trainers and benchmarks mean by their own columns, rewritten into the columns that all tables share.
+
+Their names are matched exactly, as those tools do.
+"""
 
 import contextlib
 import json
@@ -14,7 +17,7 @@ from vlmconvert.samples.columns import CONVERSATION, IMAGE, REPLY, is_blank, key
 from vlmconvert.samples.held_images import saved
 from vlmconvert.samples.image_cells import images_in, no_file
 
-Cells = dict[Any, Any]
+_ByColumn = dict[Any, Any]
 _NUMBERED_IMAGE = re.compile(r"<image (\d)>")
 _MARK_AT_AN_END = re.compile(r"^\s*<image \d>|<image \d>\s*$")
 _FILE_NAMES = re.compile(r".+_file_names?")
@@ -50,7 +53,7 @@ class Dialects:
             for number, (name, cell) in enumerate(cells.items())
         }
 
-    def rewritten(self, cells: Cells) -> Cells:
+    def rewritten(self, cells: _ByColumn) -> _ByColumn:
         """Raises UsageError for a record that cannot be asked."""
         if "page_ids" in cells and not any(IMAGE.fullmatch(key_of(name)) for name in cells):
             raise UsageError("it names its pages by `page_ids`.", "List their files under `images`.")
@@ -62,7 +65,7 @@ class Dialects:
             cells = rewrite(cells)
         return cells
 
-    def _of_vlmevalkit(self, cells: Cells) -> Cells:
+    def _of_vlmevalkit(self, cells: _ByColumn) -> _ByColumn:
         """An image that rows share is stored once, and the others name that row. A bar divides no answers."""
         cells = dict(cells)
         index = cells.pop("index").removesuffix(".0")  # as pandas writes a column with a gap
@@ -77,7 +80,7 @@ class Dialects:
             cells["answer"] = accepted.in_list_cell(answer, "the answer") or [answer]
         return cells
 
-    def _with_letter(self, cells: Cells) -> Cells:
+    def _with_letter(self, cells: _ByColumn) -> _ByColumn:
         """AI2D writes the option's index as a text, and MMMU writes several answers as Python does."""
         options = list(map(str, as_list(cells["options"]) or ()))
         answer = cells.get("answer")
@@ -90,14 +93,14 @@ class Dialects:
         return cells | {"answer": LETTERS[int(answer)]} if is_index and self._answers_are_indices else cells
 
 
-def _without_source_address(cells: Cells) -> Cells:
+def _without_source_address(cells: _ByColumn) -> _ByColumn:
     """InfographicVQA also tells where each image came from."""
     if "image_local_name" not in cells:
         return cells
     return {name: cell for name, cell in cells.items() if name != "image_url"}
 
 
-def _with_cited_images(cells: Cells) -> Cells:
+def _with_cited_images(cells: _ByColumn) -> _ByColumn:
     """MMMU cites `<image 2>` in a question or an option, and has further images for its explanation."""
     texts = {name: cells[name] for name in ("question", "options", *LETTERS) if isinstance(cells.get(name), str)}
     cited = set(_NUMBERED_IMAGE.findall(" ".join(texts.values())))
@@ -110,7 +113,7 @@ def _with_cited_images(cells: Cells) -> Cells:
     return kept | {name: _NUMBERED_IMAGE.sub(r"image \1", text) for name, text in texts.items()}
 
 
-def _with_objects(cells: Cells) -> Cells:
+def _with_objects(cells: _ByColumn) -> _ByColumn:
     """ms-swift fills in `<ref-object>` and `<bbox>`. It writes a box in the form that the model knows."""
     messages = cells.get("messages")
     if not (isinstance(cells.get("objects"), dict) and isinstance(messages, list)):
@@ -128,7 +131,7 @@ def _with_objects(cells: Cells) -> Cells:
     return cells | {"messages": filled, "objects": None}
 
 
-def _with_verdict(cells: Cells) -> Cells:
+def _with_verdict(cells: _ByColumn) -> _ByColumn:
     """For KTO, a boolean says whether the reply beside it is a good one."""
     verdict = next((name for name in ("label", "kto_tag") if isinstance(cells.get(name), bool)), None)
     replies = [name for name in REPLY if not is_blank(cells.get(name))]
@@ -145,7 +148,7 @@ def _ends_with_reply(messages: Any) -> bool:
     return isinstance(last, dict) and (last.get("role") or last.get("from")) in ("assistant", "gpt")
 
 
-def _of_donut(cells: Cells) -> Cells:
+def _of_donut(cells: _ByColumn) -> _ByColumn:
     """The answer is one part of `ground_truth`."""
     with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
         truth = json.loads(cells["ground_truth"])
