@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from benchmarks.prose import paragraph, sentence, thing
 
 PROMPT = "Convert this page to docling."
-SPLITS = {"train": range(96), "tune": range(1000, 1020), "val": range(2000, 2050)}
+SPLITS = {"train": range(96), "tune": range(1000, 1020), "val": range(4000, 4050)}
 """The seeds of the pages. Methods are tuned on `tune`, and only `val` is reported."""
 _SIZES = ((1240, 1754), (1275, 1650), (1754, 1240), (874, 1240))
 
