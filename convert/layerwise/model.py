@@ -15,6 +15,7 @@ class Fit:
     checkpoint: Path
     """The source, rotated if it is to be."""
     prompts: tuple[Path, ...]
+    answer_tokens: int
     stop_ids: tuple[int, ...]
     group_size: int
     ignored: frozenset[str]

@@ -13,7 +13,7 @@ from vlmconvert.core.worker_messages import Emit
 from vlmconvert.evaluation.agreement import HeldOut
 from vlmconvert.modeldir.rotation import rotated_back
 
-from ..plan.layerwise_samples import ANSWER_TOKENS, is_held_out
+from ..plan.layerwise_samples import is_held_out
 from ..source.decoder_tensors import decoder_tensors
 from ..source.weight_files import tensors_in
 from ..weights.tensor_reader import TensorReader
@@ -40,7 +40,8 @@ class Pipeline:
     def run(self) -> HeldOut | None:
         request = self._request
         decoder = self._decoder(request.checkpoint)
-        answering = Answering(decoder, Chunks(self._spill, "prompts", self._prompts()), self._spill, ANSWER_TOKENS)
+        prompts = Chunks(self._spill, "prompts", self._prompts())
+        answering = Answering(decoder, prompts, self._spill, request.answer_tokens)
         answering.read_prompts(self._report("Running the source on the samples", "layers"))
         answers = answering.write(request.stop_ids, self._report("Generating the source's answers", "steps"))
 

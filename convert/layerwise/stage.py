@@ -68,6 +68,7 @@ class Calibration:
     plain: ScoredModel
     """Exported from the checkpoint by the plan, and so with a plainly rounded language model."""
     samples: tuple[Sample, ...]
+    answer_tokens: int
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,12 @@ def _key(plan: Plan, calibration: Calibration) -> str:
     encoders = (calibration.plain.folder / part.submodel.bin for part in plan.submodels if part is not plan.language)
     graphs = [sha256_of(path) for path in encoders if path.exists()], [chosen.name for chosen in plan.passes]
     processor = {path.name: sha256_of(path) for path in calibration.plain.processor.iterdir() if path.is_file()}
-    prompts = [sample.identity for sample in calibration.samples], plan.target.genai, processor
+    prompts = (
+        [sample.identity for sample in calibration.samples],
+        calibration.answer_tokens,
+        plan.target.genai,
+        processor,
+    )
     return cache_key("fit", FIT_JOBS, plan.source.identity, settings, graphs, prompts, plan.toolchain.pins)
 
 
@@ -128,6 +134,7 @@ def _fit(plan: Plan, calibration: Calibration, finished: FinishedWeights, runner
         source=calibration.source,
         checkpoint=calibration.checkpoint,
         prompts=tuple(prompts),
+        answer_tokens=calibration.answer_tokens,
         stop_ids=tuple(stated_stop_ids(model) or stop_ids(model, inspect_tokenizers(model))),
         group_size=plan.language.compression.group_size,
         ignored=plan.language.ignored,

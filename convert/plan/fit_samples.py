@@ -11,12 +11,12 @@ from vlmconvert.samples.sample import facts_of
 
 from ..recipe.model import Recipe
 from ..source.model import Source
-from .layerwise_samples import ANSWER_TOKENS, LAYERWISE_SAMPLES
+from .layerwise_samples import ANSWER_TOKENS, LAYERWISE_SAMPLES, LONG_ANSWER_TOKENS
 from .prompt import as_exported, image_cap
 from .quality import QualityPlan
 
 _TOKENS_TO_FIT = 36_000
-"""About what the built-in samples have. Fewer long samples give as many."""
+"""About what the built-in samples have. Fewer long prompts give as many, and long answers come on top."""
 _FEWEST_SAMPLES = 16
 _PROMPT_TOKENS = 30
 # The built-in samples.
@@ -33,6 +33,7 @@ class FitSamples:
     """For each sample, how many of the built-in images would take the encoder as long."""
     prompt_tokens: float
     longest_prompt: int
+    answer_tokens: int = ANSWER_TOKENS
 
 
 def plan_fit_samples(
@@ -58,4 +59,6 @@ def plan_fit_samples(
     tokens = statistics.fmean(rows) + _PROMPT_TOKENS
     count = stated or max(_FEWEST_SAMPLES, min(LAYERWISE_SAMPLES, int(_TOKENS_TO_FIT / (tokens + ANSWER_TOKENS))))
     count = min(count, len(data)) if isinstance(data, tuple) else count
-    return FitSamples(count, is_as_shipped, statistics.fmean(rows) / small, tokens, max(rows) + _PROMPT_TOKENS)
+    answer_tokens = max(ANSWER_TOKENS, min(LONG_ANSWER_TOKENS, int(tokens / 2)))
+    longest_prompt = max(rows) + _PROMPT_TOKENS
+    return FitSamples(count, is_as_shipped, statistics.fmean(rows) / small, tokens, longest_prompt, answer_tokens)

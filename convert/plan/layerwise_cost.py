@@ -9,7 +9,7 @@ from vlmconvert.runtime.devices import this_cpu
 from ..source.decoder_tensors import DecoderTensors, decoder_tensors
 from ..source.model import Source
 from .fit_samples import FitSamples
-from .layerwise_samples import ANSWER_TOKENS, CHUNK_TOKENS, HELD_OUT_EVERY
+from .layerwise_samples import CHUNK_TOKENS, HELD_OUT_EVERY
 
 _PATCHES = 1024
 """Of a built-in sample's image."""
@@ -71,21 +71,22 @@ def layerwise_cost(source: Source, reading: FitSamples) -> LayerwiseCost:
     head = decoder.head.count
     vision = sum(tensor.count for tensor in source.tensors if not source.owner_of(tensor).takes_tokens)
     samples = reading.count
+    steps = reading.answer_tokens
     images = reading.small_images * samples
-    answers = samples * ANSWER_TOKENS
+    answers = samples * steps
     tokens = samples * reading.prompt_tokens + answers
     fitted = tokens * (1 - 1 / HELD_OUT_EVERY)
 
     encoding = 2 * vision * _PATCHES * images
-    answering = 2 * weights * tokens + 2 * head * answers + _OPERATIONS_TO_WIDEN * ANSWER_TOKENS * (weights + head)
+    answering = 2 * weights * tokens + 2 * head * answers + _OPERATIONS_TO_WIDEN * steps * (weights + head)
     passes = 12 * weights * fitted + 6 * weights * (tokens - fitted) + 4 * head * answers
-    attending = _ATTENTION_PASSES * 4 * depth * matrices[1][1] * tokens * (reading.prompt_tokens + ANSWER_TOKENS)
+    attending = _ATTENTION_PASSES * 4 * depth * matrices[1][1] * tokens * (reading.prompt_tokens + steps)
     moments = depth * fitted * sum(columns**2 for _, columns in matrices)
     solving = depth * sum(columns**2 * (columns / 3 + 3 * rows) for rows, columns in matrices)
 
     attention_outputs, width = matrices[0]
     inner = matrices[-1][1]
-    chunk = _CHUNK_BYTES_PER_VALUE * inner * max(CHUNK_TOKENS, reading.longest_prompt + ANSWER_TOKENS)
+    chunk = _CHUNK_BYTES_PER_VALUE * inner * max(CHUNK_TOKENS, reading.longest_prompt + steps)
     fitting_memory = 8 * inner**2 + _COPIES_OF_MLP * 12 * inner * width + chunk
     per_token = 2 * depth * max(width, attention_outputs - matrices[1][1]) + 4 * inner + 40 * width
     directions = 4 * depth * (attention_outputs**2 + 2 * width**2)

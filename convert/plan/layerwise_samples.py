@@ -2,6 +2,8 @@
 
 LAYERWISE_SAMPLES = 96
 ANSWER_TOKENS = 128
+LONG_ANSWER_TOKENS = 384
+"""For prompts of twice that, since a page's tables and later paragraphs lie beyond the first tokens."""
 HELD_OUT_EVERY = 8
 CHUNK_TOKENS = 1024
 

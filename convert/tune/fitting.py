@@ -24,5 +24,6 @@ def fit(plan: Plan, comparison: Comparison, plain: Path) -> Fitted:
         checkpoint=variants.in_basis(plan.language.compression.rotate).source,
         plain=encoding,
         samples=tuple(feeding.calibration(plan.fit_samples.count)),
+        answer_tokens=plan.fit_samples.answer_tokens,
     )
     return fit_language(plan, calibration, variants.runner)

@@ -208,6 +208,18 @@ def test_the_users_pages_are_fitted_in_the_size_in_which_the_model_will_see_them
 
     shrunk, whole = (weights(str(tokens), quality={"image_tokens": tokens}) for tokens in (16, 9999))
     assert shrunk != weights("default") == whole
+    assert json.loads((tmp_path / "default/vlmconvert.json").read_bytes())["checks"]["held_out"]["tokens"] > 128
+
+
+def test_the_source_may_say_more_about_a_longer_prompt(store, recipe, tmp_path):
+    shape_image("red", "circle", (448, 448)).save(tmp_path / "page.png")
+
+    def answer_tokens(images):
+        (tmp_path / "train.json").write_text(json.dumps([{"prompt": "Read.", "images": ["page.png"] * images}]))
+        settings = {"submodels.language": FITTED, "calibration.data": str(tmp_path / "train.json")}
+        return make_plan(load_recipe(recipe(store.checkpoint(QWEN)), settings)).fit_samples.answer_tokens
+
+    assert list(map(answer_tokens, (0, 1, 4))) == [128, (256 + 30) // 2, 384]
 
 
 @pytest.mark.slow
