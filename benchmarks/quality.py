@@ -1,14 +1,11 @@
 """What each format costs SmolVLM's real weights in accuracy, and what calibration wins back."""
 
 import json
-import statistics
-import timeit
 from pathlib import Path
-
-import numpy as np
 
 import vlmconvert
 from benchmarks.measuring import measure
+from benchmarks.receipts import write_receipts
 from benchmarks.setting import CACHE, FOLDER, TOOLS, fresh, require, row, table
 from vlmconvert.core.wording import byte_size
 
@@ -53,17 +50,10 @@ def quality() -> None:
 
 def activations() -> None:
     table("SmolVLM-256M with one tile, by the vision encoder's activations", "", "Top-1", "Mean KL", "One image")
+    timed = write_receipts(FOLDER / "timed-receipts", 9)
     for kind in ("float", "int8"):
         settings = {"submodels.vision_embeddings.activations": kind, "prompt.tiles": 1, "quality.min_top1": 0}
         built = vlmconvert.build("smolvlm-256m", fresh("activations"), overrides=settings, checks="quality")
         figures = built.report.quality
-        row(kind, f"{figures.top1:.3f}", f"{figures.kl:.3f}", f"{encoding_seconds(built.directory) * 1000:.0f} ms")
-
-
-def encoding_seconds(folder: Path) -> float:
-    """The median of nine calls, with the CPU's usual settings."""
-    import openvino
-
-    encoder = openvino.compile_model(folder / "openvino_vision_embeddings_model.xml", "CPU")
-    pixels = np.random.default_rng(0).uniform(-1, 1, (1, 3, 512, 512)).astype(np.float32)
-    return statistics.median(timeit.repeat(lambda: encoder(pixels), number=1, repeat=9))
+        (answering,) = vlmconvert.evaluate(built.directory, timed, max_new_tokens=2).results
+        row(kind, f"{figures.top1:.3f}", f"{figures.kl:.3f}", f"{answering.image_ms:.0f} ms")
