@@ -22,6 +22,17 @@ def result_of(metric, said, accepted):
     return scored(Result("model"), answers, samples, choose_metric(metric).fitted_to(samples))
 
 
+@pytest.mark.parametrize("count", [50, 200])
+def test_pages_without_a_fault_do_not_rule_out_a_rare_one(count):
+    pages = ["a page"] * count
+    result = compared(result_of("cer", pages, pages), result_of("cer", pages, pages))
+
+    # By the rule of three, 3 in `count` pages may be lost although none of these is.
+    assert (result.score, result.difference) == (1, 0)
+    assert result.score_interval == pytest.approx((1 - 3 / count, 1), abs=1.1 / count)
+    assert result.difference_interval == pytest.approx((-3 / count, 3 / count), abs=1.1 / count)
+
+
 @pytest.mark.parametrize(("metric", "rate"), [("cer", 15 / 56), ("wer", 7 / 12)])
 def test_the_rate_is_jiwers_for_the_whole_set(metric, rate):
     result = result_of(metric, SAID, ACCEPTED)

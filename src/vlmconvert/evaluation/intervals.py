@@ -43,9 +43,11 @@ def spread(measured: Iterable[float | None]) -> Estimate | None:
     return Estimate(statistics.median(values), deciles[0], deciles[-1])
 
 
-def resampled(figure: Callable[[Sequence[int]], float], count: int) -> Estimate:
-    """A figure of the samples with these numbers, with the 95% interval of a seeded bootstrap."""
+def resampled(figure: Callable[[Sequence[int]], float], count: int, imagined: int) -> Estimate:
+    """A figure of the first `count` samples. The 95% interval of a seeded bootstrap also draws those after them."""
     chance = random.Random(0)
-    figures = sorted(figure(chance.choices(range(count), k=count)) for _ in range(_RESAMPLES))
+    numbers = range(count + imagined)
+    figures = sorted(figure(chance.choices(numbers, k=len(numbers))) for _ in range(_RESAMPLES))
     beyond = _RESAMPLES // 40
-    return Estimate(figure(range(count)), figures[beyond], figures[-1 - beyond])
+    value = figure(range(count))
+    return Estimate(value, min(value, figures[beyond]), max(value, figures[-1 - beyond]))

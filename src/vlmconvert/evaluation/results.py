@@ -129,18 +129,27 @@ def _score_of(edits: list[Edits], numbers: Sequence[int]) -> float:
     return together(edits[number] for number in numbers).score
 
 
+def _right_and_lost(edits: list[Edits]) -> list[Edits]:
+    """Two imagined pages of the mean length, so that an interval does not rule out a loss that it has not met."""
+    length = max(1, together(edits).length // len(edits))
+    return [Edits(0, length), Edits(length, length)]
+
+
 def _score(answers: Sequence[SampleResult]) -> Estimate:
-    if edits := _edits(answers):
-        return resampled(lambda numbers: _score_of(edits, numbers), len(edits))
-    return mean_score(_scores(answers))
+    if not (edits := _edits(answers)):
+        return mean_score(_scores(answers))
+    imagined = _right_and_lost(edits)
+    padded = edits + imagined
+    return resampled(lambda numbers: _score_of(padded, numbers), len(edits), len(imagined))
 
 
 def _gain(answers: Sequence[SampleResult], baseline: Sequence[SampleResult]) -> Estimate:
-    ours = _edits(answers)
-    theirs = _edits(baseline)
-    if ours:
-        return resampled(lambda numbers: _score_of(ours, numbers) - _score_of(theirs, numbers), len(ours))
-    return difference(_scores(answers), _scores(baseline))
+    if not (edits := _edits(answers)):
+        return difference(_scores(answers), _scores(baseline))
+    imagined = _right_and_lost(edits)
+    ours = edits + imagined
+    theirs = _edits(baseline) + imagined[::-1]
+    return resampled(lambda numbers: _score_of(ours, numbers) - _score_of(theirs, numbers), len(edits), len(imagined))
 
 
 def _failed_fields(answers: Sequence[SampleResult]) -> dict[str, float]:
